@@ -1,0 +1,46 @@
+"""The `opt-prep` command. Command modules import what is heavy only when they run."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from opt_prep import __version__
+from opt_prep.cli.terminal import say, show_messages
+from opt_prep.core.errors import OptPrepError
+
+# Each is the `command` of the module with its name.
+_COMMANDS = [
+    "select",
+]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"opt_prep.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with show_messages():
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (OptPrepError, OSError, MemoryError) as error:
+            say(f"Error: {str(error) or 'out of memory'}")
+            ctx.exit(getattr(error, "exit_code", 1))
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, prog_name="opt-prep")
+def main() -> None:
+    """Find the sentences that make two long documents match, ahead of training."""
+
+
+def run() -> None:
+    main(sys.argv[1:], prog_name="opt-prep")

@@ -1,0 +1,65 @@
+"""The options that fill `Settings`, shared by the commands that select."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+from opt_prep.core.settings import PRESETS, SEGMENTERS, SELECTORS, Settings, flag
+
+Decorator = Callable[[Any], Any]
+
+
+class SentenceCount(click.ParamType):
+    name = "N|all"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value == "all" else click.INT.convert(value, param, ctx)
+
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "k": {"type": SentenceCount(), "help": "Sentences to keep on each side."},
+    "eps": {"type": float, "help": "Share of the shorter document that transport moves, in (0, 1]."},
+    "preset": {
+        "type": click.Choice(PRESETS),
+        "help": "Words, similarity and solver: ours, the paper's, or its authors' code's.",
+    },
+    "reg": {"type": float, "help": "Entropic regularisation.  [default: the preset's]"},
+    "iters": {"type": int, "help": "Most rounds of the solver.  [default: the preset's]"},
+    "lang": {"metavar": "CODE", "help": "Language of the stop words, abbreviations and stemmer."},
+    "selector": {"type": click.Choice(SELECTORS), "help": "How sentences are scored."},
+    "seed": {"type": int, "help": "Seed of --selector random."},
+    "invert": {"is_flag": True, "help": "Keep the sentences that were not selected."},
+    "segmenter": {"type": click.Choice(SEGMENTERS), "help": "The compiled sentence scanner, or spaCy."},
+    "spacy_model": {"metavar": "NAME", "help": "An installed spaCy pipeline.  [default: the sentencizer]"},
+    "max_sentences": {"type": int, "help": "Refuse a document with more sentences."},
+    "max_links": {
+        "type": int,
+        "help": "Refuse a pair in which more sentence pairs share a word (20 bytes each).",
+    },
+}
+
+
+def selection_options(without: Iterable[str] = ()) -> Decorator:
+    """Add the options, less those that a command defines itself. Values arrive under their fields' names."""
+    return stack(
+        click.option(flag(name), default=getattr(Settings, name), show_default=True, **details)
+        for name, details in _OPTIONS.items()
+        if name not in without
+    )
+
+
+def stack(decorators: Iterable[Decorator]) -> Decorator:
+    ordered = list(decorators)
+
+    def apply(command: Any) -> Any:
+        for decorator in reversed(ordered):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(min=1), help="Threads.  [default: all that the job was given]"
+)

@@ -1,0 +1,115 @@
+"""Moves between NumPy and Arrow through buffers.
+
+`pyarrow.array` and `to_numpy` import pandas on first use, which takes longer than a small run.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Bytes = NDArray[np.uint8]
+Ints = NDArray[np.int64]
+Int32s = NDArray[np.int32]
+Indices = NDArray[np.uint32]
+Hashes = NDArray[np.uint64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+
+def offsets_of(lengths: ArrayLike) -> Ints:
+    """Where each of consecutive runs starts, and where the last one ends."""
+    sizes = np.asarray(lengths, dtype=np.int64)
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def read_only(buffer: Any) -> Bytes:
+    """Bytes as kernels take them. Numba would compile again for a writable array."""
+    data = np.frombuffer(buffer if buffer is not None else b"", np.uint8)
+    data.flags.writeable = False
+    return data
+
+
+def numbers(values: NDArray[Any], valid: Flags | None = None) -> pa.Array:
+    """A numeric or boolean Arrow array; null where `valid` is false."""
+    data = _bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_bitmap(valid), data])
+
+
+def text(data: Any, offsets: Ints, valid: Flags | None = None, *, large: bool = False) -> pa.Array:
+    """An Arrow string array over UTF-8 bytes, which are not copied."""
+    kind, width = (pa.large_string(), np.int64) if large else (pa.string(), np.int32)
+    if not large and offsets[-1] >= 2**31:
+        raise OverflowError("over 2 GB of text in one batch")
+    buffers = [_bitmap(valid), pa.py_buffer(offsets.astype(width, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
+
+
+def strings(values: Sequence[str | None], *, large: bool = False) -> pa.Array:
+    encoded = [value.encode() if value else b"" for value in values]
+    return text(b"".join(encoded), offsets_of(list(map(len, encoded))), present(values), large=large)
+
+
+def repeated(value: str, count: int) -> pa.Array:
+    encoded = value.encode()
+    return text(encoded * count, np.arange(count + 1) * len(encoded))
+
+
+def lists(values: pa.Array, offsets: Ints, valid: Flags | None = None) -> pa.Array:
+    buffers = [_bitmap(valid), pa.py_buffer(offsets.astype(np.int32))]
+    return pa.Array.from_buffers(pa.list_(values.type), len(offsets) - 1, buffers, children=[values])
+
+
+def structs(kind: pa.StructType, *children: pa.Array) -> pa.Array:
+    return pa.StructArray.from_arrays(children, fields=list(kind))
+
+
+def present(values: Sequence[object]) -> Flags:
+    return np.array([value is not None for value in values], np.bool_)
+
+
+def values_of(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
+    """A copy of a numeric array's values. What stands at a null is undefined."""
+    return _view(array, dtype, len(array)).copy()
+
+
+def offsets_in(array: pa.Array) -> Ints:
+    """The offsets of a string array into its bytes, or of a list array into its `values`."""
+    if len(array) == 0:
+        return np.zeros(1, np.int64)
+    large = pa.types.is_large_string(array.type) or pa.types.is_large_list(array.type)
+    return _view(array, np.int64 if large else np.int32, len(array) + 1).astype(np.int64)
+
+
+def bytes_in(array: pa.Array) -> Bytes:
+    return read_only(array.buffers()[2])
+
+
+def validity(array: pa.Array) -> Flags:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count == 0)
+    return _unpack(array, 0)
+
+
+def true_in(array: pa.Array) -> Flags:
+    """Where a boolean array is true, and not null."""
+    return _unpack(array, 1) & validity(array)
+
+
+def _unpack(array: pa.Array, buffer: int) -> Flags:
+    bits = np.unpackbits(read_only(array.buffers()[buffer]), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].astype(np.bool_)
+
+
+def _view(array: pa.Array, dtype: DTypeLike, count: int) -> NDArray[Any]:
+    if count == 0:
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, count, array.offset * np.dtype(dtype).itemsize)
+
+
+def _bitmap(flags: Flags | None) -> pa.Buffer | None:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))

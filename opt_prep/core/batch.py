@@ -1,0 +1,64 @@
+"""What readers hand to the selection stages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Ints
+
+
+@dataclass(frozen=True)
+class Documents:
+    """One side of a batch of pairs."""
+
+    # Valid UTF-8 without nulls: strings, or lists of sentences.
+    text: pa.Array
+    # Strings. A missing id becomes a hash of the text.
+    ids: pa.Array | None = None
+    # Labelled sentence numbers: list<int32>.
+    gold: pa.Array | None = None
+    # Labelled passages in code points: list<SPAN>. An empty one marks the next visible character.
+    passages: pa.Array | None = None
+
+    def _map(self, change: Callable[[pa.Array], pa.Array]) -> Documents:
+        columns = (self.ids, self.gold, self.passages)
+        return Documents(change(self.text), *(None if each is None else change(each) for each in columns))
+
+
+@dataclass(frozen=True)
+class PairBatch:
+    """Consecutive pairs of one input."""
+
+    # Each pair's record number in its input, from 0.
+    records: Ints
+    ids: pa.Array
+    labels: pa.Array
+    source: Documents
+    target: Documents
+    split: str = "train"
+    kept: dict[str, pa.Array] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def take(self, positions: Ints) -> PairBatch:
+        indices = arrays.numbers(positions)
+
+        def pick(column: pa.Array) -> pa.Array:
+            return column.take(indices)
+
+        kept = {name: pick(column) for name, column in self.kept.items()}
+        sides = self.source._map(pick), self.target._map(pick)
+        return PairBatch(self.records[positions], pick(self.ids), pick(self.labels), *sides, self.split, kept)
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A record that gave no row."""
+
+    record: int
+    cause: str

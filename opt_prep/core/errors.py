@@ -1,0 +1,29 @@
+"""The errors that opt-prep raises on purpose. Their messages are written for the user."""
+
+
+class OptPrepError(Exception):
+    """A run could not be completed."""
+
+    exit_code = 1
+
+
+class UsageError(OptPrepError, ValueError):
+    """An option or argument is wrong."""
+
+    exit_code = 2
+
+
+class InputError(OptPrepError, ValueError):
+    """The data is wrong or cannot be read."""
+
+
+class PairError(InputError):
+    """One pair of a batch cannot be processed. The caller knows where that pair came from."""
+
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(index, cause)
+        self.index = index
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return self.cause

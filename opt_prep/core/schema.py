@@ -1,0 +1,48 @@
+"""The shard format: one explicit schema, and what its metadata records."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+# Rises whenever the same settings would give other rows.
+ALGORITHM_REVISION = 1
+METADATA_KEY = b"opt_prep"
+
+SIDES = ("source", "target")
+SPLITS = ("train", "validation", "test")
+LABEL_TYPES = {"int": pa.int64(), "float": pa.float64(), "string": pa.string()}
+
+SPAN = pa.struct([("start", pa.int32()), ("end", pa.int32())])
+ALIGNMENT = pa.struct(
+    [("source", pa.int32()), ("target", pa.int32()), ("mass", pa.float32()), ("similarity", pa.float32())]
+)
+
+
+def row_schema(label_type: str = "int", kept: Iterable[pa.Field] = ()) -> pa.Schema:
+    """The columns of a shard, followed by the input columns that the user asked to keep."""
+
+    def both(name: str, kind: pa.DataType) -> list[tuple[str, pa.DataType]]:
+        return [(f"{side}_{name}", kind) for side in SIDES]
+
+    return pa.schema(
+        [
+            ("id", pa.string()),
+            *both("id", pa.string()),
+            ("split", pa.string()),
+            ("label", LABEL_TYPES[label_type]),
+            *both("text", pa.string()),
+            *both("sentences", pa.list_(pa.string())),
+            *both("indices", pa.list_(pa.int32())),
+            *both("scores", pa.list_(pa.float32())),
+            *both("spans", pa.list_(SPAN)),
+            *both("count", pa.int32()),
+            ("alignments", pa.list_(ALIGNMENT)),
+            ("score", pa.float32()),
+            *both("coverage", pa.float32()),
+            ("cosine", pa.float32()),
+            ("converged", pa.bool_()),
+            *both("gold", pa.list_(pa.int32())),
+            *kept,
+        ]
+    )

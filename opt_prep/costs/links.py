@@ -1,0 +1,155 @@
+"""Compiled sparse overlap through an inverted index. No M x N array is ever made."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from opt_prep.core.arrays import Floats, Indices, Ints
+from opt_prep.core.blocks import Blocks
+from opt_prep.core.compiled import int64, kernel, step
+from opt_prep.costs.terms import SideTerms
+
+
+class Overlap(NamedTuple):
+    """The sentences of `rows` against those of `columns`, pair by pair.
+
+    The weight that two sentences share is multiplied by their norms, or with `additive` divided by the sum
+    of their norms (at least 1). Each link then gains `context` times the better of its diagonal neighbours.
+    """
+
+    rows: SideTerms
+    columns: SideTerms
+    term_bounds: Ints
+    weights: Floats
+    row_norms: Floats
+    column_norms: Floats
+    additive: bool
+    context: float
+
+
+class _Scratch(NamedTuple):
+    # The columns that hold term t are `postings[posting_bounds[t]:posting_bounds[t + 1]]`.
+    posting_bounds: Indices
+    postings: Indices
+    # Three rows of similarities in rotation, each with a zero at both ends.
+    window: Floats
+
+
+def most_links(overlap: Overlap) -> Ints:
+    """For each pair, a cheap upper bound on its links."""
+    bounds = np.empty(len(overlap.term_bounds) - 1, np.int64)
+    _bound_links(overlap, bounds)
+    return bounds
+
+
+def count_links(overlap: Overlap, limit: int) -> int:
+    """The number of links in the batch, or some number above `limit`."""
+    return int(_run(overlap, 0, limit).link_bounds.max())
+
+
+def find_links(overlap: Overlap, room: int) -> Blocks:
+    """The similarities. `room` is at least the number of links."""
+    widest = int(np.diff(overlap.columns.bounds).max())
+    blocks = _run(overlap, room + widest, room)
+    count = blocks.link_bounds[-1]
+    return blocks._replace(columns=blocks.columns[:count], values=blocks.values[:count])
+
+
+def _run(overlap: Overlap, room: int, limit: int) -> Blocks:
+    rows, columns = overlap.rows, overlap.columns
+    link_bounds = np.zeros(len(rows.term_bounds), np.int64)
+    blocks = Blocks(rows.bounds, columns.bounds, link_bounds, np.empty(room, np.uint32), np.empty(room))
+    scratch = _Scratch(
+        np.empty(np.diff(overlap.term_bounds).max() + 2, np.uint32),
+        np.empty(np.diff(columns.term_bounds[columns.bounds]).max(), np.uint32),
+        np.empty((3, np.diff(columns.bounds).max() + 2)),
+    )
+    _link_pairs(overlap, scratch, limit, blocks)
+    return blocks
+
+
+@kernel
+def _bound_links(overlap: Overlap, bounds: Ints) -> None:
+    rows, columns = overlap.rows, overlap.columns
+    for pair in range(len(bounds)):
+        meetings = 0
+        for term in range(overlap.term_bounds[pair], overlap.term_bounds[pair + 1]):
+            meetings += int64(rows.spread[term]) * int64(columns.spread[term])
+        cells = (rows.bounds[pair + 1] - rows.bounds[pair]) * (
+            columns.bounds[pair + 1] - columns.bounds[pair]
+        )
+        bounds[pair] = min(meetings, cells)
+
+
+@step
+def _invert(columns: SideTerms, pair: int, first_term: int, last_term: int, scratch: _Scratch) -> None:
+    """List, for each term of the pair, the columns that hold it."""
+    bounds, total = scratch.posting_bounds, 0
+    bounds[0] = 0
+    for term in range(last_term - first_term):
+        bounds[term + 1] = total
+        total += columns.spread[first_term + term]
+    first = columns.bounds[pair]
+    for sentence in range(first, columns.bounds[pair + 1]):
+        for term in columns.terms[columns.term_bounds[sentence] : columns.term_bounds[sentence + 1]]:
+            cursor = np.uint64(term - first_term + 1)
+            scratch.postings[bounds[cursor]] = sentence - first
+            bounds[cursor] += np.uint32(1)
+
+
+@step
+def _add_shared(terms: Indices, first_term: int, weights: Floats, scratch: _Scratch, row: Floats) -> None:
+    for term in terms:
+        local, weight = np.uint64(term - first_term), weights[term]
+        for posting in range(scratch.posting_bounds[local], scratch.posting_bounds[local + np.uint64(1)]):
+            row[scratch.postings[posting]] += weight
+
+
+@step
+def _normalise(row: Floats, row_norm: float, column_norms: Floats, additive: bool) -> None:
+    if additive:
+        for column in range(len(row)):
+            row[column] /= max(row_norm + column_norms[column], 1.0)
+    else:
+        for column in range(len(row)):
+            row[column] *= row_norm * column_norms[column]
+
+
+@step
+def _store_row(above: Floats, row: Floats, below: Floats, context: float, blocks: Blocks, count: int) -> int:
+    """Append a row's links, or only count them when there is no room. `above` and `below` are shifted."""
+    if count + len(row) > len(blocks.values):
+        for column in range(len(row)):
+            count += row[column] > 0.0
+        return count
+    columns, values, stored = blocks.columns, blocks.values, np.uint64(count)
+    for column in range(len(row)):
+        columns[stored] = column
+        values[stored] = row[column] + context * max(above[column], below[column])
+        stored += np.uint64(row[column] > 0.0)
+    return int64(stored)
+
+
+@kernel
+def _link_pairs(overlap: Overlap, scratch: _Scratch, limit: int, blocks: Blocks) -> None:
+    rows, window, count = overlap.rows, scratch.window, 0
+    for pair in range(len(rows.bounds) - 1):
+        first_term = overlap.term_bounds[pair]
+        _invert(overlap.columns, pair, first_term, overlap.term_bounds[pair + 1], scratch)
+        norms = overlap.column_norms[blocks.column_bounds[pair] : blocks.column_bounds[pair + 1]]
+        first, last, width = rows.bounds[pair], rows.bounds[pair + 1], len(norms)
+        window[(first + 2) % 3][: width + 2] = 0.0
+        # A row is stored one turn after it is computed, when its neighbour below is known.
+        for sentence in range(first, last + 1):
+            below = window[sentence % 3][: width + 2]
+            below[:] = 0.0
+            if sentence < last:
+                terms = rows.terms[rows.term_bounds[sentence] : rows.term_bounds[sentence + 1]]
+                _add_shared(terms, first_term, overlap.weights, scratch, below[1 : width + 1])
+                _normalise(below[1 : width + 1], overlap.row_norms[sentence], norms, overlap.additive)
+            if sentence > first:
+                above, row = window[(sentence + 1) % 3], window[(sentence + 2) % 3][1 : width + 1]
+                count = _store_row(above, row, below[2:], overlap.context, blocks, count)
+                blocks.link_bounds[sentence] = count
+                if count > limit:
+                    return

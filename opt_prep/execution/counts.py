@@ -1,0 +1,45 @@
+"""What a run, or any part of one, has done."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.selection.comparison import Comparison
+
+# A rough size for 512 tokens of English: no tokenizer is loaded to count them.
+_WINDOW_BYTES = 2300
+
+
+@dataclass(frozen=True)
+class Counts:
+    """`records` always equals `rows + rejected`. Sizes are in bytes of UTF-8."""
+
+    records: int = 0
+    rows: int = 0
+    rejected: int = 0
+    text_read: int = 0
+    text_kept: int = 0
+    not_converged: int = 0
+    empty_documents: int = 0
+    overflowing: int = 0
+
+    def __add__(self, other: Counts) -> Counts:
+        return Counts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+
+def count_rows(comparison: Comparison, rows: pa.RecordBatch) -> Counts:
+    kept = np.diff(arrays.offsets_in(rows["source_text"]) + arrays.offsets_in(rows["target_text"]))
+    converged = rows["converged"]
+    return Counts(
+        records=len(rows),
+        rows=len(rows),
+        text_read=sum(int(side.offsets[-1] - side.offsets[0]) for side in comparison.sides),
+        text_kept=int(kept.sum()),
+        not_converged=len(rows) - converged.null_count - int(arrays.true_in(converged).sum()),
+        empty_documents=sum(int((counts == 0).sum()) for counts in comparison.sentence_counts()),
+        overflowing=int((kept > _WINDOW_BYTES).sum()),
+    )

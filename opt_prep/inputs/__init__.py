@@ -1,0 +1,1 @@
+"""Files and named datasets to batches of pairs."""

@@ -1,0 +1,36 @@
+"""The CDA benchmark's `\\x01` marks, each of which labels the sentence of the next visible character."""
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Bytes, Flags, Ints
+from opt_prep.core.bits import count_code_points, find_byte
+from opt_prep.core.compiled import kernel
+from opt_prep.core.schema import SPAN
+
+_MARK, _SPACE = 1, 32
+
+
+def take_marks(data: Bytes, offsets: Ints, positive: Flags) -> pa.Array:
+    """Turn the marks into spaces in place. Returns those of positive pairs as empty passages."""
+    places, bounds = np.empty(len(data), np.int32), np.zeros(len(offsets), np.int64)
+    _take_marks(data, offsets, positive, places, bounds)
+    found = arrays.numbers(places[: bounds[-1]].copy())
+    return arrays.lists(arrays.structs(SPAN, found, found), bounds, np.diff(bounds) > 0)
+
+
+@kernel
+def _take_marks(data: Bytes, offsets: Ints, positive: Flags, places: np.ndarray, bounds: Ints) -> None:
+    count = 0
+    for document in range(len(offsets) - 1):
+        counted, place, end = offsets[document], 0, offsets[document + 1]
+        mark = find_byte(data, counted, end, _MARK)
+        while mark < end:
+            data[mark] = _SPACE
+            if positive[document]:
+                place += count_code_points(data, counted, mark)
+                places[count], counted = place, mark
+                count += 1
+            mark = find_byte(data, mark, end, _MARK)
+        bounds[document + 1] = count

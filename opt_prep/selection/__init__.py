@@ -1,0 +1,1 @@
+"""Presets and selectors: similarities to rows."""

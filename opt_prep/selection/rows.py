@@ -1,0 +1,120 @@
+"""A scored batch as rows of the shard schema."""
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays, schema
+from opt_prep.core.arrays import Floats, Hashes, Ints
+from opt_prep.core.batch import Documents
+from opt_prep.core.errors import PairError
+from opt_prep.costs.weights import document_cosines
+from opt_prep.selection.alignment import align
+from opt_prep.selection.comparison import Comparison, Scores
+from opt_prep.selection.ranking import Choice
+from opt_prep.selection.sums import coverages, match_scores
+from opt_prep.text.excerpts import joined_texts
+from opt_prep.text.fingerprints import hex_digits
+from opt_prep.text.passages import labelled_sentences
+from opt_prep.text.scanner import Scanned
+
+
+def build_rows(
+    comparison: Comparison, scores: Scores, kept: tuple[Choice, Choice], shape: pa.Schema
+) -> pa.RecordBatch:
+    """`kept` holds each side's sentences in document order."""
+    batch = comparison.batch
+    columns = {
+        **batch.kept,
+        "id": batch.ids,
+        "split": arrays.repeated(batch.split, len(batch)),
+        "label": batch.labels,
+        "alignments": _alignments(comparison, scores, kept),
+        "score": _floats(match_scores(comparison.best[0], comparison.similarities.row_bounds)),
+        "cosine": _floats(document_cosines(comparison.terms)),
+        "converged": _converged(comparison, scores),
+    }
+    for index, name in enumerate(schema.SIDES):
+        documents, side = (batch.source, batch.target)[index], comparison.sides[index]
+        own = {
+            **_selection(side, (scores.source, scores.target)[index], kept[index]),
+            "id": _document_ids(documents, comparison.fingerprints[index]),
+            "count": _ints(np.diff(side.sentences.bounds)),
+            "coverage": _floats(coverages(comparison.best[index], side.sentences.bounds, side.words.bounds)),
+            "gold": gold_sentences(documents, side, name),
+        }
+        columns.update({f"{name}_{key}": column for key, column in own.items()})
+    return pa.RecordBatch.from_arrays([columns[name] for name in shape.names], schema=shape)
+
+
+def gold_sentences(documents: Documents, side: Scanned, name: str) -> pa.Array:
+    """One side's labelled sentence numbers; null where the input has none."""
+    bounds = side.sentences.bounds
+    if documents.gold is not None:
+        _check_gold(documents.gold, np.diff(bounds), name)
+        return documents.gold
+    if documents.passages is None:
+        return pa.nulls(len(bounds) - 1, pa.list_(pa.int32()))
+    spans = side.code_point_spans(np.arange(bounds[-1]), bounds)
+    labelled = np.flatnonzero(labelled_sentences(documents.passages, spans))
+    choice = Choice(labelled, np.searchsorted(labelled, bounds))
+    return arrays.lists(_numbers_within(choice, bounds), choice.bounds, arrays.validity(documents.passages))
+
+
+def _check_gold(gold: pa.Array, counts: Ints, name: str) -> None:
+    offsets = arrays.offsets_in(gold)
+    numbers = arrays.values_of(gold.values, np.int32)[offsets[0] : offsets[-1]]
+    pairs = np.repeat(np.arange(len(counts)), np.diff(offsets))
+    for wrong in np.flatnonzero((numbers < 0) | (numbers >= counts[pairs]))[:1]:
+        cause = f"{name}_gold names sentence {numbers[wrong]}, but there are {counts[pairs[wrong]]}"
+        raise PairError(int(pairs[wrong]), f"{cause}, numbered from 0")
+
+
+def _selection(side: Scanned, scores: Floats, choice: Choice) -> dict[str, pa.Array]:
+    sentences = side.texts(choice.sentences)
+    if side.from_lists:
+        spans = pa.nulls(len(choice.bounds) - 1, pa.list_(schema.SPAN))
+    else:
+        found = side.code_point_spans(choice.sentences, choice.bounds)
+        spans = arrays.lists(
+            arrays.structs(schema.SPAN, _ints(found.starts), _ints(found.ends)), choice.bounds
+        )
+    return {
+        "text": joined_texts(sentences, choice.bounds),
+        "sentences": arrays.lists(sentences, choice.bounds),
+        "indices": arrays.lists(_numbers_within(choice, side.sentences.bounds), choice.bounds),
+        "scores": arrays.lists(_floats(scores[choice.sentences]), choice.bounds),
+        "spans": spans,
+    }
+
+
+def _document_ids(documents: Documents, hashes: Hashes) -> pa.Array:
+    if documents.ids is None:
+        return hex_digits(hashes)
+    return documents.ids.fill_null(hex_digits(hashes)) if documents.ids.null_count else documents.ids
+
+
+def _alignments(comparison: Comparison, scores: Scores, kept: tuple[Choice, Choice]) -> pa.Array:
+    blocks = comparison.similarities
+    masses = scores.plans.link_masses if scores.plans else None
+    rows, links, bounds = align(blocks, masses, *kept)
+    mass = pa.nulls(len(links), pa.float32()) if masses is None else _floats(masses[links])
+    fields = _ints(rows), _ints(blocks.columns[links]), mass, _floats(blocks.values[links])
+    return arrays.lists(arrays.structs(schema.ALIGNMENT, *fields), bounds)
+
+
+def _converged(comparison: Comparison, scores: Scores) -> pa.Array:
+    if scores.plans is None:
+        return pa.nulls(len(comparison.batch), pa.bool_())
+    return arrays.numbers(scores.plans.converged, scores.plans.rounds > 0)
+
+
+def _numbers_within(choice: Choice, sentence_bounds: Ints) -> pa.Array:
+    return _ints(choice.sentences - np.repeat(sentence_bounds[:-1], np.diff(choice.bounds)))
+
+
+def _ints(values: np.ndarray) -> pa.Array:
+    return arrays.numbers(values.astype(np.int32))
+
+
+def _floats(values: Floats) -> pa.Array:
+    return arrays.numbers(values.astype(np.float32))

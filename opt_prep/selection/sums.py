@@ -1,0 +1,77 @@
+"""Compiled reductions of a batch's similarities to one number a sentence, or a pair."""
+
+import numpy as np
+
+from opt_prep.core.arrays import Floats, Ints
+from opt_prep.core.blocks import Blocks
+from opt_prep.core.compiled import kernel
+
+
+def weighted_sums(blocks: Blocks, link_masses: Floats) -> tuple[Floats, Floats]:
+    """The row sums and column sums of T * S."""
+    rows, columns = np.zeros(blocks.row_bounds[-1]), np.zeros(blocks.column_bounds[-1])
+    _add_products(blocks, link_masses, rows, columns)
+    return rows, columns
+
+
+def best_similarities(blocks: Blocks) -> tuple[Floats, Floats]:
+    """The largest entry of each row and of each column, and at least 0."""
+    rows, columns = np.zeros(blocks.row_bounds[-1]), np.zeros(blocks.column_bounds[-1])
+    _take_maxima(blocks, rows, columns)
+    return rows, columns
+
+
+def coverages(best: Floats, bounds: Ints, word_bounds: Ints) -> Floats:
+    """Each document's mean of its sentences' best similarity, weighted by their numbers of words."""
+    means = np.zeros(len(bounds) - 1)
+    _average(best, bounds, word_bounds, means)
+    return means
+
+
+def match_scores(best: Floats, bounds: Ints) -> Floats:
+    """Each pair's largest similarity."""
+    scores = np.zeros(len(bounds) - 1)
+    _largest(best, bounds, scores)
+    return scores
+
+
+@kernel
+def _add_products(blocks: Blocks, link_masses: Floats, rows: Floats, columns: Floats) -> None:
+    for pair in range(len(blocks.row_bounds) - 1):
+        own_columns = columns[blocks.column_bounds[pair] :]
+        for row in range(blocks.row_bounds[pair], blocks.row_bounds[pair + 1]):
+            total = 0.0
+            for link in range(np.uint64(blocks.link_bounds[row]), np.uint64(blocks.link_bounds[row + 1])):
+                product = link_masses[link] * blocks.values[link]
+                total += product
+                own_columns[blocks.columns[link]] += product
+            rows[row] = total
+
+
+@kernel
+def _take_maxima(blocks: Blocks, rows: Floats, columns: Floats) -> None:
+    for pair in range(len(blocks.row_bounds) - 1):
+        own_columns = columns[blocks.column_bounds[pair] :]
+        for row in range(blocks.row_bounds[pair], blocks.row_bounds[pair + 1]):
+            best = 0.0
+            for link in range(np.uint64(blocks.link_bounds[row]), np.uint64(blocks.link_bounds[row + 1])):
+                value, column = blocks.values[link], blocks.columns[link]
+                best = max(best, value)
+                own_columns[column] = max(own_columns[column], value)
+            rows[row] = best
+
+
+@kernel
+def _average(best: Floats, bounds: Ints, word_bounds: Ints, means: Floats) -> None:
+    for document in range(len(means)):
+        total = 0.0
+        for sentence in range(bounds[document], bounds[document + 1]):
+            total += best[sentence] * (word_bounds[sentence + 1] - word_bounds[sentence])
+        means[document] = total / max(word_bounds[bounds[document + 1]] - word_bounds[bounds[document]], 1)
+
+
+@kernel
+def _largest(best: Floats, bounds: Ints, scores: Floats) -> None:
+    for pair in range(len(scores)):
+        for value in best[bounds[pair] : bounds[pair + 1]]:
+            scores[pair] = max(scores[pair], value)

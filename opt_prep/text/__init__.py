@@ -1,0 +1,1 @@
+"""Batches of documents to sentences and word ids."""

@@ -1,0 +1,48 @@
+"""128-bit hashes of documents, which stand in for missing ids. Not cryptographic."""
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Bytes, Hashes, Ints
+from opt_prep.core.bits import load_up_to_eight, mix
+from opt_prep.core.compiled import kernel, step
+from opt_prep.core.intrinsics import folded_product, load_eight
+
+# Hexadecimal digits of pi.
+_A, _B = np.uint64(0xC0AC29B7C97C50DD), np.uint64(0x3F84D5B5B5470917)
+_C, _D = np.uint64(0x9216D5D98979FB1B), np.uint64(0xD1310BA698DFB5AC)
+
+
+def fingerprints(data: Bytes, offsets: Ints) -> Hashes:
+    """Two numbers for each of the documents `data[offsets[d]:offsets[d + 1]]`."""
+    hashes = np.empty((len(offsets) - 1, 2), np.uint64)
+    _hash_documents(data, offsets, hashes)
+    return hashes
+
+
+def hex_digits(hashes: Hashes) -> pa.Array:
+    return arrays.text(hashes.astype(">u8").tobytes().hex().encode(), np.arange(len(hashes) + 1) * 32)
+
+
+@step
+def _hash_document(data: Bytes, position: int, end: int) -> tuple[np.uint64, np.uint64]:
+    high, low = _A ^ np.uint64(end - position), _B
+    while position < end:
+        if position + 16 <= end:
+            first, second = load_eight(data, position), load_eight(data, position + 8)
+        else:
+            first = load_up_to_eight(data, position, end - position)
+            second = load_up_to_eight(data, position + 8, end - position - 8)
+        high = folded_product(first ^ _C, second ^ high)
+        low = folded_product(second ^ _D, first ^ low)
+        position += 16
+    return mix(high), mix(low)
+
+
+@kernel
+def _hash_documents(data: Bytes, offsets: Ints, hashes: Hashes) -> None:
+    for document in range(len(hashes)):
+        hashes[document, 0], hashes[document, 1] = _hash_document(
+            data, offsets[document], offsets[document + 1]
+        )

@@ -1,0 +1,97 @@
+"""The text stage: one side of a batch to its sentences and words."""
+
+import hashlib
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Bytes, Ints
+from opt_prep.core.errors import PairError
+from opt_prep.core.settings import Settings
+from opt_prep.text.excerpts import sentence_texts
+from opt_prep.text.language import load_language, tables_hash
+from opt_prep.text.sentences import Sentences, scan_sentences
+from opt_prep.text.stemming import NativeStemmer, algorithm_for, stemmer_version
+from opt_prep.text.utf8 import to_code_points
+from opt_prep.text.words import Lexicon, Words, new_lexicon, scan_words
+
+_per_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """Document d is the bytes `data[offsets[d]:offsets[d + 1]]`. Sentences are numbered through the batch."""
+
+    data: Bytes
+    offsets: Ints
+    sentences: Sentences
+    words: Words
+    from_lists: bool
+    kinds: Bytes
+
+    def texts(self, chosen: Ints | slice = slice(None)) -> pa.Array:
+        """These sentences as they stand in a shard."""
+        return sentence_texts(
+            self.data, self.sentences.starts[chosen], self.sentences.ends[chosen], self.kinds
+        )
+
+    def code_point_spans(self, chosen: Ints, bounds: Ints) -> Sentences:
+        """Offsets of ascending sentences into their documents; `bounds` says which document has which."""
+        spans = Sentences(self.sentences.starts[chosen], self.sentences.ends[chosen], bounds)
+        to_code_points(self.data, self.offsets, bounds, spans.starts, spans.ends)
+        return spans
+
+
+class Scanner:
+    """Splits documents under fixed settings. Threads may share it."""
+
+    def __init__(self, settings: Settings, *, drop_stop_words: bool, stem: bool) -> None:
+        self.language = load_language(settings.lang)
+        self._settings = settings
+        self._word_rules = settings.lang, drop_stop_words, stem
+        self._spacy = None
+        if settings.segmenter == "spacy":
+            from opt_prep.text.spacy_sentences import SpacySegmenter
+
+            self._spacy = SpacySegmenter(settings.lang, settings.spacy_model, self.language)
+
+    def tables_hash(self) -> str:
+        """Changes when a library upgrade would change sentences or words."""
+        spacy = self._spacy.version if self._spacy else ""
+        parts = tables_hash(self.language), stemmer_version(self._settings.lang), spacy
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+    def scan(self, documents: pa.Array, side: str) -> Scanned:
+        """Scan strings, or lists of sentences."""
+        from_lists = pa.types.is_list(documents.type) or pa.types.is_large_list(documents.type)
+        offsets = arrays.offsets_in(documents)
+        data = arrays.bytes_in(documents.values if from_lists else documents)
+        if from_lists:
+            edges = arrays.offsets_in(documents.values)[offsets[0] : offsets[-1] + 1]
+            sentences = Sentences(edges[:-1], edges[1:], offsets - offsets[0])
+            offsets = edges[sentences.bounds]
+        elif self._spacy:
+            sentences = self._spacy.scan(data, offsets)
+        else:
+            sentences = scan_sentences(data, offsets, self.language)
+        self._check_length(sentences, side)
+        words = scan_words(data, sentences.starts, sentences.ends, self.lexicon())
+        return Scanned(data, offsets, sentences, words, from_lists, self.language.characters.kinds)
+
+    def lexicon(self) -> Lexicon:
+        """This thread's lexicon, which it keeps for as long as the rules for words stay the same."""
+        if getattr(_per_thread, "rules", None) != self._word_rules:
+            lang, drop_stop_words, stem = self._word_rules
+            _per_thread.stemmer = NativeStemmer(algorithm_for(lang) if stem else None)
+            _per_thread.lexicon = new_lexicon(self.language, drop_stop_words, _per_thread.stemmer.calls)
+            _per_thread.rules = self._word_rules
+        return _per_thread.lexicon
+
+    def _check_length(self, sentences: Sentences, side: str) -> None:
+        counts, limit = np.diff(sentences.bounds), self._settings.max_sentences
+        for index in np.flatnonzero(counts > limit)[:1]:
+            cause = f"the {side} has {counts[index]:,} sentences, over the limit of {limit:,}"
+            raise PairError(int(index), f"{cause}; --max-sentences raises it")

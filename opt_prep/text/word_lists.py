@@ -1,0 +1,79 @@
+"""A language's stop words and abbreviations: spaCy's, and the few that it lacks. Importing spaCy is slow."""
+
+import importlib
+import pkgutil
+import re
+from typing import Any
+
+import spacy.lang
+
+from opt_prep.core.errors import UsageError
+
+# What is left of a contraction once its apostrophe has split it.
+_MORE_STOP_WORDS = {
+    "en": "ain aren couldn didn doesn don hadn hasn haven isn mustn needn shan shouldn wasn weren won wouldn"
+}
+_MORE_ABBREVIATIONS = {
+    "en": "approx assn ave blvd capt cmdr col dept dr eqn eqs esp etc figs hon incl jr lt mr mrs prof resp "
+    "sgt sr st supt univ viz"
+}
+# Scholarly Latin turns up in every language.
+_ABBREVIATIONS = "al cf ibid"
+# These never end a sentence, whatever follows.
+LEAD_INS = ["cf", "e.g", "eg", "i.e", "ie", "viz", "vs", "z.b"]
+# Abbreviations only before a number, since most are also words.
+BEFORE_NUMBERS = [
+    "art",
+    "ch",
+    "chap",
+    "def",
+    "eq",
+    "ex",
+    "ext",
+    "fig",
+    "no",
+    "nos",
+    "nr",
+    "op",
+    "para",
+    "pp",
+    "ref",
+    "refs",
+    "sec",
+    "sect",
+    "tab",
+    "tel",
+    "thm",
+    "vol",
+]
+
+
+def stop_words(lang: str) -> list[str]:
+    """The stop words, each one word."""
+    known = [
+        module.name
+        for module in pkgutil.iter_modules(spacy.lang.__path__)
+        if module.ispkg
+        and any(
+            part.name == "stop_words"
+            for part in pkgutil.iter_modules([f"{spacy.lang.__path__[0]}/{module.name}"])
+        )
+    ]
+    if lang not in known:
+        raise UsageError(f"--lang is {lang!r}, but must be one of {', '.join(known)}")
+    entries = [*_spacy_table(lang, "stop_words"), *_MORE_STOP_WORDS.get(lang, "").split()]
+    return sorted({part for entry in entries for part in re.split("['’‘ʼ]", entry) if part})
+
+
+def abbreviations(lang: str) -> list[str]:
+    """Words after which a full stop seldom ends the sentence, without that stop. Letter case counts."""
+    found = [entry[:-1] for entry in _spacy_table(lang, "tokenizer_exceptions") if entry.endswith(".")]
+    more = f"{_ABBREVIATIONS} {_MORE_ABBREVIATIONS.get(lang, '')}".split()
+    return sorted({*filter(None, found), *more, *map(str.capitalize, more)})
+
+
+def _spacy_table(lang: str, name: str) -> Any:
+    try:
+        return getattr(importlib.import_module(f"spacy.lang.{lang}.{name}"), name.upper(), ())
+    except ModuleNotFoundError:
+        return ()

@@ -1,0 +1,1 @@
+"""The solvers: arrays in, arrays out, no knowledge of text."""

@@ -1,0 +1,123 @@
+"""What the compiled solvers take and give."""
+
+import math
+from typing import NamedTuple
+
+from opt_prep.core.arrays import Flags, Floats, Indices, Ints
+from opt_prep.core.blocks import Blocks
+from opt_prep.core.compiled import step
+
+
+class Problems(NamedTuple):
+    """For each S: minimise `-<S, T> + reg * sum(T log T)` over plans T that move its mass within the caps.
+
+    An entry without a link is `background`, which no link is below; it is -inf when all are links. With a
+    finite `threshold`, mass moves only where S outweighs it, so the plan may move less.
+    """
+
+    similarities: Blocks
+    background: float
+    row_caps: Floats
+    column_caps: Floats
+    masses: Floats
+    reg: float
+    threshold: float
+
+
+class Method(NamedTuple):
+    """Dykstra's corrections up to a tolerance, or without them the paper's loop for all its rounds."""
+
+    dykstra: bool
+    rounds: int
+    tolerance: float
+
+
+class Plans(NamedTuple):
+    """`T[i, j] = exp(row_potentials[i] + column_potentials[j] + S[i, j] / reg)`, and its sums."""
+
+    link_masses: Floats
+    row_masses: Floats
+    column_masses: Floats
+    row_potentials: Floats
+    column_potentials: Floats
+    converged: Flags
+    rounds: Ints
+    # False where the plan is not finite.
+    solved: Flags
+
+
+class Gibbs(NamedTuple):
+    """One K = exp((S - top) / reg): `floor` everywhere, plus `excess` at the links. Or their logs."""
+
+    link_bounds: Ints
+    columns: Indices
+    excess: Floats
+    floor: float
+
+
+class Axis(NamedTuple):
+    """One problem's rows, or its columns. `sums` are those of K, scaled by the other axis' factors."""
+
+    caps: Floats
+    factors: Floats
+    sums: Floats
+
+
+@step
+def parts_of(problems: Problems, plans: Plans, pair: int) -> tuple[Axis, Axis, Ints]:
+    """One problem's rows, columns and link bounds. The axes work in the arrays of their results."""
+    blocks = problems.similarities
+    top, bottom = blocks.row_bounds[pair], blocks.row_bounds[pair + 1]
+    left, right = blocks.column_bounds[pair], blocks.column_bounds[pair + 1]
+    return (
+        Axis(problems.row_caps[top:bottom], plans.row_potentials[top:bottom], plans.row_masses[top:bottom]),
+        Axis(
+            problems.column_caps[left:right],
+            plans.column_potentials[left:right],
+            plans.column_masses[left:right],
+        ),
+        blocks.link_bounds[top : bottom + 1],
+    )
+
+
+@step
+def value_range(values: Floats, background: float) -> tuple[float, float]:
+    """The smallest and the largest entry of a matrix with these links."""
+    top = background
+    for value in values:
+        top = max(top, value)
+    bottom = background
+    if background == -math.inf:
+        bottom = top
+        for value in values:
+            bottom = min(bottom, value)
+    return bottom, top
+
+
+@step
+def _within_caps(masses: Floats, caps: Floats, tolerance: float) -> bool:
+    for index in range(len(masses)):  # noqa: SIM110
+        if not masses[index] <= caps[index] * (1.0 + tolerance):
+            return False
+    return True
+
+
+@step
+def total(values: Floats) -> float:
+    result = 0.0
+    for value in values:
+        result += value
+    return result
+
+
+@step
+def record_outcome(
+    plans: Plans, pair: int, rows: Axis, columns: Axis, rounds: int, settled: bool, tolerance: float
+) -> None:
+    """Judge a finished plan, whose axes now hold masses and potentials."""
+    capped = _within_caps(rows.sums, rows.caps, tolerance) and _within_caps(
+        columns.sums, columns.caps, tolerance
+    )
+    plans.rounds[pair] = rounds
+    plans.converged[pair] = settled and capped
+    plans.solved[pair] = math.isfinite(total(rows.sums) + total(rows.factors) + total(columns.factors))

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# No deadline: the first example of a test may compile a kernel.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    if not os.environ.get("OPT_PREP_DATA"):
+        pytest.skip("OPT_PREP_DATA is not set, so the real corpora are not here")
+    return Path(os.environ["OPT_PREP_DATA"])
+
+
+@pytest.fixture
+def cli():
+    """Run `opt-prep` in this process. An unexpected exception fails the test."""
+    from click.testing import CliRunner
+
+    from opt_prep.cli.main import main
+
+    return lambda *args, **kwargs: CliRunner().invoke(
+        main, [*map(str, args)], catch_exceptions=False, **kwargs
+    )
