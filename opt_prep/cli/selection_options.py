@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from opt_prep.core.settings import PRESETS, SEGMENTERS, SELECTORS, Settings, flag
+from opt_prep.core.settings import COSTS, PRESETS, SEGMENTERS, SELECTORS, Settings, flag
+from opt_prep.selection.presets import DEFAULT_ENCODER, DEFAULT_TOKENIZER
 
 Decorator = Callable[[Any], Any]
 
@@ -30,12 +31,25 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "selector": {"type": click.Choice(SELECTORS), "help": "How sentences are scored."},
     "seed": {"type": int, "help": "Seed of --selector random."},
     "invert": {"is_flag": True, "help": "Keep the sentences that were not selected."},
+    "cost": {"type": click.Choice(COSTS), "help": "Word overlap, or the cosine of sentence embeddings."},
+    "encoder": {
+        "metavar": "NAME",
+        "help": f"Model name or folder for --cost embedding.  [default: {DEFAULT_ENCODER}]",
+    },
+    "max_tokens": {
+        "type": int,
+        "help": "Keep the best of the k sentences that fit this window, with both sides and special tokens.",
+    },
+    "tokenizer": {
+        "metavar": "NAME",
+        "help": f"Model name or folder that counts --max-tokens.  [default: {DEFAULT_TOKENIZER}]",
+    },
     "segmenter": {"type": click.Choice(SEGMENTERS), "help": "The compiled sentence scanner, or spaCy."},
     "spacy_model": {"metavar": "NAME", "help": "An installed spaCy pipeline.  [default: the sentencizer]"},
     "max_sentences": {"type": int, "help": "Refuse a document with more sentences."},
     "max_links": {
         "type": int,
-        "help": "Refuse a pair in which more sentence pairs share a word (20 bytes each).",
+        "help": "Refuse a pair in which more sentence pairs must be compared (20 bytes each).",
     },
 }
 

@@ -8,6 +8,7 @@ from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.presets import preset_for
 from opt_prep.selection.ranking import Choice, rank
 from opt_prep.selection.selectors import BLIND_SELECTORS
+from opt_prep.selection.window import Window
 
 
 def rank_sides(
@@ -23,10 +24,31 @@ def rank_sides(
     return source, target
 
 
-def in_document_order(choice: Choice, sentence_bounds: np.ndarray, invert: bool) -> Choice:
-    """The chosen sentences, or with `invert` all the others."""
-    if not invert:
-        return Choice(np.sort(choice.sentences), choice.bounds)
+def window_for(settings: Settings) -> Window | None:
+    """Takes resolved settings."""
+    return (
+        Window(settings.tokenizer, settings.max_tokens)
+        if settings.tokenizer and settings.max_tokens
+        else None
+    )
+
+
+def choose(comparison: Comparison, scores: Scores, settings: Settings) -> tuple[Choice, Choice]:
+    """The sentences that each side keeps, in document order. Takes resolved settings."""
+    k, window = None if settings.k == "all" else settings.k, window_for(settings)
+    source, target = rank_sides(comparison, scores, settings, None if window else k)
+    if window:
+        source, target = window.fit(comparison.sides, (source, target), k)
+    if settings.invert:
+        source = _others(source, comparison.sides[0].sentences.bounds)
+        target = _others(target, comparison.sides[1].sentences.bounds)
+        if window:
+            # From the start, as a model that truncates reads: the runners-up would be a selection again.
+            source, target = window.fit(comparison.sides, (source, target), None)
+    return Choice(np.sort(source.sentences), source.bounds), Choice(np.sort(target.sentences), target.bounds)
+
+
+def _others(choice: Choice, sentence_bounds: np.ndarray) -> Choice:
     others = np.ones(sentence_bounds[-1], np.bool_)
     others[choice.sentences] = False
     return Choice(np.flatnonzero(others), sentence_bounds - choice.bounds)

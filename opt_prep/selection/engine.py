@@ -7,21 +7,23 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core.batch import PairBatch, Reject
+from opt_prep.core.blocks import Blocks
 from opt_prep.core.errors import PairError
 from opt_prep.core.schema import ALGORITHM_REVISION, FORMAT_VERSION
 from opt_prep.core.settings import Settings
 from opt_prep.core.timing import StageTimes
+from opt_prep.costs.embedding import load_encoder
 from opt_prep.costs.links import find_links
 from opt_prep.costs.overlap import plain_overlap, weighted_overlap
-from opt_prep.costs.terms import index_terms
-from opt_prep.selection.budget import BatchTooLargeError, LinkBudget, links_needed
-from opt_prep.selection.choice import in_document_order, rank_sides
+from opt_prep.costs.terms import Terms, index_terms
+from opt_prep.selection.budget import BatchTooLargeError, LinkBudget, check_links, links_needed
+from opt_prep.selection.choice import choose, window_for
 from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.presets import preset_for, resolve
 from opt_prep.selection.ranking import Choice
 from opt_prep.selection.rows import build_rows
 from opt_prep.selection.selectors import SELECTORS
-from opt_prep.text.scanner import Scanner
+from opt_prep.text.scanner import Scanned, Scanner
 
 _Result = TypeVar("_Result")
 
@@ -35,6 +37,9 @@ class Engine:
         self._preset = preset_for(settings)
         self.scanner = Scanner(settings, drop_stop_words=self._preset.drop_stop_words, stem=self._preset.stem)
         self._budget = LinkBudget()
+        self._encoder = load_encoder(self.settings.encoder) if self.settings.encoder else None
+        # A tokenizer that does not load must stop the run before it writes anything.
+        window_for(self.settings)
 
     def description(self) -> dict[str, Any]:
         """All that decides the rows, as shards record it."""
@@ -70,13 +75,7 @@ class Engine:
 
     def choose(self, comparison: Comparison, scores: Scores) -> tuple[Choice, Choice]:
         """The sentences that each side keeps, in document order."""
-        settings = self.settings
-        ranked = rank_sides(comparison, scores, settings, None if settings.k == "all" else settings.k)
-        source, target = (
-            in_document_order(choice, side.sentences.bounds, settings.invert)
-            for choice, side in zip(ranked, comparison.sides, strict=True)
-        )
-        return source, target
+        return choose(comparison, scores, self.settings)
 
     def rows(self, comparison: Comparison, shape: pa.Schema) -> pa.RecordBatch:
         scores = self.score(comparison)
@@ -91,9 +90,18 @@ class Engine:
             )
         with self.times.stage("index"):
             terms = index_terms(*sides)
-            overlap = weighted_overlap(terms) if self._preset.weighted else plain_overlap(terms)
-            links = links_needed(overlap, self.settings.max_links)
+            links, compute = self._similarities(sides, terms)
         with self._budget.hold(links):
             with self.times.stage("compare"):
-                comparison = Comparison(batch, sides, terms, find_links(overlap, links))
+                comparison = Comparison(batch, sides, terms, compute(), dense=self._encoder is not None)
             return use(comparison)
+
+    def _similarities(self, sides: tuple[Scanned, Scanned], terms: Terms) -> tuple[int, Callable[[], Blocks]]:
+        """How many links the batch needs, and what computes them once there is room."""
+        if encoder := self._encoder:
+            heights, widths = (np.diff(side.sentences.bounds) for side in sides)
+            links = check_links(int(heights @ widths), len(heights), self.settings.max_links)
+            return links, lambda: encoder.similarities(*sides)
+        overlap = weighted_overlap(terms) if self._preset.weighted else plain_overlap(terms)
+        links = links_needed(overlap, self.settings.max_links)
+        return links, lambda: find_links(overlap, links)

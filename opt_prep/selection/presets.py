@@ -4,6 +4,9 @@ from dataclasses import dataclass, replace
 
 from opt_prep.core.settings import Settings
 
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_TOKENIZER = "google-bert/bert-base-uncased"
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -51,6 +54,8 @@ def preset_for(settings: Settings) -> Preset:
 
 
 def resolve(settings: Settings) -> Settings:
-    """The same settings with nothing left to the preset."""
+    """The same settings with nothing left to the preset or to a default model."""
     preset = preset_for(settings)
-    return replace(settings, reg=preset.reg, iters=preset.iters)
+    encoder = (settings.encoder or DEFAULT_ENCODER) if settings.cost == "embedding" else None
+    tokenizer = (settings.tokenizer or DEFAULT_TOKENIZER) if settings.max_tokens else None
+    return replace(settings, reg=preset.reg, iters=preset.iters, encoder=encoder, tokenizer=tokenizer)
