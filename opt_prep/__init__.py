@@ -11,12 +11,13 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from opt_prep.api import Selection as Selection
     from opt_prep.api import select as select
-    from opt_prep.api import select_files as select_files
     from opt_prep.api import select_frame as select_frame
     from opt_prep.api import select_table as select_table
     from opt_prep.core.errors import InputError as InputError
     from opt_prep.core.errors import OptPrepError as OptPrepError
     from opt_prep.core.errors import UsageError as UsageError
+    from opt_prep.execution.runs import select_files as select_files
+    from opt_prep.shards.reading import read_shards as read_shards
     from opt_prep.transport.matrix import Transport as Transport
     from opt_prep.transport.matrix import partial_transport as partial_transport
 
@@ -28,8 +29,9 @@ _EXPORTS = {
     "Transport": "transport.matrix",
     "UsageError": "core.errors",
     "partial_transport": "transport.matrix",
+    "read_shards": "shards.reading",
     "select": "api",
-    "select_files": "api",
+    "select_files": "execution.runs",
     "select_frame": "api",
     "select_table": "api",
 }

@@ -1,12 +1,10 @@
-"""The library's ways to select: one pair, a table, or files."""
+"""The library's ways to select: one pair, or a table."""
 
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import pyarrow as pa
@@ -15,10 +13,7 @@ from opt_prep.core.batch import Reject
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES, row_schema
 from opt_prep.core.settings import Settings
-from opt_prep.execution.counts import Counts
-from opt_prep.execution.job import DEFAULT_SHARD_SIZE, Job
-from opt_prep.execution.local import write_shards
-from opt_prep.inputs.discovery import open_sources
+from opt_prep.execution.job import Job
 from opt_prep.inputs.options import split_options
 from opt_prep.inputs.records import single_pair
 from opt_prep.inputs.tables import TableSource
@@ -110,17 +105,3 @@ def select_table(
 def select_frame(pairs: pd.DataFrame, *, jobs: int | None = None, **options: Any) -> pd.DataFrame:
     """`select_table`, returning a pandas frame."""
     return select_table(pairs, jobs=jobs, **options).to_pandas()
-
-
-def select_files(
-    inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
-    *,
-    out: str | os.PathLike[str],
-    jobs: int | None = None,
-    shard_size: int = DEFAULT_SHARD_SIZE,
-    **options: Any,
-) -> Counts:
-    """What `opt-prep select` does: read files, or `dataset=`, and write shards to the folder `out`."""
-    settings, read_options = split_options(options)
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    return write_shards(Job(open_sources(paths, read_options), settings, shard_size), Path(out), jobs)

@@ -2,46 +2,89 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
+from typing import Any
 
 from opt_prep.cli.terminal import say
+from opt_prep.cli.wording import counted
 from opt_prep.core.settings import Settings
-from opt_prep.execution.counts import Counts
-from opt_prep.execution.job import Job, Piece
+from opt_prep.execution.counts import Summary
+from opt_prep.execution.options import RunOptions
+from opt_prep.execution.progress import Progress
+from opt_prep.shards.layout import REJECTS
 
 _OVERFLOW_SHARE = 0.2
+# A run that ends before the first of these shows nothing, and does not pay for importing tqdm.
+_SECONDS_TO_BAR, _SECONDS_A_LOG_LINE = 0.2, 60.0
 
 
 @contextlib.contextmanager
-def progress_bar(job: Job) -> Iterator[Callable[[Piece], None] | None]:
-    """A callback that draws a bar, when stderr is a terminal."""
-    if not sys.stderr.isatty():
+def show_progress(bar: bool = True) -> Iterator[Progress | None]:
+    """A bar when stderr is a terminal; a line a minute when it is a job's log."""
+    if not bar:
         yield None
         return
-    from tqdm import tqdm
-
-    sizes = [source.size() for source in job.sources]
-    total = len(sizes) if all(sizes) else None
-    layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]" if total else "{desc} [{elapsed}]"
-    pairs = 0
-    with tqdm(total=total, bar_format=layout, leave=False, delay=0.2, miniters=0) as bar:
-
-        def advance(piece: Piece) -> None:
-            nonlocal pairs
-            pairs += piece.counts.records
-            bar.set_description_str(f"{pairs:,} pairs", refresh=False)
-            size = sizes[piece.unit.file]
-            bar.update(piece.unit.file + (piece.position.offset / size if size else 0) - bar.n)
-
-        yield advance
+    display = _Display(sys.stderr.isatty())
+    try:
+        yield display.advance
+    finally:
+        display.close()
 
 
-def print_summary(settings: Settings, counts: Counts, out: str, seconds: float) -> None:
-    share = counts.text_kept / counts.text_read if counts.text_read else 0.0
-    say(f"Wrote {counts.rows:,} pairs to {out} in {seconds:.1f} s")
+class _Display:
+    def __init__(self, terminal: bool) -> None:
+        self._terminal, self._pairs = terminal, 0
+        self._bar: Any = None
+        self._due = time.monotonic() + (_SECONDS_TO_BAR if terminal else _SECONDS_A_LOG_LINE)
+
+    def advance(self, records: int, fraction: float | None) -> None:
+        self._pairs += records
+        if time.monotonic() < self._due:
+            return
+        if self._terminal:
+            self._draw(fraction)
+        else:
+            self._due = time.monotonic() + _SECONDS_A_LOG_LINE
+            say(f"{counted(self._pairs, 'pair')} so far" + ("" if fraction is None else f", {fraction:.0%}"))
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _draw(self, fraction: float | None) -> None:
+        from tqdm import tqdm
+
+        text, layout = counted(self._pairs, "pair"), "{desc} [{elapsed}]"
+        if fraction is not None:
+            layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
+        if self._bar is None:
+            self._bar = tqdm(
+                desc=text, total=1.0, initial=fraction or 0, bar_format=layout, leave=False, miniters=0
+            )
+        self._bar.bar_format = layout
+        self._bar.set_description_str(text, refresh=False)
+        self._bar.update((fraction or 0) - self._bar.n)
+
+
+def print_summary(settings: Settings, summary: Summary, out: str, how: RunOptions, seconds: float) -> None:
+    place = "stdout" if out == "-" else out
+    who = f"Rank {how.rank} of {how.world_size} wrote" if how.ranked else "Wrote"
+    say(f"{who} {counted(summary.rows - summary.resumed_rows, 'pair')} to {place} in {seconds:.1f} s")
+    if summary.resumed_rows:
+        say(f"  resumed: {summary.resumed_rows:,} of {counted(summary.rows, 'pair')} were there already")
+    share = summary.text_kept / summary.text_read if summary.text_read else 0.0
     say(f"  preset {settings.preset}, selector {settings.selector}, k {settings.k}, eps {settings.eps}")
-    say(f"  kept {share:.1%} of {counts.text_read / 1e6:,.2f} MB of text")
-    say(f"  {counts.not_converged:,} pairs did not converge; {counts.empty_documents:,} empty documents")
-    if counts.overflowing > _OVERFLOW_SHARE * counts.rows and settings.max_tokens is None:
-        share = counts.overflowing / counts.rows
+    say(f"  kept {share:.1%} of {summary.text_read / 1e6:,.2f} MB of text")
+    empty = counted(summary.empty_documents, "empty document")
+    say(f"  {counted(summary.not_converged, 'pair')} did not converge; {empty}")
+    if summary.rejected:
+        listed = "above" if out == "-" else f"in {out.rstrip('/')}/{REJECTS}/"
+        say(f"  skipped {summary.rejected:,} of {counted(summary.records, 'row')}, listed {listed}")
+    if how.ranked and out != "-":
+        say(f"{out} is finished." if summary.finished else f"{out} is unfinished until the other ranks end.")
+        if not summary.records:
+            say("Hint: this rank had no unit to do. A lower --shard-size spreads the work over more ranks.")
+    if summary.overflowing > _OVERFLOW_SHARE * summary.rows and settings.max_tokens is None:
+        share = summary.overflowing / summary.rows
         say(f"Hint: about {share:.0%} of the rows will overflow 512 tokens. Lower --k, or set --max-tokens.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,7 @@ class Counts:
     overflowing: int = 0
 
     def __add__(self, other: Counts) -> Counts:
-        return Counts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Counts(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(Counts)))
 
 
 def count_rows(comparison: Comparison, rows: pa.RecordBatch) -> Counts:
@@ -43,3 +43,13 @@ def count_rows(comparison: Comparison, rows: pa.RecordBatch) -> Counts:
         empty_documents=sum(int((counts == 0).sum()) for counts in comparison.sentence_counts()),
         overflowing=int((kept > _WINDOW_BYTES).sum()),
     )
+
+
+@dataclass(frozen=True)
+class Summary(Counts):
+    """The counts of a run's units, those that earlier runs had finished included."""
+
+    # How many of `rows` were there already.
+    resumed_rows: int = 0
+    # False when other ranks still have work to do.
+    finished: bool = True

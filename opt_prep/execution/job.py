@@ -1,9 +1,10 @@
 """Sources through the engine: the part of a run that is the same wherever its rows go."""
 
 import json
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -12,20 +13,15 @@ from opt_prep.core.errors import InputError
 from opt_prep.core.schema import METADATA_KEY, row_schema
 from opt_prep.core.settings import Settings
 from opt_prep.execution.counts import Counts, count_rows
+from opt_prep.execution.options import DEFAULT_SHARD_SIZE
 from opt_prep.execution.threads import ordered_map
 from opt_prep.inputs.source import Chunk, Position, Source
 from opt_prep.selection.comparison import Comparison
 from opt_prep.selection.engine import Engine
+from opt_prep.shards.layout import Unit
 
-DEFAULT_SHARD_SIZE = 10_000
+_log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
-
-
-class Unit(NamedTuple):
-    """Up to `shard_size` consecutive records of one source."""
-
-    file: int
-    number: int
 
 
 @dataclass(frozen=True)
@@ -41,17 +37,23 @@ class Piece:
 
 class Job:
     def __init__(
-        self, sources: Sequence[Source], settings: Settings, shard_size: int = DEFAULT_SHARD_SIZE
+        self,
+        sources: Sequence[Source],
+        settings: Settings,
+        shard_size: int = DEFAULT_SHARD_SIZE,
+        engine: Engine | None = None,
     ) -> None:
+        """`engine` is one that was made from these settings before, to save making it again."""
         self.sources, self.shard_size = sources, shard_size
-        self.engine = Engine(settings)
+        self.engine = engine or Engine(settings)
         self.description = self.engine.description()
         shape = row_schema(sources[0].options.label_type, sources[0].kept_fields())
         self.schema = shape.with_metadata({METADATA_KEY: json.dumps(self.description)})
 
-    def chunks(self) -> Iterator[tuple[Unit, Chunk]]:
-        for file, source in enumerate(self.sources):
-            for chunk in source.chunks(self.shard_size):
+    def chunks(self, files: Iterable[int] | None = None) -> Iterator[tuple[Unit, Chunk]]:
+        """Those of the sources with these numbers; of all by default."""
+        for file in range(len(self.sources)) if files is None else files:
+            for chunk in self.sources[file].chunks(self.shard_size):
                 yield Unit(file, chunk.position.record // self.shard_size), chunk
 
     def pieces(self, jobs: int | None, chunks: Iterable[tuple[Unit, Chunk]] | None = None) -> Iterator[Piece]:
@@ -59,8 +61,14 @@ class Job:
         return ordered_map(self._select, self.chunks() if chunks is None else chunks, jobs)
 
     def rows(self, jobs: int | None = None) -> Iterator[pa.RecordBatch]:
+        """All rows in order. Skipped records are logged."""
         for piece in self.pieces(jobs):
+            self.log_rejects(piece.unit, piece.rejects)
             yield from piece.rows
+
+    def log_rejects(self, unit: Unit, rejects: Iterable[Reject]) -> None:
+        for reject in rejects:
+            _log.warning("skipped %s: %s", self.sources[unit.file].place(reject.record), reject.cause)
 
     def compare(
         self, unit: Unit, chunk: Chunk, use: Callable[[Comparison], _Result]

@@ -1,34 +1,59 @@
-"""Run a job's units in this process and commit each to a shard folder."""
+"""Run a plan's units on this process's threads."""
 
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict
-from pathlib import Path
 
+from opt_prep.core.batch import Reject
 from opt_prep.execution.counts import Counts
 from opt_prep.execution.job import Job, Piece
-from opt_prep.shards.writing import FolderWriter
+from opt_prep.execution.plan import Plan, changed_input
+from opt_prep.execution.progress import Progress, by_position
+from opt_prep.shards.folder import Folder
+from opt_prep.shards.layout import Unit
 
 
-def write_shards(
-    job: Job, out: Path, jobs: int | None, progress: Callable[[Piece], None] | None = None
-) -> Counts:
-    inputs = [{"name": source.name, "fingerprint": source.fingerprint()} for source in job.sources]
-    folder = FolderWriter(out, {**job.description, "shard_size": job.shard_size, "inputs": inputs})
-    total = Counts()
-    for unit, pieces in itertools.groupby(job.pieces(jobs), lambda piece: piece.unit):
-        counts = Counts()
-        with folder.unit(
-            unit.file, unit.number, job.sources[unit.file].split or "train", job.schema
-        ) as shard:
-            for piece in pieces:
-                with job.engine.times.stage("write"):
-                    shard.write(piece.rows)
-                counts += piece.counts
-                if progress:
-                    progress(piece)
-            with job.engine.times.stage("write"):
-                shard.commit(asdict(counts))
-        total += counts
-    folder.finish()
-    return total
+def run_locally(
+    job: Job, plan: Plan, folder: Folder, jobs: int | None, progress: Progress | None
+) -> Iterator[tuple[Unit, Counts, list[Reject]]]:
+    """Yields each unit once it is committed."""
+    report = by_position(progress, job.sources, {file: plan.start(file) for file in plan.files})
+    with contextlib.closing(_reported(job.pieces(jobs, plan.chunks()), report)) as pieces:
+        for first in pieces:
+            rest = itertools.chain([first], pieces)
+            yield first.unit, *write_unit(job, folder, first.unit, rest, plan.records_in)
+
+
+def write_unit(
+    job: Job, folder: Folder, unit: Unit, pieces: Iterator[Piece], records_in: Callable[[Unit], int]
+) -> tuple[Counts, list[Reject]]:
+    """Take a unit's pieces, and not one more: a fault in the next unit must not cost this one."""
+    counts, shard, first = Counts(), folder.new_shard(), None
+    rejects: list[Reject] = []
+    try:
+        for piece in pieces:
+            first = first or piece
+            if piece.unit != first.unit:
+                break
+            with job.engine.times.stage("write"), folder.writing():
+                shard.write(piece.rows)
+            counts += piece.counts
+            rejects += piece.rejects
+            if counts.records >= records_in(unit):
+                break
+        source = job.sources[first.unit.file if first else 0]
+        if first is None or counts.records != records_in(unit):
+            raise changed_input(source)
+        listed = ({"file": source.location, "row": each.record + 1, "reason": each.cause} for each in rejects)
+        with job.engine.times.stage("write"), folder.writing():
+            folder.commit(unit, shard, asdict(counts), first.position, listed)
+    finally:
+        shard.discard()
+    return counts, rejects
+
+
+def _reported(pieces: Iterator[Piece], report: Callable[[Piece], None]) -> Generator[Piece, None, None]:
+    for piece in pieces:
+        report(piece)
+        yield piece

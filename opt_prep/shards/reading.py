@@ -1,14 +1,21 @@
-"""Open a shard folder."""
+"""Open a shard folder, and read its rows in batches."""
 
-import json
 import os
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from opt_prep.core.errors import InputError
-from opt_prep.core.schema import FORMAT_VERSION, SPLITS
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from opt_prep.core.errors import InputError, UsageError
+from opt_prep.core.schema import SPLITS
 from opt_prep.core.settings import Settings
-from opt_prep.shards.writing import STATE, SUCCESS
+from opt_prep.shards.columns import choose_columns
+from opt_prep.shards.inventory import Inventory, read_run
+from opt_prep.shards.run import Run
+from opt_prep.shards.store import Store, open_store
+
+_RUN_AGAIN = "run its 'opt-prep select' command again"
 
 
 @dataclass(frozen=True)
@@ -18,20 +25,126 @@ class Shards:
     word_tables: str
     # The Parquet files of each split that has any, in order.
     files: dict[str, list[str]]
+    # The number of rows of each such split.
+    rows: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Shard:
+    name: str
+    split: str
+    rows: int
 
 
 def open_shards(path: str | os.PathLike[str]) -> Shards:
-    """Refuses a folder that is not finished."""
-    folder = Path(path)
-    if not (folder / STATE / "run.json").is_file():
-        raise InputError(
-            f"{folder} is not a folder of shards; make one with 'opt-prep select --out {folder}'"
-        )
-    if not (folder / SUCCESS).exists():
-        raise InputError(f"{folder} is unfinished; run its 'opt-prep select' command again")
-    run = json.loads((folder / STATE / "run.json").read_text())
-    if run["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{folder} has format version {run['format_version']}; upgrade opt-prep to read it")
-    files = {split: sorted(map(str, (folder / split).glob("*.parquet"))) for split in SPLITS}
-    found = {split: paths for split, paths in files.items() if paths}
-    return Shards(Settings.from_dict(run["settings"]), run["algorithm"], run["word_tables"], found)
+    """Refuses a folder that is not finished, or that lacks a shard or part of one."""
+    store = open_store(path)
+    run = read_run(store)
+    shards = _committed_shards(store, run, allow_unfinished=False)
+    by_split = {split: found for split in SPLITS if (found := [s for s in shards if s.split == split])}
+    return Shards(
+        Settings.from_dict(run.settings),
+        run.algorithm,
+        run.word_tables,
+        {split: [store.locate(shard.name) for shard in found] for split, found in by_split.items()},
+        {split: sum(shard.rows for shard in found) for split, found in by_split.items()},
+    )
+
+
+def read_shards(
+    path: str | os.PathLike[str],
+    split: str | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    batch_size: int = 1024,
+    rank: int = 0,
+    world_size: int = 1,
+    worker: int = 0,
+    num_workers: int = 1,
+    allow_unfinished: bool = False,
+) -> Iterator[pa.RecordBatch]:
+    """Yield the rows of a folder or URL that `opt-prep select` wrote, in input order, as Arrow batches.
+
+    `split` is "train", "validation" or "test"; None reads all. Each of `num_workers` loader processes on each
+    of `world_size` ranks gets its own run of consecutive rows. Ranks differ by at most one row, as do the
+    workers of a rank. Only a reader's last batch has fewer than `batch_size` rows.
+
+    An unfinished folder raises `InputError`, unless `allow_unfinished` asks for its shards so far.
+    """
+    if batch_size < 1:
+        raise UsageError(f"batch_size is {batch_size}, but must be 1 or more")
+    for name, index, count in (("rank", rank, world_size), ("worker", worker, num_workers)):
+        if not 0 <= index < count:
+            raise UsageError(f"{name} is {index}, but must be from 0 to {count - 1}, as there are {count}")
+    store = open_store(path)
+    run = read_run(store)
+    splits = [name for name in SPLITS if any(each.split == name for each in run.inputs)]
+    if split not in (None, *splits):
+        raise UsageError(f"{store.location} has no split {split!r}; it has {', '.join(splits)}")
+    shards = [each for each in _committed_shards(store, run, allow_unfinished) if split in (None, each.split)]
+    if shards and columns is not None:
+        with store.open(shards[0].name) as stream:
+            columns = choose_columns(pq.read_schema(stream), columns).names
+    wanted = _part(_part(range(sum(shard.rows for shard in shards)), rank, world_size), worker, num_workers)
+    return _in_batches(_read_rows(store, shards, wanted, columns), batch_size)
+
+
+def _committed_shards(store: Store, run: Run, allow_unfinished: bool) -> list[_Shard]:
+    inventory = Inventory(store, run)
+    findings = inventory.examine(inventory.units())
+    if inventory.marked_finished:
+        for unit, fault in findings.faulty.items():
+            raise InputError(f"{store.locate(inventory.shard(unit))} {fault}; {_RUN_AGAIN}")
+    if not allow_unfinished and not (inventory.marked_finished and inventory.is_complete()):
+        raise InputError(f"{store.location} is unfinished; {_RUN_AGAIN}")
+    return [
+        _Shard(inventory.shard(unit), run.inputs[unit.file].split, record.rows)
+        for unit, record in findings.committed.items()
+        if record.rows
+    ]
+
+
+def _part(rows: range, index: int, count: int) -> range:
+    return rows[len(rows) * index // count : len(rows) * (index + 1) // count]
+
+
+def _overlaps(sizes: Iterable[int], wanted: range) -> Iterator[tuple[int, range]]:
+    """For consecutive blocks of these sizes: each one that holds wanted rows, and where in it they are."""
+    first = 0
+    for index, size in enumerate(sizes):
+        if inside := range(max(wanted.start - first, 0), min(wanted.stop - first, size)):
+            yield index, inside
+        first += size
+
+
+def _read_rows(
+    store: Store, shards: list[_Shard], wanted: range, columns: Sequence[str] | None
+) -> Iterator[pa.Table]:
+    for index, rows in _overlaps((shard.rows for shard in shards), wanted):
+        name = shards[index].name
+        with store.open(name) as stream:
+            try:
+                file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
+                if file.metadata.num_rows != shards[index].rows:
+                    raise pa.ArrowInvalid("it has another number of rows than its record")
+                sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
+                for group, inside in _overlaps(sizes, rows):
+                    # Without threads: loaders fork, and run a reader on every core already.
+                    table = file.read_row_group(group, columns, use_threads=False)
+                    yield table.slice(inside.start, len(inside))
+            except (OSError, pa.ArrowException) as error:
+                raise InputError(f"{store.locate(name)} cannot be read ({error}); {_RUN_AGAIN}") from None
+
+
+def _in_batches(tables: Iterable[pa.Table], size: int) -> Iterator[pa.RecordBatch]:
+    parts: list[pa.RecordBatch] = []
+    room = size
+    for rows in (batch for table in tables for batch in table.to_batches()):
+        while len(rows):
+            parts.append(rows.slice(0, room))
+            rows, room = rows.slice(len(parts[-1])), room - len(parts[-1])
+            if room == 0:
+                yield pa.concat_batches(parts)
+                parts, room = [], size
+    if parts:
+        yield pa.concat_batches(parts)

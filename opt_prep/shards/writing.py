@@ -1,84 +1,62 @@
-"""Shards are written under another name, renamed into place, and then recorded."""
+"""One unit's rows, streamed to a draft of its shard."""
 
 import contextlib
-import hashlib
-import json
-import os
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from opt_prep.core.errors import OptPrepError
+from opt_prep.shards.store import Draft, Store
 
-STATE, SUCCESS = ".opt-prep", "_SUCCESS"
 _ROW_GROUP_BYTES = 8 << 20
 
 
 class ShardWriter:
-    """One unit's rows. A unit without rows has a record and no shard."""
+    """Keeps the columns of its schema, and holds at most about one row group in memory."""
 
-    def __init__(self, folder: Path, name: str, split: str, schema: pa.Schema) -> None:
-        self._folder, self._name, self._schema = folder, name, schema
-        self._shard = f"{split}/part-{name}.parquet"
-        self._draft = folder / STATE / "drafts" / f"{name}.{os.urandom(6).hex()}"
+    def __init__(self, store: Store, schema: pa.Schema) -> None:
+        self._store, self._schema = store, schema
+        self._draft: Draft | None = None
         self._writer: pq.ParquetWriter | None = None
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
 
-    def write(self, batches: list[pa.RecordBatch]) -> None:
-        self._pending += batches
-        self._pending_bytes += sum(batch.get_total_buffer_size() for batch in batches)
-        if self._pending_bytes >= _ROW_GROUP_BYTES:
-            self._flush()
+    def write(self, batches: Iterable[pa.RecordBatch]) -> None:
+        for batch in filter(len, batches):
+            self._pending.append(batch.select(self._schema.names))
+            self._pending_bytes += self._pending[-1].get_total_buffer_size()
+            if self._pending_bytes >= _ROW_GROUP_BYTES:
+                self._flush()
 
-    def commit(self, counts: dict[str, int]) -> None:
+    def close(self) -> Draft | None:
+        """The finished draft, or None without rows: an empty shard breaks some readers."""
         self._flush()
-        record: dict[str, Any] = {"counts": counts, "shard": None}
-        if self._writer:
+        if self._writer and self._draft:
             self._writer.close()
-            with self._draft.open("rb+") as stream:
-                record |= {"shard": self._shard, "sha256": hashlib.file_digest(stream, "sha256").hexdigest()}
-                os.fsync(stream.fileno())
-            (self._folder / self._shard).parent.mkdir(exist_ok=True)
-            self._draft.replace(self._folder / self._shard)
-        self._draft.write_text(json.dumps(record))
-        self._draft.replace(self._folder / STATE / "units" / f"{self._name}.json")
+            self._draft.seal()
+        return self._draft
 
     def discard(self) -> None:
+        if self._draft:
+            self._draft.discard()
         if self._writer:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, pa.ArrowException):
                 self._writer.close()
-        self._draft.unlink(missing_ok=True)
+            # Otherwise a writer that failed tries again, aloud, when it is collected.
+            self._writer.is_open = False
 
     def _flush(self) -> None:
-        if self._pending:
-            self._writer = self._writer or pq.ParquetWriter(
-                str(self._draft), self._schema, compression="snappy", use_dictionary=["split"],
+        if not self._pending:
+            return
+        if self._writer is None:
+            self._draft = self._store.draft()
+            self._writer = pq.ParquetWriter(
+                pa.PythonFile(self._draft, mode="w"),
+                self._schema,
+                compression="snappy",
+                use_dictionary=["split"],
                 write_statistics=["label", "score", "cosine"],
-            )  # fmt: skip
-            self._writer.write_table(pa.Table.from_batches(self._pending, self._schema))
-            self._pending, self._pending_bytes = [], 0
-
-
-class FolderWriter:
-    def __init__(self, folder: Path, run: dict[str, Any]) -> None:
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise OptPrepError(f"{folder} already holds something; give --out a new or empty folder")
-        for name in ("drafts", "units"):
-            (folder / STATE / name).mkdir(parents=True)
-        (folder / STATE / "run.json").write_text(json.dumps(run))
-        self._folder = folder
-
-    @contextlib.contextmanager
-    def unit(self, file: int, number: int, split: str, schema: pa.Schema) -> Iterator[ShardWriter]:
-        writer = ShardWriter(self._folder, f"{file:05}-{number:05}", split, schema)
-        try:
-            yield writer
-        finally:
-            writer.discard()
-
-    def finish(self) -> None:
-        (self._folder / SUCCESS).touch()
+                write_page_checksum=True,
+            )
+        self._writer.write_table(pa.Table.from_batches(self._pending, self._schema))
+        self._pending, self._pending_bytes = [], 0

@@ -1,0 +1,89 @@
+"""`opt-prep verify`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from opt_prep.cli.terminal import printable
+from opt_prep.cli.wording import counted
+from opt_prep.core.errors import OptPrepError
+from opt_prep.core.settings import Settings, flag
+from opt_prep.inputs.options import ReadOptions
+
+if TYPE_CHECKING:
+    from opt_prep.shards.run import Run
+    from opt_prep.shards.verifying import Verification
+
+_ALWAYS_SHOWN = ("k", "eps", "preset", "selector", "lang")
+_MOST_UNWRITTEN_NAMED = 100
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+def command(folder: str) -> None:
+    """Check a shard folder's progress, row counts and checksums.
+
+    Exits 1 unless it is finished and sound. Its 'opt-prep select' command, run again, repairs it.
+    """
+    from opt_prep.shards.verifying import verify_shards
+
+    found = verify_shards(folder)
+    for line in (*_overview(folder, found), *_problems(found)):
+        click.echo(printable(line))
+    if not found.sound:
+        raise OptPrepError(_verdict(folder, found))
+    click.echo("All checksums match.")
+
+
+def _overview(folder: str, found: Verification) -> Iterator[str]:
+    run = found.run
+    state = "damaged" if found.faults else "finished" if found.finished else "unfinished"
+    total = ("at least " if found.unread else "") + counted(found.units, "unit")
+    yield f"{folder}: {state}, {found.committed_units:,} of {total} from {counted(len(run.inputs), 'input')}"
+    yield f"  format version {run.format_version}, algorithm revision {run.algorithm}, {run.written_by}"
+    yield f"  settings: {' '.join(_flags(run))}"
+    for split, rows in found.rows.items():
+        yield f"  {split}: {counted(rows, 'row')} in {counted(found.shards[split], 'shard')}"
+    if len(found.rows) != 1:
+        yield f"  in all: {counted(found.rows.total(), 'row')}"
+    if found.rejected:
+        yield f"  skipped: {counted(found.rejected, 'row')}, listed in {found.rejects_folder}/"
+
+
+def _flags(run: Run) -> Iterator[str]:
+    """The options that give these rows, less the lesser ones that have their defaults."""
+    defaults = asdict(Settings()) | asdict(ReadOptions())
+    columns = run.columns and ",".join(run.columns)
+    for name, value in (
+        run.settings | run.reading | {"shard_size": run.shard_size, "columns": columns}
+    ).items():
+        if value is not None and (name in _ALWAYS_SHOWN or value != defaults.get(name)):
+            for each in value if isinstance(value, list) else [value]:
+                yield flag(name) if each is True else f"{flag(name)} {each}"
+
+
+def _problems(found: Verification) -> Iterator[str]:
+    yield from (f"{shard} {fault}" for shard, fault in found.faults.items())
+    waiting = [f"{shard} is missing: not written yet" for shard in found.unwritten]
+    waiting += [f"{name} has not been read to its end" for name in found.unread]
+    yield from waiting[:_MOST_UNWRITTEN_NAMED]
+    if len(waiting) > _MOST_UNWRITTEN_NAMED:
+        yield f"and {len(waiting) - _MOST_UNWRITTEN_NAMED:,} more"
+    if not found.marked_finished:
+        yield "_SUCCESS is not there"
+    yield from (f"{name} is not from this run, but other programs will read it" for name in found.strays)
+
+
+def _verdict(folder: str, found: Verification) -> str:
+    again = "run the same 'opt-prep select' command again"
+    if any(each.fingerprint is None for each in found.run.inputs):
+        again = "it was read from stdin or a pipe, so run 'opt-prep select' again with --overwrite"
+    if found.faults:
+        return f"{folder} has {counted(len(found.faults), 'missing or damaged shard')}; {again}"
+    if not found.finished:
+        return f"{folder} is unfinished; {again}"
+    return f"{folder} has {counted(len(found.strays), 'stray file')} among its shards; move them elsewhere"

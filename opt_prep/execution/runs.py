@@ -1,0 +1,140 @@
+"""A whole run of `select`: into a folder or down a pipe."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import pyarrow as pa
+
+from opt_prep.core.batch import Reject
+from opt_prep.core.errors import OptPrepError, UsageError
+from opt_prep.core.extras import require
+from opt_prep.execution.counts import Counts, Summary
+from opt_prep.execution.job import Job
+from opt_prep.execution.local import run_locally
+from opt_prep.execution.options import DEFAULT_SHARD_SIZE, RunOptions
+from opt_prep.execution.plan import Plan, describe_run
+from opt_prep.execution.progress import Progress, by_position
+from opt_prep.execution.ranks import Share
+from opt_prep.inputs.discovery import open_sources
+from opt_prep.inputs.options import split_options
+from opt_prep.inputs.source import START
+from opt_prep.shards.columns import choose_columns
+from opt_prep.shards.folder import Folder
+from opt_prep.shards.layout import Unit
+from opt_prep.shards.run import Run
+from opt_prep.shards.store import open_store
+from opt_prep.shards.streams import ENCODERS
+
+_REJECTS_LOGGED = 3
+
+
+def select_files(
+    inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
+    *,
+    out: str | os.PathLike[str],
+    jobs: int | None = None,
+    shard_size: int = DEFAULT_SHARD_SIZE,
+    columns: str | Sequence[str] | None = None,
+    overwrite: bool = False,
+    rank: int | None = None,
+    world_size: int | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> Summary:
+    """What `opt-prep select` does: read files, or `dataset=`, and write shards to the folder or URL `out`.
+
+    Keywords are the command's options. The same call again keeps finished shards and does the rest.
+    The result has the counts `rows`, `rejected` and `resumed_rows`, and `finished` for the folder.
+    """
+    how = RunOptions(
+        jobs=jobs,
+        shard_size=shard_size,
+        columns=columns,
+        overwrite=overwrite,
+        rank=rank,
+        world_size=world_size,
+        scheduler=scheduler,
+    )
+    if os.fspath(out) == "-":
+        raise UsageError("select_files writes a folder; only the command line streams to '-'")
+    settings, read_options = split_options(options)
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    return write_shards(Job(open_sources(paths, read_options), settings, how.shard_size), out, how)
+
+
+def write_shards(
+    job: Job, out: str | os.PathLike[str], how: RunOptions, progress: Progress | None = None
+) -> Summary:
+    if not os.fspath(out):
+        raise UsageError("--out is empty; give it a folder")
+    if how.scheduler:
+        require("dask", "distributed")
+    schema = choose_columns(job.schema, how.columns)
+    run = describe_run(job, None if how.columns is None else schema.names)
+    share = _share(job, run, how)
+    folder = Folder(open_store(out), run, schema, overwrite=how.overwrite)
+    kept, lengths = folder.resume(share.owns)
+    plan = Plan(job, run, share, kept, lengths)
+    resumed = sum((Counts(**record.counts) for record in kept.values()), Counts())
+    written = Counts()
+    for unit, counts, rejects in _run(job, plan, folder, how, progress):
+        job.log_rejects(unit, rejects[: max(_REJECTS_LOGGED - written.rejected, 0)])
+        written += counts
+        folder.note_lengths(plan.new_lengths())
+    folder.note_lengths(plan.new_lengths())
+    finished = folder.finish()
+    if not finished and not how.ranked:
+        raise OptPrepError(f"{out} lost shards during the run; run the same command again")
+    return Summary(**asdict(resumed + written), resumed_rows=resumed.rows, finished=finished)
+
+
+def stream_rows(
+    job: Job,
+    write: Callable[[bytes], object],
+    output_format: str,
+    how: RunOptions,
+    progress: Progress | None = None,
+) -> Summary:
+    """Pass the rows to `write`, encoded and in order. A slow `write` holds the work back."""
+    share, schema = _share(job, describe_run(job), how), choose_columns(job.schema, how.columns)
+    files = [file for file in range(len(job.sources)) if share.touches(file)]
+    report = by_position(progress, job.sources, dict.fromkeys(files, START))
+    total = Counts()
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        nonlocal total
+        for piece in job.pieces(how.jobs, (each for each in job.chunks(files) if share.owns(each[0]))):
+            # There is no folder to list them in, so each one is logged.
+            job.log_rejects(piece.unit, piece.rejects)
+            report(piece)
+            total += piece.counts
+            yield from piece.rows
+
+    for part in ENCODERS[output_format](batches(), schema):
+        with job.engine.times.stage("write"):
+            write(part)
+    return Summary(**asdict(total))
+
+
+def _share(job: Job, run: Run, how: RunOptions) -> Share:
+    if how.rank is not None or how.scheduler:
+        for stream in (job.sources[file] for file, each in enumerate(run.inputs) if each.fingerprint is None):
+            option = "--scheduler" if how.scheduler else "--rank"
+            raise UsageError(
+                f"{option} cannot share out {stream.location}: stdin or a pipe can be read only once, "
+                "so it can be neither ranked nor resumed. Save it to a file first."
+            )
+    sizes = [source.size() if how.ranked else None for source in job.sources]
+    return Share(how.rank or 0, how.world_size or 1, sizes)
+
+
+def _run(
+    job: Job, plan: Plan, folder: Folder, how: RunOptions, progress: Progress | None
+) -> Iterator[tuple[Unit, Counts, list[Reject]]]:
+    if not how.scheduler:
+        return run_locally(job, plan, folder, how.jobs, progress)
+    from opt_prep.execution.cluster import run_on_dask
+
+    return run_on_dask(job, plan, folder, how.jobs, progress, how.scheduler)

@@ -1,0 +1,185 @@
+"""The commit protocol. Any number of processes may write one folder, and any may die at any moment."""
+
+import contextlib
+import errno
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from opt_prep.core.errors import OptPrepError
+from opt_prep.core.schema import METADATA_KEY
+from opt_prep.shards import layout
+from opt_prep.shards.inventory import MISSING, Inventory, list_splits
+from opt_prep.shards.layout import Unit
+from opt_prep.shards.records import Record
+from opt_prep.shards.run import Run
+from opt_prep.shards.store import Store
+from opt_prep.shards.writing import ShardWriter
+
+_log = logging.getLogger(__name__)
+_MOST_CHANGES_NAMED = 8
+_START_OVER = "Give --overwrite to start again, or choose another --out."
+
+
+class Folder:
+    """One run's view of its output. It can be pickled.
+
+    The folder is claimed only by the first commit, so a run that fails before one leaves nothing in the way.
+    """
+
+    def __init__(self, store: Store, run: Run, schema: pa.Schema, *, overwrite: bool = False) -> None:
+        self.store, self.run, self._schema = store, run, schema
+        self._claim: bytes | None = None
+        self._metadata = run.description()
+        self._refuse_foreign()
+        if overwrite:
+            self._clear()
+        # Shards come after run.json, so they are looked for first.
+        has_shards = any(map(layout.unit_of_shard, list_splits(store)))
+        if (content := store.read(layout.RUN)) is not None:
+            self._accept(content)
+        elif has_shards:
+            raise OptPrepError(
+                f"{store.locate(layout.RUN)} is missing, so nothing can be kept. {_START_OVER}"
+            )
+
+    def resume(self, owns: Callable[[Unit], bool]) -> tuple[dict[Unit, Record], dict[int, int]]:
+        """The caller's sound units, and the inputs' known lengths. Its other units are made ready to redo."""
+        if self._claim is None:
+            return {}, {}
+        inventory = Inventory(self.store, self.run, checksum=owns)
+        findings = inventory.examine(filter(owns, inventory.units()))
+        outdated = [unit for unit, record in findings.committed.items() if self._may_gain_rows(record)]
+        if inventory.marked_finished and (outdated or not inventory.is_complete()):
+            self.store.remove([layout.SUCCESS])
+        for unit, fault in findings.faulty.items():
+            # In an unfinished folder, a record without a shard is a commit that was, or still is, under way.
+            if fault != MISSING:
+                self.store.remove([inventory.shard(unit)])
+            if fault != MISSING or inventory.marked_finished:
+                _log.warning("%s %s. Writing it again.", inventory.shard(unit), fault)
+        for unit in outdated:
+            self.store.remove(
+                [inventory.shard(unit), *inventory.record_names[unit], layout.rejects_name(unit)]
+            )
+            del findings.committed[unit]
+        return findings.committed, inventory.lengths
+
+    def new_shard(self) -> ShardWriter:
+        return ShardWriter(self.store, self._schema.with_metadata({METADATA_KEY: json.dumps(self._metadata)}))
+
+    def commit(
+        self,
+        unit: Unit,
+        shard: ShardWriter,
+        counts: dict[str, int],
+        start: Sequence[int],
+        rejects: Iterable[Mapping[str, Any]],
+    ) -> None:
+        """The shard goes last: once it is visible, it is whole and has a record."""
+        draft = shard.close()
+        record = Record(
+            counts=counts,
+            sha256=draft.digest.hexdigest() if draft else None,
+            size=draft.size if draft else 0,
+            start=list(start),
+            limits=self.run.limits(),
+        )
+        self._hold_claim()
+        if lines := "".join(json.dumps(reject) + "\n" for reject in rejects):
+            self.store.put(layout.rejects_name(unit), lines.encode())
+        self.store.put(*record.as_file(unit))
+        if draft:
+            self.store.publish(draft, layout.shard_name(unit, self.run.inputs[unit.file].split))
+
+    def note_lengths(self, lengths: Iterable[tuple[int, int]]) -> None:
+        """Record how many records inputs have, from which any process can tell when all units are there."""
+        for file, records in lengths:
+            with self.writing():
+                self._hold_claim()
+                self.store.put(layout.length_name(file, records), b"")
+
+    def finish(self) -> bool:
+        """Write `_SUCCESS` if every unit is there, whoever wrote it."""
+        inventory = Inventory(self.store, self.run)
+        if not inventory.is_complete():
+            return False
+        if not inventory.marked_finished:
+            with self.writing():
+                self._hold_claim()
+                self.store.put(layout.SUCCESS, b"")
+        self.store.remove(self.store.entries(layout.DRAFTS))
+        for name in inventory.strays():
+            _log.warning("%s is not from this run, but other programs will read it as a shard.", name)
+        return True
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Explain a failure to write, such as a full disk."""
+        try:
+            yield
+        except OSError as error:
+            # Whoever finishes the folder sweeps up all drafts, those of a slower twin included.
+            swept = isinstance(error, FileNotFoundError) or error.errno == errno.ESTALE
+            if swept and self.store.read(layout.SUCCESS) is not None:
+                return
+            raise OptPrepError(
+                f"cannot write to {self.store.location}: {error.strerror or error}. "
+                "Finished shards are kept: once that is fixed, run the same command again."
+            ) from error
+
+    def _may_gain_rows(self, record: Record) -> bool:
+        raised = (value > record.limits.get(name, value) for name, value in self.run.limits().items())
+        return record.rejected > 0 and any(raised)
+
+    def _refuse_foreign(self) -> None:
+        try:
+            names = self.store.entries().keys() - {"lost+found"}
+        except NotADirectoryError:
+            raise OptPrepError(f"{self.store.location} is a file; give --out a new or empty folder") from None
+        if names and layout.STATE not in names:
+            raise OptPrepError(
+                f"{self.store.location} holds files that opt-prep did not write, such as {min(names)}. "
+                "They are never replaced: give --out a new or empty folder."
+            )
+
+    def _clear(self) -> None:
+        """In an order that leaves a truthful folder wherever it stops."""
+        store = self.store
+        if layout.STATE not in store.entries():
+            return
+        store.remove([layout.SUCCESS, *filter(layout.unit_of_shard, list_splits(store))])
+        for folder in (layout.LENGTHS, layout.RECORDS, layout.REJECTS, layout.DRAFTS):
+            store.remove(store.entries(folder))
+        store.put(layout.CLEARED, b"")
+        store.remove([layout.RUN])
+
+    def _hold_claim(self) -> None:
+        """Claim the folder, or check that no other command has taken it since."""
+        content = self.store.read(layout.RUN)
+        if content is None and self._claim is None:
+            self.store.create(layout.RUN, self.run.to_json())
+            content = self.store.read(layout.RUN)
+        if content is None:
+            raise OptPrepError(f"{self.store.location} was removed or overwritten during this run")
+        if content != self._claim:
+            self._accept(content)
+
+    def _accept(self, content: bytes) -> None:
+        old, location = Run.from_json(content, self.store.locate(layout.RUN)), self.store.location
+        if old.token != self.run.token and any(not each.fingerprint for each in old.inputs + self.run.inputs):
+            raise OptPrepError(
+                f"{location} holds an earlier run, and stdin or a pipe cannot be resumed. {_START_OVER}"
+            )
+        if changes := self.run.changes_since(old):
+            if len(changes) > _MOST_CHANGES_NAMED:
+                changes[_MOST_CHANGES_NAMED:] = [f"and {len(changes) - _MOST_CHANGES_NAMED:,} more changes"]
+            listed = "".join(f"  {change}\n" for change in changes)
+            raise OptPrepError(
+                f"{location} holds another run, which this one cannot resume:\n{listed}{_START_OVER}"
+            )
+        # Limits may differ from run to run, but every shard has the same metadata.
+        self._claim, self._metadata = content, old.description()

@@ -1,0 +1,47 @@
+"""Commit records. Each is named after its own checksum, so two writers of one unit never collide."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, fields
+
+from opt_prep.shards.layout import RECORDS, Unit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What one unit gave."""
+
+    counts: dict[str, int]
+    # Of its shard; None for a unit without rows.
+    sha256: str | None
+    size: int
+    # The reader's position at the unit's first record.
+    start: list[int]
+    # The limits under which its records were rejected.
+    limits: dict[str, int]
+
+    @property
+    def rows(self) -> int:
+        return self.counts["rows"]
+
+    @property
+    def rejected(self) -> int:
+        return self.counts["rejected"]
+
+    def as_file(self, unit: Unit) -> tuple[str, bytes]:
+        content = json.dumps(asdict(self)).encode()
+        return _name(unit, content), content
+
+    @classmethod
+    def from_file(cls, unit: Unit, name: str, content: bytes | None) -> Record | None:
+        """None when the file is damaged or gone."""
+        if content is None or name != _name(unit, content):
+            return None
+        values = json.loads(content)
+        return cls(**{each.name: values[each.name] for each in fields(cls)})
+
+
+def _name(unit: Unit, content: bytes) -> str:
+    return f"{RECORDS}/{unit}.{hashlib.sha256(content).hexdigest()[:16]}.json"
