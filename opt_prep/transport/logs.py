@@ -10,6 +10,7 @@ from opt_prep.transport.problem import (
     Method,
     Plans,
     Problems,
+    balancing_factor,
     parts_of,
     record_outcome,
     value_range,
@@ -84,6 +85,24 @@ def _settled(axis: Axis, level: float, tolerance: float) -> bool:
 
 
 @step
+def _balance(gibbs: Gibbs, rows: Axis, columns: Axis, level: float, rounds_done: int) -> None:
+    for row in range(len(rows.sums)):
+        u, row_cap = rows.factors[row], rows.caps[row]
+        row_mass = math.exp(level + u + rows.sums[row])
+        if 2.0 * row_mass <= row_cap:
+            continue
+        for link in range(gibbs.link_bounds[row], gibbs.link_bounds[row + 1]):
+            column = gibbs.columns[link]
+            v, column_cap = columns.factors[column], columns.caps[column]
+            mass = math.exp(level + u + v + _log_add(gibbs.excess[link], gibbs.floor))
+            if 2.0 * mass > max(row_cap, column_cap):
+                column_leak = math.exp(level + v + columns.sums[column]) - mass
+                factor = balancing_factor(row_mass - mass, column_leak, row_cap - column_cap, rounds_done)
+                columns.factors[column] = v - min(max(math.log(factor), v), -u)
+                break
+
+
+@step
 def _iterate(
     gibbs: Gibbs, rows: Axis, columns: Axis, mass: float, highest: float, method: Method
 ) -> tuple[float, int, bool]:
@@ -91,6 +110,9 @@ def _iterate(
     level = math.log(mass) - _log_total(rows.sums)
     for done in range(1, method.rounds + 1):
         if method.dykstra:
+            if done > 1:
+                _balance(gibbs, rows, columns, level, done)
+                sum_rows(gibbs, columns.factors, rows.sums)
             level = min(fill_level(rows, mass), highest)
         _clip(rows, level, method.dykstra)
         sum_columns(gibbs, rows.factors, columns.sums)

@@ -7,6 +7,9 @@ from opt_prep.core.arrays import Flags, Floats, Indices, Ints
 from opt_prep.core.blocks import Blocks
 from opt_prep.core.compiled import step
 
+_ROUNDING = 1e-14
+_FULL_STEPS = 12
+
 
 class Problems(NamedTuple):
     """For each S: minimise `-<S, T> + reg * sum(T log T)` over plans T that move its mass within the caps.
@@ -121,3 +124,18 @@ def record_outcome(
     plans.rounds[pair] = rounds
     plans.converged[pair] = settled and capped
     plans.solved[pair] = math.isfinite(total(rows.sums) + total(rows.factors) + total(columns.factors))
+
+
+@step
+def balancing_factor(row_leak: float, column_leak: float, cap_gap: float, rounds_done: int) -> float:
+    """The best t by which to multiply u[i] and divide v[j], where one link holds most of row i and column j.
+
+    Such a link fixes only the product u[i] * v[j]. Plain rounds settle the split no faster than the row and
+    the column leak mass to other cells, which can take thousands. Along this direction the dual objective is
+    `cap_gap * ln t - row_leak * t - column_leak / t`, so its peak is the root of a quadratic.
+    """
+    row_leak, column_leak = max(row_leak, _ROUNDING), max(column_leak, _ROUNDING)
+    root = math.sqrt(cap_gap * cap_gap + 4.0 * row_leak * column_leak)
+    factor = (cap_gap + root) / (2.0 * row_leak) if cap_gap >= 0.0 else 2.0 * column_leak / (root - cap_gap)
+    # All links move at once, so two that leak into each other may overshoot for ever. Half steps cannot.
+    return factor if rounds_done <= _FULL_STEPS else math.sqrt(factor)

@@ -16,6 +16,7 @@ from opt_prep.transport.problem import (
     Method,
     Plans,
     Problems,
+    balancing_factor,
     parts_of,
     record_outcome,
     total,
@@ -82,11 +83,33 @@ def _settled(axis: Axis, level: float, tolerance: float) -> bool:
 
 
 @step
+def _balance(gibbs: Gibbs, rows: Axis, columns: Axis, level: float, rounds_done: int) -> None:
+    """Move the factor of each column that one link dominates. Its row follows at the next clip."""
+    for row in range(len(rows.sums)):
+        u, row_cap = rows.factors[row], rows.caps[row]
+        row_mass = level * u * rows.sums[row]
+        if 2.0 * row_mass <= row_cap:
+            continue
+        for link in range(np.uint64(gibbs.link_bounds[row]), np.uint64(gibbs.link_bounds[row + 1])):
+            column = gibbs.columns[link]
+            v, column_cap = columns.factors[column], columns.caps[column]
+            mass = level * u * v * (gibbs.excess[link] + gibbs.floor)
+            if 2.0 * mass > max(row_cap, column_cap):
+                column_leak = level * v * columns.sums[column] - mass
+                factor = balancing_factor(row_mass - mass, column_leak, row_cap - column_cap, rounds_done)
+                columns.factors[column] = v / min(max(factor, v), 1.0 / u)
+                break
+
+
+@step
 def _dykstra(
     gibbs: Gibbs, rows: Axis, columns: Axis, mass: float, highest: float, method: Method
 ) -> tuple[float, int, bool]:
     level = 0.0
     for done in range(1, method.rounds + 1):
+        if done > 1:
+            _balance(gibbs, rows, columns, level, done)
+            sum_rows(gibbs, columns.factors, rows.sums)
         _clip(rows, min(fill_level(rows, mass), highest), True)
         sum_columns(gibbs, rows.factors, columns.sums)
         level = min(fill_level(columns, mass), highest)
