@@ -28,6 +28,7 @@ class Language(NamedTuple):
 
     characters: Characters
     stop_words: Hashes
+    leftovers: Hashes
     abbreviations: Hashes
     lead_ins: Hashes
     before_numbers: Hashes
@@ -70,7 +71,7 @@ def _keys(words: list[str], tables: Characters, folded: bool = True) -> Hashes:
 def _build(lang: str) -> Language:
     from opt_prep.text import word_lists
 
-    stop_words = word_lists.stop_words(lang)
+    stop_words, leftovers = word_lists.stop_words(lang)
     tables = characters.build(dotless_i=lang in _DOTLESS_I)
     # A phrase would fold to its letters run together, which may be another word.
     single = [word for word in stop_words if all(tables.kinds[ord(letter)] >= MARK for letter in word)]
@@ -78,6 +79,7 @@ def _build(lang: str) -> Language:
     return Language(
         tables,
         _keys(single, tables),
+        _keys(leftovers, tables),
         _keys([unicodedata.normalize(form, w) for w in written for form in ("NFC", "NFD")], tables, False),
         _keys(word_lists.LEAD_INS, tables),
         _keys(word_lists.BEFORE_NUMBERS, tables),

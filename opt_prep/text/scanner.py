@@ -1,6 +1,7 @@
 """The text stage: one side of a batch to its sentences and words."""
 
 import hashlib
+import logging
 import threading
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from opt_prep.core.errors import PairError
 from opt_prep.core.settings import Settings
 from opt_prep.text.excerpts import sentence_texts
 from opt_prep.text.language import load_language, tables_hash
+from opt_prep.text.plausibility import fits_language
 from opt_prep.text.sentences import Sentences, scan_sentences
 from opt_prep.text.stemming import NativeStemmer, algorithm_for, stemmer_version
 from opt_prep.text.utf8 import to_code_points
@@ -52,6 +54,7 @@ class Scanner:
         self.language = load_language(settings.lang)
         self._settings = settings
         self._word_rules = settings.lang, drop_stop_words, stem
+        self._language_unchecked = threading.Semaphore()
         self._spacy = None
         if settings.segmenter == "spacy":
             from opt_prep.text.spacy_sentences import SpacySegmenter
@@ -78,6 +81,7 @@ class Scanner:
         else:
             sentences = scan_sentences(data, offsets, self.language)
         self._check_length(sentences, side)
+        self._check_language(data, sentences)
         words = scan_words(data, sentences.starts, sentences.ends, self.lexicon())
         return Scanned(data, offsets, sentences, words, from_lists, self.language.characters.kinds)
 
@@ -89,6 +93,16 @@ class Scanner:
             _per_thread.lexicon = new_lexicon(self.language, drop_stop_words, _per_thread.stemmer.calls)
             _per_thread.rules = self._word_rules
         return _per_thread.lexicon
+
+    def _check_language(self, data: Bytes, sentences: Sentences) -> None:
+        """Warn once, on the first batch with enough text to tell."""
+        if self._language_unchecked.acquire(blocking=False):
+            fits = fits_language(data, sentences, self._settings.lang, self.language)
+            if fits is None:
+                self._language_unchecked.release()
+            elif not fits:
+                message = "the text does not look like the language %r; set --lang for better sentences"
+                logging.getLogger(__name__).warning(message, self._settings.lang)
 
     def _check_length(self, sentences: Sentences, side: str) -> None:
         counts, limit = np.diff(sentences.bounds), self._settings.max_sentences

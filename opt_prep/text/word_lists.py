@@ -10,7 +10,7 @@ import spacy.lang
 from opt_prep.core.errors import UsageError
 
 # What is left of a contraction once its apostrophe has split it.
-_MORE_STOP_WORDS = {
+_MORE_LEFTOVERS = {
     "en": "ain aren couldn didn doesn don hadn hasn haven isn mustn needn shan shouldn wasn weren won wouldn"
 }
 _MORE_ABBREVIATIONS = {
@@ -48,8 +48,8 @@ BEFORE_NUMBERS = [
 ]
 
 
-def stop_words(lang: str) -> list[str]:
-    """The stop words, each one word."""
+def stop_words(lang: str) -> tuple[list[str], list[str]]:
+    """The stop words, and the parts of contractions, which are stop words only beside an apostrophe."""
     known = [
         module.name
         for module in pkgutil.iter_modules(spacy.lang.__path__)
@@ -61,8 +61,11 @@ def stop_words(lang: str) -> list[str]:
     ]
     if lang not in known:
         raise UsageError(f"--lang is {lang!r}, but must be one of {', '.join(known)}")
-    entries = [*_spacy_table(lang, "stop_words"), *_MORE_STOP_WORDS.get(lang, "").split()]
-    return sorted({part for entry in entries for part in re.split("['’‘ʼ]", entry) if part})
+    entries = [re.split("['’‘ʼ]", entry) for entry in _spacy_table(lang, "stop_words")]
+    leftovers = [part for parts in entries if len(parts) > 1 for part in parts if part]
+    return [parts[0] for parts in entries if len(parts) == 1], leftovers + _MORE_LEFTOVERS.get(
+        lang, ""
+    ).split()
 
 
 def abbreviations(lang: str) -> list[str]:

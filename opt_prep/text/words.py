@@ -16,10 +16,13 @@ from opt_prep.text.characters import MARK, UNSPACED
 from opt_prep.text.folding import Spelling, compose, fold, new_spelling, search, spell, word_key
 from opt_prep.text.language import Language
 from opt_prep.text.stemming import StemmerCalls
-from opt_prep.text.utf8 import kind_at
+from opt_prep.text.utf8 import decode, kind_at, previous
 
+# Set in the id of a stem of one or two bytes.
+TINY = np.uint64(1 << 63)
+# Set in the memo for a word such as "t", which is dropped from "don't" and kept on its own.
+_LEFTOVER = np.uint64(1 << 62)
 _MEMO_SLOTS = 1 << 19
-_SLOT_MASK = np.uint64(_MEMO_SLOTS - 1)
 # Setting this bit lowers an ASCII letter and leaves a digit as it is.
 _LOWER_CASE = np.uint64(0x2020202020202020)
 
@@ -29,6 +32,13 @@ class Words(NamedTuple):
 
     ids: Hashes
     bounds: Ints
+
+
+class _Limits(NamedTuple):
+    """The bytes of one sentence."""
+
+    start: int
+    end: int
 
 
 class Lexicon(NamedTuple):
@@ -44,8 +54,11 @@ class Lexicon(NamedTuple):
     spelling: Spelling
 
 
-def new_lexicon(language: Language, drop_stop_words: bool, stemmer: StemmerCalls) -> Lexicon:
-    return Lexicon(language, drop_stop_words, stemmer, np.zeros((_MEMO_SLOTS, 2), np.uint64), new_spelling())
+def new_lexicon(
+    language: Language, drop_stop_words: bool, stemmer: StemmerCalls, memo_slots: int = _MEMO_SLOTS
+) -> Lexicon:
+    """`memo_slots` is a power of two."""
+    return Lexicon(language, drop_stop_words, stemmer, np.zeros((memo_slots, 2), np.uint64), new_spelling())
 
 
 def scan_words(data: Bytes, starts: Ints, ends: Ints, lexicon: Lexicon) -> Words:
@@ -62,36 +75,56 @@ def _identify(data: Bytes, start: int, end: int, key: np.uint64, lexicon: Lexico
     language, spelling, calls = lexicon.language, lexicon.spelling, lexicon.stemmer
     if lexicon.drop_stop_words and search(language.stop_words, key) >= 0:
         return ZERO
-    if calls.stem == 0:
-        return key
     count = fold(data, start, end, language.characters, spelling.points)
     size = spell(spelling, compose(spelling.points, count, language.characters))
-    stem, length = call_stemmer(calls.stem, calls.length, calls.state, spelling.letters, size)
-    length = min(length, len(spelling.letters))
-    for index in range(length):
-        spelling.letters[index] = stem[index]
-    return hash_bytes(spelling.letters, 0, length) if length else key
+    if calls.stem:
+        stem, length = call_stemmer(calls.stem, calls.length, calls.state, spelling.letters, size)
+        if 0 < length <= len(spelling.letters):
+            size = length
+            for index in range(length):
+                spelling.letters[index] = stem[index]
+    word = hash_bytes(spelling.letters, 0, size) & ~(TINY | _LEFTOVER)
+    leftover = lexicon.drop_stop_words and search(language.leftovers, key) >= 0
+    return word | (TINY if size <= 2 else ZERO) | (_LEFTOVER if leftover else ZERO)
+
+
+@step
+def _is_apostrophe(data: Bytes, position: int) -> bool:
+    point = decode(data, position)[0]
+    return point == 0x27 or point == 0x2018 or point == 0x2019 or point == 0x2BC
 
 
 @inlined
 def _emit(
-    data: Bytes, start: int, end: int, key: np.uint64, lexicon: Lexicon, ids: Hashes, count: int
+    data: Bytes,
+    sentence: _Limits,
+    start: int,
+    end: int,
+    key: np.uint64,
+    lexicon: Lexicon,
+    ids: Hashes,
+    count: int,
 ) -> int:
     """Append a word unless it is a stop word, and return the new count."""
-    memo, slot = lexicon.memo, key & _SLOT_MASK
+    memo, slot = lexicon.memo, key & np.uint64(len(lexicon.memo) - 1)
     if memo[slot, 0] != key:
         memo[slot, 1] = _identify(data, start, end, key, lexicon)
         memo[slot, 0] = key
     word = memo[slot, 1]
+    if word & _LEFTOVER:
+        after_one = start > sentence.start and _is_apostrophe(data, previous(data, start))
+        word = ZERO if after_one or (end < sentence.end and _is_apostrophe(data, end)) else word ^ _LEFTOVER
     # No branch: whether the next word is a stop word cannot be predicted.
     ids[np.uint64(count)] = word
     return count + (word != ZERO)
 
 
 @step
-def _emit_folded(data: Bytes, start: int, end: int, lexicon: Lexicon, ids: Hashes, count: int) -> int:
+def _emit_folded(
+    data: Bytes, sentence: _Limits, start: int, end: int, lexicon: Lexicon, ids: Hashes, count: int
+) -> int:
     key = word_key(data, start, end, lexicon.language.characters, lexicon.spelling)
-    return _emit(data, start, end, key, lexicon, ids, count)
+    return _emit(data, sentence, start, end, key, lexicon, ids, count)
 
 
 @inlined
@@ -104,10 +137,10 @@ def _short_ascii_key(data: Bytes, start: int, size: int) -> np.uint64:
 
 @inlined
 def _scan_ascii(
-    data: Bytes, position: int, end: int, lexicon: Lexicon, ids: Hashes, count: int
+    data: Bytes, sentence: _Limits, position: int, lexicon: Lexicon, ids: Hashes, count: int
 ) -> tuple[int, int]:
     """Take the short ASCII words among the next 64 bytes. Returns the position reached, and the count."""
-    inside = low_bits(end - position)
+    inside = low_bits(sentence.end - position)
     wide = bytes_between(data, position, 0x80, 0xFF) & inside
     letters = bytes_between(data, position, 97, 122) | bytes_between(data, position, 65, 90)
     letters = (letters | bytes_between(data, position, 48, 57)) & inside
@@ -118,7 +151,9 @@ def _scan_ascii(
         first, after = position + lowest_bit(firsts), position + lowest_bit(afters)
         if after - first > 16:
             break
-        count = _emit(data, first, after, _short_ascii_key(data, first, after - first), lexicon, ids, count)
+        count = _emit(
+            data, sentence, first, after, _short_ascii_key(data, first, after - first), lexicon, ids, count
+        )
         firsts &= firsts - ONE
         afters &= afters - ONE
     return position + min(lowest_bit(firsts), plain), count
@@ -175,15 +210,16 @@ def _scan_sentences(
     last_block = -1 if lexicon.language.dotless_i else len(data) - BLOCK - 16
     for sentence in range(len(starts)):
         position, end, paired = starts[sentence], ends[sentence], False
+        limits = _Limits(position, end)
         while position < end:
             reached = position
             if position <= last_block and data[position] < 0x80:
-                reached, count = _scan_ascii(data, position, end, lexicon, ids, count)
+                reached, count = _scan_ascii(data, limits, position, lexicon, ids, count)
             if reached == position:
                 after, reached, paired = next_word(
                     data, position, end, lexicon.language.characters.kinds, paired
                 )
                 if after > position:
-                    count = _emit_folded(data, position, after, lexicon, ids, count)
+                    count = _emit_folded(data, limits, position, after, lexicon, ids, count)
             position = reached
         bounds[sentence + 1] = count

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from opt_prep import UsageError
+from opt_prep.core.settings import Settings
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"eps": 0},
+        {"eps": 1.5},
+        {"eps": float("nan")},
+        {"k": 0},
+        {"k": 2.5},
+        {"k": True},
+        {"reg": float("inf")},
+        {"iters": 0},
+        {"preset": "best"},
+        {"spacy_model": "en_core_web_sm"},
+        {"invert": True, "k": "all"},
+    ],
+)
+def test_a_bad_value_names_its_option(bad):
+    with pytest.raises(UsageError, match="--" + next(iter(bad)).replace("_", "-")):
+        Settings(**bad)
+
+
+def test_an_unknown_name_is_refused():
+    with pytest.raises(UsageError, match="unknown setting epsilon"):
+        Settings.from_dict({"epsilon": 0.5})
+
+
+def test_numpy_numbers_become_json_values():
+    values = Settings(k=np.int64(3), eps=np.float32(0.5)).to_dict()
+    assert (type(values["k"]), type(values["eps"])) == (int, float)
+    assert Settings.from_dict(values) == Settings(k=3, eps=0.5)
