@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats, Indices, Ints
+from opt_prep.core.arrays import Bytes, Floats, Indices, Ints
+from opt_prep.core.bits import BLOCK, ONE, bytes_between, low_bits
 from opt_prep.core.blocks import Blocks
 from opt_prep.core.compiled import int64, kernel, step
+from opt_prep.core.intrinsics import count_bits, lowest_bit
 from opt_prep.costs.terms import SideTerms
 
 
@@ -14,7 +16,7 @@ class Overlap(NamedTuple):
     """The sentences of `rows` against those of `columns`, pair by pair.
 
     The weight that two sentences share is multiplied by their norms, or with `additive` divided by the sum
-    of their norms (at least 1). Each link then gains `context` times the better of its diagonal neighbours.
+    of their norms (at least 1). It is a link if that reaches `floor`, which is above 0.
     """
 
     rows: SideTerms
@@ -24,15 +26,17 @@ class Overlap(NamedTuple):
     row_norms: Floats
     column_norms: Floats
     additive: bool
-    context: float
+    floor: float
 
 
 class _Scratch(NamedTuple):
     # The columns that hold term t are `postings[posting_bounds[t]:posting_bounds[t + 1]]`.
     posting_bounds: Indices
     postings: Indices
-    # Three rows of similarities in rotation, each with a zero at both ends.
-    window: Floats
+    # One row at a time.
+    shared: Floats
+    values: Floats
+    linked: Bytes
 
 
 def most_links(overlap: Overlap) -> Ints:
@@ -49,8 +53,7 @@ def count_links(overlap: Overlap, limit: int) -> int:
 
 def find_links(overlap: Overlap, room: int) -> Blocks:
     """The similarities. `room` is at least the number of links."""
-    widest = int(np.diff(overlap.columns.bounds).max())
-    blocks = _run(overlap, room + widest, room)
+    blocks = _run(overlap, room, room)
     count = blocks.link_bounds[-1]
     return blocks._replace(columns=blocks.columns[:count], values=blocks.values[:count])
 
@@ -59,10 +62,13 @@ def _run(overlap: Overlap, room: int, limit: int) -> Blocks:
     rows, columns = overlap.rows, overlap.columns
     link_bounds = np.zeros(len(rows.term_bounds), np.int64)
     blocks = Blocks(rows.bounds, columns.bounds, link_bounds, np.empty(room, np.uint32), np.empty(room))
+    widest = np.diff(columns.bounds).max()
     scratch = _Scratch(
         np.empty(np.diff(overlap.term_bounds).max() + 2, np.uint32),
         np.empty(np.diff(columns.term_bounds[columns.bounds]).max(), np.uint32),
-        np.empty((3, np.diff(columns.bounds).max() + 2)),
+        np.zeros(widest),
+        np.empty(widest),
+        np.zeros(widest + BLOCK, np.uint8),
     )
     _link_pairs(overlap, scratch, limit, blocks)
     return blocks
@@ -98,58 +104,56 @@ def _invert(columns: SideTerms, pair: int, first_term: int, last_term: int, scra
 
 
 @step
-def _add_shared(terms: Indices, first_term: int, weights: Floats, scratch: _Scratch, row: Floats) -> None:
+def _add_shared(terms: Indices, first_term: int, weights: Floats, scratch: _Scratch) -> None:
     for term in terms:
         local, weight = np.uint64(term - first_term), weights[term]
         for posting in range(scratch.posting_bounds[local], scratch.posting_bounds[local + np.uint64(1)]):
-            row[scratch.postings[posting]] += weight
+            scratch.shared[scratch.postings[posting]] += weight
 
 
 @step
-def _normalise(row: Floats, row_norm: float, column_norms: Floats, additive: bool) -> None:
-    if additive:
-        for column in range(len(row)):
-            row[column] /= max(row_norm + column_norms[column], 1.0)
+def _normalise(overlap: Overlap, row_norm: float, column_norms: Floats, scratch: _Scratch) -> None:
+    """Turn shared weights into similarities, flag the links among them, and clear the weights."""
+    shared, values, linked, floor = scratch.shared, scratch.values, scratch.linked, overlap.floor
+    if overlap.additive:
+        for column in range(len(column_norms)):
+            values[column] = shared[column] / max(row_norm + column_norms[column], 1.0)
     else:
-        for column in range(len(row)):
-            row[column] *= row_norm * column_norms[column]
+        for column in range(len(column_norms)):
+            values[column] = shared[column] * (row_norm * column_norms[column])
+    for column in range(len(column_norms)):
+        shared[column] = 0.0
+        linked[column] = values[column] >= floor
 
 
 @step
-def _store_row(above: Floats, row: Floats, below: Floats, context: float, blocks: Blocks, count: int) -> int:
-    """Append a row's links, or only count them when there is no room. `above` and `below` are shifted."""
-    if count + len(row) > len(blocks.values):
-        for column in range(len(row)):
-            count += row[column] > 0.0
-        return count
-    columns, values, stored = blocks.columns, blocks.values, np.uint64(count)
-    for column in range(len(row)):
-        columns[stored] = column
-        values[stored] = row[column] + context * max(above[column], below[column])
-        stored += np.uint64(row[column] > 0.0)
-    return int64(stored)
+def _store_row(scratch: _Scratch, width: int, blocks: Blocks, count: int) -> int:
+    """Append a row's links, or only count them when there is no room."""
+    for start in range(0, width, BLOCK):
+        found = bytes_between(scratch.linked, start, 1, 1) & low_bits(width - start)
+        if count + count_bits(found) > len(blocks.values):
+            count += count_bits(found)
+            continue
+        while found:
+            column, link = np.uint64(start + lowest_bit(found)), np.uint64(count)
+            blocks.columns[link], blocks.values[link] = column, scratch.values[column]
+            found &= found - ONE
+            count += 1
+    return count
 
 
 @kernel
 def _link_pairs(overlap: Overlap, scratch: _Scratch, limit: int, blocks: Blocks) -> None:
-    rows, window, count = overlap.rows, scratch.window, 0
+    rows, count = overlap.rows, 0
     for pair in range(len(rows.bounds) - 1):
         first_term = overlap.term_bounds[pair]
         _invert(overlap.columns, pair, first_term, overlap.term_bounds[pair + 1], scratch)
         norms = overlap.column_norms[blocks.column_bounds[pair] : blocks.column_bounds[pair + 1]]
-        first, last, width = rows.bounds[pair], rows.bounds[pair + 1], len(norms)
-        window[(first + 2) % 3][: width + 2] = 0.0
-        # A row is stored one turn after it is computed, when its neighbour below is known.
-        for sentence in range(first, last + 1):
-            below = window[sentence % 3][: width + 2]
-            below[:] = 0.0
-            if sentence < last:
-                terms = rows.terms[rows.term_bounds[sentence] : rows.term_bounds[sentence + 1]]
-                _add_shared(terms, first_term, overlap.weights, scratch, below[1 : width + 1])
-                _normalise(below[1 : width + 1], overlap.row_norms[sentence], norms, overlap.additive)
-            if sentence > first:
-                above, row = window[(sentence + 1) % 3], window[(sentence + 2) % 3][1 : width + 1]
-                count = _store_row(above, row, below[2:], overlap.context, blocks, count)
-                blocks.link_bounds[sentence] = count
-                if count > limit:
-                    return
+        for sentence in range(rows.bounds[pair], rows.bounds[pair + 1]):
+            terms = rows.terms[rows.term_bounds[sentence] : rows.term_bounds[sentence + 1]]
+            _add_shared(terms, first_term, overlap.weights, scratch)
+            _normalise(overlap, overlap.row_norms[sentence], norms, scratch)
+            count = _store_row(scratch, len(norms), blocks, count)
+            blocks.link_bounds[sentence + 1] = count
+            if count > limit:
+                return

@@ -1,22 +1,24 @@
-"""What is summed over a pair's terms: their weights, its whole-document cosine, its sentences' signatures."""
+"""What is summed over a pair's terms: their weights, and its whole-document cosine."""
 
 import math
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats, Hashes, Ints
-from opt_prep.core.bits import ZERO
+from opt_prep.core.arrays import Floats
 from opt_prep.core.compiled import inlined, kernel
 from opt_prep.costs.terms import SideTerms, Terms
 
+_FEW = 8
 _LOG_COUNTS = np.concatenate([[0.0], 1 + np.log(np.arange(1, 256))])
 
 
 def rarity_weights(terms: Terms) -> Floats:
-    """`ln(1 + (M + N) / df)`, over its mean in the pair, squared."""
-    sentences = np.diff(terms.source.bounds) + np.diff(terms.target.bounds)
+    """For a word in a of M and b of N sentences: `ln(1 + (M/a + N/b) / 2)`, over the pair's mean, squared.
+
+    On a side that lacks the word, it counts as standing in one sentence.
+    """
     weights = np.zeros(terms.bounds[-1])
-    _fill_rarities(terms, sentences, np.empty(sentences.max() + 1), weights)
+    _fill_rarities(terms, np.empty(_FEW * _FEW), weights)
     return weights
 
 
@@ -33,25 +35,30 @@ def document_cosines(terms: Terms) -> Floats:
     return cosines
 
 
-def signatures(side: SideTerms, word_ids: Hashes) -> Hashes:
-    """Equal for sentences with the same set of words, and 0 for one without words."""
-    found = np.empty(len(side.term_bounds) - 1, np.uint64)
-    _fill_signatures(side, word_ids, found)
-    return found
+@inlined
+def _rarity(height: int, width: int, in_source: int, in_target: int) -> float:
+    return math.log(1.0 + (height / max(in_source, 1) + width / max(in_target, 1)) / 2.0)
 
 
 @kernel
-def _fill_rarities(terms: Terms, sentences: Ints, by_spread: Floats, weights: Floats) -> None:
-    for pair in range(len(sentences)):
-        first, last = terms.bounds[pair], terms.bounds[pair + 1]
-        by_spread[: sentences[pair] + 1] = 0.0
+def _fill_rarities(terms: Terms, known: Floats, weights: Floats) -> None:
+    source, target = terms.source, terms.target
+    for pair in range(len(terms.bounds) - 1):
+        first, last = np.uint64(terms.bounds[pair]), np.uint64(terms.bounds[pair + 1])
+        height, width = (
+            source.bounds[pair + 1] - source.bounds[pair],
+            target.bounds[pair + 1] - target.bounds[pair],
+        )
+        known[:] = 0.0
         total = 0.0
         for term in range(first, last):
-            spread = terms.source.spread[term] + terms.target.spread[term]
-            if by_spread[spread] == 0.0:
-                by_spread[spread] = math.log(1.0 + sentences[pair] / spread)
-            weights[term] = by_spread[spread]
-            total += weights[term]
+            # Nearly all words stand in few sentences, so their logarithms repeat.
+            in_source, in_target = max(source.spread[term], 1), max(target.spread[term], 1)
+            slot = in_source * _FEW + in_target if max(in_source, in_target) < _FEW else 0
+            if slot == 0 or known[slot] == 0.0:
+                known[slot] = _rarity(height, width, in_source, in_target)
+            weights[term] = known[slot]
+            total += known[slot]
         scale = (last - first) / total
         for term in range(first, last):
             weights[term] = (weights[term] * scale) * (weights[term] * scale)
@@ -81,12 +88,3 @@ def _fill_cosines(terms: Terms, cosines: Floats) -> None:
             source_square += source * source
             target_square += target * target
         cosines[pair] = product / math.sqrt(source_square * target_square) if product else 0.0
-
-
-@kernel
-def _fill_signatures(side: SideTerms, word_ids: Hashes, found: Hashes) -> None:
-    for sentence in range(len(found)):
-        signature = ZERO
-        for term in side.terms[side.term_bounds[sentence] : side.term_bounds[sentence + 1]]:
-            signature += word_ids[term]
-        found[sentence] = signature

@@ -3,7 +3,6 @@
 import numpy as np
 
 from opt_prep.core.settings import Settings
-from opt_prep.costs.weights import signatures
 from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.presets import preset_for
 from opt_prep.selection.ranking import Choice, rank
@@ -16,10 +15,11 @@ def rank_sides(
 ) -> tuple[Choice, Choice]:
     """Each side's k best sentences (all for None), best first."""
     skip_repeats = preset_for(settings).skip_repeats and settings.selector not in BLIND_SELECTORS
-    terms = comparison.terms
     source, target = (
-        rank(values, side.bounds, k, signatures(side, terms.word_ids) if skip_repeats else None)
-        for values, side in ((scores.source, terms.source), (scores.target, terms.target))
+        rank(values, side.sentences.bounds, k, originals if skip_repeats else None)
+        for values, side, originals in zip(
+            (scores.source, scores.target), comparison.sides, comparison.originals, strict=True
+        )
     )
     return source, target
 

@@ -1,20 +1,22 @@
 """A batch of pairs with their similarities: all that a selector may look at."""
 
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats, Hashes
+from opt_prep.core.arrays import Floats, Hashes, Ints
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.blocks import Blocks
+from opt_prep.costs.context import add_context
+from opt_prep.costs.maxima import best_similarities
+from opt_prep.costs.repeats import find_originals
 from opt_prep.costs.terms import Terms
-from opt_prep.selection.sums import best_similarities
 from opt_prep.text.fingerprints import fingerprints
 from opt_prep.text.scanner import Scanned
 from opt_prep.transport.problem import Plans
 
 
-@dataclass(frozen=True)
+@dataclass
 class Comparison:
     """Source sentences are the rows of `similarities`, and target sentences its columns."""
 
@@ -24,16 +26,29 @@ class Comparison:
     similarities: Blocks
     # Whether every entry is stored, as for embeddings. Otherwise the missing ones are 0.
     dense: bool = False
-    # For each side: every sentence's best similarity, and every document's hash.
+    # Whether to turn `similarities` from s into S, in place.
+    in_context: InitVar[bool] = False
+    # For each side: every sentence's best similarity before context, the first sentence with its words,
+    # and every document's hash.
     best: tuple[Floats, Floats] = field(init=False)
+    originals: tuple[Ints, Ints] = field(init=False)
     fingerprints: tuple[Hashes, Hashes] = field(init=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "best", best_similarities(self.similarities))
-        hashes = tuple(fingerprints(side.data, side.offsets) for side in self.sides)
-        object.__setattr__(self, "fingerprints", hashes)
+    def __post_init__(self, in_context: bool) -> None:
+        terms, (source, target) = self.terms, self.sides
+        self.best = best_similarities(self.similarities)
+        self.originals = (
+            find_originals(terms.source, terms.word_ids),
+            find_originals(terms.target, terms.word_ids),
+        )
+        self.fingerprints = (
+            fingerprints(source.data, source.offsets),
+            fingerprints(target.data, target.offsets),
+        )
+        if in_context:
+            add_context(self.similarities, self.best, self.originals)
 
-    def sentence_counts(self) -> tuple[np.ndarray, np.ndarray]:
+    def sentence_counts(self) -> tuple[Ints, Ints]:
         return np.diff(self.similarities.row_bounds), np.diff(self.similarities.column_bounds)
 
 

@@ -93,7 +93,10 @@ class Engine:
             links, compute = self._similarities(sides, terms)
         with self._budget.hold(links):
             with self.times.stage("compare"):
-                comparison = Comparison(batch, sides, terms, compute(), dense=self._encoder is not None)
+                dense = self._encoder is not None
+                comparison = Comparison(
+                    batch, sides, terms, compute(), dense, self._preset.weighted and not dense
+                )
             return use(comparison)
 
     def _similarities(self, sides: tuple[Scanned, Scanned], terms: Terms) -> tuple[int, Callable[[], Blocks]]:

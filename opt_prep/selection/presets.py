@@ -29,7 +29,7 @@ class Preset:
 
 PRESETS = {
     "default": Preset(
-        reg=0.1,
+        reg=0.08,
         iters=1000,
         stem=True,
         weighted=True,

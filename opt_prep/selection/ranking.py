@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats, Hashes, Ints, offsets_of
-from opt_prep.core.bits import ONE, ZERO
+from opt_prep.core.arrays import Flags, Floats, Ints, offsets_of
 from opt_prep.core.compiled import inlined, kernel, step
 
 
@@ -16,18 +15,18 @@ class Choice(NamedTuple):
     bounds: Ints
 
 
-def rank(scores: Floats, bounds: Ints, k: int | None, signatures: Hashes | None = None) -> Choice:
+def rank(scores: Floats, bounds: Ints, k: int | None, originals: Ints | None = None) -> Choice:
     """Each document's k best sentences (all for None), best first. Ties go to the earlier sentence.
 
-    A sentence with the signature of a better one, other than 0, is passed over while others remain.
+    A sentence with the same original as a better one is passed over while others remain.
     """
     counts = np.diff(bounds)
     choice_bounds = offsets_of(counts if k is None else np.minimum(counts, k))
     choice = Choice(np.empty(choice_bounds[-1], np.int64), choice_bounds)
-    if signatures is None:
-        signatures = np.zeros(len(scores), np.uint64)
-    seen = np.empty(2 << int(np.diff(choice_bounds).max()).bit_length(), np.uint64)
-    _rank_documents(scores, bounds, signatures, np.empty((2, counts.max()), np.int64), seen, choice)
+    if originals is None:
+        originals = np.arange(len(scores))
+    seen = np.zeros(len(scores), np.bool_)
+    _rank_documents(scores, bounds, originals, np.empty((2, counts.max()), np.int64), seen, choice)
     return choice
 
 
@@ -49,23 +48,8 @@ def _sift_down(heap: Ints, size: int, slot: int, scores: Floats) -> None:
 
 
 @step
-def _is_repeat(signature: np.uint64, seen: Hashes) -> bool:
-    """Whether a signature is in the open-addressed set. Adds it."""
-    if signature == ZERO:
-        return False
-    mask = np.uint64(len(seen) - 1)
-    slot = signature & mask
-    while seen[slot] != ZERO:
-        if seen[slot] == signature:
-            return True
-        slot = (slot + ONE) & mask
-    seen[slot] = signature
-    return False
-
-
-@step
 def _rank_document(
-    scores: Floats, signatures: Hashes, heap: Ints, repeats: Ints, seen: Hashes, best: Ints
+    scores: Floats, originals: Ints, heap: Ints, repeats: Ints, seen: Flags, best: Ints
 ) -> None:
     size, kept, passed = len(heap), 0, 0
     for slot in range(size // 2 - 1, -1, -1):
@@ -75,10 +59,11 @@ def _rank_document(
         size -= 1
         heap[0] = heap[size]
         _sift_down(heap, size, 0, scores)
-        if _is_repeat(signatures[sentence], seen):
+        if seen[originals[sentence]]:
             repeats[passed] = sentence
             passed += 1
         else:
+            seen[originals[sentence]] = True
             best[kept] = sentence
             kept += 1
     for index in range(len(best) - kept):
@@ -87,15 +72,11 @@ def _rank_document(
 
 @kernel
 def _rank_documents(
-    scores: Floats, bounds: Ints, signatures: Hashes, scratch: Ints, seen: Hashes, choice: Choice
+    scores: Floats, bounds: Ints, originals: Ints, scratch: Ints, seen: Flags, choice: Choice
 ) -> None:
     for document in range(len(bounds) - 1):
         heap = scratch[0][: bounds[document + 1] - bounds[document]]
         for slot in range(len(heap)):
             heap[slot] = bounds[document] + slot
         best = choice.sentences[choice.bounds[document] : choice.bounds[document + 1]]
-        slots = 2
-        while slots < 2 * len(best):
-            slots *= 2
-        seen[:slots] = ZERO
-        _rank_document(scores, signatures, heap, scratch[1], seen[:slots], best)
+        _rank_document(scores, originals, heap, scratch[1], seen, best)

@@ -11,7 +11,7 @@ from opt_prep.costs.weights import document_cosines
 from opt_prep.selection.alignment import align
 from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.ranking import Choice
-from opt_prep.selection.sums import coverages, match_scores
+from opt_prep.selection.sums import coverages, top_three_means
 from opt_prep.text.excerpts import joined_texts
 from opt_prep.text.fingerprints import hex_digits
 from opt_prep.text.passages import labelled_sentences
@@ -29,7 +29,7 @@ def build_rows(
         "split": arrays.repeated(batch.split, len(batch)),
         "label": batch.labels,
         "alignments": _alignments(comparison, scores, kept),
-        "score": _floats(match_scores(comparison.best[0], comparison.similarities.row_bounds)),
+        "score": _floats(match_scores(comparison)),
         "cosine": _floats(document_cosines(comparison.terms)),
         "converged": _converged(comparison, scores),
     }
@@ -44,6 +44,15 @@ def build_rows(
         }
         columns.update({f"{name}_{key}": column for key, column in own.items()})
     return pa.RecordBatch.from_arrays([columns[name] for name in shape.names], schema=shape)
+
+
+def match_scores(comparison: Comparison) -> Floats:
+    """The strength of each pair's best local match. It takes three sentences, so a footer cannot set it."""
+    source, target = (
+        top_three_means(best, side.sentences.bounds, originals)
+        for best, side, originals in zip(comparison.best, comparison.sides, comparison.originals, strict=True)
+    )
+    return (source + target) / 2
 
 
 def gold_sentences(documents: Documents, side: Scanned, name: str) -> pa.Array:

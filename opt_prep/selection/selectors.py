@@ -7,6 +7,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.settings import Settings
+from opt_prep.costs.maxima import best_similarities
 from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.pagerank import pagerank
 from opt_prep.selection.presets import preset_for
@@ -46,7 +47,7 @@ def sparse(comparison: Comparison, settings: Settings) -> Scores:
 
 def greedy(comparison: Comparison, settings: Settings) -> Scores:
     """Each sentence's best similarity."""
-    return Scores(*comparison.best)
+    return Scores(*best_similarities(comparison.similarities))
 
 
 def lead(comparison: Comparison, settings: Settings) -> Scores:

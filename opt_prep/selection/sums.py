@@ -14,13 +14,6 @@ def weighted_sums(blocks: Blocks, link_masses: Floats) -> tuple[Floats, Floats]:
     return rows, columns
 
 
-def best_similarities(blocks: Blocks) -> tuple[Floats, Floats]:
-    """The largest entry of each row and of each column, and at least 0."""
-    rows, columns = np.zeros(blocks.row_bounds[-1]), np.zeros(blocks.column_bounds[-1])
-    _take_maxima(blocks, rows, columns)
-    return rows, columns
-
-
 def coverages(best: Floats, bounds: Ints, word_bounds: Ints) -> Floats:
     """Each document's mean of its sentences' best similarity, weighted by their numbers of words."""
     means = np.zeros(len(bounds) - 1)
@@ -28,11 +21,11 @@ def coverages(best: Floats, bounds: Ints, word_bounds: Ints) -> Floats:
     return means
 
 
-def match_scores(best: Floats, bounds: Ints) -> Floats:
-    """Each pair's largest similarity."""
-    scores = np.zeros(len(bounds) - 1)
-    _largest(best, bounds, scores)
-    return scores
+def top_three_means(best: Floats, bounds: Ints, originals: Ints) -> Floats:
+    """Each document's mean of its three best values, a repeated sentence counted once."""
+    means = np.zeros(len(bounds) - 1)
+    _average_top_three(best, bounds, originals, means)
+    return means
 
 
 @kernel
@@ -49,19 +42,6 @@ def _add_products(blocks: Blocks, link_masses: Floats, rows: Floats, columns: Fl
 
 
 @kernel
-def _take_maxima(blocks: Blocks, rows: Floats, columns: Floats) -> None:
-    for pair in range(len(blocks.row_bounds) - 1):
-        own_columns = columns[blocks.column_bounds[pair] :]
-        for row in range(blocks.row_bounds[pair], blocks.row_bounds[pair + 1]):
-            best = 0.0
-            for link in range(np.uint64(blocks.link_bounds[row]), np.uint64(blocks.link_bounds[row + 1])):
-                value, column = blocks.values[link], blocks.columns[link]
-                best = max(best, value)
-                own_columns[column] = max(own_columns[column], value)
-            rows[row] = best
-
-
-@kernel
 def _average(best: Floats, bounds: Ints, word_bounds: Ints, means: Floats) -> None:
     for document in range(len(means)):
         total = 0.0
@@ -71,7 +51,16 @@ def _average(best: Floats, bounds: Ints, word_bounds: Ints, means: Floats) -> No
 
 
 @kernel
-def _largest(best: Floats, bounds: Ints, scores: Floats) -> None:
-    for pair in range(len(scores)):
-        for value in best[bounds[pair] : bounds[pair + 1]]:
-            scores[pair] = max(scores[pair], value)
+def _average_top_three(best: Floats, bounds: Ints, originals: Ints, means: Floats) -> None:
+    for document in range(len(means)):
+        first, second, third, distinct = 0.0, 0.0, 0.0, 0
+        for sentence in range(bounds[document], bounds[document + 1]):
+            if originals[sentence] == sentence:
+                value = best[sentence]
+                first, second, third = (
+                    max(first, value),
+                    max(second, min(first, value)),
+                    max(third, min(second, value)),
+                )
+                distinct += 1
+        means[document] = (first + second + third) / min(max(distinct, 1), 3)
