@@ -10,12 +10,15 @@ import spacy
 from opt_prep.core.arrays import Bytes, Ints, offsets_of
 from opt_prep.core.errors import OptPrepError, PairError
 from opt_prep.text.characters import SPACE
+from opt_prep.text.fingerprints import fingerprints
 from opt_prep.text.language import Language
 from opt_prep.text.sentences import Sentences
 
 _SENTENCE_COMPONENTS = {"parser", "senter", "sentencizer"}
 # spaCy keeps every word that it has seen, so a pipeline is loaded anew after this many.
 _MOST_WORDS = 500_000
+# spaCy is slow, so the spans of a document are kept for its other pairs.
+_MOST_DOCUMENTS = 20_000
 
 
 class SpacySegmenter:
@@ -24,6 +27,7 @@ class SpacySegmenter:
     def __init__(self, lang: str, model: str | None, language: Language) -> None:
         self._lang, self._model = lang, model
         self._pipeline = self._load()
+        self._known: dict[bytes, Ints] = {}
         self._lock = threading.Lock()
         spaces = "".join(map(chr, np.flatnonzero(language.characters.kinds == SPACE)))
         self._spaces = spaces
@@ -37,12 +41,16 @@ class SpacySegmenter:
         with self._lock:
             if len(self._pipeline.vocab.strings) > _MOST_WORDS:
                 self._pipeline = self._load()
-            for index in range(len(offsets) - 1):
-                text = data[offsets[index] : offsets[index + 1]].tobytes().decode()
-                if len(text) > self._pipeline.max_length:
-                    raise PairError(index, f"{len(text):,} characters are too many for {self._model}; "
-                                    "use --segmenter fast")  # fmt: skip
-                documents.append(self._byte_spans(text) + offsets[index])
+            if len(self._known) > _MOST_DOCUMENTS:
+                self._known.clear()
+            for index, key in enumerate(map(bytes, fingerprints(data, offsets))):
+                if key not in self._known:
+                    text = data[offsets[index] : offsets[index + 1]].tobytes().decode()
+                    if len(text) > self._pipeline.max_length:
+                        cause = f"{len(text):,} characters are too many for {self._model}"
+                        raise PairError(index, f"{cause}; use --segmenter fast")
+                    self._known[key] = self._byte_spans(text)
+                documents.append(self._known[key] + offsets[index])
         spans = np.concatenate(documents)
         return Sentences(spans[:, 0].copy(), spans[:, 1].copy(), offsets_of(list(map(len, documents))))
 

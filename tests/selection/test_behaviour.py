@@ -96,7 +96,7 @@ def test_score_ignores_k_and_the_selector():
     [
         (
             "de",
-            "Der Zug fuhr z.B. um 8 Uhr ab. Die Gletscher der Alpen schmelzen schneller. Über Nacht regnete es.",
+            "Der Zug fuhr z.B. um 8 ab. Die Gletscher der Alpen schmelzen. Über Nacht regnete es.",
             "Wir aßen Käse. Ein schmelzender Gletscher verändert die Alpen. Später kam Müller.",
         ),
         (
