@@ -11,6 +11,7 @@ from opt_prep.inputs.options import (
     ERROR_MODES,
     INPUT_FORMATS,
     LABEL_TYPE_NAMES,
+    QUOTINGS,
     SPLIT_NAMES,
     ReadOptions,
 )
@@ -23,11 +24,15 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "split": {
         "type": click.Choice(SPLIT_NAMES),
-        "help": "The split of all inputs; with --dataset, the one to read.  [default: from their names]",
+        "help": "The split of the inputs, or the one to read of a dataset's.  [default: from their names]",
     },
     "input_format": {"type": click.Choice(INPUT_FORMATS), "help": "[default: from the name and content]"},
     "encoding": {"metavar": "NAME", "help": "Of text files, such as cp1251.  [default: detected]"},
     "delimiter": {"metavar": "CHAR", "help": "Of CSV files, such as ';' or tab.  [default: detected]"},
+    "quoting": {
+        "type": click.Choice(QUOTINGS),
+        "help": "Whether quotes enclose fields.  [default: detected]",
+    },
     "sheet": {"metavar": "NAME", "help": "Of xlsx files.  [default: the one that holds pairs]"},
     "source_col": {"metavar": "COL", "help": "The column of the first document."},
     "target_col": {"metavar": "COL", "help": "The column of the second document."},

@@ -13,6 +13,7 @@ from opt_prep.core.errors import OptPrepError
 # Each is the `command` of the module with its name.
 _COMMANDS = [
     "select",
+    "download",
     "verify",
 ]
 

@@ -14,38 +14,50 @@ from opt_prep.core.compiled import inlined, kernel, step
 from opt_prep.core.intrinsics import copy_bytes, lowest_bit
 from opt_prep.inputs.framing import Frame
 
-_QUOTE, _LINE_FEED, _RETURN = ord('"'), 10, 13
+_LINE_FEED, _RETURN, _SPACE, _TAB = 10, 13, 32, 9
+QUOTE, NO_QUOTE = ord('"'), -1
 # In place of a record's number of fields.
 UNCLOSED_QUOTE, TEXT_AFTER_QUOTE = -1, -2
 
 
+class Dialect(NamedTuple):
+    delimiter: int
+    quote: int = QUOTE
+    # Whether the spaces around a field are layout rather than content.
+    padded: bool = False
+
+
 class Fields(NamedTuple):
-    """`starts[c, r]:ends[c, r]` is column c of record r, with its quotes; `counts[r]` is how many it has."""
+    """`starts[c, r]:ends[c, r]` is column c of record r, with its quotes.
+
+    `counts[r]` is how many fields the record has, and `filled[r]` how many without the empty ones at its end.
+    """
 
     starts: Ints
     ends: Ints
     counts: Ints
+    filled: Ints
 
 
-def find_records(data: Bytes, delimiter: int, final: bool) -> tuple[Ints, Ints]:
-    """Empty lines are not records."""
+def find_records(data: Bytes, dialect: Dialect, final: bool) -> tuple[Ints, Ints]:
+    """A line with nothing but delimiters and spaces is no record."""
     starts, ends = np.empty((2, len(data) // 2 + 1), np.int64)
-    count = _find_records(data, delimiter, final, starts, ends)
+    count = _find_records(data, dialect, final, starts, ends)
     return starts[:count].copy(), ends[:count].copy()
 
 
-def split_fields(frame: Frame, delimiter: int, columns: int) -> Fields:
-    """The first `columns` fields of each record. Missing ones are empty."""
+def split_fields(frame: Frame, dialect: Dialect, columns: int) -> Fields:
+    """The first `columns` fields of each record. Missing and malformed ones are empty."""
     starts, ends = np.zeros((2, columns, len(frame.starts)), np.int64)
-    fields = Fields(starts, ends, np.empty(len(frame.starts), np.int64))
-    _split_records(frame, delimiter, fields)
+    fields = Fields(starts, ends, *np.empty((2, len(frame.starts)), np.int64))
+    _split_records(frame, dialect, fields)
     return fields
 
 
-def unquote(data: Bytes, starts: Ints, ends: Ints) -> tuple[Bytes, Ints]:
-    """The values of well-formed fields, as bytes and offsets."""
+def unquote(data: Bytes, starts: Ints, ends: Ints, dialect: Dialect) -> tuple[Bytes, Ints]:
+    """The values of fields, as bytes and offsets."""
     out, offsets = np.empty(int((ends - starts).sum()), np.uint8), np.zeros(len(starts) + 1, np.int64)
-    _copy_values(data, starts, ends, out, offsets)
+    _copy_values(Frame(data, starts, ends), dialect.quote, out, offsets)
     return out[: offsets[-1]], offsets
 
 
@@ -53,8 +65,8 @@ def unquote(data: Bytes, starts: Ints, ends: Ints) -> tuple[Bytes, Ints]:
 def _closing_quote(data: Bytes, position: int, end: int) -> int:
     """From inside a quoted field: where its closing quote stands, or `end`."""
     while True:
-        position = find_byte(data, position, end, _QUOTE)
-        if position + 1 >= end or data[position + 1] != _QUOTE:
+        position = find_byte(data, position, end, QUOTE)
+        if position + 1 >= end or data[position + 1] != QUOTE:
             return position
         position += 2
 
@@ -72,25 +84,40 @@ def _separator(data: Bytes, position: int, end: int, delimiter: int) -> int:
 
 
 @step
-def _field_end(data: Bytes, position: int, end: int, delimiter: int) -> tuple[int, int]:
-    """Where the field that starts here ends, and its fault or 0. A quote counts only at a field's start."""
-    if position == end or data[position] != _QUOTE:
-        return _separator(data, position, end, delimiter), 0
-    closing = _closing_quote(data, position + 1, end)
-    if closing == end:
-        return end, UNCLOSED_QUOTE
-    after = _separator(data, closing + 1, end, delimiter)
-    return after, TEXT_AFTER_QUOTE if after > closing + 1 else 0
+def _field(data: Bytes, start: int, end: int, dialect: Dialect) -> tuple[int, int, int, int]:
+    """The field that starts here: its first and last bound, its separator's place, and its fault or 0.
+
+    A quote counts only at a field's start.
+    """
+    while dialect.padded and start < end and data[start] == _SPACE:
+        start += 1
+    quoted = start < end and data[start] == dialect.quote
+    closed = _closing_quote(data, start + 1, end) + 1 if quoted else start
+    if closed > end:
+        return start, start, end, UNCLOSED_QUOTE
+    after = stop = _separator(data, closed, end, dialect.delimiter)
+    while (quoted or dialect.padded) and stop > closed and data[stop - 1] == _SPACE:
+        stop -= 1
+    if quoted and stop > closed:
+        return start, start, after, TEXT_AFTER_QUOTE
+    return start, stop, after, 0
+
+
+@step
+def _is_blank(data: Bytes, start: int, end: int, delimiter: int) -> bool:
+    while start < end and (data[start] == delimiter or data[start] == _SPACE or data[start] == _TAB):
+        start += 1
+    return start == end
 
 
 @kernel
-def _find_records(data: Bytes, delimiter: int, final: bool, starts: Ints, ends: Ints) -> int:
+def _find_records(data: Bytes, dialect: Dialect, final: bool, starts: Ints, ends: Ints) -> int:
     count, start, end = 0, 0, len(data)
     while start < end:
-        position = _field_end(data, start, end, delimiter)[0]
-        while position < end and data[position] == delimiter:
-            position = _field_end(data, position + 1, end, delimiter)[0]
-        if position > start and (position < end or final):
+        position = _field(data, start, end, dialect)[2]
+        while position < end and data[position] == dialect.delimiter:
+            position = _field(data, position + 1, end, dialect)[2]
+        if (position < end or final) and not _is_blank(data, start, position, dialect.delimiter):
             starts[count], ends[count] = start, position
             count += 1
         start = position + 1
@@ -98,27 +125,28 @@ def _find_records(data: Bytes, delimiter: int, final: bool, starts: Ints, ends: 
 
 
 @kernel
-def _split_records(frame: Frame, delimiter: int, fields: Fields) -> None:
+def _split_records(frame: Frame, dialect: Dialect, fields: Fields) -> None:
     for record in range(len(frame.starts)):
-        position, end, count, fault = frame.starts[record], frame.ends[record], 0, 0
+        position, end, count, filled, fault = frame.starts[record], frame.ends[record], 0, 0, 0
         while position <= end and not fault:
-            after, fault = _field_end(frame.data, position, end, delimiter)
+            start, stop, after, fault = _field(frame.data, position, end, dialect)
             if count < len(fields.starts):
-                fields.starts[count, record], fields.ends[count, record] = position, after
+                fields.starts[count, record], fields.ends[count, record] = start, stop
             position, count = after + 1, count + 1
-        fields.counts[record] = fault if fault else count
+            filled = count if stop > start else filled
+        fields.counts[record], fields.filled[record] = fault if fault else count, filled
 
 
 @kernel
-def _copy_values(data: Bytes, starts: Ints, ends: Ints, out: Bytes, offsets: Ints) -> None:
-    size = 0
-    for field in range(len(starts)):
-        position, end = starts[field], ends[field]
-        quoted = position < end and data[position] == _QUOTE
+def _copy_values(fields: Frame, quote: int, out: Bytes, offsets: Ints) -> None:
+    data, size = fields.data, 0
+    for field in range(len(fields.starts)):
+        position, end = fields.starts[field], fields.ends[field]
+        quoted = position < end and data[position] == quote
         position, end = position + quoted, end - quoted
         while position < end:
             # Copy through the first quote of a doubled one, and skip the second.
-            after = min(find_byte(data, position, end, _QUOTE) + 1, end) if quoted else end
+            after = min(find_byte(data, position, end, QUOTE) + 1, end) if quoted else end
             copy_bytes(out, size, data, position, after - position)
             size += after - position
             position = after + 1

@@ -5,30 +5,82 @@ from pathlib import Path
 
 from opt_prep.core.cache import user_folder
 from opt_prep.core.errors import InputError
+from opt_prep.inputs import files
+from opt_prep.inputs.options import SPLIT_NAMES, ReadOptions
 
-_CDA_FILES = {"aan": "{}_cite.csv", "oc": "{}_ai2_ab.csv", "s2orc": "{}_ai2_gorc.csv", "pan": "pla_{}.csv"}
+_CDA_PATTERNS = {
+    "aan": "AAN/{}_cite.csv",
+    "oc": "OC/{}_ai2_ab.csv",
+    "s2orc": "S2ORC/{}_ai2_gorc.csv",
+    "pan": "PAN/pla_{}.csv",
+}
+# Each dataset's files, in the order of the splits.
+CDA_FILES = {
+    name: [form.format(split) for split in ("train", "dev", "test")] for name, form in _CDA_PATTERNS.items()
+}
+# Where a download goes, within the data folder.
+CDA_FOLDER = "cda"
 
 
 def data_folder(data_dir: str | None) -> Path:
-    return Path(data_dir or os.environ.get("OPT_PREP_DATA") or user_folder() / "data")
+    return Path(_data_location(data_dir))
 
 
-def dataset_paths(name: str, data_dir: str | None) -> list[Path]:
+def _data_location(data_dir: str | None) -> str:
+    """A path or a URL."""
+    return os.path.expanduser(data_dir or os.environ.get("OPT_PREP_DATA") or str(user_folder() / "data"))
+
+
+def dataset_paths(options: ReadOptions) -> list[str]:
+    """The files or folder of `options.dataset`. A CDA dataset that is absent is downloaded first."""
+    assert options.dataset
+    name, folder = options.dataset, _data_location(options.data_dir)
     if name == "demo":
-        return [Path(__file__).with_name("demo") / "demo.jsonl"]
-    folder = data_folder(data_dir)
+        return [str(Path(__file__).with_name("demo") / "demo.jsonl")]
     if name == "pan13":
-        if not (folder / name).is_dir():
+        if files.look_up(location := files.join(folder, name)) is None:
             raise InputError(
-                f"{folder / name} does not exist. Unpack the PAN 2013 text alignment corpus into "
-                f"{folder / name / 'train'}, or give its data folder with --data-dir."
+                f"{location} does not exist. Unpack the PAN 2013 text alignment corpus "
+                f"into {files.join(location, 'train')}, or give its data folder with --data-dir."
             )
-        return [folder / name]
-    wanted = [_CDA_FILES[name].format(split) for split in ("train", "dev", "test")]
-    found = [min(folder.rglob(file), default=None) for file in wanted]
-    if missing := [file for file, path in zip(wanted, found, strict=True) if path is None]:
+        return [location]
+    wanted = [
+        os.path.basename(file)
+        for file, split in zip(CDA_FILES[name], SPLIT_NAMES, strict=True)
+        if options.split in (None, split)
+    ]
+    found = _search(folder, wanted)
+    if len(found) == len(wanted):
+        return found
+    # The user's own files are never mixed with downloaded ones.
+    downloads = os.path.join(folder, CDA_FOLDER, "")
+    if files.is_remote(folder) or not all(location.startswith(downloads) for location in found):
+        missing = sorted(set(wanted) - set(map(files.base_name, found)))
         raise InputError(
-            f"{', '.join(missing)} not found under {folder}. Unpack the CDA benchmark "
-            "(https://zenodo.org/records/4361695) there, or give its folder with --data-dir."
+            f"{', '.join(missing)} not found under {folder}. Put the missing files there, "
+            "choose one split with --split, or give another folder with --data-dir."
         )
-    return [path for path in found if path]
+    from opt_prep.inputs.download import download
+
+    return [str(path) for path in download(name, Path(folder)) if path.name in wanted]
+
+
+def _search(folder: str, wanted: list[str]) -> list[str]:
+    """The wanted files at any depth. Where there are several copies, those of the fullest folder count."""
+    if files.is_remote(folder):
+        paths = [
+            files.join(folder, name) for name, _ in files.walk(folder) if files.base_name(name) in wanted
+        ]
+    else:
+        paths = []
+        for parent, folders, names in os.walk(folder, followlinks=True):
+            folders[:] = sorted(
+                name
+                for name in folders
+                if not (files.is_hidden(name) or files.loops_back(os.path.join(parent, name)))
+            )
+            paths += [os.path.join(parent, name) for name in wanted if name in names]
+    parents = list(map(files.parent, paths))
+    paths.sort(key=lambda path: -parents.count(files.parent(path)))
+    firsts = (next((path for path in paths if files.base_name(path) == name), None) for name in wanted)
+    return list(filter(None, firsts))

@@ -1,60 +1,185 @@
 """From what the user named to sources, in a fixed order."""
 
+import collections
+import json
+import logging
 import os
-import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
 
 from opt_prep.core.errors import InputError, UsageError
-from opt_prep.inputs.cda import CdaSource
+from opt_prep.inputs import files
+from opt_prep.inputs.cross import CrossSource, Side
 from opt_prep.inputs.datasets import dataset_paths
-from opt_prep.inputs.jsonl import JsonLinesSource
-from opt_prep.inputs.options import ReadOptions
+from opt_prep.inputs.formats import format_named_by
+from opt_prep.inputs.options import INPUT_FORMATS, ReadOptions
 from opt_prep.inputs.pan import PanSource, is_pan_folder
 from opt_prep.inputs.source import Source
+from opt_prep.inputs.splits import split_named_in, split_of_folder
+from opt_prep.inputs.tables import FileSource
 
-_READERS = {".csv": CdaSource, ".jsonl": JsonLinesSource}
-_SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "val", "valid", "validation"), "validation"),
-    "test": "test",
-}
+_log = logging.getLogger(__name__)
+# What Hugging Face's libraries keep beside the data.
+_METADATA = ("dataset_dict.json", "dataset_info.json", "dataset_infos.json")
+
+
+class _Found(NamedTuple):
+    location: str
+    name: str
+    split: str | None
+    is_pan: bool = False
 
 
 def open_sources(inputs: Sequence[str | os.PathLike[str]], options: ReadOptions) -> list[Source]:
     if bool(inputs) == bool(options.dataset):
         raise UsageError("give either input files or --dataset, such as --dataset demo")
-    paths = dataset_paths(options.dataset, options.data_dir) if options.dataset else map(Path, inputs)
-    sources = [source for path in paths for source in _sources_at(path, options)]
-    if unnamed := [source for source in sources if source.split is None]:
-        for named in (source for source in sources if source.split):
-            raise InputError(
-                f"{named.location} names a split, but {unnamed[0].location} does not; give --split"
-            )
+    locations = [os.fspath(each) for each in (dataset_paths(options) if options.dataset else inputs)]
+    if options.cross:
+        return [_cross(locations, options)]
+    if locations.count(files.STDIN) > 1:
+        raise UsageError("standard input can be read only once, but - is given twice")
+    found = _with_distinct_names([each for location in locations for each in _find(location, options)])
+    named, unnamed = ([each for each in found if bool(each.split) == has] for has in (True, False))
+    if named and unnamed:
+        raise InputError(
+            f"{named[0].location} names a split, but {unnamed[0].location} does not; "
+            "rename one of them, or give --split"
+        )
+    sources = [_open(each, options) for each in found]
+    tables = [source for source in sources if isinstance(source, FileSource)]
+    _agree_on_kept_types(tables)
+    if not options.dataset:
+        _report(tables)
     return sources
 
 
-def _sources_at(path: Path, options: ReadOptions) -> list[Source]:
-    if not path.exists():
-        raise InputError(f"{path} does not exist; check the path")
-    found = list(_walk(path, path if path.is_dir() and not is_pan_folder(path) else path.parent, options))
+def _cross(locations: list[str], options: ReadOptions) -> Source:
+    if len(locations) != 2 or files.STDIN in locations:
+        raise UsageError("--cross takes two folders, the sources' and the targets'; put quotes around a glob")
+    _refuse_keep(options, "--cross")
+    return CrossSource(" x ".join(locations), "cross", options.split, options, *map(Side.at, locations))
+
+
+def _open(found: _Found, options: ReadOptions) -> Source:
+    if found.is_pan:
+        _refuse_keep(options, "a PAN corpus")
+    return (PanSource if found.is_pan else FileSource)(
+        found.location, files.as_unicode(found.name), found.split, options
+    )
+
+
+def _refuse_keep(options: ReadOptions, what: str) -> None:
+    if options.keep:
+        raise UsageError(f"--keep names columns, but {what} has none")
+
+
+def _find(location: str, options: ReadOptions) -> list[_Found]:
+    """The inputs at one argument. Of a folder that holds several splits, `--split` chooses one."""
+    if location == files.STDIN:
+        return [_Found(location, "stdin", options.split)]
+    entry = files.Entry(False, None, "") if files.is_web(location) else files.look_up(location)
+    if entry:
+        found = list(_at(location, entry, options))
+    elif matches := files.expand(location):
+        entries = files.look_up_many(matches).items()
+        found = [each for match, at in entries if at for each in _at(match, at, options)]
+    else:
+        raise InputError(f"{location} does not exist; check the path")
     if not found:
-        raise InputError(f"{path} is not a {' or '.join(_READERS)} file or a PAN corpus, and holds none")
-    return found
+        raise InputError(
+            f"{location} holds no PAN corpus and no file in a known format ({', '.join(INPUT_FORMATS)})"
+        )
+    splits = {each.split for each in found} - {None}
+    if options.split and ((entry and len(splits) > 1) or (options.dataset and splits)):
+        if options.split not in splits:
+            raise InputError(
+                f"{location} has no {options.split} split, only {', '.join(sorted(map(str, splits)))}"
+            )
+        return [each for each in found if each.split == options.split]
+    return [each._replace(split=options.split or each.split) for each in found]
 
 
-def _walk(path: Path, root: Path, options: ReadOptions) -> Iterator[Source]:
-    name = path.relative_to(root).as_posix()
-    split = options.split or _split_named_in(name)
-    if is_pan_folder(path):
-        yield PanSource(str(path), name, split, options)
-    elif path.is_dir():
-        for child in sorted(path.glob("[!.]*")):
-            yield from _walk(child, root, options)
-    elif reader := _READERS.get(path.suffix.lower()):
-        yield reader(str(path), name, split, options)
+def _at(location: str, entry: files.Entry, options: ReadOptions) -> Iterator[_Found]:
+    name = files.base_name(location)
+    if not entry.is_folder:
+        outer = None if files.is_pipe(location) else split_of_folder(files.parent(location))
+        yield _Found(location, name, split_named_in(name) or outer)
+    elif is_pan_folder(files.names_in(location)):
+        yield _Found(location, name, split_named_in(name), is_pan=True)
+    else:
+        for each in _within(location, "", options):
+            yield each._replace(split=each.split or split_of_folder(location))
 
 
-def _split_named_in(name: str) -> str | None:
-    words = re.findall("[a-z]+", name.lower())
-    return next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), None)
+def _within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_Found]:
+    entries = files.children(folder)
+    if files.holds_shards(entries):
+        return
+    if is_pan_folder(entries):
+        yield _Found(folder, prefix.rstrip("/"), split_named_in(prefix), is_pan=True)
+        return
+    if "state.json" in entries and "dataset_info.json" in entries:
+        yield from _saved_dataset(folder, prefix)
+        return
+    for name, entry in entries.items():
+        location = files.join(folder, name)
+        if files.is_hidden(name) or name.startswith("_") or name in _METADATA:
+            continue
+        if entry.is_folder:
+            if not files.loops_back(location):
+                yield from _within(location, f"{prefix}{name}/", options)
+        elif _is_table_of_pairs(location, options):
+            yield _Found(location, prefix + name, split_named_in(prefix + name))
+
+
+def _is_table_of_pairs(location: str, options: ReadOptions) -> bool:
+    if options.docs and os.path.abspath(location) == os.path.abspath(options.docs):
+        return False
+    named = format_named_by(location)
+    return named in (options.input_format, None) if options.input_format else named is not None
+
+
+def _saved_dataset(folder: str, prefix: str) -> list[_Found]:
+    """A folder written by `save_to_disk`. Its state lists the data, which may lie among cache files."""
+    location = files.join(folder, "state.json")
+    with files.reading(location), files.open_file(location) as stream:
+        names = [each["filename"] for each in json.loads(stream.read())["_data_files"]]
+        return [_Found(files.join(folder, name), prefix + name, split_named_in(prefix)) for name in names]
+
+
+def _with_distinct_names(found: list[_Found]) -> list[_Found]:
+    """Ids are made from names, so files of one name in several folders get their folders too."""
+    counts = collections.Counter(each.name for each in found)
+    shared = files.shared_folder([each.location for each in found if counts[each.name] > 1])
+    return [
+        each._replace(name=files.relative(each.location, shared)) if counts[each.name] > 1 else each
+        for each in found
+    ]
+
+
+def _agree_on_kept_types(sources: list[FileSource]) -> None:
+    """Shards share one schema. Numbers widen, and what else differs becomes text."""
+    agreed = []
+    for fields in zip(*(source.kept for source in sources), strict=True):
+        schemas = [pa.schema([field]) for field in fields]
+        try:
+            field = pa.unify_schemas(schemas, promote_options="permissive").field(0)
+        except pa.ArrowException:
+            field = fields[0].with_type(pa.string())
+        agreed.append(field.with_type(pa.string()) if field.type in (pa.null(), pa.large_string()) else field)
+    for source in sources:
+        source.kept = agreed
+
+
+def _report(sources: list[FileSource]) -> None:
+    alike = collections.defaultdict(list)
+    for source in sources:
+        split = [f"split {source.split}"] if source.split and not source.options.split else []
+        alike["; ".join(source.notes() + split)].append(source.location)
+    for notes, locations in alike.items():
+        if notes:
+            _log.info(
+                "%s%s: %s", locations[0], f" and {len(locations) - 1} more" * (len(locations) > 1), notes
+            )

@@ -12,12 +12,15 @@ from opt_prep.core.schema import SPAN
 _MARK, _SPACE = 1, 32
 
 
-def take_marks(data: Bytes, offsets: Ints, positive: Flags) -> pa.Array:
-    """Turn the marks into spaces in place. Returns those of positive pairs as empty passages."""
+def take_marks(texts: pa.Array, positive: Flags) -> tuple[pa.Array, pa.Array]:
+    """The texts with spaces for marks, and the marks of positive pairs as empty passages."""
+    offsets = arrays.offsets_in(texts)
+    data, offsets = arrays.bytes_in(texts)[offsets[0] : offsets[-1]].copy(), offsets - offsets[0]
     places, bounds = np.empty(len(data), np.int32), np.zeros(len(offsets), np.int64)
     _take_marks(data, offsets, positive, places, bounds)
     found = arrays.numbers(places[: bounds[-1]].copy())
-    return arrays.lists(arrays.structs(SPAN, found, found), bounds, np.diff(bounds) > 0)
+    passages = arrays.lists(arrays.structs(SPAN, found, found), bounds, np.diff(bounds) > 0)
+    return arrays.text(data, offsets, large=True), passages
 
 
 @kernel

@@ -14,18 +14,18 @@ DATASETS = ("demo", "pan13", *CDA_DATASETS)
 SPLIT_NAMES = ("train", "validation", "test")
 INPUT_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "arrow", "xlsx")
 LABEL_TYPE_NAMES = ("int", "float", "string")
+QUOTINGS = ("double", "none")
 ERROR_MODES = ("fail", "skip")
 
 _CHOICES = {
     "dataset": (None, *DATASETS),
     "split": (None, *SPLIT_NAMES),
     "input_format": (None, *INPUT_FORMATS),
+    "quoting": (None, *QUOTINGS),
     "label_type": LABEL_TYPE_NAMES,
     "on_error": ERROR_MODES,
 }
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
-# Python's JSON parser recurses, and so does the code that writes a kept value.
-_DEEPEST_JSON = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,7 @@ class ReadOptions:
     input_format: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    quoting: str | None = None
     sheet: str | None = None
     source_col: str | None = None
     target_col: str | None = None
@@ -55,7 +56,7 @@ class ReadOptions:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 self._refuse(name, f"one of {', '.join(filter(None, choices))}")
-        for name, most in (("max_record_mb", 2000), ("max_json_depth", _DEEPEST_JSON)):
+        for name, most in (("max_record_mb", 2000), ("max_json_depth", 1_000_000)):
             if type(getattr(self, name)) is not int or not 1 <= getattr(self, name) <= most:
                 self._refuse(name, f"a whole number from 1 to {most}")
         for name in ("data_dir", "docs"):

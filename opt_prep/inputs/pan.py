@@ -1,21 +1,38 @@
 """The PAN 2013 text alignment corpus. The suspicious document is the source, as in the papers."""
 
 import functools
-import hashlib
-import os
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
 from xml.etree import ElementTree
 
-from opt_prep.core.batch import Reject
-from opt_prep.inputs.records import Document, Pair, to_batches
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.batch import Documents, PairBatch
+from opt_prep.core.schema import SPAN
+from opt_prep.inputs import files
+from opt_prep.inputs.batches import sort_out
+from opt_prep.inputs.documents import digest
+from opt_prep.inputs.encodings import is_utf8
+from opt_prep.inputs.labels import read_labels
 from opt_prep.inputs.source import START, Chunk, Loaded, Position, Source, room_in_unit
+from opt_prep.inputs.table import Faults
+from opt_prep.inputs.values import joined
 
 _PAIRS_A_CHUNK = 96
+_Passages = list[tuple[int, int]]
 
 
-def is_pan_folder(folder: Path) -> bool:
-    return (folder / "pairs").is_file() and (folder / "susp").is_dir() and (folder / "src").is_dir()
+class _Document(NamedTuple):
+    name: str = ""
+    text: bytes = b""
+    passages: _Passages | None = None
+
+
+def is_pan_folder(names: Collection[str]) -> bool:
+    """By the names of a folder's entries."""
+    return all(name in names for name in ("pairs", "susp", "src"))
 
 
 class PanSource(Source):
@@ -23,7 +40,7 @@ class PanSource(Source):
 
     def chunks(self, unit_size: int, start: Position = START) -> Iterator[Chunk]:
         lines, record = self._lines(), start.record
-        annotations = {path.name: path for path in sorted(Path(self.location).glob("*/*.xml"))}
+        annotations = self._annotations()
         while record < len(lines):
             part = lines[record : record + min(_PAIRS_A_CHUNK, room_in_unit(record, unit_size))]
             yield Chunk(
@@ -32,67 +49,95 @@ class PanSource(Source):
             record += len(part)
 
     def fingerprint(self) -> str:
-        folder = Path(self.location)
-        files = [folder / "pairs", *sorted(folder.glob("*/*.*"))]
-        seen = [(path.name, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in files]
-        return hashlib.sha256(repr(seen).encode()).hexdigest()
+        return digest(files.walk(self.location))
 
     def size(self) -> int:
         return len(self._lines())
 
     def place(self, record: int) -> str:
-        return f"{Path(self.location, 'pairs')}, row {record + 1}"
+        return f"{files.join(self.location, 'pairs')}, row {record + 1}"
+
+    def _annotations(self) -> dict[str, str]:
+        """The XML files' paths within the corpus, by their names."""
+        entries = files.children(self.location).items()
+        folders = [name for name, entry in entries if entry.is_folder and name not in ("susp", "src")]
+        listed = (
+            (folder, name) for folder in folders for name in files.names_in(files.join(self.location, folder))
+        )
+        return {name: f"{folder}/{name}" for folder, name in listed if name.endswith(".xml")}
 
     def _lines(self) -> list[str]:
-        text = Path(self.location, "pairs").read_text("utf-8-sig", "replace")
+        text = self._read("pairs").decode("utf-8-sig", "replace")
         return [line for line in text.splitlines() if line.strip()]
 
-    def _load(self, first: int, lines: list[str], annotations: dict[str, Path]) -> Loaded:
-        items: list[Pair | Reject] = []
-        for record, line in enumerate(lines, first):
-            try:
-                items.append(self._pair(record, line.split(), annotations))
-            except OSError as error:
-                items.append(
-                    Reject(record, f"cannot read {error.filename}: {error.strerror}; unpack the corpus again")
-                )
-            except ValueError as error:
-                items.append(Reject(record, str(error)))
-        return to_batches(self, items)
+    def _read(self, name: str) -> bytes:
+        location = files.join(self.location, name)
+        with files.reading(location), files.open_file(location) as stream:
+            return stream.read()
 
-    def _pair(self, record: int, names: list[str], annotations: dict[str, Path]) -> Pair:
-        if len(names) != 2:
-            raise ValueError("it must name one suspicious file and one source file")
-        pair_id = "-".join(name.removesuffix(".txt") for name in names)
-        label = suspicious = original = None
-        if annotations:
-            if f"{pair_id}.xml" not in annotations:
-                raise ValueError(
-                    f"{pair_id}.xml is missing, so its label is unknown; unpack the corpus again"
-                )
-            suspicious, original = _passages(annotations[f"{pair_id}.xml"])
-            label = int(bool(suspicious))
-        source = Document(self._text("susp", names[0]), names[0], passages=suspicious)
-        return Pair(
-            record, pair_id, label, source, Document(self._text("src", names[1]), names[1], passages=original)
+    def _load(self, first: int, lines: list[str], annotations: dict[str, str]) -> Loaded:
+        pairs, faults = [], Faults()
+        text_of = functools.cache(self._text)
+        for row, line in enumerate(lines):
+            try:
+                pairs.append(self._pair(line.split(), annotations, text_of))
+            except ValueError as error:
+                faults[row] = str(error)
+                pairs.append((_Document(), _Document()))
+        ids = arrays.strings([_pair_id([source.name, target.name]) for source, target in pairs])
+        written = [None if source.passages is None else "01"[bool(source.passages)] for source, _ in pairs]
+        labels = read_labels(arrays.strings(written), self.options.label_type, "label", faults)
+        sides = (_side([pair[index] for pair in pairs]) for index in (0, 1))
+        records = np.arange(first, first + len(pairs))
+        return sort_out(
+            PairBatch(records, ids, labels, next(sides), next(sides), self.split or "train"), faults
         )
 
-    def _text(self, folder: str, name: str) -> str:
-        path = os.path.join(self.location, folder, name)
-        with open(path, "rb") as stream:
-            try:
-                return stream.read().decode()
-            except UnicodeDecodeError:
-                raise ValueError(f"{path} is not UTF-8; save it as UTF-8") from None
+    def _pair(
+        self, names: list[str], annotations: dict[str, str], text_of: Callable[[str], bytes]
+    ) -> tuple[_Document, _Document]:
+        if len(names) != 2:
+            raise ValueError("it must name one suspicious file and one source file")
+        suspicious = original = None
+        if annotations:
+            if (xml := f"{_pair_id(names)}.xml") not in annotations:
+                raise ValueError(f"{xml} is missing, so its label is unknown; unpack the corpus again")
+            suspicious, original = _passages(self._read(annotations[xml]), annotations[xml])
+        return (
+            _Document(names[0], text_of(f"susp/{names[0]}"), suspicious),
+            _Document(names[1], text_of(f"src/{names[1]}"), original),
+        )
+
+    def _text(self, name: str) -> bytes:
+        """Exactly as stored, since the annotations count its code points."""
+        text = self._read(name)
+        if not (text.isascii() or is_utf8(text)):
+            raise ValueError(f"{files.join(self.location, name)} is not UTF-8; save it as UTF-8")
+        return text
 
 
-def _passages(path: Path) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+def _pair_id(names: list[str]) -> str:
+    return "-".join(name.removesuffix(".txt") for name in names)
+
+
+def _side(documents: list[_Document]) -> Documents:
+    names, texts, passages = zip(*documents, strict=True)
+    return Documents(joined(texts), arrays.strings(names), passages=_span_lists(passages))
+
+
+def _span_lists(lists: Sequence[_Passages | None]) -> pa.Array:
+    flat = np.array([span for spans in lists for span in spans or ()], np.int32).reshape(-1, 2)
+    offsets = arrays.offsets_of([len(spans or ()) for spans in lists])
+    return arrays.lists(arrays.structs(SPAN, *map(arrays.numbers, flat.T)), offsets, arrays.present(lists))
+
+
+def _passages(xml: bytes, name: str) -> tuple[_Passages, _Passages]:
     """The plagiarised passages of the suspicious document, and their origins."""
     try:
-        features = ElementTree.fromstring(path.read_bytes()).findall("feature[@name='plagiarism']")
+        features = ElementTree.fromstring(xml).findall("feature[@name='plagiarism']")
         return [_span(each, "this") for each in features], [_span(each, "source") for each in features]
-    except (ElementTree.ParseError, KeyError, ValueError) as error:
-        raise ValueError(f"{path} is not a PAN annotation ({error}); unpack the corpus again") from None
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise ValueError(f"{name} is not a PAN annotation ({error}); unpack the corpus again") from None
 
 
 def _span(feature: ElementTree.Element, side: str) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
@@ -74,3 +75,14 @@ class Source(ABC):
 def room_in_unit(record: int, unit_size: int) -> int:
     """How many records a chunk that starts here may hold."""
     return unit_size - record % unit_size
+
+
+def cut(first: int, sizes: Ints, unit_size: int) -> Iterator[slice]:
+    """Records of these sizes in bytes, numbered from `first`, as chunks."""
+    ends, start = arrays.offsets_of(sizes), 0
+    while start < len(sizes):
+        stop = min(start + room_in_unit(first + start, unit_size), len(sizes))
+        if ends[stop] - ends[start] > CHUNK_BYTES * 3 // 2:
+            stop = min(int(np.searchsorted(ends, ends[start] + CHUNK_BYTES)), stop)
+        yield slice(start, stop)
+        start = stop

@@ -1,0 +1,106 @@
+"""Every file of one folder against every file of another, for screening."""
+
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.batch import Documents, PairBatch
+from opt_prep.core.errors import InputError
+from opt_prep.core.schema import LABEL_TYPES
+from opt_prep.inputs import files
+from opt_prep.inputs.batches import sort_out
+from opt_prep.inputs.documents import TextFiles, digest, fetch
+from opt_prep.inputs.source import START, Chunk, Loaded, Position, Source, cut
+from opt_prep.inputs.table import Faults
+
+_PLANNED_PAIRS = 4096
+
+
+@dataclass(frozen=True)
+class Side:
+    """Files, by their names relative to a folder."""
+
+    folder: str
+    names: list[str]
+    entries: list[files.Entry]
+
+    @classmethod
+    def at(cls, location: str) -> "Side":
+        """The files of a folder at any depth, those that a glob matches, or one file."""
+        entry = files.look_up(location)
+        if entry and entry.is_folder:
+            folder, found = location, dict(files.walk(location))
+        elif entry:
+            folder, found = files.parent(location), {files.base_name(location): entry}
+        else:
+            matches = files.look_up_many(files.expand(location))
+            folder = files.shared_folder(list(matches))
+            found = {
+                files.relative(each, folder): at for each, at in matches.items() if at and not at.is_folder
+            }
+        if not found:
+            raise InputError(f"{location} {'holds no files' if entry else 'does not exist'}; check the path")
+        return cls(files.anchored(folder), list(found), list(found.values()))
+
+    def identities(self) -> list[str]:
+        folder = self.folder.rstrip("/") if files.is_remote(self.folder) else os.path.realpath(self.folder)
+        return [files.join(folder, name) for name in self.names]
+
+
+@dataclass
+class CrossSource(Source):
+    """Pairs run through the targets for each source. A file is not paired with itself."""
+
+    sources: Side
+    targets: Side
+
+    def __post_init__(self) -> None:
+        numbers = {identity: number for number, identity in enumerate(self.targets.identities())}
+        self._own_target = np.array([numbers.get(each, len(numbers)) for each in self.sources.identities()])
+        self._firsts = arrays.offsets_of(len(numbers) - (self._own_target < len(numbers)))
+
+    def chunks(self, unit_size: int, start: Position = START) -> Iterator[Chunk]:
+        sides = self.sources, self.targets
+        libraries = [TextFiles(side.folder, self.options) for side in sides]
+        sizes = [np.array([entry.size or 0 for entry in side.entries]) for side in sides]
+        for first in range(start.record, self.size(), _PLANNED_PAIRS):
+            records = np.arange(first, min(first + _PLANNED_PAIRS, self.size()))
+            sources, targets = self._files_of(records)
+            for part in cut(first, sizes[0][sources] + sizes[1][targets], unit_size):
+                load = functools.partial(self._load, records[part], libraries)
+                yield Chunk(Position(first + part.start, first + part.start), part.stop - part.start, load)
+
+    def fingerprint(self) -> str:
+        return digest((side.names, side.entries) for side in (self.sources, self.targets))
+
+    def size(self) -> int:
+        return int(self._firsts[-1])
+
+    def place(self, record: int) -> str:
+        (source,), (target,) = self._names_of(np.array([record]))
+        return f"{files.join(self.sources.folder, source)} against {files.join(self.targets.folder, target)}"
+
+    def _files_of(self, records: arrays.Ints) -> tuple[arrays.Ints, arrays.Ints]:
+        sources = np.searchsorted(self._firsts, records, "right") - 1
+        targets = records - self._firsts[sources]
+        return sources, targets + (targets >= self._own_target[sources])
+
+    def _names_of(self, records: arrays.Ints) -> list[list[str]]:
+        chosen = zip((self.sources, self.targets), self._files_of(records), strict=True)
+        return [[side.names[number] for number in numbers] for side, numbers in chosen]
+
+    def _load(self, records: arrays.Ints, libraries: list[TextFiles]) -> Loaded:
+        faults, names = Faults(), self._names_of(records)
+        shown = [list(map(files.as_unicode, side)) for side in names]
+        source, target = (
+            Documents(fetch(libraries[side], names[side], faults)[0], arrays.strings(shown[side]))
+            for side in (0, 1)
+        )
+        ids = arrays.strings([f"{first}:{second}" for first, second in zip(*shown, strict=True)])
+        labels = pa.nulls(len(records), LABEL_TYPES[self.options.label_type])
+        return sort_out(PairBatch(records, ids, labels, source, target, self.split or "train"), faults)

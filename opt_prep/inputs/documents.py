@@ -1,0 +1,145 @@
+"""Documents that a table names rather than holds: here, text files."""
+
+import collections
+import hashlib
+import logging
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.errors import InputError
+from opt_prep.inputs import encodings, files
+from opt_prep.inputs.content import HEAD_BYTES, Content, read
+from opt_prep.inputs.formats import foreign_kind
+from opt_prep.inputs.options import ReadOptions
+from opt_prep.inputs.table import Faults, too_large
+from opt_prep.inputs.values import joined
+
+_log = logging.getLogger(__name__)
+CACHE_BYTES = 64 << 20
+# Asking a store for each size would take as long as reading the files.
+_ASSUMED_REMOTE_BYTES = 64 << 10
+# What an entry costs beside its text.
+_ENTRY_BYTES = 256
+
+# UTF-8: a text, or its sentences.
+Document = bytes | list[bytes]
+
+
+class Library(Protocol):
+    """Documents by name. Threads may share one."""
+
+    def get(self, name: str) -> Document:
+        """Raises `InputError` with the cause."""
+
+    def size(self, name: str) -> int:
+        """About how many bytes it has; 0 when it is not there."""
+
+
+def fetch(library: Library, names: Sequence[str | None], faults: Faults) -> tuple[pa.Array, pa.Array | None]:
+    """The texts, and where any document is a list of sentences, the lists. None is a row that is faulty."""
+    found: list[Document] = []
+    for row, name in enumerate(names):
+        try:
+            found.append(b"" if name is None or row in faults else library.get(name))
+        except InputError as error:
+            faults[row] = str(error)
+            found.append(b"")
+    texts = joined([each if isinstance(each, bytes) else b"" for each in found])
+    is_list = np.array([isinstance(each, list) for each in found])
+    if not is_list.any():
+        return texts, None
+    lists = [each if isinstance(each, list) else [] for each in found]
+    sentences = joined([sentence for each in lists for sentence in each])
+    return texts, arrays.lists(sentences, arrays.offsets_of(list(map(len, lists))), is_list)
+
+
+class TextFiles:
+    """The files named relative to a folder. The most recently used stay in memory, up to `CACHE_BYTES`."""
+
+    def __init__(self, folder: str, options: ReadOptions) -> None:
+        self._folder, self._options = folder, options
+        self._cache: collections.OrderedDict[str, bytes] = collections.OrderedDict()
+        self._cached_bytes, self._lock = 0, threading.Lock()
+        self._encodings_seen = {encodings.UTF8, options.encoding}
+
+    def get(self, name: str) -> bytes:
+        with self._lock:
+            if name in self._cache:
+                self._cache.move_to_end(name)
+                return self._cache[name]
+        text = self.read(self.location(name))
+        with self._lock:
+            if name not in self._cache:
+                self._cache[name] = text
+                self._cached_bytes += len(text) + _ENTRY_BYTES
+            while self._cached_bytes > CACHE_BYTES:
+                self._cached_bytes -= len(self._cache.popitem(last=False)[1]) + _ENTRY_BYTES
+        return text
+
+    def size(self, name: str) -> int:
+        if (cached := self._cache.get(name)) is not None:
+            return len(cached)
+        location = self.location(name)
+        try:
+            return _ASSUMED_REMOTE_BYTES if files.is_remote(location) else os.path.getsize(location)
+        except (OSError, ValueError):
+            return 0
+
+    def location(self, name: str) -> str:
+        """A table may come from Windows, and its cells may have stray spaces."""
+        exact, tidied = (files.join(self._folder, each) for each in (name, name.strip().replace("\\", "/")))
+        location = exact if exact == tidied or os.path.exists(exact) else tidied
+        return os.path.join(".", location) if location == files.STDIN else location
+
+    def fingerprint(self, names: Iterable[str]) -> str:
+        locations = {name: self.location(name) for name in names}
+        entries = files.look_up_many(locations.values())
+        return digest((name, entries[location]) for name, location in locations.items())
+
+    def read(self, location: str) -> bytes:
+        data = read_whole(location, self._options.max_record_mb)
+        if kind := foreign_kind(data) or (
+            data.startswith(b"PK\x03\x04") and "an Office file or a zip archive"
+        ):
+            raise InputError(f"{location} is {kind}; save its text as a plain text file")
+        try:
+            text, encoding = encodings.decode_document(data, self._options.encoding)
+        except ValueError as error:
+            raise InputError(f"{location} {error}") from None
+        if encoding not in self._encodings_seen:
+            self._encodings_seen.add(encoding)
+            _log.info("%s: encoding %s. Further documents in it are not listed.", location, encoding)
+        return text
+
+
+def read_document(location: str, options: ReadOptions | None = None) -> str:
+    """One text file, read as the documents of a table are. Raises `InputError`."""
+    return TextFiles("", options or ReadOptions()).read(location).decode()
+
+
+def read_whole(location: str, limit_mb: int) -> bytes:
+    """A file's bytes, decompressed."""
+    content, limit = Content(location), limit_mb << 20
+    data = content.probe()
+    if len(data) == HEAD_BYTES:
+        parts = [data]
+        with content.open(len(data)) as stream:
+            while sum(map(len, parts)) <= limit and (part := read(stream, 1 << 20)):
+                parts.append(part)
+        data = b"".join(parts)
+    if len(data) > limit:
+        raise InputError(too_large(location, limit_mb))
+    return data
+
+
+def digest(items: Iterable[object]) -> str:
+    state = hashlib.sha256()
+    for item in items:
+        state.update(ascii(item).encode())
+    return state.hexdigest()

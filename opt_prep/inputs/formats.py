@@ -1,0 +1,63 @@
+"""Which format a file has, by its first bytes and its name."""
+
+import os
+import re
+
+from opt_prep.core.errors import InputError
+from opt_prep.inputs import files
+from opt_prep.inputs.arrow_tables import ARROW_FILE_MAGIC, IpcTable, ParquetTable
+from opt_prep.inputs.content import COMPRESSED_SUFFIXES, Content
+from opt_prep.inputs.csv_table import CsvTable
+from opt_prep.inputs.framing import Text, after_bom, is_blank
+from opt_prep.inputs.json_table import JsonTable
+from opt_prep.inputs.options import INPUT_FORMATS, ReadOptions
+from opt_prep.inputs.table import HeaderTest, Table
+
+_SUFFIXES = {
+    **{f".{name}": name for name in INPUT_FORMATS},
+    **{".tab": "tsv", ".ndjson": "jsonl", ".pq": "parquet", ".feather": "arrow", ".arrows": "arrow"},
+    ".xlsm": "xlsx",
+}
+_MAGIC = {b"PAR1": "parquet", ARROW_FILE_MAGIC: "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\x03\x04": "xlsx"}
+_FOREIGN = {
+    b"%PDF-": "a PDF",
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Office file",
+    b"{\\rtf": "an RTF file",
+}
+
+
+def format_named_by(location: str) -> str | None:
+    stem, suffix = os.path.splitext(files.base_name(location).lower())
+    return _SUFFIXES.get(os.path.splitext(stem)[1] if suffix in COMPRESSED_SUFFIXES else suffix)
+
+
+def foreign_kind(head: bytes) -> str | None:
+    """What a file is that people take for text or a table, but that is neither."""
+    return next((kind for magic, kind in _FOREIGN.items() if head.startswith(magic)), None)
+
+
+def open_table(content: Content, options: ReadOptions, is_header: HeaderTest) -> Table:
+    head = content.probe()
+    if kind := foreign_kind(head):
+        raise InputError(f"{content.label} is {kind}; save it as one of {', '.join(INPUT_FORMATS)}")
+    by_magic = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
+    name = options.input_format or by_magic or format_named_by(content.location)
+    if name in _MAGIC.values() and name != by_magic:
+        raise InputError(
+            f"{content.label} does not begin as {name} files do; check it, or give --input-format"
+        )
+    if name == "parquet":
+        return ParquetTable(content, options)
+    if name == "arrow":
+        return IpcTable(content, head, options)
+    if name == "xlsx":
+        from opt_prep.inputs.sheet_table import SheetTable
+
+        return SheetTable(content, options, is_header)
+    text = Text(content, head, options.encoding)
+    head = text.head(head)
+    looks_like_json = re.match(rb'\s*(\{\s*"|\[\s*[{\]])', head[after_bom(head) :])
+    # An empty file has no records in any format, and JSON asks for no header.
+    if name in ("json", "jsonl") or is_blank(head) or (looks_like_json and not options.input_format):
+        return JsonTable(text, head, options)
+    return CsvTable(text, head, options, is_header, "\t" if name == "tsv" else ",")
