@@ -15,6 +15,9 @@ _COMMANDS = [
     "select",
     "download",
     "verify",
+    "evaluate",
+    "export",
+    "explain",
 ]
 
 

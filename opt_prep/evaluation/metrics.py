@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opt_prep.core.arrays import Floats
+from opt_prep.core.arrays import Floats, Ints
 
 # A metric over rows, each counted as often as its weight says. NaN where it is not defined.
 Statistic = Callable[[Floats], float]
@@ -84,15 +84,22 @@ def f1_of(predicted: ArrayLike, positive: ArrayLike) -> Statistic:
     return ratio_of(2 * said * true, said + true)
 
 
-def bootstrap(statistics: Sequence[Statistic], rows: int, rounds: int = 1000, seed: int = 0) -> Floats:
+def bootstrap(
+    statistics: Sequence[Statistic], rows: int, rounds: int = 1000, seed: int = 0, groups: Ints | None = None
+) -> Floats:
     """Each statistic on `rounds` resamples of the rows, as a (statistics, rounds) array.
 
     All see the same resamples, so the difference of two of its lines is a paired bootstrap.
+    Rows with the same number in `groups`, counted from 0, are drawn together.
     """
     generator = np.random.default_rng(seed)
+    groups = np.arange(rows) if groups is None else groups
+    count = int(groups.max(initial=0)) + 1
     samples = np.empty((len(statistics), rounds))
     for number in range(rounds):
-        weights = np.bincount(generator.integers(max(rows, 1), size=rows), minlength=rows).astype(np.float64)
+        weights = np.bincount(generator.integers(count, size=count), minlength=count).astype(np.float64)[
+            groups
+        ]
         samples[:, number] = [statistic(weights) for statistic in statistics]
     return samples
 

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -9,10 +10,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import AutoTokenizer
 
 import opt_prep
-from opt_prep.inputs.datasets import dataset_paths
 
 BERT = "google-bert/bert-base-uncased"
-DEMO = [json.loads(line) for line in dataset_paths("demo", None)[0].read_text().splitlines()]
+DEMO = json.loads((Path(opt_prep.__file__).parent / "inputs/demo/demo.jsonl").read_bytes().splitlines()[0])
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_invert_keeps_the_first_of_the_others_that_fit(by_words):
 
 
 def test_a_wide_window_changes_nothing(by_words):
-    pair = DEMO[0]["source"], DEMO[0]["target"]
+    pair = DEMO["source"], DEMO["target"]
     assert opt_prep.select(*pair, max_tokens=10_000, tokenizer=by_words) == opt_prep.select(*pair)
 
 
@@ -77,9 +77,9 @@ def test_the_trainers_tokenizer_never_counts_more(name):
         assert len(tokenizer([found.source_text], [found.target_text])["input_ids"][0]) <= size
 
     check()
-    found = opt_prep.select(DEMO[0]["source"], DEMO[0]["target"], k="all", max_tokens=256, tokenizer=name)
+    found = opt_prep.select(DEMO["source"], DEMO["target"], k="all", max_tokens=256, tokenizer=name)
     assert 240 <= len(tokenizer(found.source_text, found.target_text)["input_ids"]) <= 256
-    assert set(DEMO[0]["source_gold"]) <= set(found.source_indices)
+    assert set(DEMO["source_gold"]) <= set(found.source_indices)
 
 
 def test_the_default_tokenizer_is_recorded_and_needs_no_torch(tmp_path):

@@ -1,0 +1,1 @@
+"""One pair in detail, for the terminal or as a page."""

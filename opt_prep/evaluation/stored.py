@@ -1,0 +1,84 @@
+"""Measure shards that are already written."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from opt_prep.core.errors import InputError, UsageError
+from opt_prep.core.schema import SIDES
+from opt_prep.core.settings import Settings
+from opt_prep.evaluation.measures import (
+    PAIR_COLUMNS,
+    PAIR_SCORES,
+    Candidate,
+    Measures,
+    Trial,
+    concatenate,
+    cutoff,
+    measure,
+)
+from opt_prep.shards.layout import RUN
+from opt_prep.shards.reading import open_shards, read_shards
+from opt_prep.shards.store import open_store
+
+_COLUMNS = [
+    *PAIR_COLUMNS,
+    *PAIR_SCORES,
+    *(f"{side}_{name}" for side in SIDES for name in ("indices", "scores", "count", "gold")),
+]
+_NOTE = (
+    "Shards hold only the kept sentences. R@k and P@k count those, or the k with the highest stored scores "
+    "for a smaller --k. MRR ranks them by stored score, and is 0 where none of them is labelled."
+)
+
+
+def holds_shards(path: str) -> bool:
+    """Whether `select` wrote this folder, or began to."""
+    return ("://" in path or os.path.isdir(path)) and open_store(path).read(RUN) is not None
+
+
+def read_trial(folders: Sequence[str], counts: Sequence[Any] = (), split: str | None = None) -> Trial:
+    """One candidate for each folder and each k in `counts`; without any, at the folder's own k."""
+    tables, candidates = [], []
+    for folder in folders:
+        written = open_shards(folder).settings
+        cuts = [_cut(written, k, folder) for k in dict.fromkeys(counts or [written.k])]
+        pairs, parts = [], []
+        for rows in read_shards(folder, split, columns=_COLUMNS):
+            pairs.append(rows.select(PAIR_COLUMNS))
+            parts.append(_measure_cuts(rows, cuts))
+        if not pairs:
+            raise InputError(f"{folder} has no pairs to evaluate")
+        tables.append(pa.Table.from_batches(pairs))
+        if not tables[-1]["id"].equals(tables[0]["id"]):
+            raise InputError(f"{folder} and {folders[0]} hold different pairs; evaluate them one at a time")
+        by_cut = zip(cuts, zip(*parts, strict=True), strict=True)
+        candidates += [Candidate(settings, concatenate(own), folder) for settings, own in by_cut]
+    return Trial(tables[0], candidates, [_NOTE])
+
+
+def _cut(written: Settings, k: Any, folder: str) -> Settings:
+    settings = replace(written, k=k)
+    if k != written.k and written.invert:
+        raise UsageError(f"{folder} was written with --invert, so --k cannot cut it further")
+    if written.k != "all" and (k == "all" or k > written.k):
+        raise UsageError(f"--k is {k}, but {folder} was written with --k {written.k}; evaluate its input")
+    return settings
+
+
+def _measure_cuts(rows: pa.RecordBatch, cuts: list[Settings]) -> list[Measures]:
+    rankings = [
+        list(map(_by_score, rows[f"{side}_indices"].to_pylist(), rows[f"{side}_scores"].to_pylist()))
+        for side in SIDES
+    ]
+    return [
+        measure(rows, [[ranking[:k] for ranking in side] for side in rankings], rankings, k)
+        for k in map(cutoff, cuts)
+    ]
+
+
+def _by_score(indices: list[int], scores: list[float]) -> list[int]:
+    return [index for _, index in sorted(zip((-score for score in scores), indices, strict=True))]

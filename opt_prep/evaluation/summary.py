@@ -1,0 +1,129 @@
+"""A trial's metrics with their intervals: the report that `evaluate --json` prints."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opt_prep.core.arrays import Floats, Ints
+from opt_prep.core.schema import SIDES
+from opt_prep.evaluation import metrics
+from opt_prep.evaluation.measures import PAIR_SCORES, SENTENCE_METRICS, Measures, Trial
+from opt_prep.evaluation.metrics import Statistic
+from opt_prep.evaluation.thresholds import Protocol, choose_protocol
+
+Report = dict[str, Any]
+
+
+def summarise(trial: Trial, rounds: int = 1000, seed: int = 0, resample: str = "pair") -> Report:
+    """Every metric has a value and a 95% interval, and likewise its difference from the first candidate.
+
+    `resample` is "pair", or the side whose documents are drawn, each with all its pairs.
+    """
+    protocol, first = choose_protocol(trial.pairs), trial.candidates[0].measures
+    labelled = {side: int(np.isfinite(first[f"{side}_recall"]).sum()) for side in SIDES}
+    deciders = _Deciders(protocol) if protocol else None
+    statistics = [
+        _of_sentences(each.measures) | (deciders.statistics(each.measures) if deciders else {})
+        for each in trial.candidates
+    ]
+    estimates = _estimate(statistics, _units(trial, resample), rounds, seed)
+    results = []
+    for candidate, own in zip(trial.candidates, estimates, strict=True):
+        result = {
+            "settings": candidate.settings.to_dict(),
+            "shards": candidate.shards,
+            "metrics": {name: _spread(values) for name, values in own.items()},
+            "differences": {name: _spread(values - estimates[0][name]) for name, values in own.items()},
+            "thresholds": {
+                name: _number(protocol.threshold(candidate.measures[name]))
+                for name in PAIR_SCORES
+                if protocol
+            },
+        }
+        results.append(result)
+    notes = list(trial.notes)
+    if not any(labelled.values()):
+        notes.append("No positive pair has source_gold or target_gold, so there is no R@k, P@k or MRR.")
+    if not protocol:
+        notes.append("The labels are not a mix of 0 and 1, so there is no AUC, accuracy or F1.")
+    return {
+        "pairs": len(trial.pairs),
+        "labelled_pairs": labelled,
+        "protocol": protocol.description if protocol else None,
+        "bootstrap": rounds,
+        "resample": resample,
+        "seed": seed,
+        "notes": notes,
+        "results": results,
+    }
+
+
+def _units(trial: Trial, resample: str) -> Ints:
+    if resample == "pair":
+        return np.arange(len(trial.pairs))
+    return np.asarray(trial.pairs[f"{resample}_id"].combine_chunks().dictionary_encode().indices, np.int64)
+
+
+def _of_sentences(measures: Measures) -> dict[str, Statistic]:
+    names = [f"{side}_{metric}" for side in SIDES for metric in SENTENCE_METRICS]
+    found = {name: metrics.mean_of(measures[name]) for name in names if np.isfinite(measures[name]).any()}
+    for unit in ("text", "sentences"):
+        if f"{unit}_kept" in measures:
+            found[f"{unit}_kept"] = metrics.ratio_of(measures[f"{unit}_kept"], measures[f"{unit}_read"])
+    return found
+
+
+class _Deciders:
+    """Candidates that differ only in selector, k or eps have the same scores, and share their statistics."""
+
+    def __init__(self, protocol: Protocol) -> None:
+        self._protocol, self._rows = protocol, np.flatnonzero(protocol.scored)
+        self._known: dict[bytes, dict[str, Statistic]] = {}
+
+    def statistics(self, measures: Measures) -> dict[str, Statistic]:
+        return {
+            f"{name}_{metric}": statistic
+            for name in PAIR_SCORES
+            for metric, statistic in self._of_scores(measures[name]).items()
+        }
+
+    def _of_scores(self, scores: Floats) -> dict[str, Statistic]:
+        key = scores.tobytes()
+        if key not in self._known:
+            positive, predicted = (
+                self._protocol.positive[self._rows],
+                self._protocol.predict(scores)[self._rows],
+            )
+            self._known[key] = {
+                "auc": self._on_scored_rows(metrics.auc_of(scores[self._rows], positive)),
+                "accuracy": self._on_scored_rows(metrics.accuracy_of(predicted, positive)),
+                "f1": self._on_scored_rows(metrics.f1_of(predicted, positive)),
+            }
+        return self._known[key]
+
+    def _on_scored_rows(self, statistic: Statistic) -> Statistic:
+        return lambda weights: statistic(weights[self._rows])
+
+
+def _estimate(
+    statistics: list[dict[str, Statistic]], units: Ints, rounds: int, seed: int
+) -> list[dict[str, Floats]]:
+    """Each statistic's value, followed by its bootstrap samples."""
+    distinct = list(dict.fromkeys(statistic for own in statistics for statistic in own.values()))
+    samples = metrics.bootstrap(distinct, len(units), rounds, seed, units)
+    found = {
+        each: np.append(each(np.ones(len(units))), own) for each, own in zip(distinct, samples, strict=True)
+    }
+    # Shards of the same pairs may differ in what is labelled; only what all have can be compared.
+    shared = [name for name in statistics[0] if all(name in own for own in statistics)]
+    return [{name: found[own[name]] for name in shared} for own in statistics]
+
+
+def _spread(values: Floats) -> dict[str, float | None]:
+    low, high = metrics.interval(values[1:])
+    return {"value": _number(values[0]), "low": _number(low), "high": _number(high)}
+
+
+def _number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

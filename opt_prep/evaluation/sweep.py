@@ -1,0 +1,158 @@
+"""Select under many settings in one pass over the inputs."""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.errors import InputError
+from opt_prep.core.schema import SIDES
+from opt_prep.core.settings import Settings
+from opt_prep.evaluation.measures import (
+    PAIR_COLUMNS,
+    Candidate,
+    Measures,
+    Trial,
+    concatenate,
+    cutoff,
+    measure,
+)
+from opt_prep.evaluation.sampling import sample
+from opt_prep.execution.job import Job, Unit
+from opt_prep.execution.threads import ordered_map
+from opt_prep.inputs.source import Chunk, Source
+from opt_prep.selection.choice import choose, rank_sides
+from opt_prep.selection.comparison import Comparison, Scores
+from opt_prep.selection.presets import resolve
+from opt_prep.selection.rows import build_rows
+from opt_prep.selection.selectors import SELECTORS
+from opt_prep.text.scanner import Scanned
+
+# Settings that agree on these see the same similarities, and so the same pair scores.
+COMPARING = ("preset", "cost", "segmenter")
+# The options that take several values. Later ones vary faster.
+SWEPT = (*COMPARING, "selector", "reg", "eps", "k")
+_READERS = {"eps": ("opt",), "reg": ("opt", "ot", "sot")}
+_PARTNERS = {"encoder": ("cost", "embedding"), "spacy_model": ("segmenter", "spacy")}
+
+
+def combine(options: Mapping[str, Any], swept: Mapping[str, Sequence[Any]]) -> list[Settings]:
+    """Every combination of the swept values, less those that differ only in what their selector ignores."""
+    found = []
+    for values in itertools.product(*(swept[name] for name in SWEPT)):
+        chosen = {**options, **dict(zip(SWEPT, values, strict=True))}
+        for name, (partner, value) in _PARTNERS.items():
+            if value in swept[partner] and chosen[partner] != value:
+                chosen[name] = None
+        settings = Settings.from_dict(chosen)
+        ignored = {name: swept[name][0] for name in _READERS if not matters(name, settings.selector)}
+        found.append(resolve(replace(settings, **ignored)))
+    return list(dict.fromkeys(found))
+
+
+def matters(name: str, selector: str) -> bool:
+    return selector in _READERS.get(name, (selector,))
+
+
+class _Part(NamedTuple):
+    """What some pairs gave under the settings that share one comparison."""
+
+    records: np.ndarray
+    pairs: pa.RecordBatch
+    measures: dict[Settings, Measures]
+
+
+@dataclass(frozen=True)
+class _Group:
+    job: Job
+    members: list[Settings]
+
+    def measure(self, comparison: Comparison) -> _Part:
+        """Scores and rankings are computed once for all k."""
+        measures: dict[Settings, Measures] = {}
+        text_read = sum(_sentence_bytes(side) for side in comparison.sides)
+        for _, run in itertools.groupby(self.members, lambda each: (each.selector, each.reg, each.eps)):
+            alike = list(run)
+            scores = SELECTORS[alike[0].selector](comparison, alike[0])
+            rankings = _rankings(comparison, scores, alike[0])
+            for settings in alike:
+                rows = build_rows(comparison, scores, choose(comparison, scores, settings), self.job.schema)
+                kept = [rows[f"{side}_indices"].to_pylist() for side in SIDES]
+                text_kept = sum(_bytes_by_list(rows[f"{side}_sentences"]) for side in SIDES)
+                measures[settings] = measure(rows, kept, rankings, cutoff(settings))
+                measures[settings] |= {"text_kept": np.asarray(text_kept), "text_read": np.asarray(text_read)}
+        return _Part(comparison.batch.records, rows.select(PAIR_COLUMNS), measures)
+
+
+def run_trial(
+    sources: Sequence[Source],
+    candidates: Sequence[Settings],
+    share: float = 1.0,
+    jobs: int | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> Trial:
+    """Measure resolved settings on a `share` of the pairs. The inputs are read once, so a pipe will do."""
+    members: dict[tuple[str, ...], list[Settings]] = {}
+    for settings in candidates:
+        members.setdefault(tuple(getattr(settings, name) for name in COMPARING), []).append(settings)
+    groups = [_Group(Job(sources, each[0]), each) for each in members.values()]
+    work = functools.partial(_measure_chunk, groups, share, candidates[0].seed)
+    parts, skipped = [], 0
+    for part, rejected in ordered_map(work, groups[0].job.chunks(), jobs):
+        skipped += rejected
+        if part:
+            parts.append(part)
+            if progress:
+                progress(len(part.records))
+    if not parts:
+        raise InputError("there are no pairs to evaluate" + ("; raise --sample" if share < 1 else ""))
+    return Trial(
+        pa.Table.from_batches([part.pairs for part in parts]),
+        [Candidate(each, concatenate([part.measures[each] for part in parts])) for each in candidates],
+        [f"Bad rows skipped: {skipped:,}."] if skipped else [],
+    )
+
+
+def _measure_chunk(
+    groups: list[_Group], share: float, seed: int, item: tuple[Unit, Chunk]
+) -> tuple[_Part | None, int]:
+    """A pair that any group rejects is left out of all, so that candidates can be compared pair by pair."""
+    unit, chunk = item
+    loaded = sample(chunk.load(), unit.file, share, seed)
+    outcomes = [
+        group.job.compare(unit, replace(chunk, load=lambda: loaded), group.measure) for group in groups
+    ]
+    rejected = {reject.record: reject for _, rejects in outcomes for reject in rejects}
+    groups[0].job.log_rejects(unit, rejected.values())
+    if not all(parts for parts, _ in outcomes):
+        return None, len(rejected)
+    measures: dict[Settings, Measures] = {}
+    for group, (parts, _) in zip(groups, outcomes, strict=True):
+        records = np.concatenate([part.records for part in parts])
+        valid = ~np.isin(records, list(rejected))
+        for settings in group.members:
+            whole = concatenate([part.measures[settings] for part in parts])
+            measures[settings] = {name: values[valid] for name, values in whole.items()}
+    pairs = pa.concat_batches([part.pairs for part in parts]).filter(arrays.numbers(valid))
+    return _Part(records[valid], pairs, measures) if valid.any() else None, len(rejected)
+
+
+def _rankings(comparison: Comparison, scores: Scores, settings: Settings) -> list[list[np.ndarray]]:
+    """Every document's sentence numbers, best first."""
+    return [
+        [ranked.sentences[start:end] - start for start, end in itertools.pairwise(ranked.bounds.tolist())]
+        for ranked in rank_sides(comparison, scores, settings, None)
+    ]
+
+
+def _sentence_bytes(side: Scanned) -> np.ndarray:
+    return _bytes_by_list(arrays.lists(side.texts(), side.sentences.bounds))
+
+
+def _bytes_by_list(sentences: pa.Array) -> np.ndarray:
+    return np.diff(arrays.offsets_in(sentences.values)[arrays.offsets_in(sentences)])

@@ -1,0 +1,98 @@
+"""A report as plain text tables."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from opt_prep.core.schema import SIDES
+from opt_prep.evaluation.measures import PAIR_SCORES
+from opt_prep.evaluation.summary import Report
+from opt_prep.evaluation.sweep import COMPARING, SWEPT, matters
+
+_SENTENCE_HEADINGS = {"recall": "R@k", "precision": "P@k", "mrr": "MRR"}
+_PAIR_HEADINGS = {"auc": "AUC", "accuracy": "accuracy", "f1": "F1"}
+_KEPT_HEADINGS = {"text_kept": "text kept", "sentences_kept": "sentences kept"}
+
+
+def format_report(report: Report, differences: bool = False) -> str:
+    """With `differences`, lines after the first show how far they are from it."""
+    blocks = [*_sentence_tables(report, differences), *_pair_table(report, differences)]
+    notes = list(report["notes"])
+    if report["bootstrap"]:
+        units = "pairs" if report["resample"] == "pair" else f"{report['resample']} documents"
+        notes.insert(0, f"In brackets: 95% intervals from {report['bootstrap']:,} resamples of the {units}.")
+    if differences:
+        notes.append("Signed values are paired differences from the first line's settings.")
+    return "\n\n".join(filter(None, [*blocks, "\n".join(notes)]))
+
+
+def describe(results: Sequence[dict[str, Any]], always: Sequence[str] = ()) -> list[dict[str, str]]:
+    """For each result, the settings that tell it from the others."""
+    settings = [result["settings"] for result in results]
+    # A preset or a selector brings its own reg and iters, which need no column then.
+    own_reg = len({(each["preset"], each["reg"]) for each in settings}) > len(
+        {each["preset"] for each in settings}
+    )
+    names = [
+        name
+        for name in (*SWEPT, "invert", "max_tokens")
+        if name in always or (own_reg if name == "reg" else len({each[name] for each in settings}) > 1)
+    ]
+    return [
+        ({"shards": result["shards"]} if result["shards"] else {})
+        | {name: str(each[name] or "-") if matters(name, each["selector"]) else "-" for name in names}
+        for result, each in zip(results, settings, strict=True)
+    ]
+
+
+def _sentence_tables(report: Report, differences: bool) -> Iterator[str]:
+    results = report["results"]
+    kept = next(name for name in _KEPT_HEADINGS if name in results[0]["metrics"])
+    sides = [side for side in SIDES if f"{side}_recall" in results[0]["metrics"]]
+    for side in sides or [""]:
+        headings = {f"{side}_{name}": heading for name, heading in _SENTENCE_HEADINGS.items() if side}
+        lines = []
+        for result, line in zip(results, describe(results, always=("selector", "k")), strict=True):
+            relative = differences and result is not results[0]
+            line |= {heading: _cell(result, name, relative) for name, heading in headings.items()}
+            lines.append(line | {_KEPT_HEADINGS[kept]: _format(result["metrics"][kept]["value"], ".1%")})
+        title = f"{report['pairs']:,} pairs"
+        if side:
+            title = f"{side.title()} sentences, on {report['labelled_pairs'][side]:,} labelled of {title}"
+        yield _table(title, lines)
+
+
+def _pair_table(report: Report, differences: bool) -> Iterator[str]:
+    if not report["protocol"]:
+        return
+    results, lines, seen = report["results"], [], set()
+    for result, settings in zip(results, describe(results), strict=True):
+        label = {name: value for name, value in settings.items() if name in ("shards", *COMPARING)}
+        if (key := tuple(label.values())) in seen:
+            continue
+        seen.add(key)
+        relative = differences and result is not results[0]
+        for score in PAIR_SCORES:
+            cells = {
+                text: _cell(result, f"{score}_{name}", relative) for name, text in _PAIR_HEADINGS.items()
+            }
+            threshold = _format(result["thresholds"][score], ".4g")
+            lines.append({**label, "column": score, **cells, "threshold": threshold})
+    yield _table(f"Telling positive pairs from negative ones, {report['protocol']}", lines)
+
+
+def _cell(result: dict[str, Any], metric: str, relative: bool) -> str:
+    spread = result["differences" if relative else "metrics"][metric]
+    value, low, high = (
+        _format(spread[name], "+.3f" if relative else ".3f") for name in ("value", "low", "high")
+    )
+    return value if spread["low"] is None else f"{value} [{low}, {high}]"
+
+
+def _format(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)
+
+
+def _table(title: str, lines: list[dict[str, str]]) -> str:
+    rows = [list(lines[0]), *(list(line.values()) for line in lines)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join([title, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)])
