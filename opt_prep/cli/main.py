@@ -18,6 +18,8 @@ _COMMANDS = [
     "evaluate",
     "export",
     "explain",
+    "train",
+    "predict",
 ]
 
 

@@ -1,0 +1,18 @@
+"""The one place that maps `--arch` to a matcher."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from opt_prep.training.data.splits import SplitPlan
+from opt_prep.training.matcher import Matcher
+from opt_prep.training.options import TrainOptions
+from opt_prep.training.transformer.matcher import TransformerMatcher
+
+
+def create_matcher(options: TrainOptions, plan: SplitPlan, cache_dir: Path | None) -> Matcher:
+    return TransformerMatcher.create(options, plan.classes)
+
+
+def load_matcher(folder: Path, options: TrainOptions, class_count: int) -> Matcher:
+    return TransformerMatcher.load(folder)

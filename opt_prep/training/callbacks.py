@@ -1,0 +1,71 @@
+"""What a run reports while it trains."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from typing import Any
+
+import torch
+from transformers import ProgressCallback, TrainerCallback
+
+from opt_prep.core.errors import OptPrepError
+
+log = logging.getLogger(__name__)
+
+
+class BatchTimer(TrainerCallback):
+    """Times the forward pass, backward pass and update of each batch, without data loading."""
+
+    def __init__(self) -> None:
+        self._batches = 0
+        self._cpu_seconds = 0.0
+        self._wall_seconds = 0.0
+        self._start = (0.0, 0.0)
+
+    def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
+        self._start = _clocks()
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        cpu, wall = _clocks()
+        self._cpu_seconds += cpu - self._start[0]
+        self._wall_seconds += wall - self._start[1]
+        self._batches += 1
+
+    def means(self) -> dict[str, float]:
+        """Seconds a batch. CPU time is that of this process, which other jobs barely change."""
+        if not self._batches:
+            return {}
+        return {
+            "cpu_seconds": self._cpu_seconds / self._batches,
+            "wall_seconds": self._wall_seconds / self._batches,
+        }
+
+
+class EpochReport(TrainerCallback):
+    """One line an epoch, and a stop when the loss is no longer a number."""
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        metrics = kwargs["metrics"]
+        if not math.isfinite(metrics["eval_loss"]):
+            raise OptPrepError(
+                f"training diverged in epoch {state.epoch:.0f}: the loss is not finite. "
+                "Start again with a lower --lr"
+            )
+        if state.is_world_process_zero:
+            scores = f"accuracy {metrics['eval_accuracy']:.4f}, F1 {metrics['eval_f1']:.4f}"
+            log.info("Epoch %.0f of %s: validation %s", state.epoch, args.num_train_epochs, scores)
+
+
+class ProgressBar(ProgressCallback):
+    """The trainer's bar, without the logs that it would print to standard output."""
+
+    def on_log(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
+def _clocks() -> tuple[float, float]:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.process_time(), time.perf_counter()

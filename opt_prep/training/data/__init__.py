@@ -1,0 +1,1 @@
+"""From shards to examples on disk that a trainer reads in any order."""

@@ -1,0 +1,47 @@
+"""A shard row as the matchers see it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from opt_prep.core.schema import SIDES
+
+PAIR_COLUMNS = [f"{side}_{part}" for side in SIDES for part in ("sentences", "indices", "scores", "gold")]
+
+
+@dataclass(frozen=True)
+class Document:
+    """The selected sentences of one side, in document order."""
+
+    sentences: list[str]
+    indices: list[int]
+    scores: list[float]
+    gold: list[int] | None = None
+
+    def best_first(self) -> list[int]:
+        """Positions by falling score; ties go to the earlier sentence."""
+        return sorted(range(len(self.scores)), key=lambda position: -self.scores[position])
+
+    def best(self, count: int) -> Document:
+        """The same document with only its `count` best sentences."""
+        return self if len(self.sentences) <= count else self.only(self.best_first()[:count])
+
+    def only(self, positions: Iterable[int]) -> Document:
+        kept = sorted(positions)
+        return Document(
+            [self.sentences[position] for position in kept],
+            [self.indices[position] for position in kept],
+            [self.scores[position] for position in kept],
+            self.gold,
+        )
+
+
+Pair = tuple[Document, Document]
+
+
+def pairs_of(rows: pa.RecordBatch | pa.Table) -> list[Pair]:
+    columns = [rows[name].to_pylist() for name in PAIR_COLUMNS]
+    return [(Document(*row[:4]), Document(*row[4:])) for row in zip(*columns, strict=True)]

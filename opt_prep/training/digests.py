@@ -1,0 +1,26 @@
+"""Hashes that are the same in every process, for names on disk and repeatable samples."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def digest(value: object) -> str:
+    """A short name for any JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_digest(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def text_hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
+    """One evenly spread number for each text."""
+    packed = b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(packed, dtype="<u8")

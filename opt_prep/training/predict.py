@@ -1,0 +1,100 @@
+"""A finished run, applied to raw pairs."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from opt_prep.core.errors import InputError
+from opt_prep.core.schema import SIDES
+from opt_prep.core.settings import Settings
+from opt_prep.execution.job import Job
+from opt_prep.training.architectures import load_matcher
+from opt_prep.training.data.labels import Classes
+from opt_prep.training.data.pairs import Pair, pairs_of
+from opt_prep.training.matcher import Batch, best_device
+from opt_prep.training.options import TrainOptions
+from opt_prep.training.run_folder import RunRecord, read_metrics
+
+log = logging.getLogger(__name__)
+
+_ROWS_AT_ONCE = 256
+
+
+class Predictor:
+    def __init__(self, run: Path) -> None:
+        self.record = RunRecord.read(run)
+        if read_metrics(run) is None:
+            raise InputError(f"{run} is unfinished; run its `opt-prep train` command again to resume")
+        self.settings = Settings.from_dict(self.record.settings)
+        self.options = TrainOptions.from_dict(self.record.options)
+        self.classes = Classes(tuple(self.record.labels))
+        self.matcher = load_matcher(run, self.options, len(self.classes))
+        self.matcher.model.to(best_device())
+        self._rankings: tuple[str, ...] = ()
+
+    def schema(self, job: Job) -> pa.Schema:
+        def both(name: str, kind: pa.DataType) -> list[pa.Field]:
+            return [pa.field(f"{side}_{name}", pa.list_(kind)) for side in SIDES]
+
+        fields = [
+            job.schema.field("id"),
+            pa.field("prediction", pa.array(self.classes.labels).type),
+            pa.field("probability", pa.float64()),
+            *(job.schema.field(name) for name in ("label", "source_id", "target_id")),
+            *both("sentences", pa.string()),
+            *both("indices", pa.int32()),
+            *(field for name in self._rankings for field in both(name, pa.float64())),
+        ]
+        kept = list(job.sources[0].kept_fields())
+        for name in {field.name for field in fields} & {field.name for field in kept}:
+            raise InputError(f"--keep {name}: predictions have a column of that name; rename yours")
+        return pa.schema([*fields, *kept])
+
+    def predict(self, job: Job, jobs: int | None = None) -> Iterator[pa.RecordBatch]:
+        """One row for each pair of a job that selects with `self.settings`, in input order."""
+        self._warn_if_selection_changed(job)
+        schema = self.schema(job)
+        for rows in job.rows(jobs):
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                yield self._predict_rows(rows[start : start + _ROWS_AT_ONCE], schema)
+
+    def _predict_rows(self, rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+        assert self.options.batch_size
+        pairs = [self.matcher.shorten(pair) for pair in pairs_of(rows)]
+        flags = {"score_sentences": True} if self._rankings else {}
+        outputs = self.matcher.outputs(pairs, self.options.batch_size, **flags)
+        answers = [self._answer(pair, output) for pair, output in zip(pairs, outputs, strict=True)]
+        columns = [
+            [answer[name] for answer in answers] if name in answers[0] else rows[name]
+            for name in schema.names
+        ]
+        return pa.record_batch(columns, schema=schema)
+
+    def _answer(self, pair: Pair, output: Batch) -> dict[str, Any]:
+        probabilities = output["logits"].double().softmax(0)
+        best = int(probabilities.argmax())
+        answer: dict[str, Any] = {
+            "prediction": self.classes.labels[best],
+            "probability": float(probabilities[1 if self.classes.has_positive else best]),
+        }
+        for side, document in zip(SIDES, pair, strict=True):
+            answer[f"{side}_sentences"] = document.sentences
+            answer[f"{side}_indices"] = document.indices
+            for name in self._rankings:
+                answer[f"{side}_{name}"] = output[f"{side}_{name}"][: len(document.indices)].tolist()
+        return answer
+
+    def _warn_if_selection_changed(self, job: Job) -> None:
+        for name, what in [("algorithm", "algorithm revision"), ("word_tables", "word tables")]:
+            then, now = getattr(self.record, name), job.description[name]
+            if then != now:
+                log.warning(
+                    "the run's shards were selected with %s %s, and this opt-prep has %s. "
+                    "It may select other sentences; select and train again to be sure.",
+                    *(what, then, now),
+                )

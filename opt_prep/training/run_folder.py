@@ -1,0 +1,155 @@
+"""The folder that `train` writes and `predict` reads.
+
+RUN/opt-prep-run.json   format version, options, classes and the selection settings
+RUN/metrics.json        written last: a run that has it is finished
+RUN/checkpoints/        only while the run is unfinished
+RUN/...                 the best model's own files
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from opt_prep.core.errors import InputError, UsageError
+from opt_prep.core.settings import flag
+from opt_prep.training.files import write_json
+
+RUN_FORMAT_VERSION = 1
+RECORD_FILE = "opt-prep-run.json"
+METRICS_FILE = "metrics.json"
+CHECKPOINTS_FOLDER = "checkpoints"
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """All that decides what a run learns, and how new pairs must be selected for it."""
+
+    options: dict[str, Any]
+    labels: list[int | str]
+    settings: dict[str, Any]
+    algorithm: int
+    word_tables: str
+    shards_digest: str
+    # What the model was saved as. Nothing else in the folder is ours to delete.
+    model_files: list[str] = field(default_factory=list)
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / RECORD_FILE, {"format_version": RUN_FORMAT_VERSION, **asdict(self)})
+
+    @classmethod
+    def read(cls, folder: Path) -> RunRecord:
+        path = folder / RECORD_FILE
+        if not path.is_file():
+            raise InputError(
+                f"{folder} is not a run: it has no {RECORD_FILE}. Give the --out folder of `opt-prep train`"
+            )
+        values = _read_json(path)
+        version = values.pop("format_version", None)
+        if version != RUN_FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has run format version {version!r}, and this opt-prep reads version "
+                f"{RUN_FORMAT_VERSION}. Upgrade opt-prep, or train again"
+            )
+        try:
+            return cls(**values)
+        except TypeError as error:
+            raise InputError(f"{path} is damaged: {error}") from error
+
+
+def read_metrics(folder: Path) -> dict[str, Any] | None:
+    """The results of a finished run, else None."""
+    path = folder / METRICS_FILE
+    return _read_json(path) if path.is_file() else None
+
+
+def check_output(folder: Path, record: RunRecord, overwrite: bool) -> None:
+    """Refuse a folder that is neither new, nor this same run, nor a run to be overwritten."""
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"--out {folder} is a file; name a folder")
+    if not (folder / RECORD_FILE).exists():
+        if folder.exists() and any(folder.iterdir()):
+            raise UsageError(f"--out {folder} holds files that are not a run; name a new folder")
+    elif (changes := _changes(RunRecord.read(folder), record)) and not overwrite:
+        raise UsageError(
+            f"{folder} holds another run: {'; '.join(changes)}. "
+            "Name a new --out, or add --overwrite to replace it"
+        )
+
+
+def finish_run(folder: Path, save_model: Callable[[Path], None], metrics: dict[str, Any]) -> None:
+    draft = folder / CHECKPOINTS_FOLDER / "best"
+    draft.mkdir(parents=True, exist_ok=True)
+    save_model(draft)
+    remove_model(folder)
+    names = sorted(path.name for path in draft.iterdir())
+    replace(RunRecord.read(folder), model_files=names).write(folder)
+    for name in names:
+        (draft / name).replace(folder / name)
+    write_json(folder / METRICS_FILE, metrics)
+    shutil.rmtree(folder / CHECKPOINTS_FOLDER, ignore_errors=True)
+
+
+def start_run(folder: Path, record: RunRecord, overwrite: bool) -> None:
+    exists = (folder / RECORD_FILE).exists()
+    if exists and overwrite:
+        (folder / METRICS_FILE).unlink(missing_ok=True)  # first, so that the rest never looks finished
+        _remove(folder / CHECKPOINTS_FOLDER)
+        remove_model(folder)
+    if overwrite or not exists:
+        record.write(folder)
+
+
+def remove_model(folder: Path) -> None:
+    names = RunRecord.read(folder).model_files
+    for path in list(folder.iterdir()):
+        if path.name in names:
+            _remove(path)
+
+
+def last_checkpoint(folder: Path) -> Path | None:
+    """The newest checkpoint that was written to its end. The trainer's state comes last."""
+    finished = {}
+    for state in (folder / CHECKPOINTS_FOLDER).glob("checkpoint-*/trainer_state.json"):
+        try:
+            finished[_read_json(state)["global_step"]] = state.parent
+        except InputError:
+            continue
+    return finished[max(finished)] if finished else None
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _changes(old: RunRecord, new: RunRecord) -> list[str]:
+    changes = _differences(old.options, new.options)
+    changes += [f"the shards' {change}" for change in _differences(old.settings, new.settings)]
+    if not changes and old.shards_digest != new.shards_digest:
+        changes.append("the shards hold other pairs")
+    return changes
+
+
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{flag(name)} was {old.get(name)} and is now {value}"
+        for name, value in new.items()
+        if old.get(name) != value
+    ]
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        values = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    if not isinstance(values, dict):
+        raise InputError(f"{path} is damaged: it is not a JSON object")
+    return values

@@ -1,0 +1,140 @@
+"""From shards to a finished run folder."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from transformers import Trainer, TrainingArguments, set_seed
+
+from opt_prep.core.errors import UsageError
+from opt_prep.shards.reading import open_shards
+from opt_prep.training import run_folder
+from opt_prep.training.architectures import create_matcher
+from opt_prep.training.callbacks import BatchTimer, EpochReport
+from opt_prep.training.data.examples import Examples, write_examples
+from opt_prep.training.data.splits import SplitPlan, plan_splits
+from opt_prep.training.digests import digest, file_digest
+from opt_prep.training.matcher import Matcher
+from opt_prep.training.options import TrainOptions
+from opt_prep.training.run_folder import RunRecord
+from opt_prep.training.trainer import build_trainer, training_arguments
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    shards: Path,
+    out: Path,
+    options: TrainOptions,
+    *,
+    overwrite: bool = False,
+    cache_dir: Path | None = None,
+    examples_dir: Path | None = None,
+) -> dict[str, Any]:
+    """Train a matcher on `shards`, save it in `out`, and return its metrics.
+
+    An unfinished run in `out` resumes from its last epoch, and a finished one is left as it is.
+    `cache_dir` keeps frozen sentence vectors. `examples_dir` lets runs share encoded pairs.
+    """
+    options = options.resolved()
+    plan, record = _read_shards(shards, options)
+    run_folder.check_output(out, record, overwrite)
+    if overwrite:
+        _refuse_inputs_inside(out, [shards, options.model, options.word_vectors])
+    elif (finished := run_folder.read_metrics(out)) is not None:
+        log.info("%s is already finished; --overwrite trains it again.", out)
+        return finished
+
+    checkpoints = out.absolute() / run_folder.CHECKPOINTS_FOLDER
+    arguments = training_arguments(options, checkpoints)
+    set_seed(options.seed)
+    matcher = create_matcher(options, plan, cache_dir)
+    if arguments.process_index == 0:
+        sizes = ", ".join(f"{len(split):,} {name}" for name, split in plan.splits.items())
+        log.info("\n".join([*plan.notes, f"Pairs: {sizes}."]))
+
+    arguments.distributed_state.wait_for_everyone()  # all have checked `out` before it changes
+    with arguments.main_process_first(local=False):
+        if arguments.process_index == 0:
+            run_folder.start_run(out, record, overwrite)
+    examples = _prepare_examples(matcher, plan, record, arguments, examples_dir or checkpoints)
+    trainer = build_trainer(matcher, arguments, examples, plan.classes)
+    metrics = _fit_and_score(trainer, examples["test"], plan, out)
+    trainer.accelerator.end_training()
+    del trainer, examples  # unmaps the files, which Windows could not delete otherwise
+
+    if arguments.process_index == 0:
+        run_folder.finish_run(out, matcher.save, metrics)
+    return metrics
+
+
+def _read_shards(shards: Path, options: TrainOptions) -> tuple[SplitPlan, RunRecord]:
+    opened = open_shards(shards)
+    plan = plan_splits(opened.files, str(shards), options.max_pairs, options.max_eval_pairs)
+    contents = {name: list(map(file_digest, paths)) for name, paths in opened.files.items()}
+    record = RunRecord(
+        options=options.to_dict(),
+        labels=list(plan.classes.labels),
+        settings=opened.settings.to_dict(),
+        algorithm=opened.algorithm,
+        word_tables=opened.word_tables,
+        shards_digest=digest(contents),
+    )
+    return plan, record
+
+
+def _refuse_inputs_inside(out: Path, inputs: list[Path | str | None]) -> None:
+    for path in inputs:
+        if path and Path(path).exists() and Path(path).resolve().is_relative_to(out.resolve()):
+            raise UsageError(f"--overwrite would replace the run that holds {path}, which is an input")
+
+
+def _prepare_examples(
+    matcher: Matcher, plan: SplitPlan, record: RunRecord, arguments: TrainingArguments, folder: Path
+) -> dict[str, Examples]:
+    limits = [record.options["max_pairs"], record.options["max_eval_pairs"]]
+    key = digest([record.shards_digest, limits, matcher.encoding_key()])
+    examples = {}
+    with arguments.main_process_first():
+        for name, split in plan.splits.items():
+            path = folder / f"{name}-{key}.arrow"
+            if not path.exists():
+                write_examples(path, split, matcher, plan.classes)
+            examples[name] = Examples(path)
+    return examples
+
+
+def _fit_and_score(trainer: Trainer, test: Examples, plan: SplitPlan, out: Path) -> dict[str, Any]:
+    timer = BatchTimer()
+    trainer.add_callback(timer)
+    trainer.add_callback(EpochReport())
+    checkpoint = run_folder.last_checkpoint(out)
+    if checkpoint and trainer.is_world_process_zero():
+        log.info("Resuming from %s.", checkpoint)
+    trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
+
+    epochs = [
+        {"epoch": round(entry["epoch"]), **_scores(entry, "eval")}
+        for entry in trainer.state.log_history
+        if "eval_accuracy" in entry
+    ]
+    best = max(epochs, key=lambda epoch: epoch["accuracy"])
+    scores = {
+        "test": _scores(trainer.predict(test).metrics or {}, "test"),
+        "validation": {name: best[name] for name in ("accuracy", "f1", "loss")},
+    }
+    return {
+        **scores,
+        "best_epoch": best["epoch"],
+        "epochs": epochs,
+        "pairs": {name: len(split) for name, split in plan.splits.items()},
+        "held_out": [name for name, split in plan.splits.items() if split.held_out],
+        "processes": trainer.args.world_size,
+        "time_per_batch": timer.means(),
+    }
+
+
+def _scores(logged: dict[str, float], prefix: str) -> dict[str, float]:
+    return {name: logged[f"{prefix}_{name}"] for name in ("accuracy", "f1", "loss")}

@@ -1,0 +1,1 @@
+"""Transformers that read both documents of a pair as one sequence."""

@@ -1,0 +1,76 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from opt_prep.core.errors import InputError
+from opt_prep.training.data.labels import Classes
+from opt_prep.training.data.splits import plan_splits
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def plan(max_pairs=None, **labels_by_split):
+        files = {}
+        for name, labels in labels_by_split.items():
+            ids = [f"{name}-{n}" for n in range(len(labels))]
+            table = pa.table(
+                {"id": ids, "source_id": [str(n // 4) for n in range(len(ids))], "label": labels}
+            )
+            files[name] = [f"{tmp_path}/{name}-{part}.parquet" for part in range(2)]
+            pq.write_table(table[: len(ids) // 2], files[name][0])
+            pq.write_table(table[len(ids) // 2 :], files[name][1])
+        return plan_splits(files, "shards", max_pairs)
+
+    return plan
+
+
+def column(split, name):
+    return {value for batch in split.batches([name]) for value in batch[name].to_pylist()}
+
+
+def test_missing_splits_are_whole_source_documents_and_announced(plan):
+    result = plan(train=[0, 1] * 200)
+    sources = {name: column(split, "source_id") for name, split in result.splits.items()}
+    assert {name: len(ids) for name, ids in sources.items()} == {"train": 70, "test": 20, "validation": 10}
+    assert len(set().union(*sources.values())) == 100
+    assert result.notes[0].startswith("No test split: held out 20 of 100 source documents (80 pairs)")
+
+
+def test_given_splits_are_used_whole_and_an_unlabelled_one_is_replaced(plan):
+    result = plan(train=[0, 1] * 20, validation=[0, 1, 1], test=[None] * 4)
+    assert {name: len(split) for name, split in result.splits.items()} == {
+        "train": 32,
+        "validation": 3,
+        "test": 8,
+    }
+    assert "The test split has no labels" in result.notes[0]
+
+
+def test_a_sample_is_repeatable_and_spread_over_a_sorted_file(plan):
+    first, second = (plan(40, train=[0] * 200 + [1] * 200).splits["train"] for _ in range(2))
+    assert len(first) == 40
+    assert column(first, "id") == column(second, "id")
+    assert column(first, "label") == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("splits", "message"),
+    [
+        ({"train": [None] * 40}, "the train split has no labels"),
+        ({"train": [0, 1, None] * 20}, "20 pair.s. without a label, the first with id 'train-2'"),
+        ({"train": [1] * 40}, "every training pair has the label 1"),
+        ({"train": [0.5, 1.0] * 20}, "the label 0.5 is not a class"),
+        ({"train": [0, 1] * 4}, "2 source document.s. are too few"),
+        ({"test": [0, 1]}, "no train split .found: test."),
+    ],
+)
+def test_shards_that_cannot_train_are_refused(plan, splits, message):
+    with pytest.raises(InputError, match=message):
+        plan(**splits)
+
+
+def test_f1_is_of_the_larger_number_or_else_the_mean_over_classes():
+    truth, predicted = np.array([1, 1, 1, 0]), np.array([1, 1, 0, 0])
+    assert Classes.of([1.0, -1.0], "").score(truth, predicted) == {"accuracy": 0.75, "f1": 0.8}
+    assert Classes.of("ab", "").score(truth, predicted)["f1"] == pytest.approx((0.8 + 2 / 3) / 2)
