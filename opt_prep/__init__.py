@@ -1,6 +1,7 @@
 """Select the sentences that make two long documents match.
 
-The names in `__all__` are the public interface. Every submodule is private and may change.
+`SoftSelection` and the names in `__all__` are the public interface.
+Every submodule is private and may change.
 """
 
 import importlib
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from opt_prep.core.errors import UsageError as UsageError
     from opt_prep.execution.runs import select_files as select_files
     from opt_prep.shards.reading import read_shards as read_shards
+    from opt_prep.training.soft import SoftSelection as SoftSelection
     from opt_prep.transport.matrix import Transport as Transport
     from opt_prep.transport.matrix import partial_transport as partial_transport
 
@@ -26,6 +28,7 @@ _EXPORTS = {
     "InputError": "core.errors",
     "OptPrepError": "core.errors",
     "Selection": "api",
+    "SoftSelection": "training.soft",
     "Transport": "transport.matrix",
     "UsageError": "core.errors",
     "partial_transport": "transport.matrix",
@@ -35,7 +38,8 @@ _EXPORTS = {
     "select_frame": "api",
     "select_table": "api",
 }
-__all__ = list(_EXPORTS)
+# A star import must work without torch, which only `SoftSelection` needs.
+__all__ = [name for name in _EXPORTS if name != "SoftSelection"]
 
 
 def __getattr__(name: str) -> Any:
