@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
+from opt_prep.core.cache import user_folder
 from opt_prep.core.errors import UsageError
 from opt_prep.training.environment import prepare_training
-from opt_prep.training.options import TrainOptions
+from opt_prep.training.options import ARCHITECTURES, CDA_KINDS, TRANSPORTS, TrainOptions
 
 
 @click.command()
@@ -35,7 +36,32 @@ from opt_prep.training.options import TrainOptions
 )
 @click.option("--segment-length", type=int, help="Tokens that XLNet reads at a time.  [default: 512]")
 @click.option("--overwrite", is_flag=True, help="Replace the run in RUN.")
-def command(shards: str, out: Path, overwrite: bool, **values: Any) -> None:
+@click.option(
+    "--arch",
+    type=click.Choice(ARCHITECTURES),
+    default="transformer",
+    show_default=True,
+    help="All but the first are hierarchical.",
+)
+@click.option(
+    "--cda", type=click.Choice(CDA_KINDS), default="none", show_default=True, help="Cross-document attention."
+)
+@click.option("--hidden-size", type=int, help="Size of sentence and document vectors.  [default: 100]")
+@click.option("--max-sentences", type=int, help="Sentences a document; the best-scored stay.  [default: 256]")
+@click.option("--word-vectors", metavar="FILE", help="Vectors in GloVe's text format, for gru-han.")
+@click.option("--fine-tune", is_flag=True, help="Train the encoder of bert-han or bert-avg too.")
+@click.option(
+    "--cache-dir",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="For frozen sentence vectors.  [default: the user's cache]",
+)
+@click.option("--soft", is_flag=True, help="Weigh sentences by a transport plan inside a hierarchical model.")
+@click.option("--transport", type=click.Choice(TRANSPORTS), help="The plan of --soft.  [default: opt]")
+@click.option("--eps", type=float, help="Share of the mass that --soft moves.  [default: 0.25]")
+@click.option("--reg", type=float, help="Weight of the entropy under --soft.  [default: 0.5]")
+@click.option("--temperature", type=float, help="Of the Gumbel softmax under --soft.  [default: 1.0]")
+def command(shards: str, out: Path, overwrite: bool, cache_dir: Path | None, **values: Any) -> None:
     """Train a matcher on shards, and print its test scores.
 
     Run the same command again to resume. Needs the `train` extra.
@@ -47,6 +73,7 @@ def command(shards: str, out: Path, overwrite: bool, **values: Any) -> None:
 
     from opt_prep.training.train import train
 
-    metrics = train(Path(shards), out, options, overwrite=overwrite)
+    cache_dir = cache_dir or user_folder() / "sentence-vectors"
+    metrics = train(Path(shards), out, options, overwrite=overwrite, cache_dir=cache_dir)
     if os.environ.get("RANK", "0") == "0":
         click.echo(json.dumps({name: metrics[name] for name in ("test", "validation")}))

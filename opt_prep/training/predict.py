@@ -19,6 +19,7 @@ from opt_prep.training.data.pairs import Pair, pairs_of
 from opt_prep.training.matcher import Batch, best_device
 from opt_prep.training.options import TrainOptions
 from opt_prep.training.run_folder import RunRecord, read_metrics
+from opt_prep.training.sentence_scores import MODEL_RANKINGS
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Predictor:
         self.classes = Classes(tuple(self.record.labels))
         self.matcher = load_matcher(run, self.options, len(self.classes))
         self.matcher.model.to(best_device())
-        self._rankings: tuple[str, ...] = ()
+        self._rankings = MODEL_RANKINGS if self.options.hierarchical else ()
 
     def schema(self, job: Job) -> pa.Schema:
         def both(name: str, kind: pa.DataType) -> list[pa.Field]:

@@ -19,6 +19,7 @@ from opt_prep.training.digests import digest, file_digest
 from opt_prep.training.matcher import Matcher
 from opt_prep.training.options import TrainOptions
 from opt_prep.training.run_folder import RunRecord
+from opt_prep.training.sentence_scores import sentence_metrics
 from opt_prep.training.trainer import build_trainer, training_arguments
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,8 @@ def train(
     del trainer, examples  # unmaps the files, which Windows could not delete otherwise
 
     if arguments.process_index == 0:
+        if options.hierarchical:
+            metrics["sentences"] = sentence_metrics(matcher, plan.splits["test"], arguments.eval_batch_size)
         run_folder.finish_run(out, matcher.save, metrics)
     return metrics
 

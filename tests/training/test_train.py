@@ -114,6 +114,10 @@ def test_a_folder_of_other_files_is_refused_even_with_overwrite(quick, tmp_path)
         (["--segment-length", 8], 2, "needs an XLNet model"),
         (["--epochs", 0], 2, "--epochs must be a whole number above 0"),
         (["--lr", "nan"], 2, "--lr must be a number above 0"),
+        (["--soft"], 2, "--soft needs --arch gru-han"),
+        (["--arch", "bert-han", "--cda", "deep"], 2, "--cda deep needs --arch gru-han"),
+        (["--arch", "bert-avg", "--cda", "shallow"], 2, "--cda shallow needs --arch gru-han or bert-han"),
+        (["--arch", "bert-han", "--eps", 0.5], 2, "--eps needs --soft"),
     ],
 )
 def test_mistakes_are_reported_before_anything_is_written(quick, options, code, message, tmp_path):

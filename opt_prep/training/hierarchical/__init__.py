@@ -1,0 +1,1 @@
+"""Matchers that encode words into sentences and sentences into documents."""
