@@ -20,6 +20,7 @@ _COMMANDS = [
     "explain",
     "train",
     "predict",
+    "run",
 ]
 
 

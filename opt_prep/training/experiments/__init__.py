@@ -1,0 +1,1 @@
+"""Grids of select, train and evaluate, described in TOML recipes."""
