@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict
+from typing import NamedTuple
 
 from opt_prep.core.batch import Reject
 from opt_prep.execution.counts import Counts
@@ -14,20 +15,26 @@ from opt_prep.shards.folder import Folder
 from opt_prep.shards.layout import Unit
 
 
+class Committed(NamedTuple):
+    unit: Unit
+    counts: Counts
+    rejects: list[Reject]
+
+
 def run_locally(
     job: Job, plan: Plan, folder: Folder, jobs: int | None, progress: Progress | None
-) -> Iterator[tuple[Unit, Counts, list[Reject]]]:
+) -> Iterator[Committed]:
     """Yields each unit once it is committed."""
     report = by_position(progress, job.sources, {file: plan.start(file) for file in plan.files})
     with contextlib.closing(_reported(job.pieces(jobs, plan.chunks()), report)) as pieces:
         for first in pieces:
             rest = itertools.chain([first], pieces)
-            yield first.unit, *write_unit(job, folder, first.unit, rest, plan.records_in)
+            yield write_unit(job, folder, first.unit, rest, plan.records_in)
 
 
 def write_unit(
     job: Job, folder: Folder, unit: Unit, pieces: Iterator[Piece], records_in: Callable[[Unit], int]
-) -> tuple[Counts, list[Reject]]:
+) -> Committed:
     """Take a unit's pieces, and not one more: a fault in the next unit must not cost this one."""
     counts, shard, first = Counts(), folder.new_shard(), None
     rejects: list[Reject] = []
@@ -50,7 +57,7 @@ def write_unit(
             folder.commit(unit, shard, asdict(counts), first.position, listed)
     finally:
         shard.discard()
-    return counts, rejects
+    return Committed(unit, counts, rejects)
 
 
 def _reported(pieces: Iterator[Piece], report: Callable[[Piece], None]) -> Generator[Piece, None, None]:

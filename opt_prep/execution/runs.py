@@ -7,12 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from opt_prep.core.batch import Reject
 from opt_prep.core.errors import OptPrepError, UsageError
 from opt_prep.core.extras import require
 from opt_prep.execution.counts import Counts, Summary
 from opt_prep.execution.job import Job
-from opt_prep.execution.local import run_locally
+from opt_prep.execution.local import Committed, run_locally
 from opt_prep.execution.options import DEFAULT_SHARD_SIZE, RunOptions
 from opt_prep.execution.plan import Plan, describe_run
 from opt_prep.execution.progress import Progress, by_position
@@ -22,7 +21,6 @@ from opt_prep.inputs.options import split_options
 from opt_prep.inputs.source import START
 from opt_prep.shards.columns import choose_columns
 from opt_prep.shards.folder import Folder
-from opt_prep.shards.layout import Unit
 from opt_prep.shards.run import Run
 from opt_prep.shards.store import open_store
 from opt_prep.shards.streams import ENCODERS
@@ -132,7 +130,7 @@ def _share(job: Job, run: Run, how: RunOptions) -> Share:
 
 def _run(
     job: Job, plan: Plan, folder: Folder, how: RunOptions, progress: Progress | None
-) -> Iterator[tuple[Unit, Counts, list[Reject]]]:
+) -> Iterator[Committed]:
     if not how.scheduler:
         return run_locally(job, plan, folder, how.jobs, progress)
     from opt_prep.execution.cluster import run_on_dask

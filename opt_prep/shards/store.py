@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from opt_prep.inputs.files import is_remote
 from opt_prep.shards.layout import DRAFTS, STATE
 
 _open_drafts: set[Path] = set()
@@ -176,7 +177,7 @@ class LocalStore(Store):
 def open_store(location: str | os.PathLike[str]) -> Store:
     """A path, or the URL of any store that fsspec knows."""
     text = os.fspath(location).removeprefix("file://")
-    if "://" not in text:
+    if not is_remote(text):
         return LocalStore(text)
     from opt_prep.shards.remote import RemoteStore
 

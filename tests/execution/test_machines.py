@@ -1,0 +1,159 @@
+"""What shared machines do to a job: no cache folder, a damaged or contended one, forks, and few cores."""
+
+import io
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import opt_prep
+from opt_prep.core import cache
+from opt_prep.execution.job import Job
+from tests.execution.support import environment, run_python
+
+_KERNEL = """
+import logging
+import numpy as np
+from opt_prep.core.compiled import kernel
+
+@kernel
+def total(values):
+    result = 0
+    for value in values:
+        result += value
+    return result
+
+logging.basicConfig(level=logging.INFO)
+print(total(np.arange(5)))
+"""
+
+
+@pytest.fixture
+def compiles(tmp_path):
+    """Start processes that run one small kernel, all at once. Returns whether each had to compile it."""
+    script = tmp_path / "install" / "small.py"
+    script.parent.mkdir()
+    script.write_text(_KERNEL)
+
+    def run(count=1, **variables):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        command, variables = [sys.executable, script], environment(**variables)
+        processes = [subprocess.Popen(command, env=variables, **pipes) for _ in range(count)]
+        outputs = [process.communicate() for process in processes]
+        assert [printed for printed, _ in outputs] == ["10\n"] * count, outputs
+        assert list(script.parent.iterdir()) == [script]
+        return ["Compiling" in messages for _, messages in outputs]
+
+    return run
+
+
+def test_many_jobs_fill_one_cache_and_a_damaged_file_is_compiled_again(compiles, tmp_path):
+    variables = {"OPT_PREP_CACHE": str(tmp_path / "cache")}
+    assert any(compiles(3, **variables))
+    (entry,) = (tmp_path / "cache").iterdir()
+    entry.write_bytes(entry.read_bytes()[: entry.stat().st_size // 2])
+    assert compiles(**variables) == [True]
+    assert compiles(**variables) == [False]
+
+
+def test_it_runs_with_nowhere_to_cache(compiles):
+    # Not even root can make a folder below /dev/null, as it could in a read-only one.
+    assert compiles(HOME=os.devnull, XDG_CACHE_HOME="", OPT_PREP_CACHE="", NUMBA_CACHE_DIR="") == [True]
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + b"?"])
+def test_any_damage_to_a_cached_file_reads_as_its_absence(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("OPT_PREP_CACHE", str(tmp_path))
+    cache.store("table", 1, b"content")
+    assert cache.load("table", 1) == b"content"
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert cache.load("table", 1) is None
+
+
+def test_forked_data_loader_workers_select_and_read_after_the_parent_has(corpus, tmp_path):
+    code = """
+        import sys
+        import opt_prep, pyarrow as pa, torch.utils.data as data
+
+        pairs, out = sys.argv[1:]
+        opt_prep.select_files(pairs, out=out, shard_size=5, jobs=2)
+        list(opt_prep.read_shards(out))
+
+        class Rows(data.IterableDataset):
+            def __iter__(self):
+                worker = data.get_worker_info()
+                opt_prep.select_files(pairs, out=f"{out}-{worker.id}", shard_size=5, jobs=2)
+                for batch in opt_prep.read_shards(out, worker=worker.id, num_workers=worker.num_workers):
+                    for row in batch.to_pylist():
+                        assert opt_prep.select(row["source_text"], row["target_text"]).source_text
+                        yield row["id"]
+
+        loader = data.DataLoader(Rows(), None, num_workers=2, multiprocessing_context="fork", timeout=200)
+        print(*sorted(loader))
+    """
+    assert run_python(code, corpus.path, tmp_path / "out").split() == sorted(row["id"] for row in corpus.rows)
+
+
+@pytest.fixture
+def threads_used(corpus, tmp_path, monkeypatch):
+    seen, compare = set(), Job.compare
+    monkeypatch.setattr(Job, "compare", lambda *args: seen.add(threading.get_ident()) or compare(*args))
+    monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
+
+    def count():
+        seen.clear()
+        opt_prep.select_files(corpus.path, out=tmp_path, shard_size=1, overwrite=True)
+        return len(seen)
+
+    if count() < 2:
+        pytest.skip("this job has one core already")
+    return count
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system has no affinity masks")
+def test_threads_stay_within_the_affinity_mask(threads_used):
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        assert threads_used() == 1
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def test_threads_stay_within_what_slurm_granted(threads_used, monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert threads_used() == 1
+
+
+def test_threads_stay_within_a_cgroup_quota(threads_used, monkeypatch):
+    quota, exists, real_open = "/sys/fs/cgroup/cpu.max", os.path.exists, open
+
+    def open_quota(path, *args, **options):
+        return io.StringIO("100000 100000") if path == quota else real_open(path, *args, **options)
+
+    monkeypatch.setattr(os.path, "exists", lambda path: path == quota or exists(path))
+    monkeypatch.setattr("builtins.open", open_quota)
+    assert threads_used() == 1
+
+
+def test_local_runs_and_readers_import_nothing_that_they_do_not_need(corpus, tmp_path):
+    code = """
+        import sys
+        import opt_prep
+        from opt_prep.cli.main import main
+
+        def loaded(*names):
+            return [name for name in names if name in sys.modules]
+
+        pairs, out, finished = sys.argv[1:]
+        main(["verify", finished], standalone_mode=False)
+        list(opt_prep.read_shards(finished))
+        reading = loaded("numba", "torch", "fsspec", "pandas")
+        for where in (out, out, "-"):
+            main(["select", pairs, "--out", where], standalone_mode=False)
+        print(reading, loaded("torch", "fsspec", "pandas", "dask", "distributed", "spacy", "tqdm"))
+    """
+    assert run_python(code, corpus.path, tmp_path, corpus.path.with_name("shards")).endswith("\n[] []")
