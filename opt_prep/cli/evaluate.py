@@ -47,7 +47,8 @@ _OPTIONS_FOR_SHARDS = ("k", "split", "seed")
 )
 @click.option(
     "--sample",
-    type=click.FloatRange(0, 1, min_open=True),
+    type=float,
+    default=1.0,
     metavar="SHARE",
     help="Evaluate only about this share of the pairs, drawn by --seed.",
 )
@@ -69,6 +70,7 @@ def command(
     INPUTS are pairs, as for `select`, or folders of shards. Give an option several values, as in
     `--selector opt,greedy --k 3,5`, to compare every combination on the same pairs.
     """
+    seed = Settings(seed=options["seed"]).seed
     image_format = Path(plot).suffix[1:].lower() if plot else ""
     if plot:
         if image_format not in _IMAGE_FORMATS:
@@ -81,7 +83,7 @@ def command(
 
     if plot:
         check_writable(plot)
-    report = summarise(_run(inputs, options, jobs, bool(plot)), bootstrap, options["seed"], resample)
+    report = summarise(_run(inputs, options, jobs, bool(plot)), bootstrap, seed, resample)
     click.echo(json.dumps(report, indent=2) if as_json else printable(format_report(report, differences)))
     if plot:
         from opt_prep.evaluation.plot import draw
@@ -113,7 +115,9 @@ def _select(inputs: tuple[str, ...], options: dict[str, Any], jobs: int | None) 
     from opt_prep.evaluation.sweep import combine, run_trial
     from opt_prep.inputs.discovery import open_sources
 
-    share = options.pop("sample") or 1.0
+    share = options.pop("sample")
+    if not 0 < share <= 1:
+        raise UsageError(f"--sample is {share}, but must be a share above 0 and at most 1, such as 0.1")
     swept = {name: options.pop(name) or (None,) for name in _SEVERAL}
     selecting = {field.name: options.pop(field.name) for field in fields(Settings) if field.name in options}
     candidates = combine(selecting, swept)

@@ -1,6 +1,7 @@
 """`opt-prep explain`."""
 
 import shutil
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -54,9 +55,12 @@ def command(
     else:
         source, target = (read_document(path, read_options) for path in inputs)
         explanation = explain(single_pair(source, target), settings, list(map(printable, inputs)))
-    click.echo("\n".join(_lines(explanation)))
+    # The page comes first, since a reader such as `head` may close stdout early.
     if html:
         write_whole(html, [render_page(explanation).encode()])
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo("\n".join(_lines(explanation)).encode(encoding, "backslashreplace").decode(encoding))
+    if html:
         say(f"Wrote {html}")
 
 

@@ -1,5 +1,13 @@
+import numpy as np
 import pytest
 from PIL import Image
+
+from opt_prep.core.blocks import to_dense
+from opt_prep.core.settings import Settings
+from opt_prep.evaluation.explain.explanation import find_pair
+from opt_prep.inputs.discovery import open_sources
+from opt_prep.inputs.options import ReadOptions
+from opt_prep.selection.engine import Engine
 
 LETTERS = ["aa.", "bb.", "cc.", "dd."]
 PAIRS = [
@@ -53,6 +61,18 @@ def test_a_sweep_gives_what_each_of_its_settings_gives_alone(evaluate):
         assert evaluate("--dataset", "demo", *options)["results"][0]["metrics"] == result["metrics"]
 
 
+def test_a_tiny_eps_ranks_by_the_weights_without_caps():
+    # The results page relies on this for its line without caps.
+    engine = Engine(Settings(eps=1e-6))
+    pair = find_pair(open_sources([], ReadOptions(dataset="demo")), 1, None)
+    ((scores, matrix),) = engine.apply(
+        pair, lambda each: (engine.score(each), to_dense(each.similarities, 0))
+    )
+    weights = matrix * np.exp(matrix / engine.settings.reg)
+    for found, axis in ((scores.source, 1), (scores.target, 0)):
+        assert found / found.sum() == pytest.approx(weights.sum(axis) / weights.sum(), rel=1e-6, abs=0)
+
+
 def test_shards_measure_as_their_input_does_but_for_mrr(cli, evaluate, jsonl, tmp_path):
     options = jsonl(PAIRS), "--selector", "lead"
     cli("select", *options, "--k", 3, "--out", tmp_path / "shards")
@@ -76,6 +96,7 @@ def test_what_shards_cannot_answer_is_refused(cli, jsonl, tmp_path):
         (["--k", 3], 2, "was written with --k 2"),
         (["--selector", "greedy"], 2, "--selector cannot apply"),
         ([jsonl(PAIRS)], 2, "together with other inputs"),
+        (["--seed", -1], 2, "--seed is -1"),
         ([second], 1, "hold different pairs"),
     ]:
         result = cli("evaluate", first, *args)
@@ -140,6 +161,7 @@ def test_a_plot_sweeps_k_unless_it_is_given(evaluate, tmp_path):
         (["--selector", "opt,best"], "'best' is not one of"),
         (["--k", "5,0"], "--k is 0"),
         (["--selector", "greedy", "--eps", "0.5,2"], "--eps is 2.0"),
+        (["--sample", "nan"], "--sample is nan"),
         (["--plot", "k.gif"], "must end in .png"),
         (["--plot", "no-such-folder/k.png"], "does not exist"),
     ],

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from opt_prep.cli.main import main
 from opt_prep.core.blocks import to_dense
 from opt_prep.core.settings import Settings
 from opt_prep.evaluation.explain import plan
@@ -62,6 +64,12 @@ def test_two_files_in_the_terminal(cli, tmp_path):
     assert "source 1 " in result.stdout and "Bees" not in result.stdout
     assert not any(raw in result.stdout for raw in ("\x1b[2J", "\x1b]", "\x07", "\u202e"))
     assert "\x1b" not in cli("explain", source, target).stdout
+
+
+def test_a_terminal_that_lacks_a_character_gets_its_code(jsonl):
+    path = jsonl([{"source": "The moon, 月.", "target": "A moon."}])
+    result = CliRunner(charset="cp1252").invoke(main, ["explain", str(path), "--row", "1"])
+    assert "The moon, \\u6708." in result.stdout
 
 
 def test_a_row_is_found_by_number_or_id_past_bad_ones(cli, jsonl):
