@@ -30,6 +30,7 @@ class _Sample(NamedTuple):
     """The first rows that are not blank, as one delimiter splits them, and where each ends."""
 
     delimiter: str
+    padded: bool
     rows: list[list[str]]
     ends: list[int]
 
@@ -44,10 +45,10 @@ class CsvTable(FramedTable):
         if hint := re.match(rb'"?sep=([ -~\t])"?[,;\t]*[\r\n]+', head[start:]):
             start, delimiters = start + hint.end(), options.delimiter or hint[1].decode()
         sample, header = self._find_header(head, start, delimiters, is_header)
-        self.names, self.is_cda = header.names, header.is_cda
+        self.names, self.is_cda, self.may_have_totals = header.names, header.is_cda, True
         self.body = sample.ends[header.rows - 1] if header.rows and sample.rows else start
-        first = sample.rows[max(header.rows - 1, 0)] if sample.rows else []
-        self.dialect = Dialect(ord(sample.delimiter), QUOTE, _is_padded(first, header, head[start:]))
+        spaced = 0 < header.rows <= len(sample.rows) and _is_spaced(sample.rows[header.rows - 1])
+        self.dialect = Dialect(ord(sample.delimiter), QUOTE, sample.padded or spaced)
         if (options.quoting or self._detect_quoting(head)) == "none":
             self.dialect = self.dialect._replace(quote=NO_QUOTE)
             self.notes.append("quotes are text")
@@ -114,19 +115,21 @@ class CsvTable(FramedTable):
         sample = max(samples, key=lambda sample: _count_names(likely_header(sample.rows).names))
         return sample, likely_header(sample.rows)
 
-    def _sample(self, head: bytes, start: int, delimiter: str) -> _Sample:
+    def _sample(self, head: bytes, start: int, delimiter: str, padded: bool = False) -> _Sample:
         # In Latin-1, positions count bytes.
-        lines, sample = io.StringIO(head.decode("latin-1"), newline=""), _Sample(delimiter, [], [])
+        lines, sample = io.StringIO(head.decode("latin-1"), newline=""), _Sample(delimiter, padded, [], [])
         lines.seek(start)
-        padded = delimiter != " " and bool(
-            re.match(rb"[^\r\n]{1,7}?%b \"" % re.escape(delimiter).encode(), head[start:])
-        )
         quoting = csv.QUOTE_NONE if self.options.quoting == "none" else csv.QUOTE_MINIMAL
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, quoting=quoting)  # type: ignore[arg-type]
         encoding = encodings.WESTERN if self.text.is_western else encodings.UTF8
         for row in itertools.islice(filter(lambda row: "".join(row).strip(), reader), SEARCHED_ROWS):
             sample.rows.append([cell.encode("latin-1").decode(encoding, "replace") for cell in row])
             sample.ends.append(lines.tell())
+        # A file that was typed as `1, "a, b", c` has its quotes behind spaces.
+        split = [row for row in sample.rows if len(row) > 1]
+        hidden = any(cell.startswith(' "') for row in split for cell in row)
+        if hidden and not padded and _is_spaced(split[0]):
+            return self._sample(head, start, delimiter, padded=True)
         return sample
 
     def _detect_quoting(self, head: bytes) -> str:
@@ -150,11 +153,9 @@ def _count_names(cells: list[str]) -> int:
     return sum(0 < len(cell) < 40 for cell in cells)
 
 
-def _is_padded(first: list[str], header: Header, head: bytes) -> bool:
-    """Whether the file was typed with a space after each delimiter."""
-    if re.match(rb'[^\r\n]{1,7}?[,;|\t] "', head):
-        return True
-    return header.rows > 0 and len(first) > 1 and all(cell.startswith(" ") for cell in first[1:])
+def _is_spaced(row: list[str]) -> bool:
+    """Whether it has a space after each delimiter."""
+    return len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
 
 
 def _reject_repeated_headers(rows: Rows) -> None:

@@ -123,22 +123,26 @@ def _within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_Found]:
     if "state.json" in entries and "dataset_info.json" in entries:
         yield from _saved_dataset(folder, prefix)
         return
-    for name, entry in entries.items():
+    visible = {name: entry for name, entry in entries.items() if not files.is_hidden(name)}
+    tables = _tables_among([name for name, entry in visible.items() if not entry.is_folder], options)
+    for name, entry in visible.items():
         location = files.join(folder, name)
-        if files.is_hidden(name) or name.startswith("_") or name in _METADATA:
-            continue
-        if entry.is_folder:
-            if not files.loops_back(location):
-                yield from _within(location, f"{prefix}{name}/", options)
-        elif _is_table_of_pairs(location, options):
+        if name in tables and not (
+            options.docs and os.path.abspath(location) == os.path.abspath(options.docs)
+        ):
             yield _Found(location, prefix + name, split_named_in(prefix + name))
+        # Spark and its kin keep their own state in folders such as _temporary.
+        elif entry.is_folder and not name.startswith("_") and not files.loops_back(location):
+            yield from _within(location, f"{prefix}{name}/", options)
 
 
-def _is_table_of_pairs(location: str, options: ReadOptions) -> bool:
-    if options.docs and os.path.abspath(location) == os.path.abspath(options.docs):
-        return False
-    named = format_named_by(location)
-    return named in (options.input_format, None) if options.input_format else named is not None
+def _tables_among(names: list[str], options: ReadOptions) -> set[str]:
+    """Files by their suffixes. With `--input-format`, those with its suffix, or failing that any."""
+    formats = {name: format_named_by(name) for name in names if name not in _METADATA}
+    if not options.input_format:
+        return {name for name, named in formats.items() if named}
+    others = {name for name in formats if not name.upper().startswith(("_", "README", "LICEN"))}
+    return {name for name, named in formats.items() if named == options.input_format} or others
 
 
 def _saved_dataset(folder: str, prefix: str) -> list[_Found]:

@@ -61,6 +61,10 @@ def is_utf8(data: bytes, *, whole: bool = True) -> bool:
     return True
 
 
+def is_clearly_utf8(head: bytes) -> bool:
+    return is_utf8(head, whole=False) and bool(_CLEARLY_UTF8.search(head))
+
+
 def reads_as_western(data: bytes) -> bool:
     """Whether bytes that are not UTF-8 make sense as cp1252."""
     try:

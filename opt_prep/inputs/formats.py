@@ -1,5 +1,6 @@
 """Which format a file has, by its first bytes and its name."""
 
+import logging
 import os
 import re
 
@@ -8,11 +9,13 @@ from opt_prep.inputs import files
 from opt_prep.inputs.arrow_tables import ARROW_FILE_MAGIC, IpcTable, ParquetTable
 from opt_prep.inputs.content import COMPRESSED_SUFFIXES, Content
 from opt_prep.inputs.csv_table import CsvTable
+from opt_prep.inputs.encodings import UTF8, is_clearly_utf8
 from opt_prep.inputs.framing import Text, after_bom, is_blank
 from opt_prep.inputs.json_table import JsonTable
 from opt_prep.inputs.options import INPUT_FORMATS, ReadOptions
 from opt_prep.inputs.table import HeaderTest, Table
 
+_log = logging.getLogger(__name__)
 _SUFFIXES = {
     **{f".{name}": name for name in INPUT_FORMATS},
     **{".tab": "tsv", ".ndjson": "jsonl", ".pq": "parquet", ".feather": "arrow", ".arrows": "arrow"},
@@ -55,9 +58,15 @@ def open_table(content: Content, options: ReadOptions, is_header: HeaderTest) ->
 
         return SheetTable(content, options, is_header)
     text = Text(content, head, options.encoding)
+    if options.encoding and text.encoding != UTF8 and is_clearly_utf8(head):
+        _log.warning(
+            "%s looks like UTF-8, but is read as %s, as --encoding says", content.label, text.encoding
+        )
     head = text.head(head)
+    if is_blank(head):
+        _log.warning("%s is empty", content.label)
     looks_like_json = re.match(rb'\s*(\{\s*"|\[\s*[{\]])', head[after_bom(head) :])
     # An empty file has no records in any format, and JSON asks for no header.
     if name in ("json", "jsonl") or is_blank(head) or (looks_like_json and not options.input_format):
-        return JsonTable(text, head, options)
+        return JsonTable(text, head, options, name == "jsonl")
     return CsvTable(text, head, options, is_header, "\t" if name == "tsv" else ",")

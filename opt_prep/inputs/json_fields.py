@@ -17,7 +17,7 @@ from opt_prep.inputs.framing import Frame
 # Kinds of value. An absent member, and NaN, are null too.
 NULL, BOOLEAN, WHOLE, FRACTION, STRING, LIST, OBJECT, MALFORMED = range(8)
 
-_QUOTE, _BACKSLASH, _COMMA, _COLON, _SPACE, _LINE_FEED, _U = b'"\\,: \nu'
+_QUOTE, _BACKSLASH, _COMMA, _COLON, _SPACE, _U = b'"\\,: u'
 _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 _MINUS, _PLUS, _POINT, _ZERO, _NINE, _E = b"-+.09e"
 _NULL, _NAN, _TRUE, _FALSE, _BOM = (
@@ -44,10 +44,10 @@ class Members(NamedTuple):
     kinds: Ints
 
 
-def find_records(data: Bytes, by_line: bool, final: bool) -> tuple[Ints, Ints]:
-    """Lines that are not blank, or else the values up to the end of the enclosing list."""
+def find_records(data: Bytes, line_end: int, final: bool) -> tuple[Ints, Ints]:
+    """Lines that are not blank; or with a `line_end` of 0, the values up to the end of the enclosing list."""
     starts, ends = np.empty((2, len(data) + 1), np.int64)
-    count = _find_records(data, by_line, final, starts, ends)
+    count = _find_records(data, line_end, final, starts, ends)
     return starts[:count].copy(), ends[:count].copy()
 
 
@@ -165,15 +165,15 @@ def _split_all(frame: Frame, keyed: bool, out: Members) -> None:
 
 
 @kernel
-def _find_records(data: Bytes, by_line: bool, final: bool, starts: Ints, ends: Ints) -> int:
+def _find_records(data: Bytes, line_end: int, final: bool, starts: Ints, ends: Ints) -> int:
     count, start, end = 0, 0, len(data)
-    while start < end and (by_line or data[start] != _CLOSE_LIST):
+    while start < end and (line_end != 0 or data[start] != _CLOSE_LIST):
         if data[start] <= _SPACE or data[start] == _COMMA:
             start += 1
         elif load_up_to_eight(data, start, min(end - start, 3)) == _BOM:
             start += 3
         else:
-            after = find_byte(data, start, end, _LINE_FEED) if by_line else _value_end(data, start, end)[0]
+            after = find_byte(data, start, end, line_end) if line_end else _value_end(data, start, end)[0]
             if after >= end and not final:
                 break
             stop = min(max(after, start + 1), end)

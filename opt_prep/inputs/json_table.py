@@ -1,5 +1,6 @@
 """JSON Lines, and JSON arrays of objects. Numbers reach the columns as they were written."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,9 @@ _WRAPPED_ARRAY = re.compile(
     rb'\s*\{(\s*"[^"]*"\s*:\s*("[^"]*"|[\w.+-]+)\s*,)*\s*"(data|pairs|rows|records|items|examples)"\s*:\s*\[(?=\s*\{)'
 )
 _INDENTED_OBJECT = re.compile(rb'\s*\{[ \t\r]*\n\s*"')
+# What may follow the last record. A second list of records would be lost.
+_PLAIN_ENDING, _ARRAY_ENDING = re.compile(rb"[\0- ,]*"), re.compile(rb"[\0- ,]*\][\0- ]*")
+_WRAPPED_ENDING = re.compile(rb"[\s,]*\](?!.*\[\s*\{).*", re.DOTALL)
 _BAD_ESCAPE = "holds a bad escape or half of a surrogate pair, which is no character"
 _KEPT_TYPES = {
     (BOOLEAN,): pa.bool_(),
@@ -39,22 +43,15 @@ _LONGEST_WHOLE = 18
 
 
 class JsonTable(FramedTable):
-    def __init__(self, text: Text, head: bytes, options: ReadOptions) -> None:
+    def __init__(self, text: Text, head: bytes, options: ReadOptions, named_lines: bool) -> None:
+        """`named_lines` says that the file is JSON Lines by its name, so its first object wraps nothing."""
         super().__init__(text, options)
         self.body, self.open_ended = after_bom(head), True
-        wrapped = _WRAPPED_ARRAY.match(head, self.body)
+        wrapped = None if named_lines else _WRAPPED_ARRAY.match(head, self.body)
         opening = wrapped or _ARRAY.match(head, self.body)
-        self._by_line = not opening and not _INDENTED_OBJECT.match(head, self.body)
-        # What must follow the last record. A second list of records would be lost.
-        self._ending = (
-            rb"[\s,]*\](?s:(?!\[\s*\{).)*"
-            if wrapped
-            else rb"[\s,]*\]\s*"
-            if opening
-            else rb"(?s:.)*"
-            if self._by_line
-            else rb"[\s,]*"
-        )
+        by_line = not opening and not _INDENTED_OBJECT.match(head, self.body)
+        self._line_end = ord("\r" if b"\n" not in head and b"}\r{" in head else "\n") if by_line else 0
+        self._ending = _WRAPPED_ENDING if wrapped else _ARRAY_ENDING if opening else _PLAIN_ENDING
         if opening:
             self.body = opening.end()
         if wrapped:
@@ -66,10 +63,10 @@ class JsonTable(FramedTable):
         return [self._first_row.get(name) for name in names]
 
     def find_records(self, data: Bytes, final: bool) -> tuple[Ints, Ints]:
-        return json_fields.find_records(data, self._by_line, final)
+        return json_fields.find_records(data, self._line_end, final)
 
     def check_ending(self, rest: bytes) -> None:
-        if not re.fullmatch(self._ending, rest):
+        if not self._ending.fullmatch(rest.replace(codecs.BOM_UTF8, b"")):
             cause = "more follows the array of records" if b"]" in rest else "the array is never closed"
             raise InputError(
                 f"{self.text.content.label}: {cause}; the file may be cut short, or two files joined"
@@ -83,7 +80,7 @@ class JsonTable(FramedTable):
         faults.add(members.depths > deepest, _too_deep(deepest))
         rows, keys = Rows(len(frame.starts), {}, faults, is_utf8=True), _keys(frame, members)
         for name in wanted.names:
-            values, kinds = _values(frame, members, self._spellings(name, keys), name, faults)
+            values, kinds = _values(frame, members, _spellings(name, keys), name, faults)
             data, offsets, bad = json_fields.texts(values)
             faults.add(bad, f"{name!r} {_BAD_ESCAPE}")
             rows.columns[name] = arrays.text(data, offsets, kinds != NULL, large=True)
@@ -98,22 +95,13 @@ class JsonTable(FramedTable):
         seen: set[int] = set()
         found = False
         for frame, members in self._objects(CHUNK_BYTES):
-            hashes = self._spellings(name, _keys(frame, members))
+            hashes = _spellings(name, _keys(frame, members))
             values, kinds = _values(frame, members, hashes, name, Faults())
             kinds[(kinds == WHOLE) & (values.ends - values.starts > _LONGEST_WHOLE)] = STRING
             seen, found = seen | set(kinds.tolist()) - {NULL}, found or bool(hashes)
             if self.text.content.is_pipe or (seen and tuple(sorted(seen)) not in _KEPT_TYPES):
                 break
         return _KEPT_TYPES.get(tuple(sorted(seen)), pa.string() if seen else pa.null()) if found else None
-
-    def _spellings(self, name: str, keys: dict[int, str]) -> list[int]:
-        """The hashes of the keys that mean this column: its name, or that name spelled another way."""
-        plain = plain_name(name)
-        return [
-            code
-            for code, key in keys.items()
-            if key == name or (key not in self.names and plain_name(key) == plain)
-        ]
 
     def _objects(self, block_bytes: int) -> Iterator[tuple[Frame, Members]]:
         for _, raw in self.frames(START, block_bytes):
@@ -151,19 +139,26 @@ def _string_at(data: Bytes, start: int) -> str:
         return written[1:40]
 
 
+def _spellings(name: str, keys: dict[int, str]) -> list[int]:
+    """The hashes of the keys that mean this column: in other spellings first, and last in its own."""
+    alike = [code for code, key in keys.items() if plain_name(key) == plain_name(name)]
+    return sorted(alike, key=lambda code: keys[code] == name)
+
+
 def _values(
     frame: Frame, members: Members, hashes: list[int], name: str, faults: Faults
 ) -> tuple[Frame, Ints]:
-    """One column's value in each record, and its kind."""
-    chosen = np.flatnonzero(np.isin(members.hashes, hashes))
-    rows = np.searchsorted(members.bounds, chosen, "right") - 1
-    faults.add(rows[1:][np.diff(rows) == 0], f"it has {name!r} twice")
+    """One column's value in each record, and its kind. Of several keys, the last in `hashes` counts."""
     starts, ends, kinds = np.zeros((3, len(frame.starts)), np.int64)
-    starts[rows], ends[rows], kinds[rows] = (
-        members.starts[chosen],
-        members.ends[chosen],
-        members.kinds[chosen],
-    )
+    for code in hashes:
+        chosen = np.flatnonzero(members.hashes == code)
+        rows = np.searchsorted(members.bounds, chosen, "right") - 1
+        faults.add(rows[1:][np.diff(rows) == 0], f"it has {name!r} twice")
+        starts[rows], ends[rows], kinds[rows] = (
+            members.starts[chosen],
+            members.ends[chosen],
+            members.kinds[chosen],
+        )
     return Frame(frame.data, starts, np.where(kinds == NULL, starts, ends)), kinds
 
 

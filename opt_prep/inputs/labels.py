@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
+from opt_prep.core.schema import LABEL_TYPES
 from opt_prep.inputs.table import Faults
 from opt_prep.inputs.values import as_text
 
@@ -23,8 +24,12 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 def read_labels(column: pa.Array, label_type: str, name: str, faults: Faults) -> pa.Array:
     """A column of any type as labels. An empty cell is no label."""
     whole = label_type == "int"
-    if column.type == (pa.int64() if whole else None):
+    if column.type == LABEL_TYPES[label_type] == pa.int64():
         return column
+    if column.type == LABEL_TYPES[label_type] == pa.float64():
+        numbers = arrays.values_of(column, np.float64)
+        if not np.isinf(numbers).any():
+            return arrays.numbers(numbers, arrays.validity(column) & ~np.isnan(numbers))
     texts = as_text(column, name, faults, empty_is_null=True)
     if label_type == "string":
         return texts

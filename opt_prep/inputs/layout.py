@@ -1,5 +1,6 @@
 """Which column is which."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -53,6 +54,7 @@ class Layout:
         return tuple(dict.fromkeys(name for name in used if name is not None))
 
 
+@functools.lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     """`Text 1`, `text_1` and `TEXT1` are one name."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name

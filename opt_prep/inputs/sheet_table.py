@@ -1,9 +1,12 @@
 """Excel workbooks. A sheet is read whole, with its cells as the texts that a CSV file would hold."""
 
 import datetime
+import functools
 import re
 import warnings
 import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -14,12 +17,17 @@ from opt_prep.inputs.arrow_tables import MemoryTable
 from opt_prep.inputs.content import Content
 from opt_prep.inputs.headers import SEARCHED_ROWS, Header, find_header, likely_header
 from opt_prep.inputs.options import ReadOptions
-from opt_prep.inputs.table import HeaderTest
+from opt_prep.inputs.source import Position
+from opt_prep.inputs.table import Block, HeaderTest, Rows, Wanted
 
-# Rows by their numbers, and in each the cells by their columns from 0. None is a cell that has no value.
-_Cells = dict[int, dict[int, str | None]]
+# Rows by their numbers, and in each the cells by their columns from 0.
+_Cells = dict[int, dict[int, str]]
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _FORMULA = re.compile(rb'<(?:\w+:)?c r="([A-Z]+\d+)"[^>]*><(?:\w+:)?f[ >/]')
+
+
+class _Broken(str):
+    """What stands in a cell that has no value: an error, or a formula without a stored result."""
 
 
 class SheetTable(MemoryTable):
@@ -35,8 +43,28 @@ class SheetTable(MemoryTable):
         header = headers[name] or likely_header(_top_rows(sheets[name]))
         self._numbers = list(sheets[name])[header.rows :]
         super().__init__(_as_table(sheets[name], self._numbers, header), options)
-        self.is_cda = header.is_cda
+        self.is_cda, self.may_have_totals = header.is_cda, True
+        self._broken = {
+            (record, header.names[column]): str(cell)
+            for record, number in enumerate(self._numbers)
+            for column, cell in sheets[name][number].items()
+            if isinstance(cell, _Broken) and column < len(header.names)
+        }
         self.notes += [f"sheet {name!r}"] * (len(sheets) > 1) + header.notes()
+
+    def blocks(self, wanted: Wanted, start: Position) -> Iterator[Block]:
+        for block in super().blocks(wanted, start):
+            yield replace(block, read=functools.partial(self._read_checked, block))
+
+    def _read_checked(self, block: Block, part: slice) -> Rows:
+        rows = block.read(part)
+        for row, record in enumerate(block.offsets[part].tolist() if self._broken else ()):
+            for name in rows.columns:
+                if cell := self._broken.get((record, name)):
+                    rows.faults.setdefault(
+                        row, f"{name!r} holds {cell}; correct it in the spreadsheet, and save"
+                    )
+        return rows
 
     def locate(self, record: int) -> str:
         return f"row {self._numbers[record]} of the sheet"
@@ -73,7 +101,7 @@ def _read_sheet(sheet: Any) -> _Cells:
     for found in _FORMULA.finditer(xml):
         row, column = coordinate_to_tuple(found[1].decode())
         if row in cells and b't="str"' not in found[0]:
-            cells[row].setdefault(column - 1, None)
+            cells[row].setdefault(column - 1, _Broken("a formula without a stored result"))
     for found in _MERGED.finditer(xml):
         column, top, _, bottom = range_boundaries(found[1].decode())
         for row in filter(cells.__contains__, range(top + 1, bottom + 1)):
@@ -81,10 +109,10 @@ def _read_sheet(sheet: Any) -> _Cells:
     return cells
 
 
-def _cell_text(cell: Any) -> str | None:
+def _cell_text(cell: Any) -> str:
     value = cell.value
     if cell.data_type == "e":
-        return None
+        return _Broken(f"the error {value}")
     if isinstance(value, str):
         # Excel stores a control character as _x000D_.
         return re.sub("_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), value)
@@ -100,7 +128,7 @@ def _cell_text(cell: Any) -> str | None:
 
 def _top_rows(cells: _Cells) -> list[list[str]]:
     rows = list(cells.values())[:SEARCHED_ROWS]
-    return [[row.get(column) or "" for column in range(max(3, max(row) + 1))] for row in rows]
+    return [[row.get(column, "") for column in range(max(3, max(row) + 1))] for row in rows]
 
 
 def _as_table(cells: _Cells, numbers: list[int], header: Header) -> pa.Table:

@@ -25,6 +25,7 @@ from opt_prep.inputs.source import START, Chunk, Loaded, Position, Source, cut
 from opt_prep.inputs.table import Block, Rows, Table, Wanted
 
 _TEXT_FILE = re.compile(r"[^\n]{1,250}\.(txt|md|text)", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 class _PairTable(Source):
@@ -85,6 +86,8 @@ class _PairTable(Source):
 
     def _load(self, block: Block, part: slice, library: Library | None) -> Loaded:
         rows, layout = block.read(part), self._layout
+        if self._table.may_have_totals:
+            _reject_totals(rows, layout)
         if library:
             layout = _look_up(rows, layout, library)
         return to_batches(self, block.first + part.start, rows, layout, self._table.is_cda)
@@ -156,6 +159,15 @@ class FileSource(_PairTable):
         return len(names) == 2 and all(
             " " not in name or os.path.isfile(library.location(name)) for name in names
         )
+
+
+def _reject_totals(rows: Rows, layout: Layout) -> None:
+    """A row with no target, and the word "total" for its source or id, would pass for a pair."""
+    source, target = (rows.columns[name] for name in layout.documents)
+    for row in np.flatnonzero(np.diff(arrays.offsets_in(target)) == 0).tolist():
+        word = source[row].as_py() or (rows.columns[layout.id][row].as_py() if layout.id else "")
+        if _TOTAL.fullmatch(word.strip()):
+            rows.faults.setdefault(row, "it is a row of totals, not a pair; delete it")
 
 
 def _look_up(rows: Rows, layout: Layout, library: Library) -> Layout:
