@@ -91,12 +91,10 @@ class Content:
     def fingerprint(self) -> str | None:
         if self._pipe:
             return None
-        with files.reading(self.label):
-            entry = files.look_up(self.location)
-            if entry and (entry.size is None or entry.size > _HASHED_BYTES):
-                return f"{entry.size} {entry.version}"
-            with files.open_file(self.location) as stream:
-                return hashlib.sha256(stream.read()).hexdigest()
+        entry = files.look_up(self.location)
+        if entry and (entry.size is None or entry.size > _HASHED_BYTES):
+            return f"{entry.size} {entry.version}"
+        return hashlib.sha256(files.read_bytes(self.location)).hexdigest()
 
     def _can_seek(self) -> bool:
         return not (self._pipe or self.compression or files.is_web(self.location))

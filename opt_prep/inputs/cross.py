@@ -27,7 +27,7 @@ class Side:
 
     folder: str
     names: list[str]
-    entries: list[files.Entry]
+    sizes: arrays.Ints
 
     @classmethod
     def at(cls, location: str) -> "Side":
@@ -45,7 +45,7 @@ class Side:
             }
         if not found:
             raise InputError(f"{location} {'holds no files' if entry else 'does not exist'}; check the path")
-        return cls(files.anchored(folder), list(found), list(found.values()))
+        return cls(files.anchored(folder), list(found), np.array([each.size or 0 for each in found.values()]))
 
     def identities(self) -> list[str]:
         folder = self.folder.rstrip("/") if files.is_remote(self.folder) else os.path.realpath(self.folder)
@@ -67,16 +67,15 @@ class CrossSource(Source):
     def chunks(self, unit_size: int, start: Position = START) -> Iterator[Chunk]:
         sides = self.sources, self.targets
         libraries = [TextFiles(side.folder, self.options) for side in sides]
-        sizes = [np.array([entry.size or 0 for entry in side.entries]) for side in sides]
         for first in range(start.record, self.size(), _PLANNED_PAIRS):
             records = np.arange(first, min(first + _PLANNED_PAIRS, self.size()))
             sources, targets = self._files_of(records)
-            for part in cut(first, sizes[0][sources] + sizes[1][targets], unit_size):
+            for part in cut(first, self.sources.sizes[sources] + self.targets.sizes[targets], unit_size):
                 load = functools.partial(self._load, records[part], libraries)
                 yield Chunk(Position(first + part.start, first + part.start), part.stop - part.start, load)
 
     def fingerprint(self) -> str:
-        return digest((side.names, side.entries) for side in (self.sources, self.targets))
+        return digest(TextFiles(side.folder, self.options).fingerprint(side.names) for side in (self.sources, self.targets))
 
     def size(self) -> int:
         return int(self._firsts[-1])

@@ -45,7 +45,7 @@ class CsvTable(FramedTable):
         if hint := re.match(rb'"?sep=([ -~\t])"?[,;\t]*[\r\n]+', head[start:]):
             start, delimiters = start + hint.end(), options.delimiter or hint[1].decode()
         sample, header = self._find_header(head, start, delimiters, is_header)
-        self.names, self.is_cda, self.may_have_totals = header.names, header.is_cda, True
+        self.names, self.is_cda, self.is_spreadsheet = header.names, header.is_cda, True
         self.body = sample.ends[header.rows - 1] if header.rows and sample.rows else start
         spaced = 0 < header.rows <= len(sample.rows) and _is_spaced(sample.rows[header.rows - 1])
         self.dialect = Dialect(ord(sample.delimiter), QUOTE, sample.padded or spaced)

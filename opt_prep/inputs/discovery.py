@@ -148,8 +148,8 @@ def _tables_among(names: list[str], options: ReadOptions) -> set[str]:
 def _saved_dataset(folder: str, prefix: str) -> list[_Found]:
     """A folder written by `save_to_disk`. Its state lists the data, which may lie among cache files."""
     location = files.join(folder, "state.json")
-    with files.reading(location), files.open_file(location) as stream:
-        names = [each["filename"] for each in json.loads(stream.read())["_data_files"]]
+    with files.reading(location):
+        names = [each["filename"] for each in json.loads(files.read_bytes(location))["_data_files"]]
         return [_Found(files.join(folder, name), prefix + name, split_named_in(prefix)) for name in names]
 
 

@@ -18,7 +18,7 @@ from opt_prep.inputs.content import HEAD_BYTES, Content, read
 from opt_prep.inputs.formats import foreign_kind
 from opt_prep.inputs.options import ReadOptions
 from opt_prep.inputs.table import Faults, too_large
-from opt_prep.inputs.values import joined
+from opt_prep.inputs.values import joined, sentence_lists
 
 _log = logging.getLogger(__name__)
 CACHE_BYTES = 64 << 20
@@ -51,12 +51,8 @@ def fetch(library: Library, names: Sequence[str | None], faults: Faults) -> tupl
             faults[row] = str(error)
             found.append(b"")
     texts = joined([each if isinstance(each, bytes) else b"" for each in found])
-    is_list = np.array([isinstance(each, list) for each in found])
-    if not is_list.any():
-        return texts, None
-    lists = [each if isinstance(each, list) else [] for each in found]
-    sentences = joined([sentence for each in lists for sentence in each])
-    return texts, arrays.lists(sentences, arrays.offsets_of(list(map(len, lists))), is_list)
+    lists = [each if isinstance(each, list) else None for each in found]
+    return texts, sentence_lists(lists) if any(each is not None for each in lists) else None
 
 
 class TextFiles:

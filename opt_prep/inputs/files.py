@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import io
 import itertools
 import os
 import posixpath
@@ -29,7 +30,7 @@ class Entry(NamedTuple):
 
 
 def is_remote(location: str) -> bool:
-    return bool(_URL.match(location))
+    return "://" in location and bool(_URL.match(location))
 
 
 def is_web(location: str) -> bool:
@@ -65,6 +66,18 @@ def open_file(location: str) -> BinaryIO:
         return open(location, "rb")
     store, path = _store(location)
     return store.open(path, "rb", block_size=0 if is_web(location) else _REMOTE_BLOCK)
+
+
+def read_bytes(location: str) -> bytes:
+    """A small file, as stored. A corpus has thousands, so the usual case takes the shortest way."""
+    if not is_remote(location):
+        try:
+            with io.FileIO(location) as file:
+                return file.readall()
+        except (OSError, ValueError):
+            pass
+    with reading(location), open_file(location) as stream:
+        return stream.read()
 
 
 def look_up(location: str) -> Entry | None:

@@ -80,7 +80,10 @@ class JsonTable(FramedTable):
         faults.add(members.depths > deepest, _too_deep(deepest))
         rows, keys = Rows(len(frame.starts), {}, faults, is_utf8=True), _keys(frame, members)
         for name in wanted.names:
-            values, kinds = _values(frame, members, _spellings(name, keys), name, faults)
+            if not (hashes := _spellings(name, keys)):
+                rows.columns[name] = pa.nulls(rows.count, pa.large_string())
+                continue
+            values, kinds = _values(frame, members, hashes, name, faults)
             data, offsets, bad = json_fields.texts(values)
             faults.add(bad, f"{name!r} {_BAD_ESCAPE}")
             rows.columns[name] = arrays.text(data, offsets, kinds != NULL, large=True)

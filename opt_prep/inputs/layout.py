@@ -65,17 +65,18 @@ class Columns:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
-        self._spellings: dict[str, list[str]] = {}
+        # The names as spelled, by their plain forms.
+        self.plain: dict[str, list[str]] = {}
         for name in names:
-            self._spellings.setdefault(plain_name(name), []).append(name)
+            self.plain.setdefault(plain_name(name), []).append(name)
 
     def has(self, name: str) -> bool:
-        return plain_name(name) in self._spellings
+        return plain_name(name) in self.plain
 
     def find(self, *choices: str) -> str | None:
         """The column for the first of these names that is there."""
         for choice in filter(self.has, choices):
-            spellings = self._spellings[plain_name(choice)]
+            spellings = self.plain[plain_name(choice)]
             found = [name for name in spellings if name == choice] or spellings
             if len(found) > 1:
                 raise InputError(
@@ -97,6 +98,8 @@ class Columns:
 def names_documents(names: Sequence[str], options: ReadOptions) -> bool:
     """Whether this row can be the header of a table of pairs."""
     columns = Columns([name for name in names if len(name) < 200])
+    if len(columns.names) < 2:
+        return False
     if given := [name for name in (options.source_col, options.target_col) if name]:
         # A data row may hold the numbers that stand for columns, but no text beside them.
         numbered = all(name.isdecimal() for name in given)
@@ -150,7 +153,7 @@ def kept_names(keep: Iterable[str], columns: Columns) -> list[str]:
 
 
 def _pairs_in(columns: Columns, known: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
-    return [pair for pair in known if all(map(columns.has, pair))]
+    return [pair for pair in known if pair[0] in columns.plain and pair[1] in columns.plain]
 
 
 def _find_documents(columns: Columns, options: ReadOptions) -> tuple[str, tuple[str, ...]]:

@@ -71,9 +71,7 @@ class PanSource(Source):
         return [line for line in text.splitlines() if line.strip()]
 
     def _read(self, name: str) -> bytes:
-        location = files.join(self.location, name)
-        with files.reading(location), files.open_file(location) as stream:
-            return stream.read()
+        return files.read_bytes(f"{self.location.rstrip('/')}/{name}")
 
     def _load(self, first: int, lines: list[str], annotations: dict[str, str]) -> Loaded:
         pairs, faults = [], Faults()

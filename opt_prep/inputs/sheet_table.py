@@ -43,7 +43,7 @@ class SheetTable(MemoryTable):
         header = headers[name] or likely_header(_top_rows(sheets[name]))
         self._numbers = list(sheets[name])[header.rows :]
         super().__init__(_as_table(sheets[name], self._numbers, header), options)
-        self.is_cda, self.may_have_totals = header.is_cda, True
+        self.is_cda, self.is_spreadsheet = header.is_cda, True
         self._broken = {
             (record, header.names[column]): str(cell)
             for record, number in enumerate(self._numbers)

@@ -65,8 +65,8 @@ class Table(ABC):
         self.open_ended = False
         # Whether it has the form of the CDA benchmark: no header, labels 0 and 1, marks in the source.
         self.is_cda = False
-        # Whether it may come from a spreadsheet, with a row of sums below the data.
-        self.may_have_totals = False
+        # Whether its cells have no types, and a row of sums may stand below the data.
+        self.is_spreadsheet = False
 
     @abstractmethod
     def blocks(self, wanted: Wanted, start: Position) -> Iterator[Block]: ...

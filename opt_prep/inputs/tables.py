@@ -20,6 +20,7 @@ from opt_prep.inputs.document_table import open_documents
 from opt_prep.inputs.documents import Library, TextFiles, digest, fetch
 from opt_prep.inputs.formats import open_table
 from opt_prep.inputs.layout import PATHS, TEXTS, Columns, Layout, find_layout, names_documents
+from opt_prep.inputs.list_cells import begins_as_list, read_lists
 from opt_prep.inputs.options import ReadOptions
 from opt_prep.inputs.source import START, Chunk, Loaded, Position, Source, cut
 from opt_prep.inputs.table import Block, Rows, Table, Wanted
@@ -40,6 +41,8 @@ class _PairTable(Source):
             self._layout = find_layout(table.names, options, table.open_ended)
         except InputError as error:
             raise InputError(f"{location}: {error}") from None
+        # The document columns whose cells spell out lists of sentences.
+        self._list_columns: list[str] = []
         # Other inputs of the run may widen these types.
         self.kept = [self._kept_field(name, column) for name, column in self._layout.kept.items()]
 
@@ -86,8 +89,10 @@ class _PairTable(Source):
 
     def _load(self, block: Block, part: slice, library: Library | None) -> Loaded:
         rows, layout = block.read(part), self._layout
-        if self._table.may_have_totals:
+        if self._table.is_spreadsheet:
             _reject_totals(rows, layout)
+        for name in self._list_columns:
+            read_lists(rows, name)
         if library:
             layout = _look_up(rows, layout, library)
         return to_batches(self, block.first + part.start, rows, layout, self._table.is_cda)
@@ -113,6 +118,9 @@ class FileSource(_PairTable):
         super().__init__(content.label, name, split, options, table, folder)
         if self._layout.holds == TEXTS and self._names_files():
             self._layout = replace(self._layout, holds=PATHS)
+        elif self._layout.holds == TEXTS and table.is_spreadsheet:
+            names = self._layout.documents
+            self._list_columns = [name for name in names if any(map(begins_as_list, table.first_row([name])))]
 
     def chunks(self, unit_size: int, start: Position = START) -> Iterator[Chunk]:
         self._content.stop_keeping()
@@ -144,6 +152,7 @@ class FileSource(_PairTable):
             notes.append(", ".join(renamed))
         if layout.holds == PATHS:
             notes.append(f"documents are files in {files.parent(self.location) or '.'}")
+        notes += [f"{name!r} holds lists of sentences" for name in self._list_columns]
         unused = [name for name in self._table.names if name and name not in layout.names()]
         if unused and layout.label not in self._table.names and self.options.label_col is None:
             notes.append(f"no labels (--label-col names their column; not used: {', '.join(unused[:8])})")

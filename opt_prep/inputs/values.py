@@ -119,6 +119,11 @@ def joined(texts: Sequence[bytes | None]) -> pa.Array:
     return arrays.text(b"".join(filter(None, texts)), offsets, arrays.present(texts), large=True)
 
 
+def sentence_lists(lists: Sequence[list[bytes] | None]) -> pa.Array:
+    sentences = joined([sentence for each in lists for sentence in each or ()])
+    return arrays.lists(sentences, arrays.offsets_of([len(each or ()) for each in lists]), arrays.present(lists))
+
+
 def _is_sentence_number(value: object) -> bool:
     return (
         isinstance(value, int | float)

@@ -13,11 +13,14 @@ from urllib.parse import quote
 import pooch
 import requests
 
+from opt_prep import __version__
+
 _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 _ATTEMPTS, _LONGEST_WAIT = 4, 120.0
 # Seconds to connect, and to wait for the next bytes.
 _TIMEOUT = (10, 60)
+_HEADERS = {"User-Agent": f"opt-prep/{__version__}"}
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
@@ -41,7 +44,7 @@ def list_files(record: int) -> list[RecordFile]:
     url = f"{server()}/api/records/{record}"
 
     def ask() -> requests.Response:
-        response = requests.get(url, timeout=_TIMEOUT, headers={"Accept": "application/json"})
+        response = requests.get(url, timeout=_TIMEOUT, headers={**_HEADERS, "Accept": "application/json"})
         response.raise_for_status()
         return response
 
@@ -57,7 +60,7 @@ def fetch(file: RecordFile, folder: Path) -> Path:
     """The file, with its checksum verified. One that is already in the folder is not fetched again."""
     # The server's name for it does not decide where it goes.
     name = hashlib.sha256(file.checksum.encode()).hexdigest()[:16]
-    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 20, timeout=_TIMEOUT)
+    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 20, timeout=_TIMEOUT, headers=_HEADERS)
     pooch.get_logger().setLevel(logging.WARNING)
     return Path(
         _with_retries(
