@@ -75,7 +75,10 @@ class CrossSource(Source):
                 yield Chunk(Position(first + part.start, first + part.start), part.stop - part.start, load)
 
     def fingerprint(self) -> str:
-        return digest(TextFiles(side.folder, self.options).fingerprint(side.names) for side in (self.sources, self.targets))
+        return digest(
+            TextFiles(side.folder, self.options).fingerprint(side.names)
+            for side in (self.sources, self.targets)
+        )
 
     def size(self) -> int:
         return int(self._firsts[-1])

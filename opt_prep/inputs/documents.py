@@ -8,10 +8,8 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-import numpy as np
 import pyarrow as pa
 
-from opt_prep.core import arrays
 from opt_prep.core.errors import InputError
 from opt_prep.inputs import encodings, files
 from opt_prep.inputs.content import HEAD_BYTES, Content, read

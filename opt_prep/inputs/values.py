@@ -121,7 +121,9 @@ def joined(texts: Sequence[bytes | None]) -> pa.Array:
 
 def sentence_lists(lists: Sequence[list[bytes] | None]) -> pa.Array:
     sentences = joined([sentence for each in lists for sentence in each or ()])
-    return arrays.lists(sentences, arrays.offsets_of([len(each or ()) for each in lists]), arrays.present(lists))
+    return arrays.lists(
+        sentences, arrays.offsets_of([len(each or ()) for each in lists]), arrays.present(lists)
+    )
 
 
 def _is_sentence_number(value: object) -> bool:

@@ -60,7 +60,9 @@ def fetch(file: RecordFile, folder: Path) -> Path:
     """The file, with its checksum verified. One that is already in the folder is not fetched again."""
     # The server's name for it does not decide where it goes.
     name = hashlib.sha256(file.checksum.encode()).hexdigest()[:16]
-    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 20, timeout=_TIMEOUT, headers=_HEADERS)
+    downloader = pooch.HTTPDownloader(
+        progressbar=sys.stderr.isatty(), chunk_size=1 << 20, timeout=_TIMEOUT, headers=_HEADERS
+    )
     pooch.get_logger().setLevel(logging.WARNING)
     return Path(
         _with_retries(
