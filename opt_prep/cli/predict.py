@@ -7,11 +7,12 @@ import click
 
 from opt_prep.cli.input_options import input_options
 from opt_prep.cli.selection_options import jobs_option
+from opt_prep.cli.signals import exit_on_signals
 from opt_prep.cli.terminal import say
+from opt_prep.cli.wording import counted
 from opt_prep.core.errors import UsageError
 from opt_prep.inputs.options import ReadOptions
 from opt_prep.training.environment import prepare_training
-from opt_prep.training.run_folder import RunRecord
 
 _SUFFIXES = (".jsonl", ".csv", ".parquet")
 
@@ -38,13 +39,14 @@ def command(run: Path, inputs: tuple[str, ...], out: Path, jobs: int | None, **r
         raise UsageError(f"--out {out} must end in one of {', '.join(_SUFFIXES)}")
     prepare_training()
 
+    from opt_prep.evaluation.files import check_writable
     from opt_prep.inputs.discovery import open_sources
+    from opt_prep.training.run_folder import RunRecord
 
     if isinstance(RunRecord.read(run).labels[0], str):
         reading["label_type"] = "string"
     sources = open_sources(inputs, ReadOptions(**reading))
-    if any(Path(source.location).resolve() == out.resolve() for source in sources):
-        raise UsageError(f"--out {out} is one of the inputs; name another file")
+    check_writable(str(out), [*(source.location for source in sources), reading["docs"] or ""])
 
     from opt_prep.execution.job import Job
     from opt_prep.training.predict import Predictor
@@ -52,5 +54,6 @@ def command(run: Path, inputs: tuple[str, ...], out: Path, jobs: int | None, **r
 
     predictor = Predictor(run)
     job = Job(sources, predictor.settings)
-    count = write_rows(out, predictor.schema(job), predictor.predict(job, jobs))
-    say(f"Wrote {count:,} prediction(s) to {out}.")
+    with exit_on_signals(f"{out} was not written."):
+        count = write_rows(out, predictor.schema(job), predictor.predict(job, jobs))
+    say(f"Wrote {counted(count, 'prediction')} to {out}.")

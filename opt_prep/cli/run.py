@@ -5,7 +5,9 @@ from pathlib import Path
 
 import click
 
+from opt_prep.cli.signals import exit_on_signals
 from opt_prep.cli.terminal import printable, say
+from opt_prep.cli.wording import counted
 from opt_prep.training.environment import prepare_training
 from opt_prep.training.experiments.recipe import read_recipe
 
@@ -60,8 +62,10 @@ def command(
     from opt_prep.training.experiments.runner import run_recipe
     from opt_prep.training.experiments.tables import markdown_table, write_csv
 
-    say(f"Profile {profile}: {len(recipe.rows)} row(s) and {recipe.seeds} seed(s) on {', '.join(names)}.")
-    results = summarise(recipe, run_recipe(recipe, out, data_dir, keep_models))
+    size = f"{counted(len(recipe.rows), 'row')} and {counted(recipe.seeds, 'seed')}"
+    say(f"Profile {profile}: {size} on {', '.join(names)}.")
+    with exit_on_signals("The same command keeps the finished cells and does the rest."):
+        results = summarise(recipe, run_recipe(recipe, out, data_dir, keep_models))
     table = markdown_table(recipe, results)
     (out / f"{recipe.name}.md").write_text(table, encoding="utf-8")
     write_csv(out / f"{recipe.name}.csv", results)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from opt_prep.cli.signals import exit_on_signals
 from opt_prep.core.cache import user_folder
 from opt_prep.core.errors import UsageError
 from opt_prep.training.environment import prepare_training
@@ -74,6 +75,7 @@ def command(shards: str, out: Path, overwrite: bool, cache_dir: Path | None, **v
     from opt_prep.training.train import train
 
     cache_dir = cache_dir or user_folder() / "sentence-vectors"
-    metrics = train(Path(shards), out, options, overwrite=overwrite, cache_dir=cache_dir)
+    with exit_on_signals(f"The same command{' without --overwrite' * overwrite} resumes."):
+        metrics = train(Path(shards), out, options, overwrite=overwrite, cache_dir=cache_dir)
     if os.environ.get("RANK", "0") == "0":
         click.echo(json.dumps({name: metrics[name] for name in ("test", "validation")}))

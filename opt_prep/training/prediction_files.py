@@ -2,52 +2,52 @@
 
 from __future__ import annotations
 
+import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from opt_prep.evaluation.files import write_whole
 from opt_prep.evaluation.spreadsheet import csv_line
 from opt_prep.shards.streams import json_lines
-from opt_prep.training.files import replacing
 
 Batches = Iterable[pa.RecordBatch]
 
 
 def write_rows(path: Path, schema: pa.Schema, batches: Batches) -> int:
     """Write in the format that the suffix names, and return the number of rows."""
-    sizes = []
+    count = 0
 
     def counted() -> Batches:
+        nonlocal count
         for batch in batches:
-            sizes.append(len(batch))
+            count += len(batch)
             yield batch
 
-    write = {".jsonl": _write_json_lines, ".csv": _write_csv, ".parquet": _write_parquet}[path.suffix.lower()]
-    with replacing(path) as draft:
-        write(draft, schema, counted())
-    return sum(sizes)
+    encode = {".jsonl": json_lines, ".csv": _csv, ".parquet": _parquet}[path.suffix.lower()]
+    write_whole(str(path), encode(counted(), schema))
+    return count
 
 
-def _write_json_lines(path: Path, schema: pa.Schema, batches: Batches) -> None:
-    with path.open("wb") as file:
-        file.writelines(json_lines(batches, schema))
-
-
-def _write_csv(path: Path, schema: pa.Schema, batches: Batches) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(csv_line(schema.names))
-        for batch in batches:
-            file.writelines(csv_line(map(_cell, row.values())) for row in batch.to_pylist())
+def _csv(batches: Batches, schema: pa.Schema) -> Iterator[bytes]:
+    yield csv_line(schema.names).encode()
+    for batch in batches:
+        yield "".join(csv_line(map(_cell, row.values())) for row in batch.to_pylist()).encode()
 
 
 def _cell(value: object) -> object:
     return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value
 
 
-def _write_parquet(path: Path, schema: pa.Schema, batches: Batches) -> None:
-    with pq.ParquetWriter(path, schema) as writer:
+def _parquet(batches: Batches, schema: pa.Schema) -> Iterator[bytes]:
+    sink = io.BytesIO()
+    with pq.ParquetWriter(sink, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
+            yield sink.getvalue()
+            sink.seek(0)
+            sink.truncate()
+    yield sink.getvalue()

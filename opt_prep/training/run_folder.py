@@ -17,7 +17,7 @@ from typing import Any
 
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.settings import flag
-from opt_prep.training.files import write_json
+from opt_prep.evaluation.files import write_whole
 
 RUN_FORMAT_VERSION = 1
 RECORD_FILE = "opt-prep-run.json"
@@ -39,7 +39,7 @@ class RunRecord:
     model_files: list[str] = field(default_factory=list)
 
     def write(self, folder: Path) -> None:
-        write_json(folder / RECORD_FILE, {"format_version": RUN_FORMAT_VERSION, **asdict(self)})
+        _write_json(folder / RECORD_FILE, {"format_version": RUN_FORMAT_VERSION, **asdict(self)})
 
     @classmethod
     def read(cls, folder: Path) -> RunRecord:
@@ -90,7 +90,7 @@ def finish_run(folder: Path, save_model: Callable[[Path], None], metrics: dict[s
     replace(RunRecord.read(folder), model_files=names).write(folder)
     for name in names:
         (draft / name).replace(folder / name)
-    write_json(folder / METRICS_FILE, metrics)
+    _write_json(folder / METRICS_FILE, metrics)
     shutil.rmtree(folder / CHECKPOINTS_FOLDER, ignore_errors=True)
 
 
@@ -143,6 +143,11 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
         for name, value in new.items()
         if old.get(name) != value
     ]
+
+
+def _write_json(path: Path, value: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(str(path), [json.dumps(value, indent=2).encode(), b"\n"])
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 from torch.utils.data import Dataset
 
+from opt_prep.evaluation.files import write_whole
+from opt_prep.shards.streams import arrow_stream
 from opt_prep.training.data.labels import Classes
 from opt_prep.training.data.pairs import PAIR_COLUMNS, pairs_of
 from opt_prep.training.data.splits import Split
-from opt_prep.training.files import replacing
 from opt_prep.training.matcher import Example, Matcher
 
 
@@ -21,9 +22,8 @@ def write_examples(path: Path, split: Split, matcher: Matcher, classes: Classes)
     """Encode every pair of the split once, a batch at a time."""
     batches = (_encode(rows, matcher, classes) for rows in split.batches([*PAIR_COLUMNS, "label"]))
     first = next(batches)
-    with replacing(path) as draft, pa.ipc.new_file(str(draft), first.schema) as writer:
-        for batch in itertools.chain([first], batches):
-            writer.write_batch(batch)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(str(path), arrow_stream(itertools.chain([first], batches), first.schema))
 
 
 def _encode(rows: pa.RecordBatch, matcher: Matcher, classes: Classes) -> pa.RecordBatch:
@@ -42,15 +42,14 @@ class Examples(Dataset[Example]):
     """Random access to what `write_examples` wrote."""
 
     def __init__(self, path: Path) -> None:
-        self._file = pa.ipc.open_file(pa.memory_map(str(path)))
-        sizes = (len(self._file.get_batch(n)) for n in range(self._file.num_record_batches))
-        self._starts = [0, *itertools.accumulate(sizes)]
+        self._batches = list(pa.ipc.open_stream(pa.memory_map(str(path))))  # views, not copies
+        self._starts = [0, *itertools.accumulate(map(len, self._batches))]
 
     def __len__(self) -> int:
         return self._starts[-1]
 
     def __getitem__(self, index: int) -> Example:
         number = bisect.bisect_right(self._starts, index) - 1
-        batch = self._file.get_batch(number)
+        batch = self._batches[number]
         row = index - self._starts[number]
         return {name: batch[name][row].values.to_numpy() for name in batch.schema.names}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ import numpy as np
 from scipy import stats
 
 from opt_prep.training.experiments.recipe import Recipe
+
+log = logging.getLogger(__name__)
 
 # (dataset, row name) -> the metrics.json of each seed
 Runs = Mapping[tuple[str, str], Sequence[Mapping[str, Any]]]
@@ -42,6 +45,10 @@ def summarise(recipe: Recipe, runs: Runs) -> list[Result]:
         for row in recipe.rows
         for metric, path in row.metrics.items()
     }
+    for dataset, metric in dict.fromkeys((d, m) for (d, _, m), own in values.items() if not own):
+        log.warning(
+            "%s: some cells' metrics.json has no value for %s, so the table says n/a.", dataset, metric
+        )
     baselines = {row.name: row.baseline for row in recipe.rows}
     results = []
     for (dataset, row, metric), own in values.items():

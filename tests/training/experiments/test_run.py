@@ -27,6 +27,7 @@ def test_a_grid_runs_once_and_its_table_is_of_its_cells(tmp_path):
     common = ["--out", out, "--data-dir", tmp_path / "data"]
     first = succeed("run", tmp_path / "bars.toml", *common)
     assert "Trained 4 cell(s); 0 were finished" in first.stderr
+    assert "has no value for absent" in first.stderr
     assert not list(out.rglob("*.safetensors"))
 
     losses = {"all": [], 1: []}
