@@ -44,6 +44,8 @@ def _overview(folder: str, found: Verification) -> Iterator[str]:
     state = "damaged" if found.faults else "finished" if found.finished else "unfinished"
     total = ("at least " if found.unread else "") + counted(found.units, "unit")
     yield f"{folder}: {state}, {found.committed_units:,} of {total} from {counted(len(run.inputs), 'input')}"
+    if not found.finished and found.share_done is not None:
+        yield f"  progress: about {found.share_done:.0%} of the input"
     yield f"  format version {run.format_version}, algorithm revision {run.algorithm}, {run.written_by}"
     yield f"  settings: {' '.join(_flags(run))}"
     for split, rows in found.rows.items():

@@ -64,7 +64,7 @@ def run_on_dask(
                 plan.learn_length(file, length)
                 wanted = [extent for extent in extents if plan.wants(extent.unit)]
                 total += sum(extent.records for extent in wanted)
-                tasks = _in_tasks(wanted, job.sources[file])
+                tasks = _in_tasks(wanted, folder.run.inputs[file].size)
                 running.update([submit(_run_units, setup, sources[file], task) for task in tasks])
                 continue
             for committed in result:
@@ -105,9 +105,9 @@ def _portable(source: Source) -> Source:
     return moved
 
 
-def _in_tasks(extents: list[_Extent], source: Source) -> list[list[_Extent]]:
+def _in_tasks(extents: list[_Extent], source_size: int | None) -> list[list[_Extent]]:
     """A source that does not know its size cannot seek either."""
-    size = max(-(-len(extents) // _TASKS_A_COMPRESSED_FILE), 1) if source.size() is None else 1
+    size = max(-(-len(extents) // _TASKS_A_COMPRESSED_FILE), 1) if source_size is None else 1
     return [extents[start : start + size] for start in range(0, len(extents), size)]
 
 

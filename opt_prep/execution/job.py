@@ -24,6 +24,10 @@ _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 
 
+class BadRecordError(InputError):
+    """A record that `--on-error skip` would have passed over."""
+
+
 @dataclass(frozen=True)
 class Piece:
     """What one chunk gave."""
@@ -84,7 +88,7 @@ class Job:
         rejects.sort(key=lambda reject: reject.record)
         source = self.sources[unit.file]
         if rejects and source.options.on_error == "fail":
-            raise InputError(f"{source.place(rejects[0].record)}: {rejects[0].cause}")
+            raise BadRecordError(f"{source.place(rejects[0].record)}: {rejects[0].cause}")
         return results, rejects
 
     def _select(self, item: tuple[Unit, Chunk]) -> Piece:

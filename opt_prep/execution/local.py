@@ -25,7 +25,8 @@ def run_locally(
     job: Job, plan: Plan, folder: Folder, jobs: int | None, progress: Progress | None
 ) -> Iterator[Committed]:
     """Yields each unit once it is committed."""
-    report = by_position(progress, job.sources, {file: plan.start(file) for file in plan.files})
+    sizes = [each.size for each in folder.run.inputs]
+    report = by_position(progress, sizes, {file: plan.start(file) for file in plan.files})
     with contextlib.closing(_reported(job.pieces(jobs, plan.chunks()), report)) as pieces:
         for first in pieces:
             rest = itertools.chain([first], pieces)

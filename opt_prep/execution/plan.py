@@ -13,13 +13,13 @@ from opt_prep.shards.records import Record
 from opt_prep.shards.run import Input, Run
 
 
-def describe_run(job: Job, columns: list[str] | None = None) -> Run:
+def describe_run(job: Job, columns: list[str] | None) -> Run:
     return Run(
         **job.description,
         reading=asdict(job.sources[0].options),
         shard_size=job.shard_size,
         columns=columns,
-        inputs=[Input(source.name, source.split or "train", source.fingerprint()) for source in job.sources],
+        inputs=[Input(s.name, s.split or "train", s.fingerprint(), s.size()) for s in job.sources],
     )
 
 

@@ -3,24 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from opt_prep.execution.job import Piece
-from opt_prep.inputs.source import Position, Source
+from opt_prep.inputs.source import Position
 
 # Told how many more records are done, and what share of this process's work is, where that is known.
 Progress = Callable[[int, float | None], None]
 
 
 def by_position(
-    progress: Progress | None, sources: Sequence[Source], starts: Mapping[int, Position]
+    progress: Progress | None, sizes: Sequence[int | None], starts: Mapping[int, Position]
 ) -> Callable[[Piece], None]:
     """Report pieces by how far they lie through the files, each of which is read from its start."""
     if progress is None:
         return lambda piece: None
-    sizes = {file: sources[file].size() for file in starts}
     before, total = {}, 0
     for file, start in starts.items():
         before[file] = total - start.offset
         total += (sizes[file] or 0) - start.offset
-    known = total > 0 and None not in sizes.values()
+    known = total > 0 and all(sizes[file] is not None for file in starts)
 
     def report(piece: Piece) -> None:
         done = before[piece.unit.file] + piece.position.offset

@@ -1,7 +1,7 @@
 """A whole run of `select`: into a folder or down a pipe."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from opt_prep.core.errors import OptPrepError, UsageError
 from opt_prep.core.extras import require
 from opt_prep.execution.counts import Counts, Summary
-from opt_prep.execution.job import Job
+from opt_prep.execution.job import BadRecordError, Job
 from opt_prep.execution.local import Committed, run_locally
 from opt_prep.execution.options import DEFAULT_SHARD_SIZE, RunOptions
 from opt_prep.execution.plan import Plan, describe_run
@@ -21,7 +21,6 @@ from opt_prep.inputs.options import split_options
 from opt_prep.inputs.source import START
 from opt_prep.shards.columns import choose_columns
 from opt_prep.shards.folder import Folder
-from opt_prep.shards.run import Run
 from opt_prep.shards.store import open_store
 from opt_prep.shards.streams import ENCODERS
 
@@ -71,16 +70,25 @@ def write_shards(
         require("dask", "distributed")
     schema = choose_columns(job.schema, how.columns)
     run = describe_run(job, None if how.columns is None else schema.names)
-    share = _share(job, run, how)
+    _refuse_streams(job, how, (each.fingerprint for each in run.inputs))
+    share = Share(how.rank or 0, how.world_size or 1, [each.size for each in run.inputs])
     folder = Folder(open_store(out), run, schema, overwrite=how.overwrite)
     kept, lengths = folder.resume(share.owns)
     plan = Plan(job, run, share, kept, lengths)
     resumed = sum((Counts(**record.counts) for record in kept.values()), Counts())
     written = Counts()
-    for unit, counts, rejects in _run(job, plan, folder, how, progress):
-        job.log_rejects(unit, rejects[: max(_REJECTS_LOGGED - written.rejected, 0)])
-        written += counts
-        folder.note_lengths(plan.new_lengths())
+    try:
+        for unit, counts, rejects in _run(job, plan, folder, how, progress):
+            job.log_rejects(unit, rejects[: max(_REJECTS_LOGGED - written.rejected, 0)])
+            written += counts
+            folder.note_lengths(plan.new_lengths())
+    except BadRecordError as error:
+        if not (resumed + written).records:
+            raise
+        raise BadRecordError(
+            f"{error}\nFinished shards are kept. With --on-error skip, the same command goes on from them; "
+            "with a corrected input, it needs --overwrite."
+        ) from None
     folder.note_lengths(plan.new_lengths())
     finished = folder.finish()
     if not finished and not how.ranked:
@@ -96,9 +104,11 @@ def stream_rows(
     progress: Progress | None = None,
 ) -> Summary:
     """Pass the rows to `write`, encoded and in order. A slow `write` holds the work back."""
-    share, schema = _share(job, describe_run(job), how), choose_columns(job.schema, how.columns)
+    schema, sizes = choose_columns(job.schema, how.columns), [source.size() for source in job.sources]
+    _refuse_streams(job, how, (source.fingerprint() for source in job.sources))
+    share = Share(how.rank or 0, how.world_size or 1, sizes)
     files = [file for file in range(len(job.sources)) if share.touches(file)]
-    report = by_position(progress, job.sources, dict.fromkeys(files, START))
+    report = by_position(progress, sizes, dict.fromkeys(files, START))
     total = Counts()
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -116,16 +126,15 @@ def stream_rows(
     return Summary(**asdict(total))
 
 
-def _share(job: Job, run: Run, how: RunOptions) -> Share:
-    if how.rank is not None or how.scheduler:
-        for stream in (job.sources[file] for file, each in enumerate(run.inputs) if each.fingerprint is None):
-            option = "--scheduler" if how.scheduler else "--rank"
+def _refuse_streams(job: Job, how: RunOptions, fingerprints: Iterable[str | None]) -> None:
+    if how.rank is None and not how.scheduler:
+        return
+    for source, fingerprint in zip(job.sources, fingerprints, strict=True):
+        if fingerprint is None:
             raise UsageError(
-                f"{option} cannot share out {stream.location}: stdin or a pipe can be read only once, "
-                "so it can be neither ranked nor resumed. Save it to a file first."
+                f"{'--scheduler' if how.scheduler else '--rank'} cannot share out {source.location}: a pipe "
+                "can be read only once, so it can be neither ranked nor resumed. Save it to a file first."
             )
-    sizes = [source.size() if how.ranked else None for source in job.sources]
-    return Share(how.rank or 0, how.world_size or 1, sizes)
 
 
 def _run(

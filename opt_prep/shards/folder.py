@@ -34,6 +34,7 @@ class Folder:
         self.store, self.run, self._schema = store, run, schema
         self._claim: bytes | None = None
         self._metadata = run.description()
+        self._old_reject_lists: set[str] = set()
         self._refuse_foreign()
         if overwrite:
             self._clear()
@@ -52,6 +53,7 @@ class Folder:
             return {}, {}
         inventory = Inventory(self.store, self.run, checksum=owns)
         findings = inventory.examine(filter(owns, inventory.units()))
+        self._old_reject_lists = set(inventory.reject_lists)
         outdated = [unit for unit, record in findings.committed.items() if self._may_gain_rows(record)]
         if inventory.marked_finished and (outdated or not inventory.is_complete()):
             self.store.remove([layout.SUCCESS])
@@ -62,9 +64,7 @@ class Folder:
             if fault != MISSING or inventory.marked_finished:
                 _log.warning("%s %s. Writing it again.", inventory.shard(unit), fault)
         for unit in outdated:
-            self.store.remove(
-                [inventory.shard(unit), *inventory.record_names[unit], layout.rejects_name(unit)]
-            )
+            self.store.remove([inventory.shard(unit), *inventory.record_names[unit]])
             del findings.committed[unit]
         return findings.committed, inventory.lengths
 
@@ -91,6 +91,8 @@ class Folder:
         self._hold_claim()
         if lines := "".join(json.dumps(reject) + "\n" for reject in rejects):
             self.store.put(layout.rejects_name(unit), lines.encode())
+        elif layout.rejects_name(unit) in self._old_reject_lists:
+            self.store.remove([layout.rejects_name(unit)])
         self.store.put(*record.as_file(unit))
         if draft:
             self.store.publish(draft, layout.shard_name(unit, self.run.inputs[unit.file].split))

@@ -69,7 +69,7 @@ class Inventory:
         for name in sorted(store.entries(layout.RECORDS)):
             if (numbers := layout.numbers_in(name)) and self._has_input(Unit(*numbers)):
                 self.record_names[Unit(*numbers)].append(name)
-        self._reject_sizes = store.entries(layout.REJECTS)
+        self.reject_lists = store.entries(layout.REJECTS)
         # The number of records of each input that has been read to its end.
         self.lengths = dict(filter(None, map(layout.numbers_in, store.entries(layout.LENGTHS))))
         self._records: dict[Unit, list[Record]] = {}
@@ -141,7 +141,7 @@ class Inventory:
             fault = "is damaged: its checksum differs from its record's"
             if all(record.size != size for record in records):
                 fault = f"is damaged: it has {size:,} bytes in place of {records[0].size:,}"
-        if fitting and fitting[0].rejected and not self._reject_sizes.get(layout.rejects_name(unit)):
+        if fitting and fitting[0].rejected and not self.reject_lists.get(layout.rejects_name(unit)):
             return f"has lost its list of skipped rows, {layout.rejects_name(unit)}"
         return fitting[0] if fitting else fault
 

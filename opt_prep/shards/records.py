@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 
 from opt_prep.shards.layout import RECORDS, Unit
+from opt_prep.shards.run import from_fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +40,7 @@ class Record:
         """None when the file is damaged or gone."""
         if content is None or name != _name(unit, content):
             return None
-        values = json.loads(content)
-        return cls(**{each.name: values[each.name] for each in fields(cls)})
+        return from_fields(cls, json.loads(content))
 
 
 def _name(unit: Unit, content: bytes) -> str:

@@ -20,12 +20,19 @@ LIMITS = ("max_sentences", "max_links", "max_record_mb", "max_json_depth")
 _FREE_TO_CHANGE = {*LIMITS, "on_error", "data_dir", "dataset", "docs"}
 
 
+def from_fields(kind: Any, values: Mapping[str, Any]) -> Any:
+    """A dataclass from stored values, less those that a later version added."""
+    return kind(**{each.name: values[each.name] for each in fields(kind)})
+
+
 @dataclass(frozen=True)
 class Input:
     name: str
     split: str
     # None for a stream.
     fingerprint: str | None
+    # What its reader's offsets run up to: bytes or rows. None when that is not known.
+    size: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,11 +61,8 @@ class Run:
             values = json.loads(content)
             version = values["format_version"]
             if version <= FORMAT_VERSION:
-                inputs = [
-                    Input(each["name"], each["split"], each["fingerprint"]) for each in values["inputs"]
-                ]
-                values["inputs"] = inputs
-                run = cls(**{each.name: values[each.name] for each in fields(cls)})
+                values["inputs"] = [from_fields(Input, each) for each in values["inputs"]]
+                run = from_fields(cls, values)
                 if run._is_sound():
                     return run
                 raise ValueError

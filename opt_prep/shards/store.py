@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from opt_prep.inputs.files import is_remote
-from opt_prep.shards.layout import DRAFTS, STATE
+from opt_prep.shards.layout import DRAFTS, STATE, unit_of_shard
 
 _open_drafts: set[Path] = set()
 
@@ -42,7 +42,8 @@ class Draft:
         """Make the content durable. Some file systems report a full disk only now."""
         if not self._stream.closed:
             self._stream.flush()
-            os.fsync(self._stream.fileno())
+            if self.size:
+                os.fsync(self._stream.fileno())
             self._stream.close()
 
     def discard(self) -> None:
@@ -156,7 +157,9 @@ class LocalStore(Store):
         target = self.root / name
         target.parent.mkdir(exist_ok=True)
         draft.path.replace(target)
-        _sync_folder(target.parent)
+        # A lost record or mark costs only work. A lost shard could pass unseen beside `_SUCCESS`.
+        if unit_of_shard(name):
+            _sync_folder(target.parent)
 
     def create(self, name: str, content: bytes) -> None:
         with self._drafted(content) as draft:

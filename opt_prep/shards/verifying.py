@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from opt_prep.shards import layout
 from opt_prep.shards.inventory import Inventory, read_run
+from opt_prep.shards.layout import Unit
+from opt_prep.shards.records import Record
 from opt_prep.shards.run import Run
 from opt_prep.shards.store import open_store
 
@@ -21,6 +23,8 @@ class Verification:
     committed_units: int
     # A lower bound while any input is unread.
     units: int
+    # The committed share of the input; an estimate while any is unread, and None when there is none.
+    share_done: float | None
     # Inputs that no process has read to the end.
     unread: list[str]
     unwritten: list[str]
@@ -58,9 +62,27 @@ def verify_shards(path: str | os.PathLike[str]) -> Verification:
         rejects_folder=store.locate(layout.REJECTS),
         committed_units=len(findings.committed),
         units=len(units),
+        share_done=_share_done(run, findings.committed, inventory.lengths),
         unread=[run.inputs[file].name for file in inventory.unread_inputs()],
         unwritten=[inventory.shard(unit) for unit in findings.unwritten],
         faults={inventory.shard(unit): fault for unit, fault in findings.faulty.items()},
         strays=inventory.strays(),
         marked_finished=inventory.marked_finished,
     )
+
+
+def _share_done(run: Run, committed: dict[Unit, Record], lengths: dict[int, int]) -> float | None:
+    """By the inputs' sizes. An unread input's records are taken to be as large as those so far."""
+    records: Counter[int] = Counter()
+    last_start = {}
+    for unit, record in committed.items():
+        records[unit.file] += record.counts["records"]
+        last_start[unit.file] = record.start
+    sizes = [each.size for each in run.inputs if each.size is not None]
+    if len(sizes) < len(run.inputs) or not any(sizes):
+        return None
+    done = 0.0
+    for file, (first, offset) in last_start.items():
+        record_size = sizes[file] / lengths[file] if lengths.get(file) else offset / max(first, 1)
+        done += min(records[file] * record_size, sizes[file])
+    return done / sum(sizes)

@@ -120,7 +120,7 @@ def test_a_write_that_fails_halfway_leaves_no_part_of_a_shard(launch, cli, tmp_p
     assert len(rows_in(tmp_path / "out")) == 20
 
 
-@pytest.mark.parametrize("room", range(0, 24, 3))
+@pytest.mark.parametrize("room", range(0, 20, 3))
 def test_a_disk_that_fills_at_any_moment(corpus, cli, tmp_path, monkeypatch, room):
     syncs = itertools.count()
 

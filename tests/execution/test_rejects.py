@@ -60,6 +60,7 @@ def test_a_run_stopped_by_a_bad_row_goes_on_with_skip(cli, broken, tmp_path, job
     result = cli(*args)
     assert result.exit_code == 1
     assert str(broken) in result.stderr
+    assert "With --on-error skip, the same command goes on" in result.stderr
     before = identities(out)
     assert len(before) == 2
     assert not (out / "_SUCCESS").exists()
@@ -76,14 +77,16 @@ def test_a_run_that_fails_before_its_first_unit_does_not_block_the_corrected_one
     assert cli("select", broken, "--out", out, "--k", 2).exit_code == 0
 
 
-@pytest.mark.parametrize("on_error", ["fail", "skip"])
-def test_a_raised_limit_gives_the_rows_that_it_held_back(cli, tmp_path, on_error):
+@pytest.mark.parametrize(("on_error", "lost"), [("fail", False), ("skip", False), ("skip", True)])
+def test_a_raised_limit_gives_the_rows_that_it_held_back(cli, tmp_path, on_error, lost):
     pairs, out = make_pairs(9), tmp_path / "out"
     pairs[4]["source"] = "The bell rang again. " * 30
     path = write_lines(tmp_path / "pairs.jsonl", pairs)
     args = ["select", path, "--out", out, "--shard-size", 3, "--on-error", on_error]
     assert cli(*args, "--max-sentences", 20).exit_code == (on_error == "fail")
     first = next(iter(identities(out).items()))
+    if lost:
+        shards_in(out)[1].unlink()
     assert cli(*args, "--max-sentences", 30).exit_code == 0
     assert [row["id"] for row in rows_in(out)] == [pair["id"] for pair in pairs]
     assert first in identities(out).items()
@@ -91,3 +94,4 @@ def test_a_raised_limit_gives_the_rows_that_it_held_back(cli, tmp_path, on_error
     verified = cli("verify", out)
     assert verified.exit_code == 0
     assert "skipped" not in verified.stdout
+    assert not list(out.glob(".opt-prep/rejects/*"))

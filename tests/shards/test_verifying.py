@@ -4,7 +4,15 @@ import shutil
 
 import pytest
 
-from tests.execution.support import contents, flip_a_byte, identities, rows_in, shards_in
+from tests.execution.support import (
+    contents,
+    flip_a_byte,
+    identities,
+    make_pairs,
+    rows_in,
+    shards_in,
+    write_lines,
+)
 
 _SHARD = "train/part-00002-00001.parquet"
 
@@ -117,3 +125,21 @@ def test_what_is_no_shard_folder(cli, folder, inputs, tmp_path):
         result = cli("verify", path)
         assert result.exit_code == 1
         assert named in result.stderr
+
+
+def test_progress_is_estimated_before_a_file_is_read_to_its_end(cli, tmp_path):
+    pairs = make_pairs(1) * 100
+    pairs[30] = "{"
+    cli(
+        "select",
+        write_lines(tmp_path / "pairs.jsonl", pairs),
+        "--out",
+        tmp_path / "out",
+        "--shard-size",
+        5,
+        "--jobs",
+        1,
+    )
+    result = cli("verify", tmp_path / "out")
+    assert "6 of at least 6 units" in result.stdout
+    assert "progress: about 30% of the input" in result.stdout
