@@ -83,23 +83,16 @@ class ParquetTable(_ArrowTable):
         with self._open() as file:
             super().__init__(file.schema_arrow, options)
             self._count = file.metadata.num_rows
+            group = file.metadata.row_group(0) if file.num_row_groups else None
+            self._has_long_rows = bool(group and group.total_byte_size > 1024 * (group.num_rows + 1024))
 
     def size(self) -> int:
         return self._count
 
     def first_row(self, names: Sequence[str]) -> list[object]:
-        """From the statistics, which spares decoding a page. The least value serves as well as the first."""
-        with self._open() as file:
-            if not file.num_row_groups:
-                return []
-            group = file.metadata.row_group(0)
-            columns = {
-                column.path_in_schema: column for column in map(group.column, range(group.num_columns))
-            }
-            found = [columns[name].statistics if name in columns else None for name in names]
-            with contextlib.suppress(UnicodeDecodeError):
-                return [each.min if each is not None and each.has_min_max else None for each in found]
-        return []
+        # Rows this long hold no file names, and their first page is slow to decode. The columns' statistics
+        # would tell too, but Arrow aborts the process when it reads damaged ones.
+        return [] if self._has_long_rows else super().first_row(names)
 
     def batches(self, names: list[str], record: int) -> Iterator[tuple[int, pa.RecordBatch]]:
         with self._open() as file:

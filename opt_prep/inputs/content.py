@@ -178,5 +178,10 @@ class WholeReads(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        return fill(self._stream, memoryview(buffer))
+    def read(self, size: int = -1) -> bytes:
+        # In parts, since a damaged file may ask for more than memory holds.
+        parts = []
+        while size and (part := read(self._stream, min(size, 64 << 20) if size > 0 else 1 << 20)):
+            parts.append(part)
+            size -= len(part)
+        return b"".join(parts)

@@ -52,7 +52,7 @@ def reading(location: str) -> Iterator[None]:
     """Name the file in whatever a store, a decompressor or a decoder raises. They share no base class."""
     try:
         yield
-    except (OptPrepError, MemoryError):
+    except OptPrepError:
         raise
     except FileNotFoundError:
         raise InputError(f"{location} does not exist; check the path") from None

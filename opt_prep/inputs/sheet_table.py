@@ -79,6 +79,8 @@ def _read_workbook(content: Content, chosen: str | None) -> dict[str, _Cells]:
                 raise InputError(f"{content.label} is a zip archive, not an xlsx workbook; unpack it first")
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         names = [sheet.title for sheet in book.worksheets]
+        if not names:
+            raise InputError(f"{content.label} has no sheet that can be read; save it again")
         if chosen is not None and chosen not in names:
             raise InputError(f"{content.label} has no sheet {chosen!r}; its sheets are {_listed(names)}")
         visible = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
