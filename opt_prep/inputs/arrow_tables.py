@@ -166,6 +166,10 @@ def _decode(file: Any, group: int, names: list[str], row_bytes: int) -> Iterator
     """A row group in batches of about a chunk's size, each sized by the one before."""
     rows = min(CHUNK_BYTES // max(row_bytes, 1) + 1, _PROBED_ROWS)
     for batch in file.iter_batches(rows, [group], names, use_threads=False):
+        # Arrow does not check a dictionary's indices as it decodes them. Texts are checked row by row later.
+        for column in batch.columns:
+            if not is_bytes(column.type.value_type if is_list(column.type) else column.type):
+                column.validate(full=True)
         yield batch.select(names)
         rows = min(CHUNK_BYTES * len(batch) // max(batch.nbytes, 1) + 1, 4 * rows, _MOST_ROWS)
         file.reader.set_batch_size(rows)

@@ -96,15 +96,18 @@ class JsonTable(FramedTable):
     def column_type(self, name: str) -> pa.DataType | None:
         """Numbers and booleans keep their type, which takes a pass over the file or a pipe's start."""
         seen: set[int] = set()
-        found = False
+        found, is_empty = False, True
         for frame, members in self._objects(CHUNK_BYTES):
             hashes = _spellings(name, _keys(frame, members))
             values, kinds = _values(frame, members, hashes, name, Faults())
             kinds[(kinds == WHOLE) & (values.ends - values.starts > _LONGEST_WHOLE)] = STRING
             seen, found = seen | set(kinds.tolist()) - {NULL}, found or bool(hashes)
+            is_empty = False
             if self.text.content.is_pipe or (seen and tuple(sorted(seen)) not in _KEPT_TYPES):
                 break
-        return _KEPT_TYPES.get(tuple(sorted(seen)), pa.string() if seen else pa.null()) if found else None
+        if not (found or is_empty):
+            return None
+        return _KEPT_TYPES.get(tuple(sorted(seen)), pa.string() if seen else pa.null())
 
     def _objects(self, block_bytes: int) -> Iterator[tuple[Frame, Members]]:
         for _, raw in self.frames(START, block_bytes):
@@ -125,7 +128,9 @@ class JsonTable(FramedTable):
                 break
         if not self.names:
             # No record so far is an object. Each will be rejected with its own cause.
-            self.names = [self.options.source_col or "source", self.options.target_col or "target"]
+            options = self.options
+            named = options.source_col or "source", options.target_col or "target", options.label_col, options.id_col
+            self.names = list(filter(None, named))
 
 
 def _keys(frame: Frame, members: Members) -> dict[int, str]:

@@ -92,7 +92,8 @@ class Columns:
 
     def listed(self) -> str:
         shown = [repr(name[:40] + "..." * (len(name) > 40)) for name in self.names[:_SHOWN_NAMES]]
-        return f"Columns found: {', '.join(shown) or 'none'}{', ...' * (len(self.names) > _SHOWN_NAMES)}"
+        listed = f"Columns found: {', '.join(shown) or 'none'}{', ...' * (len(self.names) > _SHOWN_NAMES)}"
+        return listed + " (this is not UTF-8; if it is text, give --encoding)" * ("\ufffd" in listed)
 
 
 def names_documents(names: Sequence[str], options: ReadOptions) -> bool:

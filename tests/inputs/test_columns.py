@@ -166,3 +166,13 @@ def test_a_single_pair_takes_texts_and_any_sequence_of_sentences():
     for bad in (None, b"bytes", ["a", 1], "\ud800"):
         with pytest.raises(InputError, match="'target'"):
             single_pair("One.", bad)
+
+
+def test_an_empty_file_among_others_fits_any_column_options(save, read):
+    names = save("a.csv", ""), save("b.jsonl", [{"source": "a", "target": "b", "y": 1, "year": 2020}])
+    assert read(*names, label_col="y", keep="year").column("year") == [2020]
+
+
+def test_a_header_in_another_encoding_names_the_option(save, read):
+    with pytest.raises(InputError, match="give --encoding"):
+        read(save("a.csv", "первый,второй\n".encode("cp1251")), source_col="первый", target_col="второй")

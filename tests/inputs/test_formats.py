@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -163,3 +164,15 @@ print(counts[:4], *{{"pandas", "fsspec", "openpyxl", "requests", "pyarrow.comput
         [sys.executable, "-c", script], input=piped, text=True, capture_output=True, env=environment
     )
     assert done.stdout == "[3, 3, 3, 20000]\n", done.stderr
+
+
+def test_no_wrong_byte_in_a_parquet_file_ends_in_a_traceback_or_a_crash(save, read):
+    columns = {"source": [["a"], ["b"], ["c"]], "target": pa.array(["x", "y", "z"]).dictionary_encode()}
+    pq.write_table(pa.table(columns), out := io.BytesIO(), compression="none")
+    data, refused = out.getvalue(), 0
+    for place in range(len(data)):
+        try:
+            read(save("a.parquet", data[:place] + b"\x07" + data[place + 1 :]))
+        except InputError:
+            refused += 1
+    assert 0 < refused < len(data)
