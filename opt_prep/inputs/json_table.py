@@ -129,7 +129,12 @@ class JsonTable(FramedTable):
         if not self.names:
             # No record so far is an object. Each will be rejected with its own cause.
             options = self.options
-            named = options.source_col or "source", options.target_col or "target", options.label_col, options.id_col
+            named = (
+                options.source_col or "source",
+                options.target_col or "target",
+                options.label_col,
+                options.id_col,
+            )
             self.names = list(filter(None, named))
 
 
