@@ -20,9 +20,9 @@ _SECONDS_TO_BAR, _SECONDS_A_LOG_LINE = 0.2, 60.0
 
 
 @contextlib.contextmanager
-def show_progress(bar: bool = True) -> Iterator[Progress | None]:
+def show_progress(wanted: bool = True) -> Iterator[Progress | None]:
     """A bar when stderr is a terminal; a line a minute when it is a job's log."""
-    if not bar:
+    if not wanted or sys.stderr is None:
         yield None
         return
     display = _Display(sys.stderr.isatty())

@@ -61,7 +61,7 @@ def command(inputs: tuple[str, ...], out: str, output_format: str | None, **opti
         from opt_prep.inputs.discovery import open_sources
 
         job = Job(open_sources(inputs, read_options), settings, how.shard_size)
-        with show_progress(bar=not (out == "-" and sys.stdout.isatty())) as progress:
+        with show_progress(wanted=not (out == "-" and sys.stdout.isatty())) as progress:
             if out == "-":
                 summary = stream_rows(job, _write_stdout, output_format or "jsonl", how, progress)
             else:
@@ -72,6 +72,8 @@ def command(inputs: tuple[str, ...], out: str, output_format: str | None, **opti
 def _check_output(out: str, output_format: str | None, how: RunOptions) -> None:
     if out != "-" and output_format:
         raise UsageError("--output-format needs '--out -'; a folder always holds Parquet")
+    if out == "-" and sys.stdout is None:
+        raise UsageError("'--out -' writes to stdout, which is closed")
     if out == "-" and how.scheduler:
         raise UsageError("--scheduler needs a folder as --out, which its workers write to")
     if output_format == "arrow" and sys.stdout.isatty():

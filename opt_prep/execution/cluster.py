@@ -1,5 +1,6 @@
 """Run a plan's units on a `dask.distributed` cluster. Workers read the inputs and commit the shards."""
 
+import contextlib
 import copy
 import functools
 import itertools
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import distributed
+from distributed.comm import CommClosedError
 
 from opt_prep.core.errors import InputError, OptPrepError
 from opt_prep.core.settings import Settings
@@ -58,7 +60,7 @@ def run_on_dask(
         skims = {submit(_skim, setup, sources[n], n, plan.start(n), priority=1): n for n in plan.files}
         running, total, done = distributed.as_completed(list(skims), loop=client.loop), 0, 0
         for future in running:
-            result = _result(future)
+            result = future.result()
             if future in skims:
                 file, (extents, length) = skims.pop(future), result
                 plan.learn_length(file, length)
@@ -76,26 +78,41 @@ def run_on_dask(
         check_unchanged(job.sources[file], folder.run.inputs[file])
 
 
-def _connect(scheduler: str) -> distributed.Client:
+@contextlib.contextmanager
+def _connect(scheduler: str) -> Iterator[distributed.Client]:
     try:
         client = distributed.Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise OptPrepError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
-    if not client.nthreads():
-        _log.info("Waiting for workers to join %s.", scheduler)
-    return client
-
-
-def _result(future: distributed.Future) -> Any:
     try:
-        return future.result()
-    except distributed.KilledWorker:
-        cause = "one task was on several workers when they died; they may need more memory"
-    except distributed.CancelledError as error:
-        cause = f"Dask cancelled the work ({getattr(error, 'reason', None) or error})"
-    except ImportError as error:
-        cause = f"a worker lacks a package ({error}); install the same opt-prep on all of them"
-    raise OptPrepError(f"{cause}. Finished shards are kept: run the same command again to do the rest.")
+        if not client.nthreads():
+            _log.info("Waiting for workers to join %s.", scheduler)
+        yield client
+    except Exception as error:
+        if (cause := _dask_failure(error, client)) is None:
+            raise
+        advice = "Finished shards are kept: run the same command again to do the rest."
+        raise OptPrepError(f"{cause}. {advice}") from error
+    finally:
+        # A client that is closed while it looks for a lost scheduler logs that as an error, with a traceback.
+        logger = logging.getLogger("distributed.client")
+        disabled, logger.disabled = logger.disabled, True
+        try:
+            client.close()
+        finally:
+            logger.disabled = disabled
+
+
+def _dask_failure(error: Exception, client: distributed.Client) -> str | None:
+    """None for an error that is not the cluster's."""
+    if isinstance(error, distributed.KilledWorker):
+        return "one task was on several workers when they died; they may need more memory"
+    if isinstance(error, ImportError):
+        return f"a worker lacks a package ({error}); install the same opt-prep on all of them"
+    # What a lost scheduler raises depends on which call notices it first.
+    if isinstance(error, distributed.CancelledError | CommClosedError) or client.status != "running":
+        return "the Dask scheduler was lost or restarted, or cancelled the work"
+    return None
 
 
 def _portable(source: Source) -> Source:

@@ -1,6 +1,7 @@
 """The units that this process has left to do. What a unit holds follows from the input and `shard_size`."""
 
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
@@ -67,11 +68,8 @@ class Plan:
     def chunks(self) -> Iterator[tuple[Unit, Chunk]]:
         """Those of the wanted units, in order. The others are skimmed, never loaded."""
         for file in self.files:
-            last = max(self._wanted_numbers(file)) if file in self.lengths else None
             for chunk in self._skim(file):
                 unit = Unit(file, chunk.position.record // self._run.shard_size)
-                if last is not None and unit.number > last:
-                    break
                 if self.wants(unit):
                     yield unit, chunk
 
@@ -98,9 +96,12 @@ class Plan:
         return file not in self.lengths or next(self._wanted_numbers(file), None) is not None
 
     def _skim(self, file: int) -> Iterator[Chunk]:
-        """One chunk behind the reader, so that a file's length is known before its last chunk leaves."""
-        source, start, held = self._job.sources[file], self.start(file), None
-        for chunk in source.chunks(self._run.shard_size, start):
+        """Stays a chunk behind the reader, so that a file is checked and measured before its last leaves."""
+        source, start, size, held = self._job.sources[file], self.start(file), self._run.shard_size, None
+        end = (max(self._wanted_numbers(file)) + 1) * size if file in self.lengths else math.inf
+        for chunk in source.chunks(size, start):
+            if chunk.position.record >= end:
+                break
             if held:
                 yield held
             held = chunk

@@ -141,7 +141,9 @@ class Folder:
         try:
             names = self.store.entries().keys() - {"lost+found"}
         except NotADirectoryError:
-            raise OptPrepError(f"{self.store.location} is a file; give --out a new or empty folder") from None
+            raise OptPrepError(
+                f"{self.store.location} is a file or lies below one; give --out a new or empty folder"
+            ) from None
         if names and layout.STATE not in names:
             raise OptPrepError(
                 f"{self.store.location} holds files that opt-prep did not write, such as {min(names)}. "

@@ -1,6 +1,8 @@
 import contextlib
 import gzip
+import subprocess
 import sys
+import time
 
 import dask
 import distributed
@@ -17,7 +19,9 @@ from opt_prep.execution.runs import write_shards
 from opt_prep.inputs.discovery import open_sources
 from opt_prep.inputs.options import ReadOptions
 from tests.execution.support import (
+    COMMAND,
     contents,
+    environment,
     flip_a_byte,
     free_port,
     identities,
@@ -39,12 +43,12 @@ def cluster(tmp_path_factory):
     scheduler = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--port", port, *_LOOPBACK]
     worker = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--nthreads", 2, "--no-nanny"]
     with contextlib.ExitStack() as stack:
-        stack.enter_context(server(scheduler, home / "scheduler.log"))
+        scheduling = stack.enter_context(server(scheduler, home / "scheduler.log"))
         command = [*worker, "--local-directory", home, *_LOOPBACK]
         workers = [stack.enter_context(server(command, home / f"worker{n}.log")) for n in range(2)]
         with distributed.Client(address, timeout=120, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-            yield address, workers, client
+            yield address, workers, client, scheduling
 
 
 def test_one_process_three_ranks_and_dask_give_the_same_rows(cli, corpus, cluster, tmp_path, monkeypatch):
@@ -125,8 +129,8 @@ def test_an_absent_scheduler_is_named(cli, corpus, tmp_path):
 
 
 def test_a_worker_killed_midway_loses_and_repeats_no_row(cli, cluster, tmp_path):
-    """The last of this file, since it leaves one worker."""
-    address, workers, client = cluster
+    """This test and the next come last, since they take the cluster apart."""
+    address, workers, client, _ = cluster
     path, out, shards_at_kill = write_lines(tmp_path / "pairs.jsonl", make_pairs(600)), tmp_path / "out", []
 
     def kill_a_busy_worker(records, fraction):
@@ -143,3 +147,21 @@ def test_a_worker_killed_midway_loses_and_repeats_no_row(cli, cluster, tmp_path)
     opt_prep.select_files(path, out=tmp_path / "alone")
     assert rows_in(out) == rows_in(tmp_path / "alone")
     assert cli("verify", out).exit_code == 0
+
+
+def test_a_lost_scheduler_leaves_a_message_and_a_folder_that_resumes(cli, cluster, tmp_path):
+    address, _, client, scheduler = cluster
+    client.close()
+    pairs, out = make_pairs(600), tmp_path / "out"
+    args = ["select", write_lines(tmp_path / "pairs.jsonl", pairs), "--out", out, "--shard-size", 4]
+    command = [*COMMAND, *map(str, args), "--scheduler", address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment()) as process:
+        while process.poll() is None and len(shards_in(out)) < 20:
+            time.sleep(0.01)
+        scheduler.kill()
+        messages = process.stderr.read()
+    assert process.returncode == 1
+    assert "Finished shards are kept" in messages
+    assert "Traceback" not in messages
+    assert cli(*args).exit_code == 0
+    assert [row["id"] for row in rows_in(out)] == [pair["id"] for pair in pairs]

@@ -134,12 +134,17 @@ def test_a_folder_from_before_an_option_existed_resumes(cli, half_done, out):
     assert cli(*half_done).exit_code == 0
 
 
-def test_an_input_that_changes_during_the_run_is_never_finished(pairs, out):
+@pytest.mark.parametrize("repairing", [False, True])
+def test_an_input_that_changes_during_the_run_is_never_finished(pairs, out, repairing):
     def append(records, fraction):
         with pairs.open("a") as stream:
             stream.write("\n")
 
     job = Job(open_sources([pairs], ReadOptions()), Settings(), 2)
+    if repairing:
+        write_shards(job, out, RunOptions())
+        for shard in shards_in(out)[:4]:
+            shard.unlink()
     with pytest.raises(opt_prep.InputError, match="changed during the run"):
         write_shards(job, out, RunOptions(jobs=1), append)
     assert not (out / "_SUCCESS").exists()
