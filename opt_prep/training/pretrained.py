@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,8 @@ from transformers.utils import logging as transformers_logging
 from opt_prep.core.errors import InputError
 
 log = logging.getLogger(__name__)
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
 def load_config(name: str | Path, **overrides: Any) -> Any:
@@ -81,6 +84,8 @@ def _loading(name: str | Path) -> Iterator[None]:
             yield
     except Exception as error:  # the hub, safetensors and tokenizers share no narrower base
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        if not Path(name).is_dir() and not _HUB_NAME.fullmatch(str(name)):
+            cause = "there is no such folder"
         raise InputError(
             f"cannot load the model {str(name)!r}: {cause.rstrip('.')}. A model is a name on the "
             "Hugging Face hub, or a folder with config.json, weights and a tokenizer"

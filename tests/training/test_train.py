@@ -109,6 +109,7 @@ def test_a_folder_of_other_files_is_refused_even_with_overwrite(quick, tmp_path)
     ("options", "code", "message"),
     [
         (["--model", "no/such-model"], 1, "cannot load the model 'no/such-model'"),
+        (["--model", "./no/folder"], 1, "there is no such folder"),
         (["--max-length", 513], 2, "more than the 512 tokens"),
         (["--max-length", 4], 2, "--max-length must be at least 5"),
         (["--segment-length", 8], 2, "needs an XLNet model"),
