@@ -45,7 +45,7 @@ def find_byte(data: Bytes, position: int, end: int, byte: int) -> int:
     return end
 
 
-@step
+@inlined
 def count_code_points(data: Bytes, start: int, end: int) -> int:
     count = end - start
     for position in range(start, end, BLOCK):
@@ -70,7 +70,7 @@ def mix(value: np.uint64) -> np.uint64:
     return folded_product(value, _GOLDEN)
 
 
-@step
+@inlined
 def hash_bytes(data: Bytes, start: int, end: int) -> np.uint64:
     """A word's key. It runs from the last eight bytes to the first, so zero padding changes nothing."""
     key = ZERO

@@ -40,7 +40,8 @@ def kernel(function: _Function) -> _Function:
 
 def step(function: _Function) -> _Function:
     """Compile a part of a kernel."""
-    return register_jitable(**_OPTIONS)(function)
+    # Said outright, since otherwise it takes its caller's setting.
+    return register_jitable(forceinline=False, **_OPTIONS)(function)
 
 
 def inlined(function: _Function) -> _Function:

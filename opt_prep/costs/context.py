@@ -6,7 +6,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import kernel, step
+from opt_prep.core.compiled import inlined, kernel
 
 _DIAGONAL = 0.5
 _AROUND = 0.15
@@ -49,14 +49,14 @@ def _fill_side(best: Floats, originals: Ints, bounds: Ints, side: _Side) -> None
         side.factors[sentence] = 1.0 / np.sqrt(side.factors[originals[sentence]])
 
 
-@step
+@inlined
 def _spread_row(blocks: Blocks, row: int, dense: Floats, scale: float) -> None:
     """Write a row's links into a dense row, or with a scale of 0 clear them."""
     for link in range(np.uint64(blocks.link_bounds[row]), np.uint64(blocks.link_bounds[row + 1])):
         dense[blocks.columns[link]] = scale * blocks.values[link]
 
 
-@step
+@inlined
 def _adjust_row(blocks: Blocks, row: int, rows: _Side, columns: _Side, above: Floats, below: Floats) -> None:
     bonus, factor = rows.bonuses[row], rows.factors[row]
     for link in range(np.uint64(blocks.link_bounds[row]), np.uint64(blocks.link_bounds[row + 1])):

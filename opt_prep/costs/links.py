@@ -7,7 +7,7 @@ import numpy as np
 from opt_prep.core.arrays import Bytes, Floats, Indices, Ints
 from opt_prep.core.bits import BLOCK, ONE, bytes_between, low_bits
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import int64, kernel, step
+from opt_prep.core.compiled import inlined, int64, kernel, step
 from opt_prep.core.intrinsics import count_bits, lowest_bit
 from opt_prep.costs.terms import SideTerms
 
@@ -103,7 +103,7 @@ def _invert(columns: SideTerms, pair: int, first_term: int, last_term: int, scra
             bounds[cursor] += np.uint32(1)
 
 
-@step
+@inlined
 def _add_shared(terms: Indices, first_term: int, weights: Floats, scratch: _Scratch) -> None:
     for term in terms:
         local, weight = np.uint64(term - first_term), weights[term]
@@ -111,7 +111,7 @@ def _add_shared(terms: Indices, first_term: int, weights: Floats, scratch: _Scra
             scratch.shared[scratch.postings[posting]] += weight
 
 
-@step
+@inlined
 def _normalise(overlap: Overlap, row_norm: float, column_norms: Floats, scratch: _Scratch) -> None:
     """Turn shared weights into similarities, flag the links among them, and clear the weights."""
     shared, values, linked, floor = scratch.shared, scratch.values, scratch.linked, overlap.floor
@@ -126,7 +126,7 @@ def _normalise(overlap: Overlap, row_norm: float, column_norms: Floats, scratch:
         linked[column] = values[column] >= floor
 
 
-@step
+@inlined
 def _store_row(scratch: _Scratch, width: int, blocks: Blocks, count: int) -> int:
     """Append a row's links, or only count them when there is no room."""
     for start in range(0, width, BLOCK):

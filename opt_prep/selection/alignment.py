@@ -6,7 +6,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import kernel, step
+from opt_prep.core.compiled import inlined, kernel
 from opt_prep.selection.ranking import Choice
 
 MOST_ALIGNMENTS = 20
@@ -33,7 +33,7 @@ def align(blocks: Blocks, link_masses: Floats | None, rows: Choice, columns: Cho
     return Alignments(found.rows[: found.bounds[-1]], found.links[: found.bounds[-1]], found.bounds)
 
 
-@step
+@inlined
 def _best_link(blocks: Blocks, masses: Floats, row: int, free_columns: Flags) -> int:
     """A row's strongest link to a free column; -1 when it has none."""
     best, strength = -1, -1.0
@@ -44,7 +44,7 @@ def _best_link(blocks: Blocks, masses: Floats, row: int, free_columns: Flags) ->
     return best
 
 
-@step
+@inlined
 def _strongest_offer(blocks: Blocks, masses: Floats, rows: Ints, offers: Ints, free_columns: Flags) -> int:
     """Which row has the strongest link; -1 when none has. Renews offers for columns that have been taken."""
     best, strength = -1, -1.0

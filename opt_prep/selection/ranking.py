@@ -35,7 +35,7 @@ def _outranks(scores: Floats, left: int, right: int) -> bool:
     return (scores[left] > scores[right]) | ((scores[left] == scores[right]) & (left < right))
 
 
-@step
+@inlined
 def _sift_down(heap: Ints, size: int, slot: int, scores: Floats) -> None:
     sentence = heap[slot]
     while 2 * slot + 1 < size:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Bytes, Int32s
+from opt_prep.core.arrays import Bytes, Int32s, Ints
 from opt_prep.core.bits import hash_bytes
 from opt_prep.core.compiled import int64, step
 from opt_prep.text.characters import Characters
@@ -56,7 +56,7 @@ def fold(data: Bytes, start: int, end: int, characters: Characters, points: Int3
 
 
 @step
-def search(ascending: np.ndarray, value: int | np.uint64) -> int:
+def _search(ascending: Ints, value: int) -> int:
     """Where a value stands in a sorted array; -1 when it does not."""
     low, high = 0, len(ascending)
     while low < high:
@@ -75,7 +75,7 @@ def compose(points: Int32s, count: int, characters: Characters) -> int:
     for index in range(1, count):
         found = -1
         if points[index] >= 0x300:
-            found = search(characters.composable, int64(points[kept - 1]) << 21 | points[index])
+            found = _search(characters.composable, int64(points[kept - 1]) << 21 | points[index])
         if found >= 0:
             points[kept - 1] = characters.composed[found]
         else:

@@ -14,7 +14,7 @@ from opt_prep.core import arrays, cache
 from opt_prep.core.arrays import Bytes, Hashes, Ints
 from opt_prep.core.bits import hash_bytes
 from opt_prep.core.compiled import kernel
-from opt_prep.text import characters
+from opt_prep.text import characters, vocabulary
 from opt_prep.text.characters import MARK, Characters
 from opt_prep.text.folding import Spelling, new_spelling, word_key
 
@@ -24,14 +24,9 @@ _DOTTED_ORDINALS = {"cs", "da", "de", "et", "fi", "hr", "hu", "is", "lb", "lv", 
 
 
 class Language(NamedTuple):
-    """Word lists are sorted keys: abbreviations as written, all others folded."""
-
     characters: Characters
-    stop_words: Hashes
-    leftovers: Hashes
-    abbreviations: Hashes
-    lead_ins: Hashes
-    before_numbers: Hashes
+    # See `vocabulary`.
+    known_words: Hashes
     dotted_ordinals: bool
     dotless_i: bool
 
@@ -65,7 +60,7 @@ def _fill_keys(
 def _keys(words: list[str], tables: Characters, folded: bool = True) -> Hashes:
     packed, keys = arrays.strings(words), np.empty(len(words), np.uint64)
     _fill_keys(arrays.bytes_in(packed), arrays.offsets_in(packed), folded, tables, new_spelling(), keys)
-    return np.unique(keys)
+    return keys
 
 
 def _build(lang: str) -> Language:
@@ -76,22 +71,24 @@ def _build(lang: str) -> Language:
     # A phrase would fold to its letters run together, which may be another word.
     single = [word for word in stop_words if all(tables.kinds[ord(letter)] >= MARK for letter in word)]
     written = word_lists.abbreviations(lang)
-    return Language(
-        tables,
-        _keys(single, tables),
-        _keys(leftovers, tables),
-        _keys([unicodedata.normalize(form, w) for w in written for form in ("NFC", "NFD")], tables, False),
-        _keys(word_lists.LEAD_INS, tables),
-        _keys(word_lists.BEFORE_NUMBERS, tables),
-        lang in _DOTTED_ORDINALS,
-        lang in _DOTLESS_I,
-    )
+    forms = [unicodedata.normalize(form, word) for word in written for form in ("NFC", "NFD")]
+    keys = {
+        vocabulary.STOP_WORD: _keys(single, tables),
+        vocabulary.LEFTOVER: _keys(leftovers, tables),
+        vocabulary.ABBREVIATION: _keys(forms, tables, folded=False),
+        vocabulary.LEAD_IN: _keys(word_lists.LEAD_INS, tables),
+        vocabulary.BEFORE_NUMBER: _keys(word_lists.BEFORE_NUMBERS, tables),
+    }
+    return Language(tables, vocabulary.build_table(keys), lang in _DOTTED_ORDINALS, lang in _DOTLESS_I)
 
 
 def _sources_hash() -> str:
     """Covers the code that builds the tables, and spaCy's version without importing spaCy."""
     here = Path(__file__)
-    files = [here.with_name(f"{name}.py") for name in ("language", "characters", "folding", "word_lists")]
+    files = [
+        here.with_name(f"{name}.py")
+        for name in ("language", "characters", "folding", "vocabulary", "word_lists")
+    ]
     files.append(here.parents[1] / "core" / "bits.py")
     if (spacy := find_spec("spacy")) and spacy.origin:
         files.append(Path(spacy.origin).with_name("about.py"))

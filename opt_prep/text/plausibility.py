@@ -7,7 +7,7 @@ from opt_prep.text.characters import UNSPACED, UPPER
 from opt_prep.text.language import Language
 from opt_prep.text.sentences import Sentences
 from opt_prep.text.stemming import StemmerCalls
-from opt_prep.text.words import new_lexicon, scan_words
+from opt_prep.text.words import new_lexicon, new_memo, scan_words
 
 _SAMPLED_SENTENCES = 48
 _FEWEST_WORDS = 40
@@ -21,7 +21,7 @@ def fits_language(data: Bytes, sentences: Sentences, lang: str, language: Langua
     sample = slice(None, None, max(len(sentences.starts) // _SAMPLED_SENTENCES, 1))
     starts, ends = sentences.starts[sample].copy(), sentences.ends[sample].copy()
     words, content_words = (
-        len(scan_words(data, starts, ends, new_lexicon(language, drop, StemmerCalls(), memo_slots=1)).ids)
+        len(scan_words(data, starts, ends, new_lexicon(language, drop, StemmerCalls(), new_memo(1))).ids)
         for drop in (False, True)
     )
     if words < _FEWEST_WORDS:

@@ -1,5 +1,6 @@
 """The text stage: one side of a batch to its sentences and words."""
 
+import functools
 import hashlib
 import logging
 import threading
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Bytes, Ints
+from opt_prep.core.arrays import Bytes, Hashes, Ints
 from opt_prep.core.errors import PairError
 from opt_prep.core.settings import Settings
 from opt_prep.text.excerpts import sentence_texts
@@ -18,9 +19,14 @@ from opt_prep.text.plausibility import fits_language
 from opt_prep.text.sentences import Sentences, scan_sentences
 from opt_prep.text.stemming import NativeStemmer, algorithm_for, stemmer_version
 from opt_prep.text.utf8 import to_code_points
-from opt_prep.text.words import Lexicon, Words, new_lexicon, scan_words
+from opt_prep.text.words import Lexicon, Words, new_lexicon, new_memo, scan_words
 
 _per_thread = threading.local()
+
+
+@functools.lru_cache(maxsize=2)
+def _shared_memo(word_rules: tuple[str, bool, bool]) -> Hashes:
+    return new_memo()
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,9 @@ class Scanner:
         if getattr(_per_thread, "rules", None) != self._word_rules:
             lang, drop_stop_words, stem = self._word_rules
             _per_thread.stemmer = NativeStemmer(algorithm_for(lang) if stem else None)
-            _per_thread.lexicon = new_lexicon(self.language, drop_stop_words, _per_thread.stemmer.calls)
+            _per_thread.lexicon = new_lexicon(
+                self.language, drop_stop_words, _per_thread.stemmer.calls, _shared_memo(self._word_rules)
+            )
             _per_thread.rules = self._word_rules
         return _per_thread.lexicon
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Ints
-from opt_prep.core.bits import BLOCK, bytes_between
+from opt_prep.core.bits import BLOCK, ONE, bytes_between
 from opt_prep.core.compiled import inlined, kernel, step
 from opt_prep.core.intrinsics import lowest_bit
 from opt_prep.text.characters import FULL_STOP, MARK, SPACE, STOP
@@ -41,9 +41,11 @@ def scan_sentences(data: Bytes, offsets: Ints, language: Language) -> Sentences:
 
 @inlined
 def _next_candidate(data: Bytes, position: int, end: int) -> int:
-    """The next line break, ASCII stop, or character that might be another script's stop."""
+    """The next ASCII stop, line break that may be more than wrapping, or possible stop of another script."""
     while position < end:
-        found = bytes_between(data, position, 10, 13) | bytes_between(data, position, 46, 46)
+        wrapping = bytes_between(data, position, 33, 126) >> ONE
+        wrapping |= bytes_between(data, position, 13, 13) & bytes_between(data, position, 10, 10) >> ONE
+        found = bytes_between(data, position, 10, 13) & ~wrapping | bytes_between(data, position, 46, 46)
         found |= bytes_between(data, position, 33, 33) | bytes_between(data, position, 63, 63)
         found |= bytes_between(data, position, 0xD6, 0xE3) | bytes_between(data, position, 0xEF, 0xEF)
         if found:
@@ -69,7 +71,7 @@ def _is_thai(point: int) -> bool:
     return 0x0E01 <= point <= 0x0E4E
 
 
-@step
+@inlined
 def _sentence_end(data: Bytes, start: int, end: int, language: Language, spelling: Spelling) -> int:
     """Where the sentence that starts here ends, perhaps with spaces."""
     kinds, position = language.characters.kinds, start

@@ -2,7 +2,7 @@
 
 from opt_prep.core.arrays import Bytes
 from opt_prep.core.bits import hash_bytes
-from opt_prep.core.compiled import step
+from opt_prep.core.compiled import inlined, step
 from opt_prep.text.characters import (
     CLOSER,
     DIGIT,
@@ -15,10 +15,11 @@ from opt_prep.text.characters import (
     UNSPACED,
     UPPER,
 )
-from opt_prep.text.folding import Spelling, search, word_key
+from opt_prep.text.folding import Spelling, word_key
 from opt_prep.text.language import Language
+from opt_prep.text.tokens import word_end
 from opt_prep.text.utf8 import decode, kind_at, previous, skip_spaces
-from opt_prep.text.words import word_end
+from opt_prep.text.vocabulary import ABBREVIATION, BEFORE_NUMBER, LEAD_IN, STOP_WORD, roles_of
 
 _DOT, _ELLIPSIS, _WIDE_DOT = ord("."), ord("…"), ord("．")
 _OPEN_BRACKET, _CLOSE_BRACKET = ord("["), ord("]")
@@ -30,18 +31,17 @@ _REACH = 24
 
 @step
 def _skip_citation(data: Bytes, position: int, end: int) -> int:
-    """Pass a mark such as [4] or [2, 7] that starts here."""
-    if data[position] == _OPEN_BRACKET:
-        for index in range(position + 1, min(end, position + _REACH)):
-            byte = data[index]
-            if byte == _CLOSE_BRACKET:
-                return index + 1
-            if not (48 <= byte <= 57 or byte == _COMMA or byte == _HYPHEN or byte == 32):
-                break
+    """Pass a mark such as [4] or [2, 7] from its bracket."""
+    for index in range(position + 1, min(end, position + _REACH)):
+        byte = data[index]
+        if byte == _CLOSE_BRACKET:
+            return index + 1
+        if not (48 <= byte <= 57 or byte == _COMMA or byte == _HYPHEN or byte == 32):
+            break
     return position
 
 
-@step
+@inlined
 def _skip_ending(data: Bytes, position: int, end: int, kinds: Bytes, spaced: bool) -> int:
     """Pass the marks that end a sentence together, with the quotes, brackets and citations after them."""
     while position < end:
@@ -49,14 +49,14 @@ def _skip_ending(data: Bytes, position: int, end: int, kinds: Bytes, spaced: boo
         # German closes a quotation with the mark that opens one in English.
         closes = kind == CLOSER or (spaced and kind == OPENER and after - position > 1)
         if not (closes or kind == STOP or kind == FULL_STOP):
-            after = _skip_citation(data, position, end)
+            after = _skip_citation(data, position, end) if data[position] == _OPEN_BRACKET else position
             if after == position:
                 break
         position = after
     return position
 
 
-@step
+@inlined
 def _token_before(data: Bytes, start: int, dot: int, kinds: Bytes) -> tuple[int, int, int, bool]:
     """The letters, digits and inner dots before a dot: (start, longest part, digits, has an inner dot)."""
     position, longest, part, digits, dotted = dot, 0, 0, 0, False
@@ -84,10 +84,11 @@ def _opens_sentence(data: Bytes, position: int, end: int, language: Language, sp
     after = word_end(data, position, min(end, position + _REACH), kinds)
     if after < end and data[after] == _DOT:
         return False
-    return search(language.stop_words, word_key(data, position, after, language.characters, spelling)) >= 0
+    key = word_key(data, position, after, language.characters, spelling)
+    return roles_of(language.known_words, key) & STOP_WORD != 0
 
 
-@step
+@inlined
 def _dot_ends(
     data: Bytes, start: int, dot: int, following: int, end: int, language: Language, spelling: Spelling
 ) -> bool:
@@ -102,20 +103,18 @@ def _dot_ends(
         shortened = language.dotted_ordinals and longest <= 2
     else:
         shortened = longest == 1 or (dotted and longest <= 2)
-    shortened = shortened or search(language.abbreviations, hash_bytes(data, token, dot)) >= 0
+    shortened = shortened or roles_of(language.known_words, hash_bytes(data, token, dot)) & ABBREVIATION != 0
     if dot - token <= 4:
         next_kind = kind_at(data, following, kinds)[0]
         if shortened or next_kind != UPPER:
-            key = word_key(data, token, dot, language.characters, spelling)
-            if search(language.lead_ins, key) >= 0:
-                return False
+            roles = roles_of(language.known_words, word_key(data, token, dot, language.characters, spelling))
             numbered = next_kind == DIGIT or next_kind == OPENER
-            if numbered and search(language.before_numbers, key) >= 0:
+            if roles & LEAD_IN or (numbered and roles & BEFORE_NUMBER):
                 return False
     return not shortened or _opens_sentence(data, following, end, language, spelling)
 
 
-@step
+@inlined
 def read_stop(
     data: Bytes, start: int, position: int, end: int, language: Language, spelling: Spelling
 ) -> tuple[int, bool]:

@@ -54,7 +54,7 @@ def previous(data: Bytes, position: int) -> int:
     return position
 
 
-@step
+@inlined
 def skip_spaces(data: Bytes, position: int, end: int, kinds: Bytes) -> int:
     while position < end:
         kind, after = kind_at(data, position, kinds)
@@ -64,7 +64,7 @@ def skip_spaces(data: Bytes, position: int, end: int, kinds: Bytes) -> int:
     return position
 
 
-@step
+@inlined
 def trim_spaces(data: Bytes, start: int, end: int, kinds: Bytes) -> int:
     """The end of a span without its trailing spaces."""
     while end > start and kind_at(data, previous(data, end), kinds)[0] == SPACE:

@@ -12,7 +12,7 @@ from opt_prep import UsageError
 from opt_prep.core import arrays
 from opt_prep.text.language import load_language
 from opt_prep.text.stemming import NativeStemmer
-from opt_prep.text.words import TINY, new_lexicon, scan_words
+from opt_prep.text.words import TINY, new_lexicon, new_memo, scan_words
 
 VOCABULARY = [
     "The",
@@ -91,7 +91,10 @@ def test_an_unknown_language_lists_the_known_ones(word_ids):
 
 def ids_from(stemmer, words):
     packed = arrays.strings(words)
-    offsets, lexicon = arrays.offsets_in(packed), new_lexicon(load_language("en"), True, stemmer.calls)
+    offsets, lexicon = (
+        arrays.offsets_in(packed),
+        new_lexicon(load_language("en"), True, stemmer.calls, new_memo()),
+    )
     return scan_words(arrays.bytes_in(packed), offsets[:-1], offsets[1:], lexicon).ids
 
 

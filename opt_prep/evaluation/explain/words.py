@@ -1,12 +1,12 @@
 """Where a sentence's words stand, by the same rules that compared them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from opt_prep.core.arrays import read_only
-from opt_prep.text.words import Lexicon, next_word, scan_words
+from opt_prep.text.words import Lexicon, find_words
 
 
 class Word(NamedTuple):
@@ -19,17 +19,10 @@ class Word(NamedTuple):
 
 def locate_words(sentence: str, lexicon: Lexicon) -> list[Word]:
     """Stop words are left out. In scripts without spaces, neighbouring words overlap."""
-    encoded = sentence.encode()
-    data = read_only(encoded)
-    spans = np.array(list(_word_spans(encoded, lexicon)), np.int64).reshape(-1, 2)
-    # Each word is scanned as a sentence of its own, which then has one id or none.
-    words = scan_words(data, spans[:, 0].copy(), spans[:, 1].copy(), lexicon)
-    counted = np.diff(words.bounds) > 0
+    data = read_only(sentence.encode())
+    starts, ends, ids = find_words(data, lexicon)
     code_points = np.append(0, np.cumsum(data & 0xC0 != 0x80))
-    found = zip(
-        code_points[spans[counted]].tolist(), words.ids[words.bounds[:-1][counted]].tolist(), strict=True
-    )
-    return [Word(start, end, word) for (start, end), word in found]
+    return list(map(Word, code_points[starts].tolist(), code_points[ends].tolist(), ids.tolist()))
 
 
 def split_at(sentence: str, words: list[Word], marked: Collection[int]) -> list[str]:
@@ -42,12 +35,3 @@ def split_at(sentence: str, words: list[Word], marked: Collection[int]) -> list[
             else:
                 edges += [word.start, word.end]
     return [sentence[start:end] for start, end in zip(edges, [*edges[1:], len(sentence)], strict=True)]
-
-
-def _word_spans(data: bytes, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
-    position, paired, kinds = 0, False, lexicon.language.characters.kinds
-    while position < len(data):
-        after, reached, paired = next_word(data, position, len(data), kinds, paired)  # type: ignore[arg-type]
-        if after > position:
-            yield position, after
-        position = reached
