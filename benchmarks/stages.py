@@ -1,0 +1,27 @@
+"""Processor seconds by stage for one run of `select`, as JSON.
+
+Usage: python -m benchmarks.stages INPUT OUT
+"""
+
+import json
+import sys
+import time
+
+from opt_prep.core.settings import Settings
+from opt_prep.execution.job import Job
+from opt_prep.execution.options import RunOptions
+from opt_prep.execution.runs import write_shards
+from opt_prep.inputs.discovery import open_sources
+from opt_prep.inputs.options import ReadOptions
+
+
+def main(path: str, out: str) -> None:
+    job = Job(open_sources([path], ReadOptions()), Settings())
+    seconds = {"start": time.process_time()}
+    write_shards(job, out, RunOptions())
+    seconds |= job.engine.times.seconds
+    print(json.dumps({**seconds, "other": time.process_time() - sum(seconds.values())}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
