@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import socket
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,16 +10,6 @@ import pytest
 from opt_prep.core.batch import Reject
 from opt_prep.inputs.discovery import open_sources
 from opt_prep.inputs.options import ReadOptions
-
-
-@pytest.fixture(autouse=True)
-def no_live_zenodo(monkeypatch):
-    """Point downloads at a loopback port that is ours and refuses connections."""
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("OPT_PREP_ZENODO_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield
 
 
 @pytest.fixture(autouse=True)
