@@ -26,6 +26,8 @@ def pipeline() -> Any:
     nlp = spacy.blank("en")
     nlp.add_pipe("sentencizer")
     nlp.max_length = sys.maxsize
+    # The default of 10,000 makes the tokenizer split most words again and again.
+    nlp.tokenizer.max_cache_size = 1_000_000
     return nlp
 
 

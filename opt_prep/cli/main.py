@@ -1,5 +1,6 @@
 """The `opt-prep` command. Command modules import what is heavy only when they run."""
 
+import gc
 import importlib
 import sys
 from typing import Any
@@ -51,4 +52,9 @@ def main() -> None:
 
 
 def run() -> None:
-    main(sys.argv[1:], prog_name="opt-prep")
+    # Imports make many objects and little garbage. Collecting it, or collecting at exit, slows short runs.
+    gc.set_threshold(200_000)
+    try:
+        main(sys.argv[1:], prog_name="opt-prep")
+    finally:
+        gc.freeze()

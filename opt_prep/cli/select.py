@@ -54,6 +54,9 @@ def command(inputs: tuple[str, ...], out: str, output_format: str | None, **opti
     how = RunOptions(**{field.name: options.pop(field.name) for field in fields(RunOptions)})
     settings, read_options = split_options(options)
     _check_output(out, output_format, how)
+    if settings.cost == "overlap":
+        # Nothing here uses BLAS, whose threads would start with NumPy and spin.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with exit_on_signals(_after_a_stop(inputs, out, how)):
         from opt_prep.cli.report import print_summary, show_progress
         from opt_prep.execution.job import Job

@@ -14,7 +14,7 @@ from opt_prep.core.batch import PairBatch, Reject
 from opt_prep.inputs.options import ReadOptions
 
 # About how much text a chunk holds.
-CHUNK_BYTES = 2 << 20
+CHUNK_BYTES = 4 << 20
 
 Loaded = Sequence[PairBatch | Reject]
 
