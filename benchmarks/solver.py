@@ -37,21 +37,30 @@ def pot(cost: np.ndarray, rounds: float) -> np.ndarray:
     )
 
 
-def seconds(solver: Solver, cost: np.ndarray, setting: float) -> float:
+def seconds(solver: Solver, cost: np.ndarray, setting: float, exact: np.ndarray) -> float:
     times: list[float] = []
-    while not times or sum(times) < 0.1:
+    while sum(times) < 0.1:
         started = time.perf_counter()
-        solver(cost, setting)
+        plan = solver(cost, setting)
         times.append(time.perf_counter() - started)
+    if np.abs(plan - exact).max() > ACCURACY:
+        raise SystemExit(f"{solver.__name__} is not accurate enough on a problem of size {len(cost)}")
     return statistics.median(times)
 
 
 def fewest_rounds(cost: np.ndarray, exact: np.ndarray) -> int:
-    """POT checks its threshold only now and then, so it is given the least number of rounds, within 25%."""
-    rounds = 1
-    while np.abs(pot(cost, rounds) - exact).max() > ACCURACY:
-        rounds += max(rounds // 4, 1)
-    return rounds
+    """POT checks its threshold only now and then, so it is told the least number of rounds that will do.
+
+    They are counted on the same iteration in factored form, which is far quicker than trying POT itself.
+    """
+    gibbs, mass = np.exp(-cost / REG), EPS * len(cost)
+    v, level, rounds = np.ones(len(cost)), mass / gibbs.sum(), 0
+    while True:
+        u = np.minimum(1 / (level * (gibbs @ v)), 1)
+        v = np.minimum(1 / (level * (u @ gibbs)), 1)
+        level, rounds = mass / (u @ gibbs @ v), rounds + 1
+        if np.abs(level * u[:, None] * gibbs * v - exact).max() <= ACCURACY:
+            return rounds
 
 
 def main() -> None:
@@ -66,7 +75,9 @@ def main() -> None:
                     t for t in (1e-4, 1e-5, 1e-6) if np.abs(ours(cost, t) - exact).max() <= ACCURACY
                 )
                 rounds = fewest_rounds(cost, exact)
-                timings.append((seconds(ours, cost, tolerance), seconds(pot, cost, rounds), rounds))
+                timings.append(
+                    (seconds(ours, cost, tolerance, exact), seconds(pot, cost, rounds, exact), rounds)
+                )
             own, theirs, rounds = np.median(timings, axis=0)
             rows.append(
                 {
