@@ -84,7 +84,7 @@ def main() -> None:
                     "size": f"{size:,} x {size:,}",
                     "not zero": f"{density:.0%}",
                     "opt-prep": f"{own * 1e3:.3g} ms",
-                    "POT": f"{theirs * 1e3:.3g} ms",
+                    "POT": f"{theirs * 1e3:,.1f} ms",
                     "POT's rounds": f"{rounds:.0f}",
                     "ratio": f"{theirs / own:.1f}",
                 }

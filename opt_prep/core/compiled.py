@@ -32,7 +32,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile a function that Python calls. It may call compiled code of its own package and of `core`."""
+    """Compile a function that Python calls. It may use code and constants of its package and `core`."""
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _KernelCache(function)
     return dispatcher

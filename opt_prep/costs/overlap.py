@@ -32,11 +32,11 @@ def weighted_overlap(terms: Terms) -> Overlap:
     row_norms, column_norms = (
         1 / np.sqrt(sentence_weights(side, weights) + _LENGTH_PRIOR) for side in (rows, columns)
     )
-    _discount_tiny_words(terms.word_ids, weights)
+    _discount_tiny_words(terms.word_ids, TINY, weights)
     return Overlap(rows, columns, terms.bounds, weights, row_norms, column_norms, False, _WEAKEST_LINK)
 
 
 @kernel
-def _discount_tiny_words(word_ids: Hashes, weights: Floats) -> None:
+def _discount_tiny_words(word_ids: Hashes, tiny: np.uint64, weights: Floats) -> None:
     for term in range(len(weights)):
-        weights[term] *= _TINY_WORD_CREDIT if word_ids[term] >= TINY else 1.0
+        weights[term] *= _TINY_WORD_CREDIT if word_ids[term] >= tiny else 1.0
