@@ -9,6 +9,7 @@ import pytest
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.inputs import documents
 from opt_prep.inputs.options import ReadOptions
+from opt_prep.inputs.source import CHUNK_BYTES
 
 TEXT = "It’s a café.\r\nCome in."
 
@@ -79,7 +80,8 @@ def test_the_cache_keeps_recent_documents_within_its_bound(save, monkeypatch):
 
 
 def test_chunks_are_bounded_by_the_size_of_the_documents(save, read):
-    save("big.txt", "word " * 200_000)
+    # Two such documents make a row of just over half a chunk.
+    save("big.txt", "word " * (CHUNK_BYTES // 19))
     (source,) = read(save("a.csv", "source_path,target_path\n")).sources
     save("a.csv", "source_path,target_path\n" + "big.txt,big.txt\n" * 50)
     assert max(chunk.count for chunk in source.chunks(1000)) == 2
