@@ -63,8 +63,10 @@ def train(
     examples = _prepare_examples(matcher, plan, record, arguments, examples_dir or checkpoints)
     trainer = build_trainer(matcher, arguments, examples, plan.classes)
     metrics = _fit_and_score(trainer, examples["test"], plan, out)
-    trainer.accelerator.end_training()
     del trainer, examples  # unmaps the files, which Windows could not delete otherwise
+    # Only after the trainer is gone. If its model frees the group, it does so holding the GIL, and can
+    # deadlock with a Gloo thread that needs the GIL to release its last tensors.
+    arguments.distributed_state.destroy_process_group()
 
     if arguments.process_index == 0:
         if options.hierarchical:
