@@ -6,7 +6,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import inlined, kernel
+from opt_prep.jit.decorators import inlined, kernel
 
 _DIAGONAL = 0.5
 _AROUND = 0.15

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Floats, Indices, Ints
-from opt_prep.core.bits import BLOCK, ONE, bytes_between, low_bits
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import inlined, int64, kernel, step
-from opt_prep.core.intrinsics import count_bits, lowest_bit
 from opt_prep.costs.terms import SideTerms
+from opt_prep.jit.bits import BLOCK, ONE, bytes_between, low_bits
+from opt_prep.jit.decorators import inlined, int64, kernel, step
+from opt_prep.jit.intrinsics import count_bits, lowest_bit
 
 
 class Overlap(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Floats
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import kernel
+from opt_prep.jit.decorators import kernel
 
 
 def best_similarities(blocks: Blocks) -> tuple[Floats, Floats]:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from opt_prep.core.arrays import Floats, Hashes
-from opt_prep.core.compiled import kernel
 from opt_prep.costs.links import Overlap
 from opt_prep.costs.terms import SideTerms, Terms
 from opt_prep.costs.weights import rarity_weights, sentence_weights
+from opt_prep.jit.decorators import kernel
 from opt_prep.text.words import TINY
 
 # Added to each sentence's weight, so that two very short sentences cannot match perfectly.

@@ -3,9 +3,9 @@
 import numpy as np
 
 from opt_prep.core.arrays import Hashes, Ints
-from opt_prep.core.bits import ONE, ZERO
-from opt_prep.core.compiled import inlined, kernel
 from opt_prep.costs.terms import SideTerms
+from opt_prep.jit.bits import ONE, ZERO
+from opt_prep.jit.decorators import inlined, kernel
 
 
 def find_originals(side: SideTerms, word_ids: Hashes) -> Ints:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from opt_prep.core.arrays import Floats
-from opt_prep.core.compiled import inlined, kernel
 from opt_prep.costs.terms import SideTerms, Terms
+from opt_prep.jit.decorators import inlined, kernel
 
 _FEW = 8
 _LOG_COUNTS = np.concatenate([[0.0], 1 + np.log(np.arange(1, 256))])

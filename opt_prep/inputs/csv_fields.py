@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Ints
-from opt_prep.core.bits import BLOCK, bytes_between, find_byte
-from opt_prep.core.compiled import inlined, kernel, step
-from opt_prep.core.intrinsics import copy_bytes, lowest_bit
 from opt_prep.inputs.framing import Frame
+from opt_prep.jit.bits import BLOCK, bytes_between, find_byte
+from opt_prep.jit.decorators import inlined, kernel, step
+from opt_prep.jit.intrinsics import copy_bytes, lowest_bit
 
 _LINE_FEED, _RETURN, _SPACE, _TAB = 10, 13, 32, 9
 QUOTE, NO_QUOTE = ord('"'), -1

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Flags, Ints
-from opt_prep.core.bits import BLOCK, bytes_between, find_byte, hash_bytes, load_up_to_eight
-from opt_prep.core.compiled import inlined, kernel, step
-from opt_prep.core.intrinsics import copy_bytes, lowest_bit
 from opt_prep.inputs.framing import Frame
+from opt_prep.jit.bits import BLOCK, bytes_between, find_byte, hash_bytes, load_up_to_eight
+from opt_prep.jit.decorators import inlined, kernel, step
+from opt_prep.jit.intrinsics import copy_bytes, lowest_bit
+from opt_prep.jit.utf8 import encode
 
 # Kinds of value. An absent member, and NaN, are null too.
 NULL, BOOLEAN, WHOLE, FRACTION, STRING, LIST, OBJECT, MALFORMED = range(8)
@@ -210,16 +211,6 @@ def _escape(data: Bytes, position: int, end: int) -> tuple[int, int]:
 
 
 @step
-def _put(point: int, out: Bytes, position: int) -> int:
-    """Write a code point as UTF-8. Kernels here cannot call the text stage's encoder."""
-    size = 1 + (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
-    for offset in range(size - 1, 0, -1):
-        out[position + offset], point = 0x80 | point & 0x3F, point >> 6
-    out[position] = point if size == 1 else 0xF00 >> size & 0xF0 | point
-    return position + size
-
-
-@step
 def _copy_string(data: Bytes, position: int, end: int, out: Bytes, size: int) -> int:
     """Returns the new size of `out`, or -1."""
     while position < end:
@@ -235,7 +226,7 @@ def _copy_string(data: Bytes, position: int, end: int, out: Bytes, size: int) ->
             point, position = _escape(data, position, end)
             if point < 0:
                 return -1
-            size = _put(point, out, size)
+            size = encode(point, out, size)
     return size
 
 

@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Flags, Ints
-from opt_prep.core.bits import count_code_points, find_byte
-from opt_prep.core.compiled import kernel
 from opt_prep.core.schema import SPAN
+from opt_prep.jit.bits import count_code_points, find_byte
+from opt_prep.jit.decorators import kernel
 
 _MARK, _SPACE = 1, 32
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import inlined, kernel
+from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.selection.ranking import Choice
 
 MOST_ALIGNMENTS = 20

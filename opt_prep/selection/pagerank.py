@@ -6,10 +6,10 @@ import numpy as np
 
 from opt_prep.core.arrays import Floats
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import kernel, step
 from opt_prep.core.settings import Settings
 from opt_prep.costs.links import find_links
 from opt_prep.costs.overlap import plain_overlap
+from opt_prep.jit.decorators import kernel, step
 from opt_prep.selection.budget import links_needed
 from opt_prep.selection.comparison import Comparison, Scores
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Flags, Floats, Ints, offsets_of
-from opt_prep.core.compiled import inlined, kernel, step
+from opt_prep.jit.decorators import inlined, kernel, step
 
 
 class Choice(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import kernel
+from opt_prep.jit.decorators import kernel
 
 
 def weighted_sums(blocks: Blocks, link_masses: Floats) -> tuple[Floats, Floats]:

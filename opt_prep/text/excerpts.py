@@ -5,12 +5,12 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Ints
-from opt_prep.core.bits import BLOCK, ONE, bytes_between
-from opt_prep.core.compiled import inlined, kernel, step
-from opt_prep.core.intrinsics import copy_bytes, lowest_bit
+from opt_prep.jit.bits import BLOCK, ONE, bytes_between
+from opt_prep.jit.decorators import inlined, kernel, step
+from opt_prep.jit.intrinsics import copy_bytes, lowest_bit
 from opt_prep.text.characters import SPACE
 from opt_prep.text.sentences import Sentences
-from opt_prep.text.utf8 import kind_at, skip_spaces, trim_spaces
+from opt_prep.text.spans import kind_at, skip_spaces, trim_spaces
 
 
 def sentence_texts(data: Bytes, starts: Ints, ends: Ints, kinds: Bytes) -> pa.Array:

@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Hashes, Ints
-from opt_prep.core.bits import load_up_to_eight, mix
-from opt_prep.core.compiled import kernel, step
-from opt_prep.core.intrinsics import folded_product, load_eight
+from opt_prep.jit.bits import load_up_to_eight, mix
+from opt_prep.jit.decorators import kernel, step
+from opt_prep.jit.intrinsics import folded_product, load_eight
 
 # Hexadecimal digits of pi.
 _A, _B = np.uint64(0xC0AC29B7C97C50DD), np.uint64(0x3F84D5B5B5470917)

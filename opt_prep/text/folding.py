@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Int32s, Ints
-from opt_prep.core.bits import hash_bytes
-from opt_prep.core.compiled import int64, step
+from opt_prep.jit.bits import hash_bytes
+from opt_prep.jit.decorators import int64, step
+from opt_prep.jit.utf8 import decode, encode
 from opt_prep.text.characters import Characters
-from opt_prep.text.utf8 import decode, encode
 
 # Longer words are told apart by this many folded characters.
 LONGEST_WORD = 64

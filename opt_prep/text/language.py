@@ -12,8 +12,8 @@ import numpy as np
 
 from opt_prep.core import arrays, cache
 from opt_prep.core.arrays import Bytes, Hashes, Ints
-from opt_prep.core.bits import hash_bytes
-from opt_prep.core.compiled import kernel
+from opt_prep.jit.bits import hash_bytes
+from opt_prep.jit.decorators import kernel
 from opt_prep.text import characters, vocabulary
 from opt_prep.text.characters import MARK, Characters
 from opt_prep.text.folding import Spelling, new_spelling, word_key
@@ -89,7 +89,7 @@ def _sources_hash() -> str:
         here.with_name(f"{name}.py")
         for name in ("language", "characters", "folding", "vocabulary", "word_lists")
     ]
-    files.append(here.parents[1] / "core" / "bits.py")
+    files.append(here.parents[1] / "jit" / "bits.py")
     if (spacy := find_spec("spacy")) and spacy.origin:
         files.append(Path(spacy.origin).with_name("about.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

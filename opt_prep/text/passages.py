@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Ints
-from opt_prep.core.compiled import kernel, step
+from opt_prep.jit.decorators import kernel, step
 from opt_prep.text.sentences import Sentences
 
 

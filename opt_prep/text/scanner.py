@@ -17,8 +17,8 @@ from opt_prep.text.excerpts import sentence_texts
 from opt_prep.text.language import load_language, tables_hash
 from opt_prep.text.plausibility import fits_language
 from opt_prep.text.sentences import Sentences, scan_sentences
+from opt_prep.text.spans import to_code_points
 from opt_prep.text.stemming import NativeStemmer, algorithm_for, stemmer_version
-from opt_prep.text.utf8 import to_code_points
 from opt_prep.text.words import Lexicon, Words, new_lexicon, new_memo, scan_words
 
 _per_thread = threading.local()

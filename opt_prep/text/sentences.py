@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Ints
-from opt_prep.core.bits import BLOCK, ONE, bytes_between
-from opt_prep.core.compiled import inlined, kernel, step
-from opt_prep.core.intrinsics import lowest_bit
+from opt_prep.jit.bits import BLOCK, ONE, bytes_between
+from opt_prep.jit.decorators import inlined, kernel, step
+from opt_prep.jit.intrinsics import lowest_bit
+from opt_prep.jit.utf8 import decode
 from opt_prep.text.characters import FULL_STOP, MARK, SPACE, STOP
 from opt_prep.text.folding import Spelling, new_spelling
 from opt_prep.text.language import Language
+from opt_prep.text.spans import kind_at, skip_spaces, trim_spaces
 from opt_prep.text.stops import read_stop
-from opt_prep.text.utf8 import decode, kind_at, skip_spaces, trim_spaces
 
 # In characters. Longer stretches without a boundary are cut at spaces.
 LONGEST_SENTENCE = 1000

@@ -1,8 +1,9 @@
 """Compiled rules for whether a mark ends a sentence. Each looks a bounded distance either way."""
 
 from opt_prep.core.arrays import Bytes
-from opt_prep.core.bits import hash_bytes
-from opt_prep.core.compiled import inlined, step
+from opt_prep.jit.bits import hash_bytes
+from opt_prep.jit.decorators import inlined, step
+from opt_prep.jit.utf8 import decode, previous
 from opt_prep.text.characters import (
     CLOSER,
     DIGIT,
@@ -17,8 +18,8 @@ from opt_prep.text.characters import (
 )
 from opt_prep.text.folding import Spelling, word_key
 from opt_prep.text.language import Language
+from opt_prep.text.spans import kind_at, skip_spaces
 from opt_prep.text.tokens import word_end
-from opt_prep.text.utf8 import decode, kind_at, previous, skip_spaces
 from opt_prep.text.vocabulary import ABBREVIATION, BEFORE_NUMBER, LEAD_IN, STOP_WORD, roles_of
 
 _DOT, _ELLIPSIS, _WIDE_DOT = ord("."), ord("…"), ord("．")

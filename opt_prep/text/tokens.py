@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Hashes, Ints
-from opt_prep.core.bits import BLOCK, ONE, bytes_between, low_bits, mix
-from opt_prep.core.compiled import inlined, step
-from opt_prep.core.intrinsics import load_eight, lowest_bit
+from opt_prep.jit.bits import BLOCK, ONE, bytes_between, low_bits, mix
+from opt_prep.jit.decorators import inlined, step
+from opt_prep.jit.intrinsics import load_eight, lowest_bit
 from opt_prep.text.characters import MARK, UNSPACED
 from opt_prep.text.folding import Spelling, word_key
 from opt_prep.text.language import Language
-from opt_prep.text.utf8 import kind_at
+from opt_prep.text.spans import kind_at
 
 # Setting this bit lowers an ASCII letter and leaves a digit as it is.
 _LOWER_CASE = np.uint64(0x2020202020202020)

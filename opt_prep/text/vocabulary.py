@@ -3,8 +3,8 @@
 import numpy as np
 
 from opt_prep.core.arrays import Hashes
-from opt_prep.core.bits import ONE, ZERO
-from opt_prep.core.compiled import inlined, int64
+from opt_prep.jit.bits import ONE, ZERO
+from opt_prep.jit.decorators import inlined, int64
 
 # Roles, one bit each. Abbreviations are keyed as written, all others folded.
 STOP_WORD, LEFTOVER, ABBREVIATION, LEAD_IN, BEFORE_NUMBER = 1, 2, 4, 8, 16

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Hashes, Ints
-from opt_prep.core.bits import ONE, ZERO, hash_bytes
-from opt_prep.core.compiled import inlined, int64, kernel, step
-from opt_prep.core.intrinsics import call_stemmer, prefetch
+from opt_prep.jit.bits import ONE, ZERO, hash_bytes
+from opt_prep.jit.decorators import inlined, int64, kernel, step
+from opt_prep.jit.intrinsics import call_stemmer, prefetch
+from opt_prep.jit.utf8 import decode, previous
 from opt_prep.text.folding import Spelling, compose, fold, new_spelling, spell
 from opt_prep.text.language import Language
 from opt_prep.text.stemming import StemmerCalls
 from opt_prep.text.tokens import Tokens, split_words
-from opt_prep.text.utf8 import decode, previous
 from opt_prep.text.vocabulary import LEFTOVER, STOP_WORD, roles_of
 
 # Set in the id of a stem of one or two bytes.

@@ -3,7 +3,7 @@
 import math
 
 from opt_prep.core.arrays import Floats
-from opt_prep.core.compiled import inlined, kernel, step
+from opt_prep.jit.decorators import inlined, kernel, step
 from opt_prep.transport.problem import (
     Axis,
     Gibbs,

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from opt_prep.core.arrays import Floats
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import kernel
 from opt_prep.core.errors import UsageError
+from opt_prep.jit.decorators import kernel
 from opt_prep.transport.problem import Method, Problems
 from opt_prep.transport.solve import TOLERANCE, solve
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from opt_prep.core.arrays import Flags, Floats, Indices, Ints
 from opt_prep.core.blocks import Blocks
-from opt_prep.core.compiled import step
+from opt_prep.jit.decorators import step
 
 _ROUNDING = 1e-14
 _FULL_STEPS = 12

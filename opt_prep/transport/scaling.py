@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from opt_prep.core.arrays import Floats
-from opt_prep.core.compiled import kernel, step
+from opt_prep.jit.decorators import kernel, step
 from opt_prep.transport.problem import (
     Axis,
     Gibbs,

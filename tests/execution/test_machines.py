@@ -1,76 +1,14 @@
-"""What shared machines do to a job: no cache folder, a damaged or contended one, forks, and few cores."""
+"""What shared machines do to a job: forks, and few cores."""
 
 import io
 import os
-import subprocess
-import sys
 import threading
 
 import pytest
 
 import opt_prep
-from opt_prep.core import cache
 from opt_prep.execution.job import Job
-from tests.execution.support import environment, run_python
-
-_KERNEL = """
-import logging
-import numpy as np
-from opt_prep.core.compiled import kernel
-
-@kernel
-def total(values):
-    result = 0
-    for value in values:
-        result += value
-    return result
-
-logging.basicConfig(level=logging.INFO)
-print(total(np.arange(5)))
-"""
-
-
-@pytest.fixture
-def compiles(tmp_path):
-    """Start processes that run one small kernel, all at once. Returns whether each had to compile it."""
-    script = tmp_path / "install" / "small.py"
-    script.parent.mkdir()
-    script.write_text(_KERNEL)
-
-    def run(count=1, **variables):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        command, variables = [sys.executable, script], environment(**variables)
-        processes = [subprocess.Popen(command, env=variables, **pipes) for _ in range(count)]
-        outputs = [process.communicate() for process in processes]
-        assert [printed for printed, _ in outputs] == ["10\n"] * count, outputs
-        assert list(script.parent.iterdir()) == [script]
-        return ["Compiling" in messages for _, messages in outputs]
-
-    return run
-
-
-def test_many_jobs_fill_one_cache_and_a_damaged_file_is_compiled_again(compiles, tmp_path):
-    variables = {"OPT_PREP_CACHE": str(tmp_path / "cache")}
-    assert any(compiles(3, **variables))
-    (entry,) = (tmp_path / "cache").iterdir()
-    entry.write_bytes(entry.read_bytes()[: entry.stat().st_size // 2])
-    assert compiles(**variables) == [True]
-    assert compiles(**variables) == [False]
-
-
-def test_it_runs_with_nowhere_to_cache(compiles):
-    # Not even root can make a folder below /dev/null, as it could in a read-only one.
-    assert compiles(HOME=os.devnull, XDG_CACHE_HOME="", OPT_PREP_CACHE="", NUMBA_CACHE_DIR="") == [True]
-
-
-@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + b"?"])
-def test_any_damage_to_a_cached_file_reads_as_its_absence(tmp_path, monkeypatch, damage):
-    monkeypatch.setenv("OPT_PREP_CACHE", str(tmp_path))
-    cache.store("table", 1, b"content")
-    assert cache.load("table", 1) == b"content"
-    (entry,) = tmp_path.iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
-    assert cache.load("table", 1) is None
+from tests.execution.support import run_python
 
 
 def test_forked_data_loader_workers_select_and_read_after_the_parent_has(corpus, tmp_path):

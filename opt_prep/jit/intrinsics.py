@@ -1,4 +1,4 @@
-"""Machine operations that Numba has no Python spelling for. They check no bounds: see `core.bits`."""
+"""Machine operations that Numba has no Python spelling for. They check no bounds: see `bits`."""
 
 from typing import Any
 

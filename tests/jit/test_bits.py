@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opt_prep.core import bits
 from opt_prep.core.arrays import read_only
+from opt_prep.jit import bits
 
 bytes_between, find_byte, count_code_points, hash_bytes = (
     numba.njit(step) for step in (bits.bytes_between, bits.find_byte, bits.count_code_points, bits.hash_bytes)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from opt_prep.core.arrays import Bytes
-from opt_prep.core.compiled import inlined, step
-from opt_prep.core.intrinsics import compare_block, count_bits, folded_product, load_eight, lowest_bit
+from opt_prep.jit.decorators import inlined, step
+from opt_prep.jit.intrinsics import compare_block, count_bits, folded_product, load_eight, lowest_bit
 
 BLOCK = 64
 ZERO, ONE = np.uint64(0), np.uint64(1)

@@ -1,0 +1,1 @@
+"""How functions are compiled and cached, and the compiled helpers that all packages share."""

@@ -1,0 +1,87 @@
+"""Keeps the machine code of kernels between runs.
+
+Numba's own cache does not notice a change in a called function's file, fails on a damaged index or without
+a writable folder, and loads the whole compiler before it reads anything. This one uses private hooks of
+Numba. Where they are missing or have changed, a kernel is a plain `njit` function, compiled in each run.
+"""
+
+import functools
+import hashlib
+import logging
+import pickle
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+from opt_prep.core import cache
+
+_log = logging.getLogger(__name__)
+_HOOKS = {"cache_path", "load_overload", "save_overload", "enable", "disable", "flush"}
+_OWN_IMPORT = re.compile(r"^(?:from|import) (opt_prep\.[\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+
+
+def attach_cache(dispatcher: Any, function: Callable[..., Any]) -> None:
+    """Replace the empty cache of a new dispatcher, if it has the methods that we know and no others."""
+    empty = getattr(dispatcher, "_cache", None)
+    if {name for name in dir(empty) if not name.startswith("_")} == _HOOKS:
+        dispatcher._cache = _KernelCache(function, empty)
+
+
+def source_hash(module: str) -> str:
+    """A hash of a module and of all that it imports from opt-prep, so of every step that it can call."""
+    reached, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) not in reached:
+            reached.add(name)
+            waiting += _read_module(name)[1]
+    return hashlib.sha256(b"".join(_read_module(name)[0] for name in sorted(reached))).hexdigest()
+
+
+@functools.cache
+def _read_module(name: str) -> tuple[bytes, list[str]]:
+    """The hash of an imported module's source, and the modules of opt-prep that it imports at its top."""
+    source = Path(str(sys.modules[name].__file__)).read_bytes()
+    imported = []
+    for module, members in _OWN_IMPORT.findall(source.decode()):
+        imported += [module, *(f"{module}.{member}" for member in re.findall(r"\w+", members))]
+    return hashlib.sha256(source).digest(), [each for each in imported if each in sys.modules]
+
+
+class _KernelCache:
+    """Numba calls these two hooks. Any failure in them, whatever its kind, only costs a compilation."""
+
+    def __init__(self, function: Callable[..., Any], empty: Any) -> None:
+        self._module, self._name = function.__module__, f"{function.__module__}.{function.__name__}"
+        self.cache_path, self.flush = empty.cache_path, empty.flush
+        self.enable, self.disable = empty.enable, empty.disable
+
+    def load_overload(self, *arguments: Any, **_: Any) -> Any:
+        try:
+            signature, context = arguments
+            if payload := cache.load(self._name, self._key(signature, context)):
+                return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        except Exception:
+            _log.debug("cannot load %s from the cache", self._name, exc_info=True)
+        _announce_compiling()
+        return None
+
+    def save_overload(self, *arguments: Any, **_: Any) -> None:
+        try:
+            signature, result = arguments
+            payload = numba.core.serialize.dumps(result._reduce())
+            cache.store(self._name, self._key(signature, result.target_context), payload)
+        except Exception:
+            _log.debug("cannot keep %s in the cache", self._name, exc_info=True)
+
+    def _key(self, signature: Any, context: Any) -> tuple[object, ...]:
+        versions = sys.version, numba.__version__, numba.config.BOUNDSCHECK
+        return str(signature), source_hash(self._module), versions, context.codegen().magic_tuple()
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    _log.info("Compiling for this machine. Later runs reuse the result.")
