@@ -7,16 +7,16 @@ import json
 import sys
 import time
 
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job
 from opt_prep.execution.options import RunOptions
 from opt_prep.execution.runs import write_shards
-from opt_prep.inputs.discovery import open_sources
-from opt_prep.inputs.options import ReadOptions
+from opt_prep.pairing.discovery import open_inputs
 
 
 def main(path: str, out: str) -> None:
-    job = Job(open_sources([path], ReadOptions()), Settings())
+    job = Job(open_inputs([path], ReadOptions()), Settings())
     seconds = {"start": time.process_time()}
     write_shards(job, out, RunOptions())
     seconds |= job.engine.times.seconds

@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import pyarrow as pa
 
-from opt_prep.core.batch import Reject
-from opt_prep.core.errors import InputError
+from opt_prep.core.read_options import split_options
 from opt_prep.core.schema import SIDES, row_schema
 from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job
-from opt_prep.inputs.options import split_options
-from opt_prep.inputs.records import single_pair
-from opt_prep.inputs.tables import TableSource
+from opt_prep.pairing.single import single_pair
+from opt_prep.pairing.tables import TableInput
 from opt_prep.selection.engine import Engine
 
 if TYPE_CHECKING:
@@ -78,10 +76,7 @@ def select(
     'Tides follow the moon.'
     """
     engine = _engine(Settings.from_dict({"k": k, "eps": eps, **settings}))
-    (result,) = engine.apply(single_pair(source, target), lambda comparison: engine.rows(comparison, _SCHEMA))
-    if isinstance(result, Reject):
-        raise InputError(result.cause)
-    (row,) = result.to_pylist()
+    (row,) = engine.select(single_pair(source, target), _SCHEMA).to_pylist()
     row["alignments"] = [Alignment(**alignment) for alignment in row["alignments"]]
     for name in (f"{side}_spans" for side in SIDES):
         row[name] = row[name] and [Span(**span) for span in row[name]]
@@ -96,9 +91,7 @@ def select_table(
     Columns and keywords are those of `opt-prep select`. `jobs` threads run; by default one a core.
     """
     settings, read_options = split_options(options)
-    job = Job(
-        [TableSource("the table", "table", read_options.split, read_options, pa.table(pairs))], settings
-    )
+    job = Job([TableInput("the table", "table", read_options.split, read_options, pa.table(pairs))], settings)
     return pa.Table.from_batches(list(job.rows(jobs)), job.schema)
 
 

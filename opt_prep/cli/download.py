@@ -3,7 +3,7 @@
 import click
 
 from opt_prep.cli.input_options import data_dir_option
-from opt_prep.inputs.options import DATASETS, ReadOptions
+from opt_prep.core.read_options import DATASETS, ReadOptions
 
 
 @click.command()
@@ -15,7 +15,7 @@ def command(name: str, data_dir: str | None) -> None:
     aan, oc, s2orc and pan come from the Zenodo record of the CDA benchmark. demo is bundled, and pan13
     must be unpacked by hand.
     """
-    from opt_prep.inputs.datasets import dataset_paths
+    from opt_prep.datasets.catalog import dataset_paths
 
     for path in dataset_paths(ReadOptions(dataset=name, data_dir=data_dir)):
         click.echo(path)

@@ -13,11 +13,11 @@ from opt_prep.cli.selection_options import jobs_option, selection_options
 from opt_prep.cli.terminal import printable, say
 from opt_prep.core.errors import UsageError
 from opt_prep.core.extras import require
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings, flag
-from opt_prep.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
-    from opt_prep.evaluation.measures import Trial
+    from opt_prep.evaluation.measures import Evaluation
 
 _SEVERAL = ("preset", "cost", "segmenter", "selector", "reg", "eps", "k")
 _PLOTTED_COUNTS = (1, 2, 3, 5, 10, 20)
@@ -77,9 +77,9 @@ def command(
             raise UsageError(f"--plot is {plot!r}, but must end in .png, .svg or .pdf")
         require("plot", "matplotlib")
 
-    from opt_prep.evaluation.files import check_writable, write_whole
     from opt_prep.evaluation.summary import summarise
     from opt_prep.evaluation.tables import format_report
+    from opt_prep.storage.writing import check_writable, write_whole
 
     if plot:
         check_writable(plot)
@@ -92,8 +92,8 @@ def command(
         say(f"Wrote {plot}")
 
 
-def _run(inputs: tuple[str, ...], options: dict[str, Any], jobs: int | None, plotting: bool) -> "Trial":
-    from opt_prep.evaluation.stored import holds_shards, read_trial
+def _run(inputs: tuple[str, ...], options: dict[str, Any], jobs: int | None, plotting: bool) -> "Evaluation":
+    from opt_prep.evaluation.stored import evaluate_shards, holds_shards
 
     context = click.get_current_context()
     given = [name for name in options if context.get_parameter_source(name) != ParameterSource.DEFAULT]
@@ -106,14 +106,14 @@ def _run(inputs: tuple[str, ...], options: dict[str, Any], jobs: int | None, plo
         raise UsageError(f"{folders[0]} holds shards, which cannot be evaluated together with other inputs")
     if refused := [flag(name) for name in given if name not in _OPTIONS_FOR_SHARDS]:
         raise UsageError(f"{', '.join(refused)} cannot apply to the shards in {folders[0]}; give their input")
-    return read_trial(folders, options["k"] if "k" in given else (), options["split"])
+    return evaluate_shards(folders, options["k"] if "k" in given else (), options["split"])
 
 
-def _select(inputs: tuple[str, ...], options: dict[str, Any], jobs: int | None) -> "Trial":
+def _select(inputs: tuple[str, ...], options: dict[str, Any], jobs: int | None) -> "Evaluation":
     from tqdm import tqdm
 
-    from opt_prep.evaluation.sweep import combine, run_trial
-    from opt_prep.inputs.discovery import open_sources
+    from opt_prep.evaluation.sweep import combine, evaluate_inputs
+    from opt_prep.pairing.discovery import open_inputs
 
     share = options.pop("sample")
     if not 0 < share <= 1:
@@ -121,6 +121,6 @@ def _select(inputs: tuple[str, ...], options: dict[str, Any], jobs: int | None) 
     swept = {name: options.pop(name) or (None,) for name in _SEVERAL}
     selecting = {field.name: options.pop(field.name) for field in fields(Settings) if field.name in options}
     candidates = combine(selecting, swept)
-    sources = open_sources(inputs, ReadOptions(**options))
+    sources = open_inputs(inputs, ReadOptions(**options))
     with tqdm(unit=" pairs", leave=False, delay=0.5, disable=None) as bar:
-        return run_trial(sources, candidates, share, jobs, bar.update)
+        return evaluate_inputs(sources, candidates, share, jobs, bar.update)

@@ -11,10 +11,10 @@ from opt_prep.cli.input_options import input_options
 from opt_prep.cli.selection_options import selection_options
 from opt_prep.cli.terminal import printable, say
 from opt_prep.core.errors import UsageError
-from opt_prep.inputs.options import split_options
+from opt_prep.core.read_options import split_options
 
 if TYPE_CHECKING:
-    from opt_prep.evaluation.explain.explanation import Explanation
+    from opt_prep.reports.explain.explanation import Explanation
 
 _WIDEST = 110
 
@@ -41,17 +41,17 @@ def command(
     if not from_table and len(inputs) != 2:
         raise UsageError("give two text files, or an input with --row or --id; or try --dataset demo")
 
-    from opt_prep.evaluation.explain.explanation import explain, find_pair
-    from opt_prep.evaluation.explain.page import render_page
-    from opt_prep.evaluation.files import check_writable, write_whole
-    from opt_prep.inputs.discovery import open_sources
-    from opt_prep.inputs.documents import read_document
-    from opt_prep.inputs.records import single_pair
+    from opt_prep.documents.folder import read_document
+    from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.pairing.single import single_pair
+    from opt_prep.reports.explain.explanation import explain, find_pair
+    from opt_prep.reports.explain.page import render_page
+    from opt_prep.storage.writing import check_writable, write_whole
 
     if html:
         check_writable(html, inputs)
     if from_table:
-        explanation = explain(find_pair(open_sources(inputs, read_options), row or 1, pair_id), settings)
+        explanation = explain(find_pair(open_inputs(inputs, read_options), row or 1, pair_id), settings)
     else:
         source, target = (read_document(path, read_options) for path in inputs)
         explanation = explain(single_pair(source, target), settings, list(map(printable, inputs)))

@@ -12,7 +12,7 @@ from opt_prep.cli.signals import exit_on_signals
 from opt_prep.cli.terminal import printable, say
 from opt_prep.cli.wording import counted
 from opt_prep.core.errors import UsageError
-from opt_prep.inputs.options import SPLIT_NAMES
+from opt_prep.core.read_options import SPLIT_NAMES
 
 _FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
@@ -51,8 +51,8 @@ def command(folder: str, out: str, output_format: str | None, bom: bool, **optio
     if out != "-" and Path(out).resolve().is_relative_to(Path(folder).resolve()):
         raise UsageError(f"--out must lie outside {folder}: other files there break readers of the shards")
 
-    from opt_prep.evaluation.export import Export, ExportOptions
-    from opt_prep.evaluation.files import write_whole
+    from opt_prep.reports.export import Export, ExportOptions
+    from opt_prep.storage.writing import write_whole
 
     export = Export(folder, ExportOptions(output_format=output_format, **options))
     blocks = itertools.chain([codecs.BOM_UTF8] if bom else [], map(str.encode, export.lines()))

@@ -5,8 +5,7 @@ from typing import Any
 import click
 
 from opt_prep.cli.selection_options import stack
-from opt_prep.core.settings import flag
-from opt_prep.inputs.options import (
+from opt_prep.core.read_options import (
     DATASETS,
     ERROR_MODES,
     INPUT_FORMATS,
@@ -15,6 +14,7 @@ from opt_prep.inputs.options import (
     SPLIT_NAMES,
     ReadOptions,
 )
+from opt_prep.core.settings import flag
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "dataset": {"type": click.Choice(DATASETS), "help": "A named dataset, in place of INPUTS."},

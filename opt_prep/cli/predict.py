@@ -11,7 +11,7 @@ from opt_prep.cli.signals import exit_on_signals
 from opt_prep.cli.terminal import say
 from opt_prep.cli.wording import counted
 from opt_prep.core.errors import UsageError
-from opt_prep.inputs.options import ReadOptions
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.training.environment import prepare_training
 
 _SUFFIXES = (".jsonl", ".csv", ".parquet")
@@ -39,13 +39,13 @@ def command(run: Path, inputs: tuple[str, ...], out: Path, jobs: int | None, **r
         raise UsageError(f"--out {out} must end in one of {', '.join(_SUFFIXES)}")
     prepare_training()
 
-    from opt_prep.evaluation.files import check_writable
-    from opt_prep.inputs.discovery import open_sources
+    from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.storage.writing import check_writable
     from opt_prep.training.run_folder import RunRecord
 
     if isinstance(RunRecord.read(run).labels[0], str):
         reading["label_type"] = "string"
-    sources = open_sources(inputs, ReadOptions(**reading))
+    sources = open_inputs(inputs, ReadOptions(**reading))
     check_writable(str(out), [*(source.location for source in sources), reading["docs"] or ""])
 
     from opt_prep.execution.job import Job

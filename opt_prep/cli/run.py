@@ -8,8 +8,8 @@ import click
 from opt_prep.cli.signals import exit_on_signals
 from opt_prep.cli.terminal import printable, say
 from opt_prep.cli.wording import counted
+from opt_prep.experiments.recipe import read_recipe
 from opt_prep.training.environment import prepare_training
-from opt_prep.training.experiments.recipe import read_recipe
 
 
 @click.command()
@@ -57,10 +57,10 @@ def command(
     recipe = replace(recipe, datasets=names, seeds=seeds or recipe.seeds)
     prepare_training("scipy", "matplotlib")
 
-    from opt_prep.training.experiments.plots import write_plot
-    from opt_prep.training.experiments.results import summarise
-    from opt_prep.training.experiments.runner import run_recipe
-    from opt_prep.training.experiments.tables import markdown_table, write_csv
+    from opt_prep.experiments.plots import write_plot
+    from opt_prep.experiments.results import summarise
+    from opt_prep.experiments.runner import run_recipe
+    from opt_prep.experiments.tables import markdown_table, write_csv
 
     size = f"{counted(len(recipe.rows), 'row')} and {counted(recipe.seeds, 'seed')}"
     say(f"Profile {profile}: {size} on {', '.join(names)}.")

@@ -12,8 +12,8 @@ from opt_prep.cli.input_options import input_options
 from opt_prep.cli.selection_options import jobs_option, selection_options
 from opt_prep.cli.signals import exit_on_signals
 from opt_prep.core.errors import OptPrepError, UsageError
+from opt_prep.core.read_options import split_options
 from opt_prep.execution.options import DEFAULT_SHARD_SIZE, OUTPUT_FORMATS, RunOptions
-from opt_prep.inputs.options import split_options
 
 
 @click.command()
@@ -61,9 +61,9 @@ def command(inputs: tuple[str, ...], out: str, output_format: str | None, **opti
         from opt_prep.cli.report import print_summary, show_progress
         from opt_prep.execution.job import Job
         from opt_prep.execution.runs import stream_rows, write_shards
-        from opt_prep.inputs.discovery import open_sources
+        from opt_prep.pairing.discovery import open_inputs
 
-        job = Job(open_sources(inputs, read_options), settings, how.shard_size)
+        job = Job(open_inputs(inputs, read_options), settings, how.shard_size)
         with show_progress(wanted=not (out == "-" and sys.stdout.isatty())) as progress:
             if out == "-":
                 summary = stream_rows(job, _write_stdout, output_format or "jsonl", how, progress)

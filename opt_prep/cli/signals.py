@@ -3,11 +3,11 @@
 import contextlib
 import os
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 
 from opt_prep.cli.terminal import printable
+from opt_prep.storage.drafts import remove_open_drafts
 
 
 @contextlib.contextmanager
@@ -20,8 +20,7 @@ def exit_on_signals(consequence: str) -> Iterator[None]:
 
     def stop(number: int, frame: object) -> None:
         try:
-            if store := sys.modules.get("opt_prep.shards.store"):
-                store.remove_open_drafts()
+            remove_open_drafts()
         finally:
             erase_bar = "\r\x1b[K" if os.isatty(2) else ""
             name = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name

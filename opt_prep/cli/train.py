@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from opt_prep.cli.signals import exit_on_signals
-from opt_prep.core.cache import user_folder
 from opt_prep.core.errors import UsageError
+from opt_prep.storage.cache import user_folder
 from opt_prep.training.environment import prepare_training
 from opt_prep.training.options import ARCHITECTURES, CDA_KINDS, TRANSPORTS, TrainOptions
 

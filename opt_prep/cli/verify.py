@@ -11,11 +11,11 @@ import click
 from opt_prep.cli.terminal import printable
 from opt_prep.cli.wording import counted
 from opt_prep.core.errors import OptPrepError
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings, flag
-from opt_prep.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
-    from opt_prep.shards.run import Run
+    from opt_prep.shards.description import RunDescription
     from opt_prep.shards.verifying import Verification
 
 _ALWAYS_SHOWN = ("k", "eps", "preset", "selector", "lang")
@@ -56,7 +56,7 @@ def _overview(folder: str, found: Verification) -> Iterator[str]:
         yield f"  skipped: {counted(found.rejected, 'row')}, listed in {found.rejects_folder}/"
 
 
-def _flags(run: Run) -> Iterator[str]:
+def _flags(run: RunDescription) -> Iterator[str]:
     """The options that give these rows, less the lesser ones that have their defaults."""
     defaults = asdict(Settings()) | asdict(ReadOptions())
     columns = run.columns and ",".join(run.columns)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -22,10 +23,19 @@ class Documents:
     # Labelled sentence numbers: list<int32>.
     gold: pa.Array | None = None
     # Labelled passages in code points: list<SPAN>. An empty one marks the next visible character.
-    passages: pa.Array | None = None
+    gold_spans: pa.Array | None = None
+
+    def size(self) -> int:
+        """The bytes of all its text."""
+        column, first, last = self.text, 0, len(self.text)
+        if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+            first, last = arrays.offsets_in(column)[[0, -1]]
+            column = column.values
+        offsets = arrays.offsets_in(column)
+        return int(offsets[last] - offsets[first])
 
     def _map(self, change: Callable[[pa.Array], pa.Array]) -> Documents:
-        columns = (self.ids, self.gold, self.passages)
+        columns = (self.ids, self.gold, self.gold_spans)
         return Documents(change(self.text), *(None if each is None else change(each) for each in columns))
 
 
@@ -62,3 +72,10 @@ class Reject:
 
     record: int
     cause: str
+
+
+class LoadedPairs(NamedTuple):
+    """What some consecutive records gave. Each is in one of the batches, in order, or among the rejects."""
+
+    batches: list[PairBatch]
+    rejects: list[Reject]

@@ -10,9 +10,9 @@ from collections import OrderedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from opt_prep.core.blocks import Blocks, from_dense
 from opt_prep.core.errors import OptPrepError
 from opt_prep.core.extras import require
+from opt_prep.core.sparse import SparseMatrices, from_dense
 from opt_prep.text.scanner import Scanned
 
 Vectors = NDArray[np.float32]
@@ -49,7 +49,7 @@ class Encoder:
         self._room = cache_bytes
         self._lock = threading.Lock()
 
-    def similarities(self, source: Scanned, target: Scanned) -> Blocks:
+    def similarities(self, source: Scanned, target: Scanned) -> SparseMatrices:
         """The cosine of every source sentence with every target sentence, for each pair."""
         pairs = zip(_documents(source), _documents(target), strict=True)
         return from_dense([self.cosines(rows, columns) for rows, columns in pairs])

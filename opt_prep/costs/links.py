@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Floats, Indices, Ints
-from opt_prep.core.blocks import Blocks
+from opt_prep.core.sparse import SparseMatrices
 from opt_prep.costs.terms import SideTerms
 from opt_prep.jit.bits import BLOCK, ONE, bytes_between, low_bits
 from opt_prep.jit.decorators import inlined, int64, kernel, step
@@ -51,17 +51,19 @@ def count_links(overlap: Overlap, limit: int) -> int:
     return int(_run(overlap, 0, limit).link_bounds.max())
 
 
-def find_links(overlap: Overlap, room: int) -> Blocks:
+def find_links(overlap: Overlap, room: int) -> SparseMatrices:
     """The similarities. `room` is at least the number of links."""
-    blocks = _run(overlap, room, room)
-    count = blocks.link_bounds[-1]
-    return blocks._replace(columns=blocks.columns[:count], values=blocks.values[:count])
+    matrices = _run(overlap, room, room)
+    count = matrices.link_bounds[-1]
+    return matrices._replace(columns=matrices.columns[:count], values=matrices.values[:count])
 
 
-def _run(overlap: Overlap, room: int, limit: int) -> Blocks:
+def _run(overlap: Overlap, room: int, limit: int) -> SparseMatrices:
     rows, columns = overlap.rows, overlap.columns
     link_bounds = np.zeros(len(rows.term_bounds), np.int64)
-    blocks = Blocks(rows.bounds, columns.bounds, link_bounds, np.empty(room, np.uint32), np.empty(room))
+    matrices = SparseMatrices(
+        rows.bounds, columns.bounds, link_bounds, np.empty(room, np.uint32), np.empty(room)
+    )
     widest = np.diff(columns.bounds).max()
     scratch = _Scratch(
         np.empty(np.diff(overlap.term_bounds).max() + 2, np.uint32),
@@ -70,8 +72,8 @@ def _run(overlap: Overlap, room: int, limit: int) -> Blocks:
         np.empty(widest),
         np.zeros(widest + BLOCK, np.uint8),
     )
-    _link_pairs(overlap, scratch, limit, blocks)
-    return blocks
+    _link_pairs(overlap, scratch, limit, matrices)
+    return matrices
 
 
 @kernel
@@ -127,33 +129,33 @@ def _normalise(overlap: Overlap, row_norm: float, column_norms: Floats, scratch:
 
 
 @inlined
-def _store_row(scratch: _Scratch, width: int, blocks: Blocks, count: int) -> int:
+def _store_row(scratch: _Scratch, width: int, matrices: SparseMatrices, count: int) -> int:
     """Append a row's links, or only count them when there is no room."""
     for start in range(0, width, BLOCK):
         found = bytes_between(scratch.linked, start, 1, 1) & low_bits(width - start)
-        if count + count_bits(found) > len(blocks.values):
+        if count + count_bits(found) > len(matrices.values):
             count += count_bits(found)
             continue
         while found:
             column, link = np.uint64(start + lowest_bit(found)), np.uint64(count)
-            blocks.columns[link], blocks.values[link] = column, scratch.values[column]
+            matrices.columns[link], matrices.values[link] = column, scratch.values[column]
             found &= found - ONE
             count += 1
     return count
 
 
 @kernel
-def _link_pairs(overlap: Overlap, scratch: _Scratch, limit: int, blocks: Blocks) -> None:
+def _link_pairs(overlap: Overlap, scratch: _Scratch, limit: int, matrices: SparseMatrices) -> None:
     rows, count = overlap.rows, 0
     for pair in range(len(rows.bounds) - 1):
         first_term = overlap.term_bounds[pair]
         _invert(overlap.columns, pair, first_term, overlap.term_bounds[pair + 1], scratch)
-        norms = overlap.column_norms[blocks.column_bounds[pair] : blocks.column_bounds[pair + 1]]
+        norms = overlap.column_norms[matrices.column_bounds[pair] : matrices.column_bounds[pair + 1]]
         for sentence in range(rows.bounds[pair], rows.bounds[pair + 1]):
             terms = rows.terms[rows.term_bounds[sentence] : rows.term_bounds[sentence + 1]]
             _add_shared(terms, first_term, overlap.weights, scratch)
             _normalise(overlap, overlap.row_norms[sentence], norms, scratch)
-            count = _store_row(scratch, len(norms), blocks, count)
-            blocks.link_bounds[sentence + 1] = count
+            count = _store_row(scratch, len(norms), matrices, count)
+            matrices.link_bounds[sentence + 1] = count
             if count > limit:
                 return

@@ -30,7 +30,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Evaluation:
     """Several candidates on the same pairs, in the same order."""
 
     pairs: pa.Table

@@ -4,15 +4,14 @@ import hashlib
 
 import numpy as np
 
-from opt_prep.core.batch import PairBatch
-from opt_prep.inputs.source import Loaded
+from opt_prep.core.batch import LoadedPairs, PairBatch
 
 
-def sample(loaded: Loaded, file: int, share: float, seed: int) -> Loaded:
+def sample(loaded: LoadedPairs, file: int, share: float, seed: int) -> LoadedPairs:
     """Keep each pair with the chance `share`. A smaller share keeps a part of what a larger one does."""
     if share >= 1:
         return loaded
-    return [_thin(item, file, share, seed) if isinstance(item, PairBatch) else item for item in loaded]
+    return loaded._replace(batches=[_thin(batch, file, share, seed) for batch in loaded.batches])
 
 
 def _thin(batch: PairBatch, file: int, share: float, seed: int) -> PairBatch:

@@ -14,15 +14,15 @@ from opt_prep.evaluation.measures import (
     PAIR_COLUMNS,
     PAIR_SCORES,
     Candidate,
+    Evaluation,
     Measures,
-    Trial,
     concatenate,
     cutoff,
     measure,
 )
 from opt_prep.shards.layout import RUN
 from opt_prep.shards.reading import open_shards, read_shards
-from opt_prep.shards.store import open_store
+from opt_prep.storage.folder import FolderStore
 
 _COLUMNS = [
     *PAIR_COLUMNS,
@@ -37,10 +37,12 @@ _NOTE = (
 
 def holds_shards(path: str) -> bool:
     """Whether `select` wrote this folder, or began to."""
-    return ("://" in path or os.path.isdir(path)) and open_store(path).read(RUN) is not None
+    return ("://" in path or os.path.isdir(path)) and FolderStore(path).read(RUN) is not None
 
 
-def read_trial(folders: Sequence[str], counts: Sequence[Any] = (), split: str | None = None) -> Trial:
+def evaluate_shards(
+    folders: Sequence[str], counts: Sequence[Any] = (), split: str | None = None
+) -> Evaluation:
     """One candidate for each folder and each k in `counts`; without any, at the folder's own k."""
     tables, candidates = [], []
     for folder in folders:
@@ -57,7 +59,7 @@ def read_trial(folders: Sequence[str], counts: Sequence[Any] = (), split: str | 
             raise InputError(f"{folder} and {folders[0]} hold different pairs; evaluate them one at a time")
         by_cut = zip(cuts, zip(*parts, strict=True), strict=True)
         candidates += [Candidate(settings, concatenate(own), folder) for settings, own in by_cut]
-    return Trial(tables[0], candidates, [_NOTE])
+    return Evaluation(tables[0], candidates, [_NOTE])
 
 
 def _cut(written: Settings, k: Any, folder: str) -> Settings:

@@ -1,4 +1,4 @@
-"""A trial's metrics with their intervals: the report that `evaluate --json` prints."""
+"""An evaluation's metrics with their intervals: the report that `evaluate --json` prints."""
 
 import math
 from typing import Any
@@ -8,28 +8,28 @@ import numpy as np
 from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.schema import SIDES
 from opt_prep.evaluation import metrics
-from opt_prep.evaluation.measures import PAIR_SCORES, SENTENCE_METRICS, Measures, Trial
+from opt_prep.evaluation.measures import PAIR_SCORES, SENTENCE_METRICS, Evaluation, Measures
 from opt_prep.evaluation.metrics import Statistic
-from opt_prep.evaluation.thresholds import Protocol, choose_protocol
+from opt_prep.evaluation.thresholds import ThresholdProtocol, choose_protocol
 
 Report = dict[str, Any]
 
 
-def summarise(trial: Trial, rounds: int = 1000, seed: int = 0, resample: str = "pair") -> Report:
+def summarise(evaluation: Evaluation, rounds: int = 1000, seed: int = 0, resample: str = "pair") -> Report:
     """Every metric has a value and a 95% interval, and likewise its difference from the first candidate.
 
     `resample` is "pair", or the side whose documents are drawn, each with all its pairs.
     """
-    protocol, first = choose_protocol(trial.pairs), trial.candidates[0].measures
+    protocol, first = choose_protocol(evaluation.pairs), evaluation.candidates[0].measures
     labelled = {side: int(np.isfinite(first[f"{side}_recall"]).sum()) for side in SIDES}
     deciders = _Deciders(protocol) if protocol else None
     statistics = [
         _of_sentences(each.measures) | (deciders.statistics(each.measures) if deciders else {})
-        for each in trial.candidates
+        for each in evaluation.candidates
     ]
-    estimates = _estimate(statistics, _units(trial, resample), rounds, seed)
+    estimates = _estimate(statistics, _units(evaluation, resample), rounds, seed)
     results = []
-    for candidate, own in zip(trial.candidates, estimates, strict=True):
+    for candidate, own in zip(evaluation.candidates, estimates, strict=True):
         result = {
             "settings": candidate.settings.to_dict(),
             "shards": candidate.shards,
@@ -42,13 +42,13 @@ def summarise(trial: Trial, rounds: int = 1000, seed: int = 0, resample: str = "
             },
         }
         results.append(result)
-    notes = list(trial.notes)
+    notes = list(evaluation.notes)
     if not any(labelled.values()):
         notes.append("No positive pair has source_gold or target_gold, so there is no R@k, P@k or MRR.")
     if not protocol:
         notes.append("The labels are not a mix of 0 and 1, so there is no AUC, accuracy or F1.")
     return {
-        "pairs": len(trial.pairs),
+        "pairs": len(evaluation.pairs),
         "labelled_pairs": labelled,
         "protocol": protocol.description if protocol else None,
         "bootstrap": rounds,
@@ -59,10 +59,12 @@ def summarise(trial: Trial, rounds: int = 1000, seed: int = 0, resample: str = "
     }
 
 
-def _units(trial: Trial, resample: str) -> Ints:
+def _units(evaluation: Evaluation, resample: str) -> Ints:
     if resample == "pair":
-        return np.arange(len(trial.pairs))
-    return np.asarray(trial.pairs[f"{resample}_id"].combine_chunks().dictionary_encode().indices, np.int64)
+        return np.arange(len(evaluation.pairs))
+    return np.asarray(
+        evaluation.pairs[f"{resample}_id"].combine_chunks().dictionary_encode().indices, np.int64
+    )
 
 
 def _of_sentences(measures: Measures) -> dict[str, Statistic]:
@@ -77,7 +79,7 @@ def _of_sentences(measures: Measures) -> dict[str, Statistic]:
 class _Deciders:
     """Candidates that differ only in selector, k or eps have the same scores, and share their statistics."""
 
-    def __init__(self, protocol: Protocol) -> None:
+    def __init__(self, protocol: ThresholdProtocol) -> None:
         self._protocol, self._rows = protocol, np.flatnonzero(protocol.scored)
         self._known: dict[bytes, dict[str, Statistic]] = {}
 

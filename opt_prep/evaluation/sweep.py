@@ -10,14 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
+from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
 from opt_prep.core.settings import Settings
 from opt_prep.evaluation.measures import (
     PAIR_COLUMNS,
     Candidate,
+    Evaluation,
     Measures,
-    Trial,
     concatenate,
     cutoff,
     measure,
@@ -25,9 +26,11 @@ from opt_prep.evaluation.measures import (
 from opt_prep.evaluation.sampling import sample
 from opt_prep.execution.job import Job, Unit
 from opt_prep.execution.threads import ordered_map
-from opt_prep.inputs.source import Chunk, Source
+from opt_prep.formats.chunks import Chunk
+from opt_prep.pairing.input import PairInput
 from opt_prep.selection.choice import choose, rank_sides
 from opt_prep.selection.comparison import Comparison, Scores
+from opt_prep.selection.engine import in_parts
 from opt_prep.selection.presets import resolve
 from opt_prep.selection.rows import build_rows
 from opt_prep.selection.selectors import SELECTORS
@@ -72,7 +75,11 @@ class _Group:
     job: Job
     members: list[Settings]
 
-    def measure(self, comparison: Comparison) -> _Part:
+    def measure(self, batch: PairBatch) -> _Part:
+        with self.job.engine.compare(batch) as comparison:
+            return self._measure(comparison)
+
+    def _measure(self, comparison: Comparison) -> _Part:
         """Scores and rankings are computed once for all k."""
         measures: dict[Settings, Measures] = {}
         text_read = sum(_sentence_bytes(side) for side in comparison.sides)
@@ -89,18 +96,18 @@ class _Group:
         return _Part(comparison.batch.records, rows.select(PAIR_COLUMNS), measures)
 
 
-def run_trial(
-    sources: Sequence[Source],
+def evaluate_inputs(
+    inputs: Sequence[PairInput],
     candidates: Sequence[Settings],
     share: float = 1.0,
     jobs: int | None = None,
     progress: Callable[[int], object] | None = None,
-) -> Trial:
+) -> Evaluation:
     """Measure resolved settings on a `share` of the pairs. The inputs are read once, so a pipe will do."""
     members: dict[tuple[str, ...], list[Settings]] = {}
     for settings in candidates:
         members.setdefault(tuple(getattr(settings, name) for name in COMPARING), []).append(settings)
-    groups = [_Group(Job(sources, each[0]), each) for each in members.values()]
+    groups = [_Group(Job(inputs, each[0]), each) for each in members.values()]
     work = functools.partial(_measure_chunk, groups, share, candidates[0].seed)
     parts, skipped = [], 0
     for part, rejected in ordered_map(work, groups[0].job.chunks(), jobs):
@@ -111,7 +118,7 @@ def run_trial(
                 progress(len(part.records))
     if not parts:
         raise InputError("there are no pairs to evaluate" + ("; raise --sample" if share < 1 else ""))
-    return Trial(
+    return Evaluation(
         pa.Table.from_batches([part.pairs for part in parts]),
         [Candidate(each, concatenate([part.measures[each] for part in parts])) for each in candidates],
         [f"Bad rows skipped: {skipped:,}."] if skipped else [],
@@ -123,10 +130,10 @@ def _measure_chunk(
 ) -> tuple[_Part | None, int]:
     """A pair that any group rejects is left out of all, so that candidates can be compared pair by pair."""
     unit, chunk = item
-    loaded = sample(chunk.load(), unit.file, share, seed)
-    outcomes = [
-        group.job.compare(unit, replace(chunk, load=lambda: loaded), group.measure) for group in groups
-    ]
+    loaded = sample(groups[0].job.inputs[unit.file].load(chunk), unit.file, share, seed)
+    outcomes = [in_parts(group.measure, loaded) for group in groups]
+    for _, rejects in outcomes:
+        groups[0].job.check_rejects(unit, rejects)
     rejected = {reject.record: reject for _, rejects in outcomes for reject in rejects}
     groups[0].job.log_rejects(unit, rejected.values())
     if not all(parts for parts, _ in outcomes):

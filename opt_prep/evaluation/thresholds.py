@@ -15,7 +15,7 @@ _CLASSES = {0: False, 1: True, "0": False, "1": True}
 
 
 @dataclass(frozen=True)
-class Protocol:
+class ThresholdProtocol:
     """Each fold is scored with a threshold from the labelled rows outside it. Fold -1 is never scored."""
 
     positive: Flags
@@ -44,7 +44,7 @@ class Protocol:
         return fit_threshold(scores[rows & self.labelled], self.positive[rows & self.labelled])
 
 
-def choose_protocol(pairs: pa.Table) -> Protocol | None:
+def choose_protocol(pairs: pa.Table) -> ThresholdProtocol | None:
     """None unless the labels are 0 and 1, and both occur."""
     labels = pairs["label"].to_pylist()
     if {_CLASSES.get(label) for label in labels if label is not None} != {False, True}:
@@ -55,13 +55,13 @@ def choose_protocol(pairs: pa.Table) -> Protocol | None:
     tested, others = (test & labelled).sum(), (~test & labelled).sum()
     if tested and others:
         text = f"on the {tested:,} test pairs, with thresholds fitted on the {others:,} other pairs"
-        return Protocol(positive, labelled, np.where(test, 0, -1), text)
+        return ThresholdProtocol(positive, labelled, np.where(test, 0, -1), text)
     rows = np.flatnonzero(labelled)
     groups, text = _groups(*(pairs[name].take(rows).to_pylist() for name in ("source_id", "target_id")))
     folds = np.full(len(labels), -1)
     folds[rows] = _deal(groups)
     text = f"on {len(rows):,} pairs, with thresholds cross-validated in {folds.max() + 1} folds {text}"
-    return Protocol(positive, labelled, folds, text)
+    return ThresholdProtocol(positive, labelled, folds, text)
 
 
 def _groups(sources: list[str], targets: list[str]) -> tuple[Sequence[Hashable], str]:

@@ -1,4 +1,4 @@
-"""Run a plan's units on a `dask.distributed` cluster. Workers read the inputs and commit the shards."""
+"""Run a backlog's units on a `dask.distributed` cluster. Workers read the inputs and commit the shards."""
 
 import contextlib
 import copy
@@ -14,15 +14,16 @@ from distributed.comm import CommClosedError
 
 from opt_prep.core.errors import InputError, OptPrepError
 from opt_prep.core.settings import Settings
+from opt_prep.execution.backlog import Backlog, check_unchanged
 from opt_prep.execution.job import Job
 from opt_prep.execution.local import Committed, write_unit
-from opt_prep.execution.plan import Plan, check_unchanged
 from opt_prep.execution.progress import Progress
-from opt_prep.inputs.files import anchored
-from opt_prep.inputs.source import Position, Source
+from opt_prep.formats.chunks import Position
+from opt_prep.pairing.input import PairInput
 from opt_prep.selection.engine import Engine
-from opt_prep.shards.folder import Folder
+from opt_prep.shards.folder import ShardFolder
 from opt_prep.shards.layout import Unit
+from opt_prep.storage.locations import anchored
 
 _log = logging.getLogger(__name__)
 _cached_engine, _making_engine = functools.lru_cache(maxsize=2)(Engine), threading.Lock()
@@ -40,15 +41,20 @@ class _Extent(NamedTuple):
 class _Setup:
     """What every task needs. Dask searches tuples and lists for tasks, but leaves this as it is."""
 
-    def __init__(self, folder: Folder, settings: Settings, jobs: int) -> None:
+    def __init__(self, folder: ShardFolder, settings: Settings, jobs: int) -> None:
         self.folder, self.settings, self.jobs = folder, settings, jobs
 
 
 def run_on_dask(
-    job: Job, plan: Plan, folder: Folder, jobs: int | None, progress: Progress | None, scheduler: str
+    job: Job,
+    backlog: Backlog,
+    folder: ShardFolder,
+    jobs: int | None,
+    progress: Progress | None,
+    scheduler: str,
 ) -> Iterator[Committed]:
     """Yields each unit once it is committed. Dask runs a lost worker's units again, which does no harm."""
-    if not plan.files:
+    if not backlog.files:
         return
     with _connect(scheduler) as client:
         with folder.writing():
@@ -56,26 +62,26 @@ def run_on_dask(
         submit = functools.partial(client.submit, pure=False)
         # As results of tasks, these are sent once a worker and outlive the worker that holds them.
         setup = submit(_same, _Setup(folder, job.engine.settings, jobs or 1))
-        sources = {file: submit(_same, _portable(job.sources[file])) for file in plan.files}
-        skims = {submit(_skim, setup, sources[n], n, plan.start(n), priority=1): n for n in plan.files}
+        inputs = {file: submit(_same, _portable(job.inputs[file])) for file in backlog.files}
+        skims = {submit(_skim, setup, inputs[n], n, backlog.start(n), priority=1): n for n in backlog.files}
         running, total, done = distributed.as_completed(list(skims), loop=client.loop), 0, 0
         for future in running:
             result = future.result()
             if future in skims:
                 file, (extents, length) = skims.pop(future), result
-                plan.learn_length(file, length)
-                wanted = [extent for extent in extents if plan.wants(extent.unit)]
+                backlog.learn_length(file, length)
+                wanted = [extent for extent in extents if backlog.wants(extent.unit)]
                 total += sum(extent.records for extent in wanted)
                 tasks = _in_tasks(wanted, folder.run.inputs[file].size)
-                running.update([submit(_run_units, setup, sources[file], task) for task in tasks])
+                running.update([submit(_run_units, setup, inputs[file], task) for task in tasks])
                 continue
             for committed in result:
                 done += committed.counts.records
                 if progress:
                     progress(committed.counts.records, None if skims else done / total)
                 yield committed
-    for file in plan.files:
-        check_unchanged(job.sources[file], folder.run.inputs[file])
+    for file in backlog.files:
+        check_unchanged(job.inputs[file], folder.run.inputs[file])
 
 
 @contextlib.contextmanager
@@ -115,16 +121,16 @@ def _dask_failure(error: Exception, client: distributed.Client) -> str | None:
     return None
 
 
-def _portable(source: Source) -> Source:
+def _portable(pair_input: PairInput) -> PairInput:
     """Workers have their own working directories."""
-    moved = copy.copy(source)
-    moved.location = anchored(source.location)
+    moved = copy.copy(pair_input)
+    moved.location = anchored(pair_input.location)
     return moved
 
 
-def _in_tasks(extents: list[_Extent], source_size: int | None) -> list[list[_Extent]]:
-    """A source that does not know its size cannot seek either."""
-    size = max(-(-len(extents) // _TASKS_A_COMPRESSED_FILE), 1) if source_size is None else 1
+def _in_tasks(extents: list[_Extent], input_size: int | None) -> list[list[_Extent]]:
+    """An input that does not know its size cannot seek either."""
+    size = max(-(-len(extents) // _TASKS_A_COMPRESSED_FILE), 1) if input_size is None else 1
     return [extents[start : start + size] for start in range(0, len(extents), size)]
 
 
@@ -132,25 +138,25 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _skim(setup: _Setup, source: Source, file: int, start: Position) -> tuple[list[_Extent], int]:
+def _skim(setup: _Setup, pair_input: PairInput, file: int, start: Position) -> tuple[list[_Extent], int]:
     """A file's units from a position on, and its number of records."""
     try:
-        check_unchanged(source, setup.folder.run.inputs[file])
+        check_unchanged(pair_input, setup.folder.run.inputs[file])
     except InputError as error:
         raise InputError(f"on a worker, {error}. Note that {_SHARING}.") from None
     size, extents = setup.folder.run.shard_size, []
-    for number, group in itertools.groupby(source.chunks(size, start), lambda c: c.position.record // size):
+    for number, group in itertools.groupby(pair_input.chunks(size, start), lambda c: c.first // size):
         found = [(chunk.position, chunk.count) for chunk in group]
         extents.append(_Extent(Unit(file, number), found[0][0], sum(count for _, count in found)))
     return extents, start.record + sum(extent.records for extent in extents)
 
 
-def _run_units(setup: _Setup, source: Source, extents: list[_Extent]) -> list[Committed]:
+def _run_units(setup: _Setup, pair_input: PairInput, extents: list[_Extent]) -> list[Committed]:
     folder, size = setup.folder, setup.folder.run.shard_size
     if not folder.store.is_prepared():
         raise OptPrepError(f"a worker cannot see {folder.store.location}; {_SHARING}")
     with _making_engine:
-        job = Job([source], setup.settings, size, _cached_engine(setup.settings))
+        job = Job([pair_input], setup.settings, size, _cached_engine(setup.settings))
     if job.description != folder.run.description():
         raise OptPrepError(
             "a worker would give other rows than this process; install the same versions of opt-prep, "
@@ -158,8 +164,10 @@ def _run_units(setup: _Setup, source: Source, extents: list[_Extent]) -> list[Co
         )
     records = {extent.unit.number: extent.records for extent in extents}
     end = extents[-1].start.record + extents[-1].records
-    chunks = itertools.takewhile(lambda c: c.position.record < end, source.chunks(size, extents[0].start))
-    # This job has one source, whatever that source's number in the run.
-    numbered = ((Unit(0, chunk.position.record // size), chunk) for chunk in chunks)
-    pieces = job.pieces(setup.jobs, (each for each in numbered if each[0].number in records))
-    return [write_unit(job, folder, each.unit, pieces, lambda unit: records[unit.number]) for each in extents]
+    chunks = itertools.takewhile(lambda c: c.first < end, pair_input.chunks(size, extents[0].start))
+    # This job has one input, whatever that input's number in the run.
+    numbered = ((Unit(0, chunk.first // size), chunk) for chunk in chunks)
+    results = job.results(setup.jobs, (each for each in numbered if each[0].number in records))
+    return [
+        write_unit(job, folder, each.unit, results, lambda unit: records[unit.number]) for each in extents
+    ]

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
-from opt_prep.selection.comparison import Comparison
+from opt_prep.core.batch import PairBatch
+from opt_prep.core.schema import SIDES
 
 # A rough size for 512 tokens of English: no tokenizer is loaded to count them.
 _WINDOW_BYTES = 2300
@@ -31,16 +32,18 @@ class Counts:
         return Counts(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(Counts)))
 
 
-def count_rows(comparison: Comparison, rows: pa.RecordBatch) -> Counts:
+def count_rows(batch: PairBatch, rows: pa.RecordBatch) -> Counts:
     kept = np.diff(arrays.offsets_in(rows["source_text"]) + arrays.offsets_in(rows["target_text"]))
     converged = rows["converged"]
     return Counts(
         records=len(rows),
         rows=len(rows),
-        text_read=sum(int(side.offsets[-1] - side.offsets[0]) for side in comparison.sides),
+        text_read=batch.source.size() + batch.target.size(),
         text_kept=int(kept.sum()),
         not_converged=len(rows) - converged.null_count - int(arrays.true_in(converged).sum()),
-        empty_documents=sum(int((counts == 0).sum()) for counts in comparison.sentence_counts()),
+        empty_documents=sum(
+            int((arrays.values_of(rows[f"{side}_count"], np.int32) == 0).sum()) for side in SIDES
+        ),
         overflowing=int((kept > _WINDOW_BYTES).sum()),
     )
 

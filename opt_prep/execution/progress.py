@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from opt_prep.execution.job import Piece
-from opt_prep.inputs.source import Position
+from opt_prep.execution.job import ChunkResult
+from opt_prep.formats.chunks import Position
 
 # Told how many more records are done, and what share of this process's work is, where that is known.
 Progress = Callable[[int, float | None], None]
@@ -11,18 +11,18 @@ Progress = Callable[[int, float | None], None]
 
 def by_position(
     progress: Progress | None, sizes: Sequence[int | None], starts: Mapping[int, Position]
-) -> Callable[[Piece], None]:
-    """Report pieces by how far they lie through the files, each of which is read from its start."""
+) -> Callable[[ChunkResult], None]:
+    """Report results by how far they lie through the files, each of which is read from its start."""
     if progress is None:
-        return lambda piece: None
+        return lambda result: None
     before, total = {}, 0
     for file, start in starts.items():
         before[file] = total - start.offset
         total += (sizes[file] or 0) - start.offset
     known = total > 0 and all(sizes[file] is not None for file in starts)
 
-    def report(piece: Piece) -> None:
-        done = before[piece.unit.file] + piece.position.offset
-        progress(piece.counts.records, min(done / total, 1.0) if known else None)
+    def report(result: ChunkResult) -> None:
+        done = before[result.unit.file] + result.position.offset
+        progress(result.counts.records, min(done / total, 1.0) if known else None)
 
     return report

@@ -9,20 +9,20 @@ import pyarrow as pa
 
 from opt_prep.core.errors import OptPrepError, UsageError
 from opt_prep.core.extras import require
+from opt_prep.core.read_options import split_options
+from opt_prep.execution.backlog import Backlog, describe_run
 from opt_prep.execution.counts import Counts, Summary
 from opt_prep.execution.job import BadRecordError, Job
 from opt_prep.execution.local import Committed, run_locally
 from opt_prep.execution.options import DEFAULT_SHARD_SIZE, RunOptions
-from opt_prep.execution.plan import Plan, describe_run
 from opt_prep.execution.progress import Progress, by_position
 from opt_prep.execution.ranks import Share
-from opt_prep.inputs.discovery import open_sources
-from opt_prep.inputs.options import split_options
-from opt_prep.inputs.source import START
+from opt_prep.formats.chunks import START
+from opt_prep.pairing.discovery import open_inputs
 from opt_prep.shards.columns import choose_columns
-from opt_prep.shards.folder import Folder
-from opt_prep.shards.store import open_store
+from opt_prep.shards.folder import ShardFolder
 from opt_prep.shards.streams import ENCODERS
+from opt_prep.storage.folder import FolderStore
 
 _REJECTS_LOGGED = 3
 
@@ -58,7 +58,7 @@ def select_files(
         raise UsageError("select_files writes a folder; only the command line streams to '-'")
     settings, read_options = split_options(options)
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    return write_shards(Job(open_sources(paths, read_options), settings, how.shard_size), out, how)
+    return write_shards(Job(open_inputs(paths, read_options), settings, how.shard_size), out, how)
 
 
 def write_shards(
@@ -72,16 +72,16 @@ def write_shards(
     run = describe_run(job, None if how.columns is None else schema.names)
     _refuse_streams(job, how, (each.fingerprint for each in run.inputs))
     share = Share(how.rank or 0, how.world_size or 1, [each.size for each in run.inputs])
-    folder = Folder(open_store(out), run, schema, overwrite=how.overwrite)
+    folder = ShardFolder(FolderStore(out), run, schema, overwrite=how.overwrite)
     kept, lengths = folder.resume(share.owns)
-    plan = Plan(job, run, share, kept, lengths)
+    backlog = Backlog(job, run, share, kept, lengths)
     resumed = sum((Counts(**record.counts) for record in kept.values()), Counts())
     written = Counts()
     try:
-        for unit, counts, rejects in _run(job, plan, folder, how, progress):
+        for unit, counts, rejects in _run(job, backlog, folder, how, progress):
             job.log_rejects(unit, rejects[: max(_REJECTS_LOGGED - written.rejected, 0)])
             written += counts
-            folder.note_lengths(plan.new_lengths())
+            folder.note_lengths(backlog.new_lengths())
     except BadRecordError as error:
         if not (resumed + written).records:
             raise
@@ -89,7 +89,7 @@ def write_shards(
             f"{error}\nFinished shards are kept. With --on-error skip, the same command goes on from them; "
             "with a corrected input, it needs --overwrite."
         ) from None
-    folder.note_lengths(plan.new_lengths())
+    folder.note_lengths(backlog.new_lengths())
     finished = folder.finish()
     if not finished and not how.ranked:
         raise OptPrepError(f"{out} lost shards during the run; run the same command again")
@@ -104,21 +104,21 @@ def stream_rows(
     progress: Progress | None = None,
 ) -> Summary:
     """Pass the rows to `write`, encoded and in order. A slow `write` holds the work back."""
-    schema, sizes = choose_columns(job.schema, how.columns), [source.size() for source in job.sources]
-    _refuse_streams(job, how, (source.fingerprint() for source in job.sources))
+    schema, sizes = choose_columns(job.schema, how.columns), [pair_input.size() for pair_input in job.inputs]
+    _refuse_streams(job, how, (pair_input.fingerprint() for pair_input in job.inputs))
     share = Share(how.rank or 0, how.world_size or 1, sizes)
-    files = [file for file in range(len(job.sources)) if share.touches(file)]
+    files = [file for file in range(len(job.inputs)) if share.touches(file)]
     report = by_position(progress, sizes, dict.fromkeys(files, START))
     total = Counts()
 
     def batches() -> Iterator[pa.RecordBatch]:
         nonlocal total
-        for piece in job.pieces(how.jobs, (each for each in job.chunks(files) if share.owns(each[0]))):
+        for result in job.results(how.jobs, (each for each in job.chunks(files) if share.owns(each[0]))):
             # There is no folder to list them in, so each one is logged.
-            job.log_rejects(piece.unit, piece.rejects)
-            report(piece)
-            total += piece.counts
-            yield from piece.rows
+            job.log_rejects(result.unit, result.rejects)
+            report(result)
+            total += result.counts
+            yield from result.rows
 
     for part in ENCODERS[output_format](batches(), schema):
         with job.engine.times.stage("write"):
@@ -129,19 +129,20 @@ def stream_rows(
 def _refuse_streams(job: Job, how: RunOptions, fingerprints: Iterable[str | None]) -> None:
     if how.rank is None and not how.scheduler:
         return
-    for source, fingerprint in zip(job.sources, fingerprints, strict=True):
+    for pair_input, fingerprint in zip(job.inputs, fingerprints, strict=True):
         if fingerprint is None:
             raise UsageError(
-                f"{'--scheduler' if how.scheduler else '--rank'} cannot share out {source.location}: a pipe "
-                "can be read only once, so it can be neither ranked nor resumed. Save it to a file first."
+                f"{'--scheduler' if how.scheduler else '--rank'} cannot share out {pair_input.location}: "
+                "a pipe can be read only once, so it can be neither ranked nor resumed. "
+                "Save it to a file first."
             )
 
 
 def _run(
-    job: Job, plan: Plan, folder: Folder, how: RunOptions, progress: Progress | None
+    job: Job, backlog: Backlog, folder: ShardFolder, how: RunOptions, progress: Progress | None
 ) -> Iterator[Committed]:
     if not how.scheduler:
-        return run_locally(job, plan, folder, how.jobs, progress)
+        return run_locally(job, backlog, folder, how.jobs, progress)
     from opt_prep.execution.cluster import run_on_dask
 
-    return run_on_dask(job, plan, folder, how.jobs, progress, how.scheduler)
+    return run_on_dask(job, backlog, folder, how.jobs, progress, how.scheduler)

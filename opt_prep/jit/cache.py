@@ -17,7 +17,7 @@ from typing import Any
 
 import numba
 
-from opt_prep.core import cache
+from opt_prep.storage import cache
 
 _log = logging.getLogger(__name__)
 _HOOKS = {"cache_path", "load_overload", "save_overload", "enable", "disable", "flush"}

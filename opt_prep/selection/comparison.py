@@ -1,19 +1,20 @@
 """A batch of pairs with their similarities: all that a selector may look at."""
 
-from dataclasses import InitVar, dataclass, field
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from opt_prep.core.arrays import Floats, Hashes, Ints
 from opt_prep.core.batch import PairBatch
-from opt_prep.core.blocks import Blocks
+from opt_prep.core.sparse import SparseMatrices
 from opt_prep.costs.context import add_context
 from opt_prep.costs.maxima import best_similarities
 from opt_prep.costs.repeats import find_originals
 from opt_prep.costs.terms import Terms
+from opt_prep.selection.costs import Cost
 from opt_prep.text.fingerprints import fingerprints
 from opt_prep.text.scanner import Scanned
-from opt_prep.transport.problem import Plans
+from opt_prep.transport.problem import TransportPlans
 
 
 @dataclass
@@ -23,18 +24,16 @@ class Comparison:
     batch: PairBatch
     sides: tuple[Scanned, Scanned]
     terms: Terms
-    similarities: Blocks
-    # Whether every entry is stored, as for embeddings. Otherwise the missing ones are 0.
-    dense: bool = False
-    # Whether to turn `similarities` from s into S, in place.
-    in_context: InitVar[bool] = False
+    similarities: SparseMatrices
+    # What gave the similarities. Where it counts context, they are turned from s into S in place.
+    cost: Cost
     # For each side: every sentence's best similarity before context, the first sentence with its words,
     # and every document's hash.
     best: tuple[Floats, Floats] = field(init=False)
     originals: tuple[Ints, Ints] = field(init=False)
     fingerprints: tuple[Hashes, Hashes] = field(init=False)
 
-    def __post_init__(self, in_context: bool) -> None:
+    def __post_init__(self) -> None:
         terms, (source, target) = self.terms, self.sides
         self.best = best_similarities(self.similarities)
         self.originals = (
@@ -45,7 +44,7 @@ class Comparison:
             fingerprints(source.data, source.offsets),
             fingerprints(target.data, target.offsets),
         )
-        if in_context:
+        if self.cost.in_context:
             add_context(self.similarities, self.best, self.originals)
 
     def sentence_counts(self) -> tuple[Ints, Ints]:
@@ -58,4 +57,4 @@ class Scores:
 
     source: Floats
     target: Floats
-    plans: Plans | None = None
+    plans: TransportPlans | None = None

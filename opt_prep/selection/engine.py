@@ -1,43 +1,43 @@
 """The whole way from a batch of pairs to its rows, under fixed settings."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.core.batch import PairBatch, Reject
-from opt_prep.core.blocks import Blocks
+from opt_prep.core.batch import LoadedPairs, PairBatch, Reject
 from opt_prep.core.errors import PairError
 from opt_prep.core.schema import ALGORITHM_REVISION, FORMAT_VERSION
 from opt_prep.core.settings import Settings
 from opt_prep.core.timing import StageTimes
-from opt_prep.costs.embedding import load_encoder
-from opt_prep.costs.links import find_links
-from opt_prep.costs.overlap import plain_overlap, weighted_overlap
-from opt_prep.costs.terms import Terms, index_terms
-from opt_prep.selection.budget import BatchTooLargeError, LinkBudget, check_links, links_needed
+from opt_prep.costs.terms import index_terms
+from opt_prep.selection.budget import BatchTooLargeError, LinkBudget
 from opt_prep.selection.choice import choose, window_for
-from opt_prep.selection.comparison import Comparison, Scores
+from opt_prep.selection.comparison import Comparison
+from opt_prep.selection.costs import COSTS, Cost
 from opt_prep.selection.presets import preset_for, resolve
-from opt_prep.selection.ranking import Choice
 from opt_prep.selection.rows import build_rows
 from opt_prep.selection.selectors import SELECTORS
-from opt_prep.text.scanner import Scanned, Scanner
+from opt_prep.text.scanner import Scanner
 
 _Result = TypeVar("_Result")
 
 
 class Engine:
-    """Threads may share one. A row depends on its own pair and the settings, and on nothing else."""
+    """Scans, compares, scores and chooses. Threads may share one.
+
+    A row depends on its own pair and the settings, and on nothing else.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = resolve(settings)
         self.times = StageTimes()
-        self._preset = preset_for(settings)
-        self.scanner = Scanner(settings, drop_stop_words=self._preset.drop_stop_words, stem=self._preset.stem)
+        preset = preset_for(settings)
+        self.scanner = Scanner(settings, drop_stop_words=preset.drop_stop_words, stem=preset.stem)
         self._budget = LinkBudget()
-        self._encoder = load_encoder(self.settings.encoder) if self.settings.encoder else None
+        self._cost: Cost = COSTS[settings.cost](self.settings)
         # A tokenizer that does not load must stop the run before it writes anything.
         window_for(self.settings)
 
@@ -50,39 +50,20 @@ class Engine:
             "word_tables": self.scanner.tables_hash(),
         }
 
-    def apply(self, batch: PairBatch, use: Callable[[Comparison], _Result]) -> Iterator[_Result | Reject]:
-        """Compare the pairs and pass them to `use`, in order, in as many parts as memory demands.
+    def select(self, batch: PairBatch, shape: pa.Schema) -> pa.RecordBatch:
+        """The batch's rows. It raises what `compare` does."""
+        with self.compare(batch) as comparison:
+            with self.times.stage("solve"):
+                scores = SELECTORS[self.settings.selector](comparison, self.settings)
+            with self.times.stage("rows"):
+                return build_rows(comparison, scores, choose(comparison, scores, self.settings), shape)
 
-        A pair that cannot be processed gives a `Reject` in its place.
+    @contextlib.contextmanager
+    def compare(self, batch: PairBatch) -> Iterator[Comparison]:
+        """The pairs' similarities. Their memory counts against the threads' budget until the block ends.
+
+        Raises `PairError` for a bad pair, and `BatchTooLargeError` for too many pairs; see `in_parts`.
         """
-        pending = [batch] if len(batch) else []
-        while pending:
-            part = pending.pop()
-            try:
-                result = self._compare(part, use)
-            except (BatchTooLargeError, PairError) as error:
-                if len(part) == 1:
-                    yield Reject(int(part.records[0]), str(error))
-                else:
-                    first, second = np.array_split(np.arange(len(part)), 2)
-                    pending += [part.take(second), part.take(first)]
-            else:
-                yield result
-
-    def score(self, comparison: Comparison) -> Scores:
-        with self.times.stage("solve"):
-            return SELECTORS[self.settings.selector](comparison, self.settings)
-
-    def choose(self, comparison: Comparison, scores: Scores) -> tuple[Choice, Choice]:
-        """The sentences that each side keeps, in document order."""
-        return choose(comparison, scores, self.settings)
-
-    def rows(self, comparison: Comparison, shape: pa.Schema) -> pa.RecordBatch:
-        scores = self.score(comparison)
-        with self.times.stage("rows"):
-            return build_rows(comparison, scores, self.choose(comparison, scores), shape)
-
-    def _compare(self, batch: PairBatch, use: Callable[[Comparison], _Result]) -> _Result:
         with self.times.stage("scan"):
             sides = (
                 self.scanner.scan(batch.source.text, "source"),
@@ -90,21 +71,29 @@ class Engine:
             )
         with self.times.stage("index"):
             terms = index_terms(*sides)
-            links, compute = self._similarities(sides, terms)
+            prepared, links = self._cost.prepare(sides, terms)
         with self._budget.hold(links):
             with self.times.stage("compare"):
-                dense = self._encoder is not None
                 comparison = Comparison(
-                    batch, sides, terms, compute(), dense, self._preset.weighted and not dense
+                    batch, sides, terms, self._cost.similarities(prepared, links), self._cost
                 )
-            return use(comparison)
+            yield comparison
 
-    def _similarities(self, sides: tuple[Scanned, Scanned], terms: Terms) -> tuple[int, Callable[[], Blocks]]:
-        """How many links the batch needs, and what computes them once there is room."""
-        if encoder := self._encoder:
-            heights, widths = (np.diff(side.sentences.bounds) for side in sides)
-            links = check_links(int(heights @ widths), len(heights), self.settings.max_links)
-            return links, lambda: encoder.similarities(*sides)
-        overlap = weighted_overlap(terms) if self._preset.weighted else plain_overlap(terms)
-        links = links_needed(overlap, self.settings.max_links)
-        return links, lambda: find_links(overlap, links)
+
+def in_parts(work: Callable[[PairBatch], _Result], loaded: LoadedPairs) -> tuple[list[_Result], list[Reject]]:
+    """The results of `work` on the batches, in order, and all rejects, in order.
+
+    A batch that is too large or holds a bad pair is halved until its parts pass or are single pairs.
+    """
+    results, rejects, pending = [], list(loaded.rejects), list(filter(len, reversed(loaded.batches)))
+    while pending:
+        part = pending.pop()
+        try:
+            results.append(work(part))
+        except (BatchTooLargeError, PairError) as error:
+            if len(part) == 1:
+                rejects.append(Reject(int(part.records[0]), str(error)))
+            else:
+                first, second = np.array_split(np.arange(len(part)), 2)
+                pending += [part.take(second), part.take(first)]
+    return results, sorted(rejects, key=lambda reject: reject.record)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Floats
-from opt_prep.core.blocks import Blocks
 from opt_prep.core.settings import Settings
+from opt_prep.core.sparse import SparseMatrices
 from opt_prep.costs.links import find_links
 from opt_prep.costs.overlap import plain_overlap
 from opt_prep.jit.decorators import kernel, step
@@ -19,9 +19,9 @@ _MOST_ROUNDS = 200
 
 
 class _Graph(NamedTuple):
-    within_source: Blocks
-    across: Blocks
-    within_target: Blocks
+    within_source: SparseMatrices
+    across: SparseMatrices
+    within_target: SparseMatrices
 
 
 def pagerank(comparison: Comparison, settings: Settings) -> Scores:
@@ -38,16 +38,16 @@ def pagerank(comparison: Comparison, settings: Settings) -> Scores:
 
 @step
 def _send_along(
-    blocks: Blocks, pair: int, first_row: int, first_column: int, sent: Floats, received: Floats
+    matrices: SparseMatrices, pair: int, first_row: int, first_column: int, sent: Floats, received: Floats
 ) -> None:
     """Pass rank both ways along one block's edges. A document's own block repeats each, and has loops."""
-    for row in range(blocks.row_bounds[pair], blocks.row_bounds[pair + 1]):
-        node = first_row + row - blocks.row_bounds[pair]
-        for link in range(blocks.link_bounds[row], blocks.link_bounds[row + 1]):
-            other = first_column + blocks.columns[link]
+    for row in range(matrices.row_bounds[pair], matrices.row_bounds[pair + 1]):
+        node = first_row + row - matrices.row_bounds[pair]
+        for link in range(matrices.link_bounds[row], matrices.link_bounds[row + 1]):
+            other = first_column + matrices.columns[link]
             if other > node:
-                received[node] += blocks.values[link] * sent[other]
-                received[other] += blocks.values[link] * sent[node]
+                received[node] += matrices.values[link] * sent[other]
+                received[other] += matrices.values[link] * sent[node]
 
 
 @step

@@ -14,7 +14,7 @@ from opt_prep.selection.ranking import Choice
 from opt_prep.selection.sums import coverages, top_three_means
 from opt_prep.text.excerpts import joined_texts
 from opt_prep.text.fingerprints import hex_digits
-from opt_prep.text.passages import labelled_sentences
+from opt_prep.text.labelled import labelled_sentences
 from opt_prep.text.scanner import Scanned
 
 
@@ -61,12 +61,12 @@ def gold_sentences(documents: Documents, side: Scanned, name: str) -> pa.Array:
     if documents.gold is not None:
         _check_gold(documents.gold, np.diff(bounds), name)
         return documents.gold
-    if documents.passages is None:
+    if documents.gold_spans is None:
         return pa.nulls(len(bounds) - 1, pa.list_(pa.int32()))
     spans = side.code_point_spans(np.arange(bounds[-1]), bounds)
-    labelled = np.flatnonzero(labelled_sentences(documents.passages, spans))
+    labelled = np.flatnonzero(labelled_sentences(documents.gold_spans, spans))
     choice = Choice(labelled, np.searchsorted(labelled, bounds))
-    return arrays.lists(_numbers_within(choice, bounds), choice.bounds, arrays.validity(documents.passages))
+    return arrays.lists(_numbers_within(choice, bounds), choice.bounds, arrays.validity(documents.gold_spans))
 
 
 def _check_gold(gold: pa.Array, counts: Ints, name: str) -> None:
@@ -103,11 +103,11 @@ def _document_ids(documents: Documents, hashes: Hashes) -> pa.Array:
 
 
 def _alignments(comparison: Comparison, scores: Scores, kept: tuple[Choice, Choice]) -> pa.Array:
-    blocks = comparison.similarities
+    matrices = comparison.similarities
     masses = scores.plans.link_masses if scores.plans else None
-    rows, links, bounds = align(blocks, masses, *kept)
+    rows, links, bounds = align(matrices, masses, *kept)
     mass = pa.nulls(len(links), pa.float32()) if masses is None else _floats(masses[links])
-    fields = _ints(rows), _ints(blocks.columns[links]), mass, _floats(blocks.values[links])
+    fields = _ints(rows), _ints(matrices.columns[links]), mass, _floats(matrices.values[links])
     return arrays.lists(arrays.structs(schema.ALIGNMENT, *fields), bounds)
 
 

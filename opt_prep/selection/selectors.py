@@ -85,10 +85,7 @@ BLIND_SELECTORS = {"lead", "random"}
 
 def plan_scale(comparison: Comparison, settings: Settings) -> tuple[float, float]:
     """The `background` and `reg` under which the solver sees the stored similarities."""
-    preset = preset_for(settings)
-    if comparison.dense:
-        return -math.inf, preset.reg
-    return -preset.unmatched_cost / preset.gain, preset.reg / preset.gain
+    return comparison.cost.background, preset_for(settings).reg / comparison.cost.gain
 
 
 def _uniform(comparison: Comparison, settings: Settings, mass: float) -> Scores:
@@ -105,14 +102,14 @@ def _transport(
     threshold: float = -math.inf,
 ) -> Scores:
     """Caps and masses are given by pair."""
-    preset, blocks = preset_for(settings), comparison.similarities
+    preset, matrices = preset_for(settings), comparison.similarities
     heights, widths = comparison.sentence_counts()
     background, reg = plan_scale(comparison, settings)
     caps = np.repeat(row_caps, heights), np.repeat(column_caps, widths)
-    problems = Problems(blocks, background, *caps, masses, reg, threshold)
+    problems = Problems(matrices, background, *caps, masses, reg, threshold)
     plans = solve(problems, Method(preset.dykstra, preset.iters, TOLERANCE))
     if preset.weigh_by_similarity:
-        return Scores(*weighted_sums(blocks, plans.link_masses), plans)
+        return Scores(*weighted_sums(matrices, plans.link_masses), plans)
     return Scores(plans.row_masses, plans.column_masses, plans)
 
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from opt_prep.core.arrays import Floats, Ints
-from opt_prep.core.blocks import Blocks
+from opt_prep.core.sparse import SparseMatrices
 from opt_prep.jit.decorators import kernel
 
 
-def weighted_sums(blocks: Blocks, link_masses: Floats) -> tuple[Floats, Floats]:
+def weighted_sums(matrices: SparseMatrices, link_masses: Floats) -> tuple[Floats, Floats]:
     """The row sums and column sums of T * S."""
-    rows, columns = np.zeros(blocks.row_bounds[-1]), np.zeros(blocks.column_bounds[-1])
-    _add_products(blocks, link_masses, rows, columns)
+    rows, columns = np.zeros(matrices.row_bounds[-1]), np.zeros(matrices.column_bounds[-1])
+    _add_products(matrices, link_masses, rows, columns)
     return rows, columns
 
 
@@ -29,15 +29,15 @@ def top_three_means(best: Floats, bounds: Ints, originals: Ints) -> Floats:
 
 
 @kernel
-def _add_products(blocks: Blocks, link_masses: Floats, rows: Floats, columns: Floats) -> None:
-    for pair in range(len(blocks.row_bounds) - 1):
-        own_columns = columns[blocks.column_bounds[pair] :]
-        for row in range(blocks.row_bounds[pair], blocks.row_bounds[pair + 1]):
+def _add_products(matrices: SparseMatrices, link_masses: Floats, rows: Floats, columns: Floats) -> None:
+    for pair in range(len(matrices.row_bounds) - 1):
+        own_columns = columns[matrices.column_bounds[pair] :]
+        for row in range(matrices.row_bounds[pair], matrices.row_bounds[pair + 1]):
             total = 0.0
-            for link in range(np.uint64(blocks.link_bounds[row]), np.uint64(blocks.link_bounds[row + 1])):
-                product = link_masses[link] * blocks.values[link]
+            for link in range(np.uint64(matrices.link_bounds[row]), np.uint64(matrices.link_bounds[row + 1])):
+                product = link_masses[link] * matrices.values[link]
                 total += product
-                own_columns[blocks.columns[link]] += product
+                own_columns[matrices.columns[link]] += product
             rows[row] = total
 
 

@@ -12,25 +12,27 @@ import pyarrow as pa
 from opt_prep.core.errors import OptPrepError
 from opt_prep.core.schema import METADATA_KEY
 from opt_prep.shards import layout
+from opt_prep.shards.description import RunDescription
 from opt_prep.shards.inventory import MISSING, Inventory, list_splits
 from opt_prep.shards.layout import Unit
-from opt_prep.shards.records import Record
-from opt_prep.shards.run import Run
-from opt_prep.shards.store import Store
+from opt_prep.shards.records import CommitRecord
 from opt_prep.shards.writing import ShardWriter
+from opt_prep.storage.folder import DRAFTS, FolderStore
 
 _log = logging.getLogger(__name__)
 _MOST_CHANGES_NAMED = 8
 _START_OVER = "Give --overwrite to start again, or choose another --out."
 
 
-class Folder:
+class ShardFolder:
     """One run's view of its output. It can be pickled.
 
     The folder is claimed only by the first commit, so a run that fails before one leaves nothing in the way.
     """
 
-    def __init__(self, store: Store, run: Run, schema: pa.Schema, *, overwrite: bool = False) -> None:
+    def __init__(
+        self, store: FolderStore, run: RunDescription, schema: pa.Schema, *, overwrite: bool = False
+    ) -> None:
         self.store, self.run, self._schema = store, run, schema
         self._claim: bytes | None = None
         self._metadata = run.description()
@@ -47,7 +49,7 @@ class Folder:
                 f"{store.locate(layout.RUN)} is missing, so nothing can be kept. {_START_OVER}"
             )
 
-    def resume(self, owns: Callable[[Unit], bool]) -> tuple[dict[Unit, Record], dict[int, int]]:
+    def resume(self, owns: Callable[[Unit], bool]) -> tuple[dict[Unit, CommitRecord], dict[int, int]]:
         """The caller's sound units, and the inputs' known lengths. Its other units are made ready to redo."""
         if self._claim is None:
             return {}, {}
@@ -81,7 +83,7 @@ class Folder:
     ) -> None:
         """The shard goes last: once it is visible, it is whole and has a record."""
         draft = shard.close()
-        record = Record(
+        record = CommitRecord(
             counts=counts,
             sha256=draft.digest.hexdigest() if draft else None,
             size=draft.size if draft else 0,
@@ -113,7 +115,7 @@ class Folder:
             with self.writing():
                 self._hold_claim()
                 self.store.put(layout.SUCCESS, b"")
-        self.store.remove(self.store.entries(layout.DRAFTS))
+        self.store.remove(self.store.entries(DRAFTS))
         for name in inventory.strays():
             _log.warning("%s is not from this run, but other programs will read it as a shard.", name)
         return True
@@ -133,7 +135,7 @@ class Folder:
                 "Finished shards are kept: once that is fixed, run the same command again."
             ) from error
 
-    def _may_gain_rows(self, record: Record) -> bool:
+    def _may_gain_rows(self, record: CommitRecord) -> bool:
         raised = (value > record.limits.get(name, value) for name, value in self.run.limits().items())
         return record.rejected > 0 and any(raised)
 
@@ -156,7 +158,7 @@ class Folder:
         if layout.STATE not in store.entries():
             return
         store.remove([layout.SUCCESS, *filter(layout.unit_of_shard, list_splits(store))])
-        for folder in (layout.LENGTHS, layout.RECORDS, layout.REJECTS, layout.DRAFTS):
+        for folder in (layout.LENGTHS, layout.RECORDS, layout.REJECTS, DRAFTS):
             store.remove(store.entries(folder))
         store.put(layout.CLEARED, b"")
         store.remove([layout.RUN])
@@ -173,7 +175,7 @@ class Folder:
             self._accept(content)
 
     def _accept(self, content: bytes) -> None:
-        old, location = Run.from_json(content, self.store.locate(layout.RUN)), self.store.location
+        old, location = RunDescription.from_json(content, self.store.locate(layout.RUN)), self.store.location
         if old.token != self.run.token and any(not each.fingerprint for each in old.inputs + self.run.inputs):
             raise OptPrepError(
                 f"{location} holds an earlier run, and stdin or a pipe cannot be resumed. {_START_OVER}"

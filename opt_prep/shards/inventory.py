@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SPLITS
 from opt_prep.shards import layout
+from opt_prep.shards.description import RunDescription
 from opt_prep.shards.layout import Unit
-from opt_prep.shards.records import Record
-from opt_prep.shards.run import Run
-from opt_prep.shards.store import Store
+from opt_prep.shards.records import CommitRecord
+from opt_prep.storage.folder import FolderStore
 
 MISSING = "is missing"
 
@@ -19,16 +19,16 @@ MISSING = "is missing"
 class Findings:
     """Each unit that was asked about is in one of these, in the order asked."""
 
-    committed: dict[Unit, Record] = field(default_factory=dict)
+    committed: dict[Unit, CommitRecord] = field(default_factory=dict)
     # With what is wrong with its shard.
     faulty: dict[Unit, str] = field(default_factory=dict)
     unwritten: list[Unit] = field(default_factory=list)
 
 
-def read_run(store: Store) -> Run:
+def read_run(store: FolderStore) -> RunDescription:
     content = store.read(layout.RUN)
     if content is not None:
-        return Run.from_json(content, store.locate(layout.RUN))
+        return RunDescription.from_json(content, store.locate(layout.RUN))
     names = {}
     try:
         names = store.entries()
@@ -43,7 +43,7 @@ def read_run(store: Store) -> Run:
     raise InputError(f"{store.location} {cause}; make one with 'opt-prep select --out {store.location}'")
 
 
-def list_splits(store: Store) -> dict[str, int]:
+def list_splits(store: FolderStore) -> dict[str, int]:
     return {name: size for split in SPLITS for name, size in store.entries(split).items()}
 
 
@@ -54,7 +54,9 @@ class Inventory:
     mistakes work in progress for damage.
     """
 
-    def __init__(self, store: Store, run: Run, checksum: Callable[[Unit], bool] | None = None) -> None:
+    def __init__(
+        self, store: FolderStore, run: RunDescription, checksum: Callable[[Unit], bool] | None = None
+    ) -> None:
         self._store, self._run = store, run
         self.marked_finished = store.read(layout.SUCCESS) is not None
         self._sizes = list_splits(store)
@@ -72,7 +74,7 @@ class Inventory:
         self.reject_lists = store.entries(layout.REJECTS)
         # The number of records of each input that has been read to its end.
         self.lengths = dict(filter(None, map(layout.numbers_in, store.entries(layout.LENGTHS))))
-        self._records: dict[Unit, list[Record]] = {}
+        self._records: dict[Unit, list[CommitRecord]] = {}
 
     def shard(self, unit: Unit) -> str:
         return layout.shard_name(unit, self._run.inputs[unit.file].split)
@@ -109,7 +111,7 @@ class Inventory:
         self._load([unit for unit in asked if unit not in self._records])
         for unit in asked:
             verdict = self._judge(unit)
-            if isinstance(verdict, Record):
+            if isinstance(verdict, CommitRecord):
                 findings.committed[unit] = verdict
             elif verdict:
                 findings.faulty[unit] = verdict
@@ -126,10 +128,10 @@ class Inventory:
         for (unit, name), content in zip(
             files, self._store.read_many([name for _, name in files]), strict=True
         ):
-            if record := Record.from_file(unit, name, content):
+            if record := CommitRecord.from_file(unit, name, content):
                 self._records[unit].append(record)
 
-    def _judge(self, unit: Unit) -> Record | str | None:
+    def _judge(self, unit: Unit) -> CommitRecord | str | None:
         records, size = self._records[unit], self._sizes.get(self.shard(unit))
         if size is None:
             fitting = [record for record in records if record.sha256 is None]
@@ -145,7 +147,7 @@ class Inventory:
             return f"has lost its list of skipped rows, {layout.rejects_name(unit)}"
         return fitting[0] if fitting else fault
 
-    def _describes(self, record: Record, unit: Unit, size: int) -> bool:
+    def _describes(self, record: CommitRecord, unit: Unit, size: int) -> bool:
         if record.sha256 is None:
             return False
         return record.sha256 == self._digests[unit] if unit in self._digests else record.size == size

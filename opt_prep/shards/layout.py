@@ -4,20 +4,20 @@ import re
 from typing import NamedTuple
 
 from opt_prep.core.schema import SPLITS
+from opt_prep.storage.files import STATE_FOLDER as STATE
 
 SUCCESS = "_SUCCESS"
-STATE = ".opt-prep"
 RUN = f"{STATE}/run.json"
 # Keeps an emptied folder recognisable on stores where empty folders do not exist.
 CLEARED = f"{STATE}/cleared"
-DRAFTS, LENGTHS, RECORDS, REJECTS = (f"{STATE}/{name}" for name in ("drafts", "lengths", "units", "rejects"))
+LENGTHS, RECORDS, REJECTS = (f"{STATE}/{name}" for name in ("lengths", "units", "rejects"))
 
 _SHARD = re.compile(rf"(?:{'|'.join(SPLITS)})/part-(\d{{5,}})-(\d{{5,}})\.parquet")
 _STATE_FILE = re.compile(r".*/(\d{5,})-(\d{5,})(?:\.\w+)*")
 
 
 class Unit(NamedTuple):
-    """Up to `shard_size` consecutive records of one source."""
+    """Up to `shard_size` consecutive records of one input."""
 
     file: int
     number: int

@@ -11,9 +11,9 @@ from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.schema import SPLITS
 from opt_prep.core.settings import Settings
 from opt_prep.shards.columns import choose_columns
+from opt_prep.shards.description import RunDescription
 from opt_prep.shards.inventory import Inventory, read_run
-from opt_prep.shards.run import Run
-from opt_prep.shards.store import Store, open_store
+from opt_prep.storage.folder import FolderStore
 
 _RUN_AGAIN = "run its 'opt-prep select' command again"
 
@@ -38,7 +38,7 @@ class _Shard:
 
 def open_shards(path: str | os.PathLike[str]) -> Shards:
     """Refuses a folder that is not finished, or that lacks a shard or part of one."""
-    store = open_store(path)
+    store = FolderStore(path)
     run = read_run(store)
     shards = _committed_shards(store, run, allow_unfinished=False)
     by_split = {split: found for split in SPLITS if (found := [s for s in shards if s.split == split])}
@@ -76,7 +76,7 @@ def read_shards(
     for name, index, count in (("rank", rank, world_size), ("worker", worker, num_workers)):
         if not 0 <= index < count:
             raise UsageError(f"{name} is {index}, but must be from 0 to {count - 1}, as there are {count}")
-    store = open_store(path)
+    store = FolderStore(path)
     run = read_run(store)
     splits = [name for name in SPLITS if any(each.split == name for each in run.inputs)]
     if split not in (None, *splits):
@@ -89,7 +89,7 @@ def read_shards(
     return _in_batches(_read_rows(store, shards, wanted, columns), batch_size)
 
 
-def _committed_shards(store: Store, run: Run, allow_unfinished: bool) -> list[_Shard]:
+def _committed_shards(store: FolderStore, run: RunDescription, allow_unfinished: bool) -> list[_Shard]:
     inventory = Inventory(store, run)
     findings = inventory.examine(inventory.units())
     if inventory.marked_finished:
@@ -118,7 +118,7 @@ def _overlaps(sizes: Iterable[int], wanted: range) -> Iterator[tuple[int, range]
 
 
 def _read_rows(
-    store: Store, shards: list[_Shard], wanted: range, columns: Sequence[str] | None
+    store: FolderStore, shards: list[_Shard], wanted: range, columns: Sequence[str] | None
 ) -> Iterator[pa.Table]:
     for index, rows in _overlaps((shard.rows for shard in shards), wanted):
         name = shards[index].name

@@ -6,12 +6,12 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass
 
+from opt_prep.shards.description import from_fields
 from opt_prep.shards.layout import RECORDS, Unit
-from opt_prep.shards.run import from_fields
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class CommitRecord:
     """What one unit gave."""
 
     counts: dict[str, int]
@@ -36,7 +36,7 @@ class Record:
         return _name(unit, content), content
 
     @classmethod
-    def from_file(cls, unit: Unit, name: str, content: bytes | None) -> Record | None:
+    def from_file(cls, unit: Unit, name: str, content: bytes | None) -> CommitRecord | None:
         """None when the file is damaged or gone."""
         if content is None or name != _name(unit, content):
             return None

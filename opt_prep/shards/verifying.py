@@ -5,16 +5,16 @@ from collections import Counter
 from dataclasses import dataclass
 
 from opt_prep.shards import layout
+from opt_prep.shards.description import RunDescription
 from opt_prep.shards.inventory import Inventory, read_run
 from opt_prep.shards.layout import Unit
-from opt_prep.shards.records import Record
-from opt_prep.shards.run import Run
-from opt_prep.shards.store import open_store
+from opt_prep.shards.records import CommitRecord
+from opt_prep.storage.folder import FolderStore
 
 
 @dataclass(frozen=True)
 class Verification:
-    run: Run
+    run: RunDescription
     # Of the sound shards, by split.
     rows: Counter[str]
     shards: Counter[str]
@@ -44,7 +44,7 @@ class Verification:
 
 def verify_shards(path: str | os.PathLike[str]) -> Verification:
     """Reads every shard, and changes nothing."""
-    store = open_store(path)
+    store = FolderStore(path)
     run = read_run(store)
     inventory = Inventory(store, run, checksum=lambda unit: True)
     units = inventory.units()
@@ -71,7 +71,9 @@ def verify_shards(path: str | os.PathLike[str]) -> Verification:
     )
 
 
-def _share_done(run: Run, committed: dict[Unit, Record], lengths: dict[int, int]) -> float | None:
+def _share_done(
+    run: RunDescription, committed: dict[Unit, CommitRecord], lengths: dict[int, int]
+) -> float | None:
     """By the inputs' sizes. An unread input's records are taken to be as large as those so far."""
     records: Counter[int] = Counter()
     last_start = {}

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from opt_prep.shards.store import Draft, Store
+from opt_prep.storage.drafts import Draft
+from opt_prep.storage.folder import FolderStore
 
 _ROW_GROUP_BYTES = 8 << 20
 
@@ -14,7 +15,7 @@ _ROW_GROUP_BYTES = 8 << 20
 class ShardWriter:
     """Keeps the columns of its schema, and holds at most about one row group in memory."""
 
-    def __init__(self, store: Store, schema: pa.Schema) -> None:
+    def __init__(self, store: FolderStore, schema: pa.Schema) -> None:
         self._store, self._schema = store, schema
         self._draft: Draft | None = None
         self._writer: pq.ParquetWriter | None = None

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core import arrays, cache
+from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Hashes, Ints
 from opt_prep.jit.bits import hash_bytes
 from opt_prep.jit.decorators import kernel
+from opt_prep.storage import cache
 from opt_prep.text import characters, vocabulary
 from opt_prep.text.characters import MARK, Characters
 from opt_prep.text.folding import Spelling, new_spelling, word_key

@@ -51,7 +51,7 @@ class Predictor:
             *both("indices", pa.int32()),
             *(field for name in self._rankings for field in both(name, pa.float64())),
         ]
-        kept = list(job.sources[0].kept_fields())
+        kept = list(job.inputs[0].kept_fields())
         for name in {field.name for field in fields} & {field.name for field in kept}:
             raise InputError(f"--keep {name}: predictions have a column of that name; rename yours")
         return pa.schema([*fields, *kept])

@@ -10,9 +10,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from opt_prep.evaluation.files import write_whole
-from opt_prep.evaluation.spreadsheet import csv_line
+from opt_prep.formats.safe_csv import csv_line
 from opt_prep.shards.streams import json_lines
+from opt_prep.storage.writing import write_whole
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -28,7 +28,7 @@ def write_rows(path: Path, schema: pa.Schema, batches: Batches) -> int:
             yield batch
 
     encode = {".jsonl": json_lines, ".csv": _csv, ".parquet": _parquet}[path.suffix.lower()]
-    write_whole(str(path), encode(counted(), schema))
+    write_whole(path, encode(counted(), schema))
     return count
 
 

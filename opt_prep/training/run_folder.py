@@ -17,7 +17,7 @@ from typing import Any
 
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.settings import flag
-from opt_prep.evaluation.files import write_whole
+from opt_prep.storage.writing import write_whole
 
 RUN_FORMAT_VERSION = 1
 RECORD_FILE = "opt-prep-run.json"
@@ -147,7 +147,7 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 
 def _write_json(path: Path, value: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(str(path), [json.dumps(value, indent=2).encode(), b"\n"])
+    write_whole(path, [json.dumps(value, indent=2).encode(), b"\n"])
 
 
 def _read_json(path: Path) -> dict[str, Any]:

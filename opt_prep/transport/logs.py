@@ -8,8 +8,8 @@ from opt_prep.transport.problem import (
     Axis,
     Gibbs,
     Method,
-    Plans,
     Problems,
+    TransportPlans,
     balancing_factor,
     parts_of,
     record_outcome,
@@ -138,13 +138,13 @@ def _finish_axis(axis: Axis, level: float, shift: float) -> None:
 
 
 @step
-def _solve_pair(problems: Problems, method: Method, plans: Plans, pair: int) -> None:
-    blocks, reg = problems.similarities, problems.reg
+def _solve_pair(problems: Problems, method: Method, plans: TransportPlans, pair: int) -> None:
+    matrices, reg = problems.similarities, problems.reg
     rows, columns, bounds = parts_of(problems, plans, pair)
-    top = value_range(blocks.values[bounds[0] : bounds[-1]], problems.background)[1]
-    gibbs = Gibbs(bounds, blocks.columns, plans.link_masses, (problems.background - top) / reg)
+    top = value_range(matrices.values[bounds[0] : bounds[-1]], problems.background)[1]
+    gibbs = Gibbs(bounds, matrices.columns, plans.link_masses, (problems.background - top) / reg)
     for link in range(bounds[0], bounds[-1]):
-        value = blocks.values[link]
+        value = matrices.values[link]
         gibbs.excess[link] = (value - top) / reg + math.log(-math.expm1((problems.background - value) / reg))
     rows.factors[:] = 0.0
     columns.factors[:] = 0.0
@@ -153,15 +153,15 @@ def _solve_pair(problems: Problems, method: Method, plans: Plans, pair: int) -> 
     level, rounds, settled = _iterate(gibbs, rows, columns, problems.masses[pair], highest, method)
     for row in range(len(rows.sums)):
         for link in range(bounds[row], bounds[row + 1]):
-            factors = level + rows.factors[row] + columns.factors[blocks.columns[link]]
-            plans.link_masses[link] = math.exp(factors + (blocks.values[link] - top) / reg)
+            factors = level + rows.factors[row] + columns.factors[matrices.columns[link]]
+            plans.link_masses[link] = math.exp(factors + (matrices.values[link] - top) / reg)
     _finish_axis(rows, level, level - top / reg)
     _finish_axis(columns, level, 0.0)
     record_outcome(plans, pair, rows, columns, rounds, settled, method.tolerance)
 
 
 @kernel
-def solve_in_logs(problems: Problems, method: Method, plans: Plans) -> None:
+def solve_in_logs(problems: Problems, method: Method, plans: TransportPlans) -> None:
     """Solve the problems that are not solved yet."""
     for pair in range(len(problems.masses)):
         if not plans.solved[pair]:

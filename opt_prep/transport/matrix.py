@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opt_prep.core.arrays import Floats
-from opt_prep.core.blocks import Blocks
 from opt_prep.core.errors import UsageError
+from opt_prep.core.sparse import SparseMatrices
 from opt_prep.jit.decorators import kernel
 from opt_prep.transport.problem import Method, Problems
 from opt_prep.transport.solve import TOLERANCE, solve
@@ -23,15 +23,17 @@ class Transport:
     column_mass: Floats
     converged: bool
     rounds: int
-    _similarities: Blocks = field(repr=False)
+    _similarities: SparseMatrices = field(repr=False)
     _potentials: tuple[Floats, Floats] = field(repr=False)
     _link_masses: Floats = field(repr=False)
 
     def plan(self) -> Floats:
         """Build the M x N plan."""
-        blocks = self._similarities
+        matrices = self._similarities
         plan = np.exp(np.add.outer(*self._potentials))
-        plan[np.repeat(np.arange(len(plan)), np.diff(blocks.link_bounds)), blocks.columns] = self._link_masses
+        plan[np.repeat(np.arange(len(plan)), np.diff(matrices.link_bounds)), matrices.columns] = (
+            self._link_masses
+        )
         return plan
 
 
@@ -71,9 +73,9 @@ def partial_transport(
         _caps(row_caps, len(costs)),
         _caps(column_caps, costs.shape[1]),
     )
-    blocks, background = _compress(costs)
+    matrices, background = _compress(costs)
     mass = np.array([eps * min(row_total, column_total)])
-    problems = Problems(blocks, background, rows, columns, mass, float(reg), -math.inf)
+    problems = Problems(matrices, background, rows, columns, mass, float(reg), -math.inf)
     plans = solve(problems, Method(method == "dykstra", rounds, float(tol)))
     plans.row_masses.flags.writeable = plans.column_masses.flags.writeable = False
     # Shifted so that they give the plan where there is no link.
@@ -83,7 +85,7 @@ def partial_transport(
         plans.column_masses,
         bool(plans.converged[0]),
         int(plans.rounds[0]),
-        blocks,
+        matrices,
         potentials,
         plans.link_masses,
     )
@@ -98,20 +100,20 @@ def _caps(given: ArrayLike | None, count: int) -> tuple[Floats, float]:
     return caps, caps.sum()
 
 
-def _compress(costs: Floats) -> tuple[Blocks, float]:
+def _compress(costs: Floats) -> tuple[SparseMatrices, float]:
     """The negated costs, with the worst one as the background."""
     height, width = costs.shape
     bounds = np.array([[0, height], [0, width]])
     links = np.zeros(height + 1, np.int64), np.empty(costs.size, np.uint32), np.empty(costs.size)
-    worst = _store_links(costs, Blocks(bounds[0], bounds[1], *links))
+    worst = _store_links(costs, SparseMatrices(bounds[0], bounds[1], *links))
     if not math.isfinite(worst):
         raise UsageError("cost holds NaN or an infinity")
     count = links[0][-1]
-    return Blocks(bounds[0], bounds[1], links[0], links[1][:count], links[2][:count]), -worst
+    return SparseMatrices(bounds[0], bounds[1], links[0], links[1][:count], links[2][:count]), -worst
 
 
 @kernel
-def _store_links(costs: Floats, blocks: Blocks) -> float:
+def _store_links(costs: Floats, matrices: SparseMatrices) -> float:
     worst, finite = -math.inf, True
     for row in range(len(costs)):
         for cost in costs[row]:
@@ -120,7 +122,7 @@ def _store_links(costs: Floats, blocks: Blocks) -> float:
     count = np.uint64(0)
     for row in range(len(costs)):
         for column in range(costs.shape[1]):
-            blocks.columns[count], blocks.values[count] = column, -costs[row, column]
+            matrices.columns[count], matrices.values[count] = column, -costs[row, column]
             count += np.uint64(costs[row, column] < worst)
-        blocks.link_bounds[row + 1] = count
+        matrices.link_bounds[row + 1] = count
     return worst if finite else math.nan

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from opt_prep.core.arrays import Flags, Floats, Indices, Ints
-from opt_prep.core.blocks import Blocks
+from opt_prep.core.sparse import SparseMatrices
 from opt_prep.jit.decorators import step
 
 _ROUNDING = 1e-14
@@ -18,7 +18,7 @@ class Problems(NamedTuple):
     finite `threshold`, mass moves only where S outweighs it, so the plan may move less.
     """
 
-    similarities: Blocks
+    similarities: SparseMatrices
     background: float
     row_caps: Floats
     column_caps: Floats
@@ -35,7 +35,7 @@ class Method(NamedTuple):
     tolerance: float
 
 
-class Plans(NamedTuple):
+class TransportPlans(NamedTuple):
     """`T[i, j] = exp(row_potentials[i] + column_potentials[j] + S[i, j] / reg)`, and its sums."""
 
     link_masses: Floats
@@ -67,11 +67,11 @@ class Axis(NamedTuple):
 
 
 @step
-def parts_of(problems: Problems, plans: Plans, pair: int) -> tuple[Axis, Axis, Ints]:
+def parts_of(problems: Problems, plans: TransportPlans, pair: int) -> tuple[Axis, Axis, Ints]:
     """One problem's rows, columns and link bounds. The axes work in the arrays of their results."""
-    blocks = problems.similarities
-    top, bottom = blocks.row_bounds[pair], blocks.row_bounds[pair + 1]
-    left, right = blocks.column_bounds[pair], blocks.column_bounds[pair + 1]
+    matrices = problems.similarities
+    top, bottom = matrices.row_bounds[pair], matrices.row_bounds[pair + 1]
+    left, right = matrices.column_bounds[pair], matrices.column_bounds[pair + 1]
     return (
         Axis(problems.row_caps[top:bottom], plans.row_potentials[top:bottom], plans.row_masses[top:bottom]),
         Axis(
@@ -79,7 +79,7 @@ def parts_of(problems: Problems, plans: Plans, pair: int) -> tuple[Axis, Axis, I
             plans.column_potentials[left:right],
             plans.column_masses[left:right],
         ),
-        blocks.link_bounds[top : bottom + 1],
+        matrices.link_bounds[top : bottom + 1],
     )
 
 
@@ -115,7 +115,7 @@ def total(values: Floats) -> float:
 
 @step
 def record_outcome(
-    plans: Plans, pair: int, rows: Axis, columns: Axis, rounds: int, settled: bool, tolerance: float
+    plans: TransportPlans, pair: int, rows: Axis, columns: Axis, rounds: int, settled: bool, tolerance: float
 ) -> None:
     """Judge a finished plan, whose axes now hold masses and potentials."""
     capped = _within_caps(rows.sums, rows.caps, tolerance) and _within_caps(

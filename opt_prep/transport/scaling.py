@@ -14,8 +14,8 @@ from opt_prep.transport.problem import (
     Axis,
     Gibbs,
     Method,
-    Plans,
     Problems,
+    TransportPlans,
     balancing_factor,
     parts_of,
     record_outcome,
@@ -156,17 +156,17 @@ def _finish_links(gibbs: Gibbs, rows: Axis, columns: Axis, level: float) -> None
 
 
 @step
-def _solve_pair(problems: Problems, method: Method, plans: Plans, pair: int) -> None:
-    blocks, reg, mass = problems.similarities, problems.reg, problems.masses[pair]
+def _solve_pair(problems: Problems, method: Method, plans: TransportPlans, pair: int) -> None:
+    matrices, reg, mass = problems.similarities, problems.reg, problems.masses[pair]
     rows, columns, bounds = parts_of(problems, plans, pair)
     if len(rows.caps) == 0 or len(columns.caps) == 0:
         plans.solved[pair] = True
         return
-    values, excess = blocks.values[bounds[0] : bounds[-1]], plans.link_masses[bounds[0] : bounds[-1]]
+    values, excess = matrices.values[bounds[0] : bounds[-1]], plans.link_masses[bounds[0] : bounds[-1]]
     bottom, top = value_range(values, problems.background)
     if top - bottom > _WIDEST_EXPONENT * reg:
         return
-    gibbs = Gibbs(bounds, blocks.columns, plans.link_masses, math.exp((problems.background - top) / reg))
+    gibbs = Gibbs(bounds, matrices.columns, plans.link_masses, math.exp((problems.background - top) / reg))
     for link in range(len(values)):
         excess[link] = math.exp((values[link] - top) / reg) - gibbs.floor
     rows.factors[:] = 1.0
@@ -185,7 +185,7 @@ def _solve_pair(problems: Problems, method: Method, plans: Plans, pair: int) -> 
 
 
 @kernel
-def solve_by_scaling(problems: Problems, method: Method, plans: Plans) -> None:
+def solve_by_scaling(problems: Problems, method: Method, plans: TransportPlans) -> None:
     """Solve what can be solved in plain numbers. A problem with an empty side has nothing to solve."""
     for pair in range(len(problems.masses)):
         _solve_pair(problems, method, plans, pair)

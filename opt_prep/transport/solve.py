@@ -4,16 +4,16 @@ import numpy as np
 
 from opt_prep.core.errors import PairError
 from opt_prep.transport.logs import solve_in_logs
-from opt_prep.transport.problem import Method, Plans, Problems
+from opt_prep.transport.problem import Method, Problems, TransportPlans
 from opt_prep.transport.scaling import solve_by_scaling
 
 TOLERANCE = 1e-4
 
 
-def solve(problems: Problems, method: Method) -> Plans:
+def solve(problems: Problems, method: Method) -> TransportPlans:
     """A plan that is not finite is an error, never a result."""
     height, width, count = len(problems.row_caps), len(problems.column_caps), len(problems.masses)
-    plans = Plans(
+    plans = TransportPlans(
         np.empty(len(problems.similarities.values)),
         np.zeros(height),
         np.zeros(width),

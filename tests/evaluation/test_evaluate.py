@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from opt_prep.core.blocks import to_dense
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
-from opt_prep.evaluation.explain.explanation import find_pair
-from opt_prep.inputs.discovery import open_sources
-from opt_prep.inputs.options import ReadOptions
+from opt_prep.core.sparse import to_dense
+from opt_prep.pairing.discovery import open_inputs
+from opt_prep.reports.explain.explanation import find_pair
 from opt_prep.selection.engine import Engine
+from opt_prep.selection.selectors import SELECTORS
 
 LETTERS = ["aa.", "bb.", "cc.", "dd."]
 PAIRS = [
@@ -64,10 +65,9 @@ def test_a_sweep_gives_what_each_of_its_settings_gives_alone(evaluate):
 def test_a_tiny_eps_ranks_by_the_weights_without_caps():
     # The results page relies on this for its line without caps.
     engine = Engine(Settings(eps=1e-6))
-    pair = find_pair(open_sources([], ReadOptions(dataset="demo")), 1, None)
-    ((scores, matrix),) = engine.apply(
-        pair, lambda each: (engine.score(each), to_dense(each.similarities, 0))
-    )
+    pair = find_pair(open_inputs([], ReadOptions(dataset="demo")), 1, None)
+    with engine.compare(pair) as comparison:
+        scores, matrix = SELECTORS["opt"](comparison, engine.settings), to_dense(comparison.similarities, 0)
     weights = matrix * np.exp(matrix / engine.settings.reg)
     for found, axis in ((scores.source, 1), (scores.target, 0)):
         assert found / found.sum() == pytest.approx(weights.sum(axis) / weights.sum(), rel=1e-6, abs=0)

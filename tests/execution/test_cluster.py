@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import opt_prep
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job
 from opt_prep.execution.options import RunOptions
 from opt_prep.execution.runs import write_shards
-from opt_prep.inputs.discovery import open_sources
-from opt_prep.inputs.options import ReadOptions
+from opt_prep.pairing.discovery import open_inputs
 from tests.execution.support import (
     COMMAND,
     contents,
@@ -106,7 +106,7 @@ def test_a_bad_row_on_a_worker_is_reported_or_skipped(cli, cluster, tmp_path):
 
 
 def test_a_worker_that_would_give_other_rows_is_refused(corpus, cluster, tmp_path):
-    job = Job(open_sources([corpus.path], ReadOptions()), Settings())
+    job = Job(open_inputs([corpus.path], ReadOptions()), Settings())
     job.description["algorithm"] += 1
     with pytest.raises(opt_prep.OptPrepError, match="same versions of opt-prep"):
         write_shards(job, tmp_path, RunOptions(scheduler=cluster[0]))
@@ -114,7 +114,7 @@ def test_a_worker_that_would_give_other_rows_is_refused(corpus, cluster, tmp_pat
 
 
 def test_a_worker_that_does_not_share_the_folder_is_refused(cli, corpus, cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("opt_prep.shards.store.LocalStore.prepare", lambda store: None)
+    monkeypatch.setattr("opt_prep.storage.folder.FolderStore.prepare", lambda store: None)
     result = cli("select", corpus.path, "--out", tmp_path / "out", "--scheduler", cluster[0])
     assert "a worker cannot see" in result.stderr
     assert not (tmp_path / "out").exists()
@@ -139,7 +139,7 @@ def test_a_worker_killed_midway_loses_and_repeats_no_row(cli, cluster, tmp_path)
             workers[0].kill()
             shards_at_kill.append(len(shards_in(out)))
 
-    job = Job(open_sources([path], ReadOptions()), Settings(), 4)
+    job = Job(open_inputs([path], ReadOptions()), Settings(), 4)
     summary = write_shards(job, out, RunOptions(scheduler=address), kill_a_busy_worker)
     assert 0 < shards_at_kill[0] < 150
     assert len(client.nthreads()) == 1

@@ -37,8 +37,8 @@ def test_forked_data_loader_workers_select_and_read_after_the_parent_has(corpus,
 
 @pytest.fixture
 def threads_used(corpus, tmp_path, monkeypatch):
-    seen, compare = set(), Job.compare
-    monkeypatch.setattr(Job, "compare", lambda *args: seen.add(threading.get_ident()) or compare(*args))
+    seen, select = set(), Job.select
+    monkeypatch.setattr(Job, "select", lambda *args: seen.add(threading.get_ident()) or select(*args))
     monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
 
     def count():

@@ -6,12 +6,12 @@ import subprocess
 import pyarrow as pa
 import pytest
 
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job
 from opt_prep.execution.options import RunOptions
 from opt_prep.execution.runs import stream_rows
-from opt_prep.inputs.discovery import open_sources
-from opt_prep.inputs.options import ReadOptions
+from opt_prep.pairing.discovery import open_inputs
 from opt_prep.shards.streams import arrow_stream, json_lines
 from tests.execution.support import COMMAND, environment, make_pairs, rows_in, write_lines
 
@@ -90,9 +90,9 @@ def test_a_full_disk_behind_stdout_is_a_failure(many):
 
 
 def test_the_work_stays_a_bounded_way_ahead_of_the_reader(many, monkeypatch):
-    job, begun, leads = Job(open_sources([many], ReadOptions()), Settings(), 5), [], []
-    compare = job.compare
-    monkeypatch.setattr(job, "compare", lambda *args: begun.append(1) or compare(*args))
+    job, begun, leads = Job(open_inputs([many], ReadOptions()), Settings(), 5), [], []
+    select = job.select
+    monkeypatch.setattr(job, "select", lambda *args: begun.append(1) or select(*args))
     stream_rows(job, lambda part: leads.append(len(begun) - len(leads)), "jsonl", RunOptions(jobs=2))
     assert len(leads) >= 300
     assert max(leads) <= 16

@@ -51,13 +51,13 @@ def test_whoever_finishes_last_writes_success(cli, corpus, tmp_path):
 
 
 def test_a_rank_parses_only_its_own_units(cli, tmp_path, monkeypatch):
-    path, loaded, compare = write_lines(tmp_path / "pairs.jsonl", make_pairs(20)), [], Job.compare
+    path, loaded, select = write_lines(tmp_path / "pairs.jsonl", make_pairs(20)), [], Job.select
 
-    def watched(job, unit, chunk, use):
-        loaded.append((chunk.position.record, chunk.count))
-        return compare(job, unit, chunk, use)
+    def watched(job, item):
+        loaded.append((item[1].first, item[1].count))
+        return select(job, item)
 
-    monkeypatch.setattr(Job, "compare", watched)
+    monkeypatch.setattr(Job, "select", watched)
     cli("select", path, "--out", tmp_path / "out", "--shard-size", 3, "--rank", 1, "--world-size", 3)
     assert sorted(loaded) == [(3, 3), (12, 3)]
 

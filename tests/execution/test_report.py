@@ -5,12 +5,12 @@ import sys
 import pytest
 
 from opt_prep.cli import report
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job
 from opt_prep.execution.options import RunOptions
 from opt_prep.execution.runs import write_shards
-from opt_prep.inputs.discovery import open_sources
-from opt_prep.inputs.options import ReadOptions
+from opt_prep.pairing.discovery import open_inputs
 from tests.execution.support import make_pairs, write_lines
 
 
@@ -34,7 +34,7 @@ def test_the_summary_counts_empty_documents_and_hints_at_overflow(cli, tmp_path)
 
 @pytest.mark.parametrize("resumed", [False, True])
 def test_progress_rises_through_the_work_that_is_left(corpus, tmp_path, resumed):
-    job, seen = Job(open_sources([corpus.path], ReadOptions()), Settings(), 2), []
+    job, seen = Job(open_inputs([corpus.path], ReadOptions()), Settings(), 2), []
     before = write_shards(job, tmp_path, RunOptions(rank=0, world_size=2)).rows if resumed else 0
     write_shards(job, tmp_path, RunOptions(), lambda *report: seen.append(report))
     records, fractions = zip(*seen, strict=True)

@@ -6,12 +6,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import opt_prep
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job
 from opt_prep.execution.options import RunOptions
 from opt_prep.execution.runs import write_shards
-from opt_prep.inputs.discovery import open_sources
-from opt_prep.inputs.options import ReadOptions
+from opt_prep.pairing.discovery import open_inputs
 from tests.execution.support import contents, identities, make_pairs, rows_in, shards_in, write_lines
 
 
@@ -65,10 +65,10 @@ def test_resume_keeps_finished_shards_under_another_number_of_workers(cli, half_
 
 
 def test_resume_does_not_even_skim_what_lies_before_its_last_finished_unit(pairs, out, monkeypatch):
-    job, how = Job(open_sources([pairs], ReadOptions()), Settings(), 2), RunOptions()
+    job, how = Job(open_inputs([pairs], ReadOptions()), Settings(), 2), RunOptions()
     write_shards(job, out, how)
     shards_in(out)[4].unlink()
-    kind, skimmed = type(job.sources[0]), []
+    kind, skimmed = type(job.inputs[0]), []
     chunks = kind.chunks
     monkeypatch.setattr(
         kind, "chunks", lambda *args: (skimmed.append(each.position.record) or each for each in chunks(*args))
@@ -140,7 +140,7 @@ def test_an_input_that_changes_during_the_run_is_never_finished(pairs, out, repa
         with pairs.open("a") as stream:
             stream.write("\n")
 
-    job = Job(open_sources([pairs], ReadOptions()), Settings(), 2)
+    job = Job(open_inputs([pairs], ReadOptions()), Settings(), 2)
     if repairing:
         write_shards(job, out, RunOptions())
         for shard in shards_in(out)[:4]:
@@ -151,11 +151,11 @@ def test_an_input_that_changes_during_the_run_is_never_finished(pairs, out, repa
 
 
 def test_a_run_stops_when_another_overwrites_its_folder(pairs, out):
-    job = Job(open_sources([pairs], ReadOptions()), Settings(), 2)
+    job = Job(open_inputs([pairs], ReadOptions()), Settings(), 2)
 
     def overwrite(records, fraction):
         if len(shards_in(out)) == 2:
-            other = Job(job.sources, replace(Settings(), k=1))
+            other = Job(job.inputs, replace(Settings(), k=1))
             write_shards(other, out, RunOptions(overwrite=True))
 
     with pytest.raises(opt_prep.OptPrepError, match="--k was 1 and is now 5"):

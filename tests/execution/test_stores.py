@@ -14,7 +14,7 @@ import pytest
 
 import opt_prep
 from opt_prep.shards.reading import open_shards
-from opt_prep.shards.store import open_store
+from opt_prep.storage.folder import FolderStore
 from tests.execution.support import COMMAND, environment, free_port, make_pairs, server, write_lines
 
 _KEY, _SECRET = "test-key", "test-secret"
@@ -122,7 +122,7 @@ def test_inputs_on_a_store(cli, corpus, place):
 
 
 def test_the_server_lets_only_the_first_writer_claim_a_folder(s3, monkeypatch):
-    store = open_store("s3://bucket/claim")
+    store = FolderStore("s3://bucket/claim")
     monkeypatch.setattr(store, "put", None)
     store.create("run.json", b"first")
     store.create("run.json", b"second")

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from opt_prep.core import cache
+from opt_prep.storage import cache
 from tests.execution.support import ROOT
 
 _FILES = {

@@ -6,16 +6,16 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 import opt_prep
+from opt_prep.core.read_options import split_options
 from opt_prep.execution.job import Job
-from opt_prep.inputs.discovery import open_sources
-from opt_prep.inputs.options import split_options
+from opt_prep.pairing.discovery import open_inputs
 
 FOOTER = "This page is provided for personal study and may not be redistributed without written permission."
 
 
 def selected(path, **options):
     settings, read_options = split_options(options)
-    return pa.Table.from_batches(Job(open_sources([path], read_options), settings).rows())
+    return pa.Table.from_batches(Job(open_inputs([path], read_options), settings).rows())
 
 
 def recall(table):

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast, set_seed
 
 from opt_prep.cli.main import main
-from opt_prep.training.data.pairs import Document
+from opt_prep.training.data.pairs import SelectedSentences
 
 ROOT = Path(__file__).parents[2]
 TOPICS = ["violin", "zebra"]
@@ -42,7 +42,9 @@ def topic_pairs(count, seed=0, position=None):
 
 def document(*sentences, scores=None):
     positions = list(range(len(sentences)))
-    return Document(list(sentences), positions, scores or [-float(position) for position in positions])
+    return SelectedSentences(
+        list(sentences), positions, scores or [-float(position) for position in positions]
+    )
 
 
 def write_jsonl(path, records):

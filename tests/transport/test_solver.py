@@ -6,7 +6,7 @@ import pytest
 from scipy.special import logsumexp
 
 from opt_prep import OptPrepError, UsageError, partial_transport
-from opt_prep.core.blocks import from_dense, to_dense
+from opt_prep.core.sparse import from_dense, to_dense
 from opt_prep.transport import scaling
 from opt_prep.transport.problem import Method, Problems
 from opt_prep.transport.solve import solve

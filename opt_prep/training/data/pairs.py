@@ -13,7 +13,7 @@ PAIR_COLUMNS = [f"{side}_{part}" for side in SIDES for part in ("sentences", "in
 
 
 @dataclass(frozen=True)
-class Document:
+class SelectedSentences:
     """The selected sentences of one side, in document order."""
 
     sentences: list[str]
@@ -25,13 +25,13 @@ class Document:
         """Positions by falling score; ties go to the earlier sentence."""
         return sorted(range(len(self.scores)), key=lambda position: -self.scores[position])
 
-    def best(self, count: int) -> Document:
+    def best(self, count: int) -> SelectedSentences:
         """The same document with only its `count` best sentences."""
         return self if len(self.sentences) <= count else self.only(self.best_first()[:count])
 
-    def only(self, positions: Iterable[int]) -> Document:
+    def only(self, positions: Iterable[int]) -> SelectedSentences:
         kept = sorted(positions)
-        return Document(
+        return SelectedSentences(
             [self.sentences[position] for position in kept],
             [self.indices[position] for position in kept],
             [self.scores[position] for position in kept],
@@ -39,9 +39,9 @@ class Document:
         )
 
 
-Pair = tuple[Document, Document]
+Pair = tuple[SelectedSentences, SelectedSentences]
 
 
 def pairs_of(rows: pa.RecordBatch | pa.Table) -> list[Pair]:
     columns = [rows[name].to_pylist() for name in PAIR_COLUMNS]
-    return [(Document(*row[:4]), Document(*row[4:])) for row in zip(*columns, strict=True)]
+    return [(SelectedSentences(*row[:4]), SelectedSentences(*row[4:])) for row in zip(*columns, strict=True)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from opt_prep.training.data.pairs import Document, Pair
+from opt_prep.training.data.pairs import Pair, SelectedSentences
 
 
 def fit_pair(pair: Pair, tokenizer: Any, max_length: int) -> Pair:
@@ -15,7 +15,7 @@ def fit_pair(pair: Pair, tokenizer: Any, max_length: int) -> Pair:
     position, as under `--selector lead`, this is ordinary longest-first truncation.
     """
     budget = max_length - tokenizer.num_special_tokens_to_add(pair=True)
-    source, target = (_Side(document, tokenizer, budget) for document in pair)
+    source, target = (_RankedSentences(document, tokenizer, budget) for document in pair)
     source_room, target_room = share_budget(source.length, target.length, budget)
     return source.fitted(source_room), target.fitted(target_room)
 
@@ -26,10 +26,10 @@ def share_budget(source_length: int, target_length: int, budget: int) -> tuple[i
     return source, min(target_length, budget - source)
 
 
-class _Side:
+class _RankedSentences:
     """The best sentences of a document and where each of their tokens ends."""
 
-    def __init__(self, document: Document, tokenizer: Any, budget: int) -> None:
+    def __init__(self, document: SelectedSentences, tokenizer: Any, budget: int) -> None:
         self._document = document
         self._positions = _candidates(document, budget)
         # With the space that joins them, since it changes the tokens of byte-level vocabularies.
@@ -38,7 +38,7 @@ class _Side:
         self._token_ends = _token_ends(self._sentences, tokenizer)
         self.length = sum(map(len, self._token_ends))
 
-    def fitted(self, room: int) -> Document:
+    def fitted(self, room: int) -> SelectedSentences:
         kept = {}
         for position, sentence, ends in zip(self._positions, self._sentences, self._token_ends, strict=True):
             if room <= 0:
@@ -49,7 +49,7 @@ class _Side:
         return replace(self._document.only(kept), sentences=sentences)
 
 
-def _candidates(document: Document, budget: int) -> list[int]:
+def _candidates(document: SelectedSentences, budget: int) -> list[int]:
     """The best positions, up to `budget` words. A word is a token or more, so no others fit."""
     positions = []
     for position in document.best_first():

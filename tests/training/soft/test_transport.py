@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from opt_prep import partial_transport
-from opt_prep.core.blocks import from_dense
+from opt_prep.core.sparse import from_dense
 from opt_prep.training.soft.transport import full_log_plan, partial_log_plan, sparse_log_plan
 from opt_prep.transport.problem import Method, Problems
 from opt_prep.transport.solve import solve

@@ -1,0 +1,117 @@
+"""Fetches the CDA benchmark (Zhou et al. 2020) into the data folder."""
+
+import logging
+import lzma
+import posixpath
+import re
+import shutil
+import stat
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import filelock
+
+from opt_prep.core.errors import InputError
+from opt_prep.datasets import zenodo
+from opt_prep.datasets.cda import CDA_FILES, CDA_FOLDER
+from opt_prep.storage.writing import write_whole
+
+_log = logging.getLogger(__name__)
+RECORD = 4361695
+_PLACES = {posixpath.basename(file): file for group in CDA_FILES.values() for file in group}
+_ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
+
+
+def download(name: str, data_folder: Path) -> list[Path]:
+    """The dataset's three files, fetched unless they are there. Of jobs that start together, one fetches."""
+    folder = data_folder / CDA_FOLDER
+    paths = [folder / file for file in CDA_FILES[name]]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            _log.info("Another job is downloading into %s. Waiting for it.", folder)
+            lock.acquire()
+        try:
+            _fetch_missing(name, folder, paths)
+        finally:
+            lock.release()
+    except (zenodo.FetchError, OSError) as error:
+        raise InputError(
+            f"cannot download the dataset {name}: {error}. Get the CDA benchmark from "
+            f"https://zenodo.org/records/{RECORD}, and unpack it so that "
+            f"{', '.join(path.name for path in paths)} lie anywhere under {data_folder}; "
+            "or give their folder with --data-dir."
+        ) from None
+    return paths
+
+
+def _fetch_missing(name: str, folder: Path, paths: list[Path]) -> None:
+    if all(path.exists() for path in paths):
+        return
+    _log.info("Fetching the dataset %s from %s/records/%s into %s", name, zenodo.server(), RECORD, folder)
+    work = folder / ".download"
+    for file in _likeliest_first(zenodo.list_files(RECORD), name):
+        _log.info("Downloading %s (%s MB)", file.name, f"{file.size / 1e6:,.1f}")
+        archive = zenodo.fetch(file, work)
+        try:
+            with archive.open("rb") as stream:
+                _unpack(file.name, stream, folder, work)
+        except _DAMAGE as error:
+            raise zenodo.FetchError(f"{file.name} cannot be unpacked ({error})") from None
+        archive.unlink()
+        if all(path.exists() for path in paths):
+            shutil.rmtree(work)
+            return
+    raise zenodo.FetchError(
+        f"the record holds no {', '.join(path.name for path in paths if not path.exists())}"
+    )
+
+
+def _likeliest_first(listed: list[zenodo.RecordFile], name: str) -> list[zenodo.RecordFile]:
+    """The dataset's own files and any archive: first those named after it, last those named after another."""
+    own = [posixpath.basename(file) for file in CDA_FILES[name]]
+
+    def rank(file: zenodo.RecordFile) -> int:
+        words = set(re.findall("[a-z0-9]+", file.name.lower()))
+        return 0 if file.name in own or name in words else 2 if words & CDA_FILES.keys() else 1
+
+    return sorted((file for file in listed if file.name in own or _ARCHIVE.search(file.name)), key=rank)
+
+
+def _unpack(name: str, stream: IO[bytes], folder: Path, work: Path, depth: int = 0) -> None:
+    """Only the benchmark's files are taken, each to a fixed place. No path or link is followed."""
+    base = posixpath.basename(name.replace("\\", "/"))
+    if base in _PLACES:
+        (folder / _PLACES[base]).parent.mkdir(exist_ok=True)
+        write_whole(folder / _PLACES[base], iter(lambda: stream.read(1 << 20), b""))
+    elif _ARCHIVE.search(base) and not base.startswith(".") and depth < 2:
+        with tempfile.TemporaryFile(dir=work) as copy:
+            # Seeking within a compressed member would decompress it again each time.
+            if depth:
+                shutil.copyfileobj(stream, copy)
+                copy.seek(0)
+            for inner, member in _members(base, copy if depth else stream):
+                _unpack(inner, member, folder, work, depth + 1)
+
+
+def _members(name: str, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+    if name.lower().endswith(".zip"):
+        with zipfile.ZipFile(stream) as archive:
+            for entry in archive.infolist():
+                if not entry.is_dir() and not stat.S_ISLNK(entry.external_attr >> 16):
+                    with archive.open(entry) as member:
+                        yield entry.filename, member
+    else:
+        with tarfile.open(fileobj=stream) as tar:
+            for info in tar:
+                if info.isfile() and (file := tar.extractfile(info)):
+                    yield info.name, file

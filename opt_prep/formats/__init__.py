@@ -1,0 +1,1 @@
+"""Bytes to tables: CSV, JSON, Parquet, Arrow and xlsx."""

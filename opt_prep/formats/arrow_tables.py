@@ -1,0 +1,198 @@
+"""Parquet files, Arrow files and streams, and tables in memory."""
+
+import contextlib
+import os
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.formats.chunks import CHUNK_BYTES, Chunk, Position
+from opt_prep.formats.table import ColumnRequest, RawRows, Table, too_large
+from opt_prep.formats.values import as_documents, is_bytes, is_list, plain_type
+from opt_prep.storage import files, locations
+from opt_prep.storage.content import FileContent, WholeReads
+
+ARROW_FILE_MAGIC = b"ARROW1"
+_PROBED_ROWS, _MOST_ROWS = 16, 4096
+
+
+class _ArrowTable(Table):
+    """Offsets are record numbers."""
+
+    def __init__(self, schema: pa.Schema, options: ReadOptions) -> None:
+        super().__init__()
+        self.names, self._schema, self._limit_mb = (
+            schema.names,
+            schema.remove_metadata(),
+            options.max_record_mb,
+        )
+
+    @abstractmethod
+    def batches(self, names: list[str], record: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Batches with their first records' numbers, from this record or from some way before it."""
+
+    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+        for first, whole in self.batches(list(request.names), start.record):
+            for skipped in range(max(start.record - first, 0), len(whole), _MOST_ROWS):
+                batch = whole.slice(skipped, _MOST_ROWS)
+                yield Chunk.numbered(first + skipped, _row_sizes(batch), batch)
+
+    def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
+        batch = chunk.content[chunk.part]
+        rows = RawRows(len(batch), dict(zip(batch.schema.names, batch.columns, strict=True)))
+        rows.faults.add(_row_sizes(batch) > self._limit_mb << 20, too_large("it", self._limit_mb))
+        for name in request.documents:
+            rows.columns[name] = as_documents(rows.columns[name], name, rows.faults)
+        return rows
+
+    def first_row(self, names: Sequence[str]) -> list[object]:
+        if not all(is_bytes(plain_type(self._schema.field(name).type)) for name in names):
+            return []
+        with contextlib.closing(self.batches(list(dict.fromkeys(names)), 0)) as batches:  # type: ignore[type-var]
+            for _, batch in batches:
+                with contextlib.suppress(UnicodeDecodeError, IndexError):
+                    return [batch[name][0].as_py() for name in names]
+                break
+        return []
+
+    def column_type(self, name: str) -> pa.DataType:
+        return plain_type(self._schema.field(name).type)
+
+
+class MemoryTable(_ArrowTable):
+    def __init__(self, table: pa.Table, options: ReadOptions) -> None:
+        super().__init__(table.schema, options)
+        self._table = table
+
+    def batches(self, names: list[str], record: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+        return _numbered(iter(self._table.select(names).to_batches()), 0)
+
+    def size(self) -> int:
+        return len(self._table)
+
+
+class ParquetTable(_ArrowTable):
+    def __init__(self, content: FileContent, options: ReadOptions) -> None:
+        self._content = content
+        with self._open() as file:
+            super().__init__(file.schema_arrow, options)
+            self._count = file.metadata.num_rows
+            group = file.metadata.row_group(0) if file.num_row_groups else None
+            self._has_long_rows = bool(group and group.total_byte_size > 1024 * (group.num_rows + 1024))
+
+    def size(self) -> int:
+        return self._count
+
+    def first_row(self, names: Sequence[str]) -> list[object]:
+        # Rows this long hold no file names, and their first page is slow to decode. The columns' statistics
+        # would tell too, but Arrow aborts the process when it reads damaged ones.
+        return [] if self._has_long_rows else super().first_row(names)
+
+    def batches(self, names: list[str], record: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+        with self._open() as file:
+            first, row_bytes = 0, 0
+            for index in range(file.num_row_groups):
+                group = file.metadata.row_group(index)
+                if first + group.num_rows > max(record, first):
+                    # The stated size is too low where a dictionary holds repeated documents.
+                    stated = group.total_byte_size // group.num_rows
+                    for number, batch in _numbered(
+                        _decode(file, index, names, max(stated, row_bytes)), first
+                    ):
+                        row_bytes = batch.nbytes // len(batch)
+                        yield number, batch
+                first += group.num_rows
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        with _native_file(self._content) as file:
+            # With a buffer, a row group is read page by page rather than whole.
+            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+
+
+class IpcTable(_ArrowTable):
+    def __init__(self, content: FileContent, head: bytes, options: ReadOptions) -> None:
+        self._content, self._is_stream = content, not head.startswith(ARROW_FILE_MAGIC)
+        with self._open() as reader:
+            super().__init__(reader.schema, options)
+
+    def size(self) -> None:
+        return None
+
+    def batches(self, names: list[str], record: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+        with self._open() as reader:
+            stored = reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
+            for first, batch in _numbered((each.select(names) for each in stored), 0):
+                # Kernels trust these offsets, so check them. Bad UTF-8 is only its own row's fault.
+                for column in batch.columns:
+                    binary = _BINARY.get(column.type)
+                    (column if binary is None else column.view(binary)).validate(full=True)
+                yield first, batch
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[Any]:
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        if self._is_stream:
+            with self._content.open() as stream:
+                yield pa.ipc.open_stream(WholeReads(stream), options=options)
+        else:
+            with _native_file(self._content) as file:
+                yield pa.ipc.open_file(file, options=options)
+
+
+_BINARY = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
+
+
+@contextlib.contextmanager
+def _native_file(content: FileContent) -> Iterator[Any]:
+    """Arrow reads a local file itself, without the GIL."""
+    if content.is_pipe or content.compression or locations.is_remote(content.location):
+        with content.random_access() as file:
+            yield file
+    else:
+        with files.reading(content.label), pa.OSFile(os.fsencode(content.location)) as file:
+            yield file
+
+
+def _decode(file: Any, group: int, names: list[str], row_bytes: int) -> Iterator[pa.RecordBatch]:
+    """A row group in batches of about a chunk's size, each sized by the one before."""
+    rows = min(CHUNK_BYTES // max(row_bytes, 1) + 1, _PROBED_ROWS)
+    for batch in file.iter_batches(rows, [group], names, use_threads=False):
+        # Arrow does not check a dictionary's indices as it decodes them. Texts are checked row by row later.
+        for column in batch.columns:
+            if not is_bytes(column.type.value_type if is_list(column.type) else column.type):
+                column.validate(full=True)
+        yield batch.select(names)
+        rows = min(CHUNK_BYTES * len(batch) // max(batch.nbytes, 1) + 1, 4 * rows, _MOST_ROWS)
+        file.reader.set_batch_size(rows)
+
+
+def _numbered(batches: Iterator[pa.RecordBatch], first: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    for batch in batches:
+        if len(batch):
+            yield first, batch
+        first += len(batch)
+
+
+def _row_sizes(batch: pa.RecordBatch) -> arrays.Ints:
+    return sum(map(_cell_sizes, batch.columns), np.zeros(len(batch), np.int64))
+
+
+def _cell_sizes(column: pa.Array) -> arrays.Ints:
+    """The bytes of each cell: exact for texts and sentence lists, else the column's mean."""
+    if is_bytes(column.type):
+        return np.diff(arrays.offsets_in(column))
+    if is_list(column.type) and is_bytes(column.type.value_type):
+        bounds = arrays.offsets_in(column)
+        sentences = column.values.slice(bounds[0], bounds[-1] - bounds[0])
+        return np.diff(arrays.offsets_in(sentences)[bounds - bounds[0]])
+    if pa.types.is_dictionary(column.type) and len(column.dictionary):
+        return np.full(len(column), column.dictionary.nbytes // len(column.dictionary))
+    return np.full(len(column), min(column.nbytes // len(column), CHUNK_BYTES // 16))

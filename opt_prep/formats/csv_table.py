@@ -1,0 +1,168 @@
+"""CSV and TSV files: their dialect and header are detected from their first bytes."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Bytes, Ints
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.formats import csv_fields, encodings
+from opt_prep.formats.csv_fields import NO_QUOTE, QUOTE, Dialect
+from opt_prep.formats.framing import Frame, FramedTable, TextFile, after_bom
+from opt_prep.formats.grid import Grid
+from opt_prep.formats.headers import SEARCHED_ROWS, Header, find_header, likely_header
+from opt_prep.formats.table import ColumnRequest, Faults, HeaderTest, RawRows
+from opt_prep.storage.content import HEAD_BYTES
+
+_DELIMITERS = ",\t;|"
+_QUOTE_FAULTS = {
+    csv_fields.UNCLOSED_QUOTE: "a quote is never closed; the file may be cut short",
+    csv_fields.TEXT_AFTER_QUOTE: 'text follows a closing quote; write a quote inside a field as ""',
+}
+
+
+class _Sample(NamedTuple):
+    """The first rows that are not blank, as one delimiter splits them, and where each ends."""
+
+    delimiter: str
+    padded: bool
+    rows: list[list[str]]
+    ends: list[int]
+
+
+class CsvTable(FramedTable, Grid):
+    def __init__(
+        self, text: TextFile, head: bytes, options: ReadOptions, is_header: HeaderTest, usual: str
+    ) -> None:
+        """`usual` is the delimiter that the file's name suggests."""
+        super().__init__(text, options)
+        start, delimiters = after_bom(head), options.delimiter or usual + _DELIMITERS.replace(usual, "")
+        if hint := re.match(rb'"?sep=([ -~\t])"?[,;\t]*[\r\n]+', head[start:]):
+            start, delimiters = start + hint.end(), options.delimiter or hint[1].decode()
+        sample, header = self._find_header(head, start, delimiters, is_header)
+        self.names, self.header = header.names, header
+        self.body = sample.ends[header.rows - 1] if header.rows and sample.rows else start
+        spaced = 0 < header.rows <= len(sample.rows) and _is_spaced(sample.rows[header.rows - 1])
+        self.dialect = Dialect(ord(sample.delimiter), QUOTE, sample.padded or spaced)
+        if (options.quoting or self._detect_quoting(head)) == "none":
+            self.dialect = self.dialect._replace(quote=NO_QUOTE)
+            self.notes.append("quotes are text")
+        if sample.delimiter != usual:
+            self.notes.append(f"delimiter {sample.delimiter!r}")
+        self.notes += header.notes()
+        self._first_row = dict(zip(self.names, *sample.rows[header.rows :][:1] or [[]], strict=False))
+
+    def first_row(self, names: Sequence[str]) -> list[object]:
+        return [self._first_row.get(name) for name in names]
+
+    def find_records(self, data: Bytes, final: bool) -> tuple[Ints, Ints]:
+        return csv_fields.find_records(data, self.dialect, final)
+
+    def split(self, frame: Frame, request: ColumnRequest, faults: Faults) -> RawRows:
+        places = {name: self.names.index(name) for name in request.names}
+        fields = csv_fields.split_fields(frame, self.dialect, max(places.values()) + 1)
+        for row in np.flatnonzero(self._misfits(fields)).tolist():
+            faults.setdefault(row, self._misfit_cause(int(fields.counts[row]), frame.record(row)))
+        columns = {
+            name: arrays.text(
+                *csv_fields.unquote(frame.data, fields.starts[place], fields.ends[place], self.dialect),
+                large=True,
+            )
+            for name, place in places.items()
+        }
+        rows = RawRows(len(frame.starts), columns, faults)
+        if self.header.rows:
+            _reject_repeated_headers(rows)
+        return self.interpret(rows, request)
+
+    def _misfits(self, fields: csv_fields.Fields) -> arrays.Flags:
+        # Spreadsheets add empty fields at the ends of rows, the header's too.
+        named = max((index + 1 for index, name in enumerate(self.names) if name), default=0)
+        return (fields.counts < named) | (fields.filled > len(self.names))
+
+    def _misfit_cause(self, count: int, record: bytes) -> str:
+        expected = (
+            f"the header has {len(self.names)}" if self.header.rows else f"{len(self.names)} are expected"
+        )
+        expected += " (label,source,target)" if self.header.is_cda else ""
+        cause = _QUOTE_FAULTS.get(count) or (
+            f"it has {count} field(s), but {expected}; "
+            f"put quotes around a text that holds {chr(self.dialect.delimiter)!r} or a line break"
+        )
+        if self.dialect.quote == NO_QUOTE and b'"' in record:
+            cause += ", and give --quoting double"
+        elif count in _QUOTE_FAULTS:
+            cause += ". If no field is quoted, give --quoting none"
+        lines = len(record.splitlines())
+        return cause + (f" (the row spans {lines:,} lines)" if lines > 1 else "")
+
+    def _find_header(
+        self, head: bytes, start: int, delimiters: str, test: HeaderTest
+    ) -> tuple[_Sample, Header]:
+        samples = []
+        for delimiter in delimiters:
+            samples.append(sample := self._sample(head, start, delimiter))
+            cut = len(head) >= HEAD_BYTES and sample.ends[-1:] == [len(head)]
+            if header := find_header(sample.rows, test, self.options, cut):
+                return sample, header
+        # Commas in the texts split the rows too, but not the names.
+        sample = max(samples, key=lambda sample: _count_names(likely_header(sample.rows).names))
+        return sample, likely_header(sample.rows)
+
+    def _sample(self, head: bytes, start: int, delimiter: str, padded: bool = False) -> _Sample:
+        # In Latin-1, positions count bytes.
+        lines, sample = io.StringIO(head.decode("latin-1"), newline=""), _Sample(delimiter, padded, [], [])
+        lines.seek(start)
+        quoting = csv.QUOTE_NONE if self.options.quoting == "none" else csv.QUOTE_MINIMAL
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, quoting=quoting)  # type: ignore[arg-type]
+        encoding = encodings.WESTERN if self.text.is_western else encodings.UTF8
+        for row in itertools.islice(filter(lambda row: "".join(row).strip(), reader), SEARCHED_ROWS):
+            sample.rows.append([cell.encode("latin-1").decode(encoding, "replace") for cell in row])
+            sample.ends.append(lines.tell())
+        # A file that was typed as `1, "a, b", c` has its quotes behind spaces.
+        split = [row for row in sample.rows if len(row) > 1]
+        hidden = any(cell.startswith(' "') for row in split for cell in row)
+        if hidden and not padded and _is_spaced(split[0]):
+            return self._sample(head, start, delimiter, padded=True)
+        return sample
+
+    def _detect_quoting(self, head: bytes) -> str:
+        """Many TSV files never quote a field, so that a quote at a field's start is part of the text."""
+        body = head[self.body :]
+        if self.dialect.delimiter != ord("\t") or b'"' not in body:
+            return "double"
+        if self._count_misfits(body, NO_QUOTE) < self._count_misfits(body, QUOTE):
+            return "none"
+        # A writer that quotes would have quoted a field with a quote inside.
+        bare = re.search(rb'(?m)(^|\t)[^"\t\n][^"\t\n]*"', body)
+        return "none" if bare and b'""' not in body and not self._count_misfits(body, NO_QUOTE) else "double"
+
+    def _count_misfits(self, body: bytes, quote: int) -> int:
+        data, dialect = arrays.read_only(body), self.dialect._replace(quote=quote)
+        frame = Frame(data, *csv_fields.find_records(data, dialect, self.body + len(body) < HEAD_BYTES))
+        return int(self._misfits(csv_fields.split_fields(frame, dialect, 1)).sum())
+
+
+def _count_names(cells: list[str]) -> int:
+    return sum(0 < len(cell) < 40 for cell in cells)
+
+
+def _is_spaced(row: list[str]) -> bool:
+    """Whether it has a space after each delimiter."""
+    return len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
+
+
+def _reject_repeated_headers(rows: RawRows) -> None:
+    """Files that were joined end to end repeat their header."""
+    suspects = np.ones(rows.count, np.bool_)
+    for name, column in rows.columns.items():
+        suspects &= np.isin(np.diff(arrays.offsets_in(column)) - len(name.encode()), (0, 3))
+    for row in np.flatnonzero(suspects).tolist():
+        if all(column[row].as_py().lstrip("\ufeff") == name for name, column in rows.columns.items()):
+            rows.faults.setdefault(row, "it repeats the header; give the joined files one by one")

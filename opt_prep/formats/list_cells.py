@@ -1,0 +1,54 @@
+"""Sentence lists in the cells of a CSV file or a sheet, written as JSON or as Python prints them."""
+
+import ast
+import json
+import re
+
+import numpy as np
+
+from opt_prep.core import arrays
+from opt_prep.formats.table import RawRows
+from opt_prep.formats.values import sentence_lists
+
+_STRING = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
+_STRINGS = re.compile(_STRING)
+# NumPy prints no commas between the items.
+_LIST = re.compile(rf"\s*\[(?:\s*+{_STRING}\s*+,?)*+\s*\]\s*")
+_FIRST_BYTES = list(b"[ \t\r\n")
+# The first cell may be cut short.
+_BEGINNING = re.compile(rf"\s*\[\s*(\]\s*\Z|{_STRING}\s*(\]\s*\Z|,?\s*([\"']|\Z))|(?!{_STRING})[\"'])")
+
+
+def begins_as_list(cell: object) -> bool:
+    return isinstance(cell, str) and bool(_BEGINNING.match(cell))
+
+
+def read_lists(rows: RawRows, name: str, among_texts: bool) -> None:
+    """A cell that is not a list of strings stays a text. So does `["Quote"]` or `[]` among texts."""
+    column = rows.columns[name]
+    offsets, data = arrays.offsets_in(column), arrays.bytes_in(column)
+    filled = np.flatnonzero(np.diff(offsets))
+    lists: list[list[bytes] | None] = [None] * rows.count
+    for row in filled[np.isin(data[offsets[filled]], _FIRST_BYTES)].tolist():
+        sentences = _sentences(column[row].as_py())
+        lists[row] = None if among_texts and len(sentences or ()) < 2 else sentences
+    if lists.count(None) < rows.count:
+        rows.lists[name] = sentence_lists(lists)
+
+
+def _sentences(cell: str) -> list[bytes] | None:
+    if not _LIST.fullmatch(cell):
+        return None
+    try:
+        return [_unquote(written).encode() for written in _STRINGS.findall(cell)]
+    except (ValueError, SyntaxError):
+        return None
+
+
+def _unquote(written: str) -> str:
+    if "\\" not in written:
+        return written[1:-1]
+    try:
+        return json.loads(written)
+    except ValueError:
+        return ast.literal_eval(written)

@@ -1,0 +1,91 @@
+"""What every format is turned into: chunks of records, parsed into raw columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core.arrays import Flags, Ints
+from opt_prep.formats.chunks import Chunk, Position
+from opt_prep.formats.columns import ColumnNames
+
+# Tells a header from the titles and notes above it.
+HeaderTest = Callable[[Sequence[str]], bool]
+
+
+class Faults(dict[int, str]):
+    """Why rows are rejected, by their index. The first cause found stands."""
+
+    def add(self, rows: Flags | Ints, cause: str) -> None:
+        for row in (np.flatnonzero(rows) if rows.dtype == np.bool_ else rows).tolist():
+            self.setdefault(row, cause)
+
+
+@dataclass(frozen=True)
+class ColumnRequest:
+    """The columns to read."""
+
+    names: tuple[str, ...]
+    # Those among them that hold documents. They come back as valid UTF-8: texts, or lists of sentences.
+    documents: tuple[str, ...] = ()
+    # In a table of pairs: the columns that hold or name the source and the target, and that of the id.
+    sides: tuple[str, ...] = ()
+    id: str | None = None
+
+
+@dataclass
+class RawRows:
+    """Consecutive records as Arrow columns under the table's own names, the faulty records included."""
+
+    count: int
+    columns: dict[str, pa.Array]
+    faults: Faults = field(default_factory=Faults)
+    # For a column whose cells differ in shape: those that are lists of sentences, and null for the others.
+    lists: dict[str, pa.Array] = field(default_factory=dict)
+    # For a column whose texts had marks in them: the places that those labelled.
+    gold_spans: dict[str, pa.Array] = field(default_factory=dict)
+
+
+class Table(ABC):
+    """One file's records. It can be pickled, and holds nothing open."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        # What was detected that the user would not take for granted.
+        self.notes: list[str] = []
+
+    def columns(self) -> ColumnNames:
+        return ColumnNames(self.names)
+
+    @abstractmethod
+    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+        """Find the records from a position on, without parsing them."""
+
+    @abstractmethod
+    def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
+        """Any thread may call this, with a chunk from `skim` or a part of one."""
+
+    def notes_on(self, request: ColumnRequest) -> list[str]:
+        return self.notes
+
+    @abstractmethod
+    def first_row(self, names: Sequence[str]) -> list[object]:
+        """These cells of the first record, as far as they are cheap to get; else nothing."""
+
+    @abstractmethod
+    def size(self) -> int | None:
+        """The value that offsets run up to."""
+
+    def column_type(self, name: str) -> pa.DataType | None:
+        """The type that a kept column gets. None when no record has that column."""
+        return pa.string()
+
+    def locate(self, record: int) -> str | None:
+        """Where an editor shows this record, when that is not its number. It may read the file again."""
+        return None
+
+
+def too_large(what: str, limit_mb: int) -> str:
+    return f"{what} is over the limit of {limit_mb:,} MB; --max-record-mb raises it"

@@ -1,1 +1,0 @@
-"""Files and named datasets to batches of pairs."""

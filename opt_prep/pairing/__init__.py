@@ -1,0 +1,1 @@
+"""Tables and corpora to batches of pairs."""

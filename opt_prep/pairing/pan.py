@@ -1,0 +1,143 @@
+"""The PAN 2013 text alignment corpus. The suspicious document is the source, as in the papers."""
+
+import functools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
+from opt_prep.core.schema import SPAN
+from opt_prep.documents.store import digest
+from opt_prep.formats.chunks import Chunk, Position
+from opt_prep.formats.encodings import is_utf8
+from opt_prep.formats.labels import read_labels
+from opt_prep.formats.table import Faults
+from opt_prep.formats.values import joined
+from opt_prep.pairing.batches import sort_out
+from opt_prep.pairing.input import PairInput
+from opt_prep.storage import files, locations
+
+# Asking for each file's size would take as long as reading it.
+_USUAL_PAIR_BYTES = 40 << 10
+_Passages = list[tuple[int, int]]
+
+
+class _PanDocument(NamedTuple):
+    name: str = ""
+    text: bytes = b""
+    passages: _Passages | None = None
+
+
+def is_pan_folder(names: Collection[str]) -> bool:
+    """By the names of a folder's entries."""
+    return all(name in names for name in ("pairs", "susp", "src"))
+
+
+class PanInput(PairInput):
+    """A folder with `pairs`, `susp/`, `src/`, and one XML file a pair in any other subfolder."""
+
+    def skim(self, start: Position) -> Iterator[Chunk]:
+        lines = self._lines()[start.record :]
+        yield Chunk.numbered(start.record, np.full(len(lines), _USUAL_PAIR_BYTES), lines, self._annotations())
+
+    def fingerprint(self) -> str:
+        return digest(files.walk(self.location))
+
+    def size(self) -> int:
+        return len(self._lines())
+
+    def place(self, record: int) -> str:
+        return f"{locations.join(self.location, 'pairs')}, row {record + 1}"
+
+    def _annotations(self) -> dict[str, str]:
+        """The XML files' paths within the corpus, by their names."""
+        entries = files.children(self.location).items()
+        folders = [name for name, entry in entries if entry.is_folder and name not in ("susp", "src")]
+        listed = (
+            (folder, name)
+            for folder in folders
+            for name in files.names_in(locations.join(self.location, folder))
+        )
+        return {name: f"{folder}/{name}" for folder, name in listed if name.endswith(".xml")}
+
+    def _lines(self) -> list[str]:
+        text = self._read("pairs").decode("utf-8-sig", "replace")
+        return [line for line in text.splitlines() if line.strip()]
+
+    def _read(self, name: str) -> bytes:
+        return files.read_bytes(f"{self.location.rstrip('/')}/{name}")
+
+    def load(self, chunk: Chunk) -> LoadedPairs:
+        pairs, faults = [], Faults()
+        text_of = functools.cache(self._text)
+        for row, line in enumerate(chunk.content[chunk.part]):
+            try:
+                pairs.append(self._pair(line.split(), chunk.documents, text_of))
+            except ValueError as error:
+                faults[row] = str(error)
+                pairs.append((_PanDocument(), _PanDocument()))
+        ids = arrays.strings([_pair_id([source.name, target.name]) for source, target in pairs])
+        written = [None if source.passages is None else "01"[bool(source.passages)] for source, _ in pairs]
+        labels = read_labels(arrays.strings(written), self.options.label_type, "label", faults)
+        sides = (_side([pair[index] for pair in pairs]) for index in (0, 1))
+        return sort_out(
+            PairBatch(chunk.records, ids, labels, next(sides), next(sides), self.split or "train"), faults
+        )
+
+    def _pair(
+        self, names: list[str], annotations: dict[str, str], text_of: Callable[[str], bytes]
+    ) -> tuple[_PanDocument, _PanDocument]:
+        if len(names) != 2:
+            raise ValueError("it must name one suspicious file and one source file")
+        suspicious = original = None
+        if annotations:
+            if (xml := f"{_pair_id(names)}.xml") not in annotations:
+                raise ValueError(f"{xml} is missing, so its label is unknown; unpack the corpus again")
+            suspicious, original = _passages(self._read(annotations[xml]), annotations[xml])
+        return (
+            _PanDocument(names[0], text_of(f"susp/{names[0]}"), suspicious),
+            _PanDocument(names[1], text_of(f"src/{names[1]}"), original),
+        )
+
+    def _text(self, name: str) -> bytes:
+        """Exactly as stored, since the annotations count its code points."""
+        text = self._read(name)
+        if not (text.isascii() or is_utf8(text)):
+            raise ValueError(f"{locations.join(self.location, name)} is not UTF-8; save it as UTF-8")
+        return text
+
+
+def _pair_id(names: list[str]) -> str:
+    return "-".join(name.removesuffix(".txt") for name in names)
+
+
+def _side(documents: list[_PanDocument]) -> Documents:
+    names, texts, passages = zip(*documents, strict=True)
+    return Documents(joined(texts), arrays.strings(names), gold_spans=_span_lists(passages))
+
+
+def _span_lists(lists: Sequence[_Passages | None]) -> pa.Array:
+    flat = np.array([span for spans in lists for span in spans or ()], np.int32).reshape(-1, 2)
+    offsets = arrays.offsets_of([len(spans or ()) for spans in lists])
+    return arrays.lists(arrays.structs(SPAN, *map(arrays.numbers, flat.T)), offsets, arrays.present(lists))
+
+
+def _passages(xml: bytes, name: str) -> tuple[_Passages, _Passages]:
+    """The plagiarised passages of the suspicious document, and their origins."""
+    try:
+        features = ElementTree.fromstring(xml).findall("feature[@name='plagiarism']")
+        return [_span(each, "this") for each in features], [_span(each, "source") for each in features]
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise ValueError(f"{name} is not a PAN annotation ({error}); unpack the corpus again") from None
+
+
+def _span(feature: ElementTree.Element, side: str) -> tuple[int, int]:
+    start = int(feature.attrib[f"{side}_offset"])
+    end = start + int(feature.attrib[f"{side}_length"])
+    if not 0 <= start <= end < 2**31:
+        raise ValueError(f"{side}_offset or {side}_length is out of range")
+    return start, end

@@ -1,0 +1,151 @@
+"""Which column is which."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from opt_prep.core.errors import InputError, UsageError
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.schema import SIDES, row_schema
+from opt_prep.formats.columns import ColumnNames, plain_name
+
+# What the two document columns hold.
+TEXTS, PATHS, IDS = "texts", "paths", "ids"
+
+_NUMBERED = ("text", "sentence", "doc", "document", "question")
+_TEXT_PAIRS = [
+    ("source", "target"),
+    *((stem + first, stem + second) for stem in _NUMBERED for first, second in ("12", "ab")),
+    *(("query", other) for other in ("document", "doc", "passage")),
+    *((f"source{shape}", f"target{shape}") for shape in ("text", "sentences")),
+    ("src", "tgt"),
+    ("premise", "hypothesis"),
+]
+_PATH_WORDS = ("path", "file", "filename")
+_PATH_PAIRS = [
+    *((source + word, target + word) for source, target in _TEXT_PAIRS for word in _PATH_WORDS),
+    *((word + first, word + second) for word in _PATH_WORDS for first, second in ("12", "ab")),
+]
+_ID_PAIRS = [
+    *((f"{source}id", f"{target}id") for source, target in _TEXT_PAIRS),
+    *(("id1", "id2"), ("ida", "idb"), ("qid", "docid"), ("queryid", "corpusid")),
+]
+_LABELS = ("label", "labels", "goldlabel", "isduplicate")
+_PAIR_IDS = ("id", "pairid")
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """Which of an input's columns plays which part, by the input's own names. Tuples are source, target."""
+
+    holds: str
+    documents: tuple[str, ...]
+    document_ids: tuple[str | None, ...]
+    gold: tuple[str | None, ...]
+    label: str | None
+    id: str | None
+    # By the names that they get in the shards.
+    kept: dict[str, str]
+
+    def names(self) -> tuple[str, ...]:
+        used = (*self.documents, *self.document_ids, *self.gold, self.label, self.id, *self.kept.values())
+        return tuple(dict.fromkeys(name for name in used if name is not None))
+
+
+def names_documents(names: Sequence[str], options: ReadOptions) -> bool:
+    """Whether this row can be the header of a table of pairs."""
+    columns = ColumnNames([name for name in names if len(name) < 200])
+    if len(columns.names) < 2:
+        return False
+    if given := [name for name in (options.source_col, options.target_col) if name]:
+        # A data row may hold the numbers that stand for columns, but no text beside them.
+        numbered = all(name.isdecimal() for name in given)
+        return all(map(columns.has, given)) and (
+            not numbered or all(not name or name.isdecimal() for name in names)
+        )
+    return any(_pairs_in(columns, known) for known in (_TEXT_PAIRS, _PATH_PAIRS, _ID_PAIRS))
+
+
+def find_roles(columns: ColumnNames, options: ReadOptions) -> ColumnRoles:
+    holds, documents = _find_documents(columns, options)
+
+    def optional(given: str | None, option: str, *usual: str) -> str | None:
+        if given is not None:
+            return columns.require(given, option) if given else None
+        found = columns.optional(*usual)
+        return None if found in documents else found
+
+    ids = tuple(
+        optional(None, "", f"{side}_id", f"{name}_id", f"{side}_path")
+        for side, name in zip(SIDES, documents, strict=True)
+    )
+    return ColumnRoles(
+        holds,
+        documents,
+        (None, None) if holds == IDS else ids,
+        tuple(optional(None, "", f"{side}_gold") for side in SIDES),
+        optional(options.label_col, "--label-col", *_LABELS),
+        optional(options.id_col, "--id-col", *_PAIR_IDS),
+        {
+            name: columns.optional(name) or columns.require(name, "--keep")
+            for name in kept_names(options.keep, columns)
+        },
+    )
+
+
+def kept_names(keep: Iterable[str], columns: ColumnNames) -> list[str]:
+    """The names given to `--keep`, where commas separate them unless a column has that very name."""
+    names = [part.strip() for name in keep for part in ([name] if name in columns.names else name.split(","))]
+    taken = set(row_schema().names)
+    for name in dict.fromkeys(names):
+        # DuckDB does not tell names apart by case.
+        if name.lower() in taken or not name:
+            raise UsageError(
+                f"--keep {name}: the shards already have a column of that name; rename it in the input"
+            )
+        taken.add(name.lower())
+    return list(dict.fromkeys(names))
+
+
+def _pairs_in(columns: ColumnNames, known: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [pair for pair in known if pair[0] in columns.plain and pair[1] in columns.plain]
+
+
+def _find_documents(columns: ColumnNames, options: ReadOptions) -> tuple[str, tuple[str, ...]]:
+    given = [
+        columns.require(name, f"--{side}-col") if name else None
+        for side, name in zip(SIDES, (options.source_col, options.target_col), strict=True)
+    ]
+    source, target = given if all(given) else _recognise(columns, given, bool(options.docs))
+    assert source is not None and target is not None
+    if source == target:
+        raise InputError(f"{source!r} would be both source and target; check --source-col and --target-col")
+    plain = plain_name(source), plain_name(target)
+    is_path = plain in _PATH_PAIRS or all(
+        re.search(r"(?i)(^|[\W_])(path|file|filename)$", name) for name in (source, target)
+    )
+    if not options.docs and plain in _ID_PAIRS:
+        raise InputError(f"{source!r} and {target!r} hold ids; give the table of their texts with --docs")
+    return IDS if options.docs else PATHS if is_path else TEXTS, (source, target)
+
+
+def _recognise(columns: ColumnNames, given: list[str | None], by_id: bool) -> list[str | None]:
+    for known in (_ID_PAIRS, _TEXT_PAIRS) if by_id else (_TEXT_PAIRS, _PATH_PAIRS, _ID_PAIRS):
+        found = [[columns.find(name) for name in pair] for pair in _pairs_in(columns, known)]
+        if any(given):
+            # The partner of the one that was given, or else the usual column of the other side.
+            side = 0 if given[0] else 1
+            others = [pair[1 - pair.index(given[side])] for pair in found if given[side] in pair]
+            others = others or [columns.find(pair[1 - side]) for pair in known]
+            found = [[given[0] or other, given[1] or other] for other in dict.fromkeys(others) if other]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            problem = f"the documents could be {' or '.join(f'{a!r} and {b!r}' for a, b in found)}"
+            break
+    else:
+        problem = "cannot tell which columns hold the two documents"
+    advice = "Name them with --source-col and --target-col (by number from 1, if there is no header)"
+    if len(columns.names) == 1:
+        advice += ", or give --delimiter or --input-format"
+    raise InputError(f"{problem}. {columns.listed()}. {advice}")

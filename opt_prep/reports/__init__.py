@@ -1,0 +1,1 @@
+"""What people read: exported tables, and the explanation of one pair."""

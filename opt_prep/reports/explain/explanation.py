@@ -1,0 +1,128 @@
+"""Everything that is shown about one pair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opt_prep.core.batch import PairBatch
+from opt_prep.core.errors import InputError
+from opt_prep.core.schema import SIDES, row_schema
+from opt_prep.core.settings import Settings
+from opt_prep.execution.job import DEFAULT_SHARD_SIZE
+from opt_prep.formats.chunks import Chunk
+from opt_prep.pairing.input import PairInput
+from opt_prep.reports.explain.plan import HeatMap, best_partners, heat_map
+from opt_prep.reports.explain.words import Word, locate_words, split_at
+from opt_prep.selection.choice import choose
+from opt_prep.selection.comparison import Comparison
+from opt_prep.selection.engine import Engine
+from opt_prep.selection.rows import build_rows
+from opt_prep.selection.selectors import SELECTORS
+from opt_prep.text.words import Lexicon
+
+
+@dataclass(frozen=True)
+class ExplainedDocument:
+    """One document. Lists run over all its sentences."""
+
+    role: str
+    name: str
+    sentences: list[str]
+    scores: list[float]
+    selected: frozenset[int]
+    labelled: frozenset[int]
+    # Each selected sentence's partner in `alignments`, where it has one.
+    aligned: dict[int, int]
+    # That partner, or else the best one, or -1; and their similarity.
+    partners: list[int]
+    similarities: list[float]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    settings: Settings
+    # The pair's shard row.
+    row: dict[str, Any]
+    sides: tuple[ExplainedDocument, ExplainedDocument]
+    heat: HeatMap
+    lexicon: Lexicon
+
+    def words(self, side: int, sentence: int) -> list[Word]:
+        return locate_words(self.sides[side].sentences[sentence], self.lexicon)
+
+    def pieces(self, side: int, sentence: int) -> list[str]:
+        """A sentence in pieces; every second one is shared with the sentence that it is aligned to."""
+        text, partner = self.sides[side].sentences[sentence], self.sides[side].aligned.get(sentence)
+        if partner is None:
+            return [text]
+        return split_at(text, self.words(side, sentence), {word.id for word in self.words(1 - side, partner)})
+
+    def summary(self) -> list[str]:
+        row, settings = self.row, self.settings
+        lines = [
+            f"score {row['score']:.3f}, coverage {row['source_coverage']:.3f} of the source and "
+            f"{row['target_coverage']:.3f} of the target, cosine {row['cosine']:.3f}",
+            f"preset {settings.preset}, cost {settings.cost}, selector {settings.selector}, k {settings.k}, "
+            f"eps {settings.eps}" + (", inverted" if settings.invert else ""),
+        ]
+        return lines + (["the solver did not converge"] if row["converged"] is False else [])
+
+
+def explain(pair: PairBatch, settings: Settings, names: Sequence[str] | None = None) -> Explanation:
+    """Takes a batch of one pair. Without `names`, the documents go by their ids."""
+    engine = Engine(settings)
+    with engine.compare(pair) as comparison:
+        return _explain(engine, names, comparison)
+
+
+def find_pair(inputs: Sequence[PairInput], row: int | None, pair_id: str | None) -> PairBatch:
+    """The pair with this id, or in this row, counted from 1 through the inputs. Other rows may be bad."""
+    seen = 0
+    for pair_input in inputs:
+        for chunk in pair_input.chunks(DEFAULT_SHARD_SIZE):
+            if pair_id is not None:
+                for batch in pair_input.load(chunk).batches:
+                    if pair_id in (ids := batch.ids.to_pylist()):
+                        return batch.take(np.array([ids.index(pair_id)]))
+            elif row is not None and row <= seen + chunk.count:
+                return _record(pair_input, chunk, chunk.first + row - seen - 1)
+            seen += chunk.count
+    wanted = f"row {row:,}" if pair_id is None else f"pair with the id {pair_id!r}"
+    raise InputError(f"there is no {wanted}; the input has {seen:,} rows")
+
+
+def _record(pair_input: PairInput, chunk: Chunk, record: int) -> PairBatch:
+    loaded = pair_input.load(chunk)
+    for reject in loaded.rejects:
+        if reject.record == record:
+            raise InputError(f"{pair_input.place(record)}: {reject.cause}")
+    (batch,) = (batch for batch in loaded.batches if record in batch.records)
+    return batch.take(np.flatnonzero(batch.records == record))
+
+
+def _explain(engine: Engine, names: Sequence[str] | None, comparison: Comparison) -> Explanation:
+    scores = SELECTORS[engine.settings.selector](comparison, engine.settings)
+    shape = row_schema()
+    shape = shape.remove(shape.get_field_index("label"))
+    (row,) = build_rows(comparison, scores, choose(comparison, scores, engine.settings), shape).to_pylist()
+    sides = []
+    for index, (partners, similarities) in enumerate(best_partners(comparison, scores)):
+        role, other = SIDES[index], SIDES[1 - index]
+        for each in row["alignments"]:
+            partners[each[role]], similarities[each[role]] = each[other], each["similarity"]
+        side = ExplainedDocument(
+            role=role,
+            name=names[index] if names else row[f"{role}_id"],
+            sentences=comparison.sides[index].texts().to_pylist(),
+            scores=(scores.source, scores.target)[index].tolist(),
+            selected=frozenset(row[f"{role}_indices"]),
+            labelled=frozenset(row[f"{role}_gold"] or ()),
+            aligned={each[role]: each[other] for each in row["alignments"]},
+            partners=partners.tolist(),
+            similarities=similarities.tolist(),
+        )
+        sides.append(side)
+    heat = heat_map(comparison, scores, engine.settings)
+    return Explanation(engine.settings, row, (sides[0], sides[1]), heat, engine.scanner.lexicon())

@@ -1,0 +1,67 @@
+"""What the page shows of one pair's matrix. Rows are taken one by one, so nothing is M x N."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from opt_prep.core.arrays import Floats, Indices, Ints
+from opt_prep.core.settings import Settings
+from opt_prep.core.sparse import SparseMatrices
+from opt_prep.selection.comparison import Comparison, Scores
+from opt_prep.selection.selectors import plan_scale
+
+_MOST_CELLS = 160
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """A cell holds the largest entry of a block of `steps` source sentences by target sentences."""
+
+    cells: Floats
+    steps: tuple[int, int]
+    # False for similarities, when the selector makes no plan.
+    of_plan: bool
+
+
+def heat_map(comparison: Comparison, scores: Scores, settings: Settings) -> HeatMap:
+    matrices, plans = comparison.similarities, scores.plans
+    height, width = int(matrices.row_bounds[-1]), int(matrices.column_bounds[-1])
+    down, across = (max(-(-count // _MOST_CELLS), 1) for count in (height, width))
+    tops, lefts = np.arange(0, height, down), np.arange(0, width, across)
+    cells = np.zeros((len(tops), len(lefts)))
+    if plans and cells.size:
+        # Sentences without a common word get mass too, though never more than they would with one.
+        background, reg = plan_scale(comparison, settings)
+        rows = np.maximum.reduceat(plans.row_potentials, tops)
+        columns = np.maximum.reduceat(plans.column_potentials, lefts)
+        cells = np.exp(rows[:, None] + columns + background / reg)
+    for row, links, columns in _rows(matrices):
+        np.maximum.at(
+            cells[row // down], columns // across, (plans.link_masses if plans else matrices.values)[links]
+        )
+    return HeatMap(cells, (down, across), plans is not None)
+
+
+def best_partners(comparison: Comparison, scores: Scores) -> list[tuple[Ints, Floats]]:
+    """For each side's sentences: the partner with the largest T * S, or -1, and their similarity."""
+    matrices = comparison.similarities
+    counts = int(matrices.row_bounds[-1]), int(matrices.column_bounds[-1])
+    source, target = ((np.full(count, -1), np.zeros(count)) for count in counts)
+    strongest = np.full(counts[1], -1.0)
+    for row, links, columns in _rows(matrices):
+        values = matrices.values[links]
+        products = values * scores.plans.link_masses[links] if scores.plans else values
+        strengths = np.where(values > 0, products, -1.0)
+        if len(values) and strengths[best := strengths.argmax()] >= 0:
+            source[0][row], source[1][row] = columns[best], values[best]
+        better = strengths > strongest[columns]
+        taken = columns[better]
+        strongest[taken], target[0][taken], target[1][taken] = strengths[better], row, values[better]
+    return [source, target]
+
+
+def _rows(matrices: SparseMatrices) -> Iterator[tuple[int, slice, Indices]]:
+    for row in range(matrices.row_bounds[-1]):
+        links = slice(matrices.link_bounds[row], matrices.link_bounds[row + 1])
+        yield row, links, matrices.columns[links]

@@ -1,0 +1,139 @@
+"""What a folder's rows were made from, and whether another command would make the same rows."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from opt_prep import __version__
+from opt_prep.core.errors import InputError
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.schema import FORMAT_VERSION, SPLITS
+from opt_prep.core.settings import Settings, flag
+
+# A limit decides whether a record gives a row, but never what is in one.
+LIMITS = ("max_sentences", "max_links", "max_record_mb", "max_json_depth")
+# Paths are covered by the inputs' names and fingerprints.
+_FREE_TO_CHANGE = {*LIMITS, "on_error", "data_dir", "dataset", "docs"}
+
+
+def from_fields(kind: Any, values: Mapping[str, Any]) -> Any:
+    """A dataclass from stored values, less those that a later version added."""
+    return kind(**{each.name: values[each.name] for each in fields(kind)})
+
+
+@dataclass(frozen=True)
+class RecordedInput:
+    name: str
+    split: str
+    # None for a stream.
+    fingerprint: str | None
+    # What its reader's offsets run up to: bytes or rows. None when that is not known.
+    size: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunDescription:
+    """The content of `run.json`."""
+
+    format_version: int
+    algorithm: int
+    settings: dict[str, Any]
+    word_tables: str
+    reading: dict[str, Any]
+    shard_size: int
+    # None for all.
+    columns: list[str] | None
+    inputs: list[RecordedInput]
+    written_by: str = f"opt-prep {__version__}"
+    # Tells apart two runs on streams, which have no fingerprints.
+    token: str = field(default_factory=lambda: os.urandom(8).hex())
+
+    def to_json(self) -> bytes:
+        return json.dumps(asdict(self), indent=1).encode() + b"\n"
+
+    @classmethod
+    def from_json(cls, content: bytes, place: str) -> RunDescription:
+        try:
+            values = json.loads(content)
+            version = values["format_version"]
+            if version <= FORMAT_VERSION:
+                values["inputs"] = [from_fields(RecordedInput, each) for each in values["inputs"]]
+                run = from_fields(cls, values)
+                if run._is_sound():
+                    return run
+                raise ValueError
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{place} is damaged; run 'opt-prep select' again with --overwrite") from None
+        raise InputError(f"{place} has format version {version}; upgrade opt-prep to read it")
+
+    def description(self) -> dict[str, Any]:
+        """What every shard's Parquet metadata holds."""
+        return {
+            name: getattr(self, name) for name in ("format_version", "algorithm", "settings", "word_tables")
+        }
+
+    def limits(self) -> dict[str, int]:
+        options = self.settings | self.reading
+        return {name: options[name] for name in LIMITS if name in options}
+
+    def changes_since(self, old: RunDescription) -> list[str]:
+        """Why this run's rows might differ from the old one's."""
+        options = list(_changed_options(old._options(), self._options()))
+        changes = [*options, *_changed_inputs(old.inputs, self.inputs)]
+        if old.format_version != self.format_version:
+            changes.append(f"the format version was {old.format_version} and is now {self.format_version}")
+        if old.algorithm != self.algorithm:
+            changes.append(
+                f"the algorithm revision was {old.algorithm} ({old.written_by}) and is now {self.algorithm}"
+            )
+        if old.word_tables != self.word_tables and not options:
+            changes.append("the word tables changed, as they may with another spaCy, stemmer or Python")
+        return changes
+
+    def _options(self) -> dict[str, Any]:
+        # An option that a later version added had its default value.
+        defaults = asdict(Settings()) | asdict(ReadOptions())
+        options = defaults | self.settings | self.reading
+        # Through JSON, so that tuples equal the lists that they are stored as.
+        return json.loads(json.dumps(options | {"shard_size": self.shard_size, "columns": self.columns}))
+
+    def _is_sound(self) -> bool:
+        return (
+            isinstance(self.settings, dict)
+            and isinstance(self.reading, dict)
+            and isinstance(self.shard_size, int)
+            and self.shard_size > 0
+            and all(each.split in SPLITS for each in self.inputs)
+        )
+
+
+def _changed_options(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for name in {**old, **new}:
+        if name not in _FREE_TO_CHANGE and old.get(name) != new.get(name):
+            yield f"{flag(name)} was {_shown(old.get(name))} and is now {_shown(new.get(name))}"
+
+
+def _shown(value: object) -> str:
+    if value is None or value == []:
+        return "not set"
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _changed_inputs(old: list[RecordedInput], new: list[RecordedInput]) -> Iterator[str]:
+    old_names, new_names = ([each.name for each in inputs] for inputs in (old, new))
+    if old_names != new_names:
+        gone, added = sorted({*old_names} - {*new_names}), sorted({*new_names} - {*old_names})
+        yield from (f"the input {name} is no longer given" for name in gone)
+        yield from (f"the input {name} is new" for name in added)
+        if not gone and not added:
+            yield "the inputs come in another order or number"
+        return
+    for before, now in zip(old, new, strict=True):
+        if before.fingerprint != now.fingerprint:
+            yield f"the input {now.name} has changed"
+        if before.split != now.split:
+            yield f"the split of {now.name} was {before.split} and is now {now.split}"

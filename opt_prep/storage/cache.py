@@ -1,0 +1,47 @@
+"""Files that only save time: compiled code and word tables. Any of them may be missing or damaged."""
+
+import contextlib
+import hashlib
+import os
+import zlib
+from pathlib import Path
+
+import platformdirs
+
+from opt_prep.core.errors import UsageError
+from opt_prep.storage.writing import write_whole
+
+
+def user_folder() -> Path:
+    return Path(platformdirs.user_cache_dir("opt-prep", appauthor=False))
+
+
+def load(name: str, key: object) -> bytes | None:
+    """What `store` kept under this name and key, if it is there and whole."""
+    try:
+        content = _path(name, key).read_bytes()
+    except OSError:
+        return None
+    checksum, payload = content[:4], content[4:]
+    return payload if payload and checksum == _checksum(payload) else None
+
+
+def store(name: str, key: object, payload: bytes) -> None:
+    """Keep the payload if there is anywhere to. Jobs may race: each renames a whole file into place."""
+    with contextlib.suppress(OSError, UsageError):
+        path = _path(name, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, [_checksum(payload), payload])
+
+
+def _path(name: str, key: object) -> Path:
+    # Never a shared temporary folder: whoever can write compiled code here can run it.
+    chosen = os.environ.get("OPT_PREP_CACHE") or os.environ.get("NUMBA_CACHE_DIR")
+    folder = Path(chosen) if chosen else user_folder() / "compiled"
+    if not chosen and not folder.is_absolute():
+        raise OSError("there is no home folder")
+    return folder / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.bin"
+
+
+def _checksum(payload: bytes) -> bytes:
+    return zlib.crc32(payload).to_bytes(4, "little")

@@ -1,0 +1,189 @@
+"""The bytes of one input, whether it is compressed, remote or a pipe."""
+
+import contextlib
+import hashlib
+import importlib
+import io
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from opt_prep.core.errors import InputError
+from opt_prep.storage import files, locations
+
+# How much of a file decides its format, encoding and columns.
+HEAD_BYTES = 64 << 10
+COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
+_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ\0": "lzma"}
+_MAGIC |= {b"BZh%d1AY" % level: "bz2" for level in range(1, 10)}
+# A file up to this size is known by its content, so a copy of it counts as the same input.
+_HASHED_BYTES = 4 << 20
+
+
+class FileContent:
+    """One file or pipe, opened as often as needed and always under its compression. It holds no open file."""
+
+    def __init__(self, location: str) -> None:
+        self.location = locations.anchored(location)
+        self.label = "standard input" if location == locations.STDIN else location
+        self.compression: str | None = None
+        with files.reading(self.label):
+            self._pipe = _Pipe(location) if files.is_pipe(location) else None
+
+    @property
+    def is_pipe(self) -> bool:
+        return self._pipe is not None
+
+    def probe(self) -> bytes:
+        """Find the compression, and return the first bytes under it."""
+        head = self.head()
+        self.compression = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
+        return self.head() if self.compression else head
+
+    def head(self) -> bytes:
+        with self.open() as stream:
+            return read(stream, HEAD_BYTES)
+
+    @contextlib.contextmanager
+    def open(self, offset: int = 0) -> Iterator[Any]:
+        """A stream with `readinto`. A failure inside the block is reported as a failure to read."""
+        with files.reading(self.label), contextlib.ExitStack() as stack:
+            stream: Any = stack.enter_context(
+                self._pipe.replay() if self._pipe else files.backend_of(self.location).open(self.location)
+            )
+            if self.compression == "zstd":
+                stream = stack.enter_context(pa.CompressedInputStream(stream, "zstd"))
+            elif self.compression:
+                stream = stack.enter_context(importlib.import_module(self.compression).open(stream))
+            if self._can_seek():
+                stream.seek(offset)
+            else:
+                skip(stream, offset)
+            yield stream
+
+    @contextlib.contextmanager
+    def random_access(self) -> Iterator[Any]:
+        """A file that can seek, if need be a temporary copy."""
+        if self._pipe and not self.compression:
+            with files.reading(self.label):
+                yield self._pipe.whole()
+            return
+        with self.open() as stream:
+            if self._can_seek():
+                yield stream
+                return
+            with tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(stream, copy)
+                copy.seek(0)
+                yield copy
+
+    def stop_keeping(self) -> None:
+        """The next reading is the last, so a pipe need not keep what it gives."""
+        if self._pipe:
+            self._pipe.stop_keeping()
+
+    def size(self) -> int | None:
+        entry = None if self._pipe or self.compression else files.look_up(self.location)
+        return entry.size if entry else None
+
+    def fingerprint(self) -> str | None:
+        if self._pipe:
+            return None
+        entry = files.look_up(self.location)
+        if entry and (entry.size is None or entry.size > _HASHED_BYTES):
+            return f"{entry.size} {entry.version}"
+        return hashlib.sha256(files.read_bytes(self.location)).hexdigest()
+
+    def _can_seek(self) -> bool:
+        return not (self._pipe or self.compression or locations.is_web(self.location))
+
+
+def fill(stream: Any, buffer: memoryview) -> int:
+    """Read until the buffer is full or the stream ends."""
+    filled = 0
+    while filled < len(buffer) and (count := stream.readinto(buffer[filled:])):
+        filled += count
+    return filled
+
+
+def read(stream: Any, size: int) -> bytes:
+    buffer = memoryview(bytearray(size))
+    return bytes(buffer[: fill(stream, buffer)])
+
+
+def skip(stream: Any, count: int) -> None:
+    while count and (passed := len(read(stream, min(count, 1 << 20)))):
+        count -= passed
+
+
+class _Pipe:
+    """Keeps what detection has read, so that reading can start again from the first byte."""
+
+    def __init__(self, location: str) -> None:
+        if location == locations.STDIN:
+            # Unbuffered, since a thread that waits inside a buffered read makes Python abort on exit.
+            self.stream: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+        else:
+            self.stream = io.FileIO(location)
+        self.kept: Any = tempfile.SpooledTemporaryFile(32 << 20)  # noqa: SIM115
+        self.keeping, self.spent = True, False
+
+    def stop_keeping(self) -> None:
+        self.keeping = False
+
+    def replay(self) -> io.RawIOBase:
+        if self.spent:
+            raise InputError("a pipe can be read only once; save it to a file first")
+        self.kept.seek(0)
+        return _Replay(self)
+
+    def whole(self) -> Any:
+        self.kept.seek(0, io.SEEK_END)
+        shutil.copyfileobj(self.stream, self.kept)
+        self.kept.seek(0)
+        return self.kept
+
+    def __del__(self) -> None:
+        if hasattr(self, "kept"):
+            self.kept.close()
+
+
+class _Replay(io.RawIOBase):
+    def __init__(self, pipe: _Pipe) -> None:
+        self._pipe = pipe
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        pipe = self._pipe
+        if count := pipe.kept.readinto(buffer):
+            return count
+        count = pipe.stream.readinto(buffer)
+        if pipe.keeping:
+            pipe.kept.write(buffer[:count])
+        else:
+            pipe.spent = True
+        return count
+
+
+class WholeReads(io.RawIOBase):
+    """Arrow takes a short read, which pipes give, for the end of the file."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        # In parts, since a damaged file may ask for more than memory holds.
+        parts = []
+        while size and (part := read(self._stream, min(size, 64 << 20) if size > 0 else 1 << 20)):
+            parts.append(part)
+            size -= len(part)
+        return b"".join(parts)

@@ -1,0 +1,122 @@
+"""Find and read inputs by path or URL. Every failure is an `InputError` that names the file."""
+
+import contextlib
+import glob
+import os
+import stat
+from collections.abc import Container, Iterable, Iterator
+
+from opt_prep.core.errors import InputError, OptPrepError
+from opt_prep.storage.backend import Backend, Entry
+from opt_prep.storage.local import LocalBackend
+from opt_prep.storage.locations import STDIN, base_name, is_hidden, is_remote, is_web, join, parent
+from opt_prep.storage.remote import RemoteBackend
+
+# The hidden folder by which a folder of shards is known.
+STATE_FOLDER = ".opt-prep"
+_LOCAL = LocalBackend()
+
+
+def backend_of(location: str) -> Backend:
+    return RemoteBackend(location) if is_remote(location) else _LOCAL
+
+
+def is_pipe(location: str) -> bool:
+    """Whether it can be read only once."""
+    if location == STDIN:
+        return True
+    return (
+        not is_remote(location) and os.path.exists(location) and not stat.S_ISREG(os.stat(location).st_mode)
+    )
+
+
+@contextlib.contextmanager
+def reading(location: str) -> Iterator[None]:
+    """Name the file in whatever a store, a decompressor or a decoder raises. They share no base class."""
+    try:
+        yield
+    except OptPrepError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{location} does not exist; check the path") from None
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+        raise InputError(f"cannot read {location}: {cause}") from error
+
+
+def read_bytes(location: str) -> bytes:
+    """A small file, as stored."""
+    try:
+        return backend_of(location).read(location)
+    except Exception:
+        # Entered only now, since a corpus has thousands of files.
+        with reading(location):
+            raise
+
+
+def look_up(location: str) -> Entry | None:
+    with reading(location), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return backend_of(location).look_up(location)
+    return None
+
+
+def look_up_many(locations: Iterable[str]) -> dict[str, Entry | None]:
+    """None also for what cannot be reached. A store is asked once a folder rather than once a file."""
+    listings: dict[str, dict[str, Entry]] = {}
+    found: dict[str, Entry | None] = dict.fromkeys(locations)
+    for location in found:
+        with contextlib.suppress(InputError):
+            if is_remote(location) and not is_web(location):
+                folder = parent(location)
+                if folder not in listings:
+                    listings[folder] = {}
+                    listings[folder] = children(folder)
+                found[location] = listings[folder].get(base_name(location))
+            found[location] = found[location] or look_up(location)
+    return found
+
+
+def children(folder: str) -> dict[str, Entry]:
+    """A folder's entries by name, sorted."""
+    with reading(folder):
+        return dict(sorted(backend_of(folder).children(folder).items()))
+
+
+def names_in(folder: str) -> list[str]:
+    """As `children`, but a local folder's files are not asked for their sizes."""
+    with reading(folder):
+        return sorted(backend_of(folder).names_in(folder))
+
+
+def walk(folder: str) -> Iterator[tuple[str, Entry]]:
+    """The visible files at any depth, by their relative names."""
+    entries = children(folder)
+    for name, entry in () if holds_shards(entries) else entries.items():
+        if is_hidden(name):
+            continue
+        if not entry.is_folder:
+            yield name, entry
+        elif not loops_back(join(folder, name)):
+            yield from ((f"{name}/{inner}", each) for inner, each in walk(join(folder, name)))
+
+
+def holds_shards(names: Container[str]) -> bool:
+    """Shards that were written beside their input are no input of the next run."""
+    return STATE_FOLDER in names
+
+
+def loops_back(folder: str) -> bool:
+    """Whether this is a link to a folder above itself."""
+    if is_remote(folder) or not os.path.islink(folder):
+        return False
+    return os.path.join(os.path.realpath(parent(folder)), "").startswith(
+        os.path.join(os.path.realpath(folder), "")
+    )
+
+
+def expand(pattern: str) -> list[str]:
+    """What a glob matches, sorted. Nothing when it is no glob."""
+    if not glob.has_magic(pattern) or is_web(pattern):
+        return []
+    with reading(pattern):
+        return sorted(backend_of(pattern).glob(pattern))

@@ -1,0 +1,80 @@
+"""How paths and URLs are spelled. Nothing here touches a file."""
+
+import itertools
+import os
+import posixpath
+import re
+
+STDIN = "-"
+# In a chain such as `zip://*.csv::a.zip`, the first URL holds the path, and the rest says where it is opened.
+_URL = re.compile(
+    r"(?P<scheme>(?:\w+::)*[a-zA-Z][\w+.-]+://)(?P<path>(?:\[[\da-f:]+\]|.)*?)(?P<chain>::.*)?", re.DOTALL
+)
+
+
+def is_remote(location: str) -> bool:
+    return "://" in location and bool(_URL.fullmatch(location))
+
+
+def is_web(location: str) -> bool:
+    """A web server may support neither ranges nor listings."""
+    return location.startswith(("http://", "https://"))
+
+
+def split_url(location: str) -> tuple[str, str, str]:
+    """The scheme with its slashes, the host and path, and the rest of a chain. A local path has one part."""
+    found = _URL.fullmatch(location) if "://" in location else None
+    return (found["scheme"], found["path"], found["chain"] or "") if found else ("", location, "")
+
+
+def join(folder: str, name: str) -> str:
+    if is_remote(name) or not is_remote(folder):
+        return name if is_remote(name) else os.path.join(folder, name)
+    scheme, path, chain = split_url(folder)
+    return scheme + posixpath.normpath(f"{path}/{name}" if path else name) + chain
+
+
+def anchored(location: str) -> str:
+    """The same place for a process with another working directory."""
+    scheme, path, chain = split_url(location)
+    if chain:
+        return f"{scheme}{path}::{anchored(chain[2:])}"
+    return location if location == STDIN or os.path.isabs(location) else join(os.getcwd(), location)
+
+
+def parent(location: str) -> str:
+    scheme, path, chain = split_url(location)
+    return scheme + path.rstrip("/").rpartition("/")[0] + chain if scheme else os.path.dirname(location)
+
+
+def base_name(location: str) -> str:
+    path = split_url(location)[1]
+    return os.path.basename((path.partition("?")[0] if is_web(location) else path).rstrip("/" + os.sep))
+
+
+def shared_folder(locations: list[str]) -> str:
+    """The deepest folder that holds them all, as far as their spelling shows."""
+    columns = zip(*(_without_chain(each).split("/")[:-1] for each in locations), strict=False)
+    shared = itertools.takewhile(lambda parts: len(set(parts)) == 1, columns)
+    chains = {split_url(each)[2] for each in locations}
+    return "".join(f"{parts[0]}/" for parts in shared) + chains.pop() if len(chains) == 1 else ""
+
+
+def relative(location: str, shared: str) -> str:
+    return (
+        _without_chain(location)[len(_without_chain(shared)) :] if shared else location.replace(os.sep, "/")
+    )
+
+
+def is_hidden(name: str) -> bool:
+    """Dot files, and what Office, Windows and macOS leave behind."""
+    return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def as_unicode(name: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, but an id may not."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _without_chain(location: str) -> str:
+    return "".join(split_url(location)[:2]).replace(os.sep, "/")

@@ -1,0 +1,37 @@
+"""Output files that are either whole or untouched."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from opt_prep.core.errors import UsageError
+from opt_prep.storage.drafts import Draft
+
+
+def check_writable(path: str | Path, inputs: Iterable[str] = ()) -> None:
+    """Refuse, before any work is done, a path that cannot become a file or that is one of the inputs."""
+    if Path(path).resolve() in (Path(each).resolve() for each in inputs):
+        raise UsageError(f"{path} is an input, and would be overwritten; give another name")
+    if Path(path).is_dir():
+        raise UsageError(f"{path} is a folder; give the name of a file")
+    if not Path(path).parent.is_dir():
+        raise UsageError(f"{path} cannot be written: the folder {Path(path).parent} does not exist")
+
+
+@contextlib.contextmanager
+def whole_file(path: str | Path) -> Iterator[Draft]:
+    """A stream that takes this name when the block ends without an error. Until then an old file stays."""
+    target = Path(path).resolve()
+    with Draft(target.parent) as draft:
+        yield draft
+        draft.seal()
+        draft.path.replace(target)
+
+
+def write_whole(path: str | Path, blocks: Iterable[bytes]) -> None:
+    """A pipe or a device cannot be replaced, so it is written to directly."""
+    check_writable(path)
+    is_device = Path(path).exists() and not Path(path).is_file()
+    with open(path, "wb") if is_device else whole_file(path) as stream:
+        for block in blocks:
+            stream.write(block)

@@ -1,0 +1,1 @@
+from tests.training.conftest import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.evaluation.conftest import evaluate, jsonl  # noqa: F401
