@@ -10,14 +10,23 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from opt_prep.api import Selection as Selection
-    from opt_prep.api import select as select
-    from opt_prep.api import select_frame as select_frame
-    from opt_prep.api import select_table as select_table
+    from opt_prep.api.download import download as download
+    from opt_prep.api.evaluate import evaluate as evaluate
+    from opt_prep.api.explain import Explanation as Explanation
+    from opt_prep.api.explain import explain as explain
+    from opt_prep.api.export import export as export
+    from opt_prep.api.memory import select as select
+    from opt_prep.api.memory import select_frame as select_frame
+    from opt_prep.api.memory import select_table as select_table
+    from opt_prep.api.predict import predict as predict
+    from opt_prep.api.run import run as run
+    from opt_prep.api.select import select_files as select_files
+    from opt_prep.api.selection import Selection as Selection
+    from opt_prep.api.train import train as train
+    from opt_prep.api.verify import verify as verify
     from opt_prep.core.errors import InputError as InputError
     from opt_prep.core.errors import OptPrepError as OptPrepError
     from opt_prep.core.errors import UsageError as UsageError
-    from opt_prep.execution.runs import select_files as select_files
     from opt_prep.shards.reading import read_shards as read_shards
     from opt_prep.training.soft import SoftSelection as SoftSelection
     from opt_prep.transport.matrix import Transport as Transport
@@ -25,18 +34,27 @@ if TYPE_CHECKING:
 
 # Each is imported on first use, so that `opt-prep --help` loads neither Numba nor Arrow.
 _EXPORTS = {
+    "Explanation": "api.explain",
     "InputError": "core.errors",
     "OptPrepError": "core.errors",
-    "Selection": "api",
+    "Selection": "api.selection",
     "SoftSelection": "training.soft",
     "Transport": "transport.matrix",
     "UsageError": "core.errors",
+    "download": "api.download",
+    "evaluate": "api.evaluate",
+    "explain": "api.explain",
+    "export": "api.export",
     "partial_transport": "transport.matrix",
+    "predict": "api.predict",
     "read_shards": "shards.reading",
-    "select": "api",
-    "select_files": "execution.runs",
-    "select_frame": "api",
-    "select_table": "api",
+    "run": "api.run",
+    "select": "api.memory",
+    "select_files": "api.select",
+    "select_frame": "api.memory",
+    "select_table": "api.memory",
+    "train": "api.train",
+    "verify": "api.verify",
 }
 # A star import must work without torch, which only `SoftSelection` needs.
 __all__ = [name for name in _EXPORTS if name != "SoftSelection"]

@@ -1,21 +1,21 @@
 """`opt-prep download`."""
 
+from typing import Any
+
 import click
 
-from opt_prep.cli.input_options import data_dir_option
-from opt_prep.core.read_options import DATASETS, ReadOptions
+from opt_prep.api.download import DownloadRequest, download
+from opt_prep.cli.options import command_for
+from opt_prep.core.read_options import DATASETS
 
 
-@click.command()
-@click.argument("name", type=click.Choice(DATASETS))
-@data_dir_option
-def command(name: str, data_dir: str | None) -> None:
+@command_for(DownloadRequest)
+@click.argument("dataset", type=click.Choice(DATASETS))
+def command(**options: Any) -> None:
     """Fetch a named dataset unless it is there, and print its paths.
 
     aan, oc, s2orc and pan come from the Zenodo record of the CDA benchmark. demo is bundled, and pan13
     must be unpacked by hand.
     """
-    from opt_prep.datasets.catalog import dataset_paths
-
-    for path in dataset_paths(ReadOptions(dataset=name, data_dir=data_dir)):
+    for path in download(**options):
         click.echo(path)

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from opt_prep import __version__
+from opt_prep.api.calls import speaking_in_flags
 from opt_prep.cli.terminal import say, show_messages
 from opt_prep.core.errors import OptPrepError
 
@@ -34,7 +35,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with show_messages():
+            with show_messages(), speaking_in_flags():
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise

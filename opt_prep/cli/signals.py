@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Iterator
 
-from opt_prep.cli.terminal import printable
+from opt_prep.core.printable import printable
 from opt_prep.storage.drafts import remove_open_drafts
 
 

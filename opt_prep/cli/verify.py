@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from opt_prep.cli.terminal import printable
-from opt_prep.cli.wording import counted
+from opt_prep.api.verify import verify
 from opt_prep.core.errors import OptPrepError
+from opt_prep.core.options import flag
+from opt_prep.core.printable import printable
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.core.settings import Settings, flag
+from opt_prep.core.settings import Settings
+from opt_prep.core.wording import counted
 
 if TYPE_CHECKING:
     from opt_prep.shards.description import RunDescription
     from opt_prep.shards.verifying import Verification
 
 _ALWAYS_SHOWN = ("k", "eps", "preset", "selector", "lang")
-_MOST_UNWRITTEN_NAMED = 100
 
 
 @click.command()
@@ -29,10 +29,8 @@ def command(folder: str) -> None:
 
     Exits 1 unless it is finished and sound. Its 'opt-prep select' command, run again, repairs it.
     """
-    from opt_prep.shards.verifying import verify_shards
-
-    found = verify_shards(folder)
-    for line in (*_overview(folder, found), *_problems(found)):
+    found = verify(folder)
+    for line in (*_overview(folder, found), *found.problems):
         click.echo(printable(line))
     if not found.sound:
         raise OptPrepError(_verdict(folder, found))
@@ -58,7 +56,7 @@ def _overview(folder: str, found: Verification) -> Iterator[str]:
 
 def _flags(run: RunDescription) -> Iterator[str]:
     """The options that give these rows, less the lesser ones that have their defaults."""
-    defaults = asdict(Settings()) | asdict(ReadOptions())
+    defaults = Settings().to_dict() | ReadOptions().to_dict()
     columns = run.columns and ",".join(run.columns)
     for name, value in (
         run.settings | run.reading | {"shard_size": run.shard_size, "columns": columns}
@@ -66,18 +64,6 @@ def _flags(run: RunDescription) -> Iterator[str]:
         if value is not None and (name in _ALWAYS_SHOWN or value != defaults.get(name)):
             for each in value if isinstance(value, list) else [value]:
                 yield flag(name) if each is True else f"{flag(name)} {each}"
-
-
-def _problems(found: Verification) -> Iterator[str]:
-    yield from (f"{shard} {fault}" for shard, fault in found.faults.items())
-    waiting = [f"{shard} is missing: not written yet" for shard in found.unwritten]
-    waiting += [f"{name} has not been read to its end" for name in found.unread]
-    yield from waiting[:_MOST_UNWRITTEN_NAMED]
-    if len(waiting) > _MOST_UNWRITTEN_NAMED:
-        yield f"and {len(waiting) - _MOST_UNWRITTEN_NAMED:,} more"
-    if not found.marked_finished:
-        yield "_SUCCESS is not there"
-    yield from (f"{name} is not from this run, but other programs will read it" for name in found.strays)
 
 
 def _verdict(folder: str, found: Verification) -> str:

@@ -18,12 +18,4 @@ class InputError(OptPrepError, ValueError):
 
 
 class PairError(InputError):
-    """One pair of a batch cannot be processed. The caller knows where that pair came from."""
-
-    def __init__(self, index: int, cause: str) -> None:
-        super().__init__(index, cause)
-        self.index = index
-        self.cause = cause
-
-    def __str__(self) -> str:
-        return self.cause
+    """A pair of a batch cannot be processed. Halving the batch finds which."""

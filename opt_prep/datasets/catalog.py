@@ -4,17 +4,18 @@ import os
 from pathlib import Path
 
 from opt_prep.core.errors import InputError
+from opt_prep.core.options import PathName
 from opt_prep.core.read_options import SPLIT_NAMES, ReadOptions
 from opt_prep.datasets.cda import CDA_FILES, CDA_FOLDER
 from opt_prep.storage import files, locations
 from opt_prep.storage.cache import user_folder
 
 
-def data_folder(data_dir: str | None) -> Path:
+def data_folder(data_dir: PathName | None) -> Path:
     return Path(_data_location(data_dir))
 
 
-def _data_location(data_dir: str | None) -> str:
+def _data_location(data_dir: PathName | None) -> str:
     """A path or a URL."""
     return os.path.expanduser(data_dir or os.environ.get("OPT_PREP_DATA") or str(user_folder() / "data"))
 

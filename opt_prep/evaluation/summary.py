@@ -1,7 +1,7 @@
 """An evaluation's metrics with their intervals: the report that `evaluate --json` prints."""
 
 import math
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -12,7 +12,34 @@ from opt_prep.evaluation.measures import PAIR_SCORES, SENTENCE_METRICS, Evaluati
 from opt_prep.evaluation.metrics import Statistic
 from opt_prep.evaluation.thresholds import ThresholdProtocol, choose_protocol
 
-Report = dict[str, Any]
+
+class Estimate(TypedDict):
+    """A value, and the ends of its 95% interval. None where it is not defined."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class Measured(TypedDict):
+    """What one combination of settings, or one folder of shards, gave."""
+
+    settings: dict[str, Any]
+    shards: str | None
+    metrics: dict[str, Estimate]
+    differences: dict[str, Estimate]
+    thresholds: dict[str, float | None]
+
+
+class Report(TypedDict):
+    pairs: int
+    labelled_pairs: dict[str, int]
+    protocol: str | None
+    bootstrap: int
+    resample: str
+    seed: int
+    notes: list[str]
+    results: list[Measured]
 
 
 def summarise(evaluation: Evaluation, rounds: int = 1000, seed: int = 0, resample: str = "pair") -> Report:
@@ -30,7 +57,7 @@ def summarise(evaluation: Evaluation, rounds: int = 1000, seed: int = 0, resampl
     estimates = _estimate(statistics, _units(evaluation, resample), rounds, seed)
     results = []
     for candidate, own in zip(evaluation.candidates, estimates, strict=True):
-        result = {
+        result: Measured = {
             "settings": candidate.settings.to_dict(),
             "shards": candidate.shards,
             "metrics": {name: _spread(values) for name, values in own.items()},
@@ -122,7 +149,7 @@ def _estimate(
     return [{name: found[own[name]] for name in shared} for own in statistics]
 
 
-def _spread(values: Floats) -> dict[str, float | None]:
+def _spread(values: Floats) -> Estimate:
     low, high = metrics.interval(values[1:])
     return {"value": _number(values[0]), "low": _number(low), "high": _number(high)}
 

@@ -1,11 +1,10 @@
 """A report as plain text tables."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from opt_prep.core.schema import SIDES
 from opt_prep.evaluation.measures import PAIR_SCORES
-from opt_prep.evaluation.summary import Report
+from opt_prep.evaluation.summary import Measured, Report
 from opt_prep.evaluation.sweep import COMPARING, SWEPT, matters
 
 _SENTENCE_HEADINGS = {"recall": "R@k", "precision": "P@k", "mrr": "MRR"}
@@ -25,7 +24,7 @@ def format_report(report: Report, differences: bool = False) -> str:
     return "\n\n".join(filter(None, [*blocks, "\n".join(notes)]))
 
 
-def describe(results: Sequence[dict[str, Any]], always: Sequence[str] = ()) -> list[dict[str, str]]:
+def describe(results: Sequence[Measured], always: Sequence[str] = ()) -> list[dict[str, str]]:
     """For each result, the settings that tell it from the others."""
     settings = [result["settings"] for result in results]
     # A preset or a selector brings its own reg and iters, which need no column then.
@@ -80,11 +79,11 @@ def _pair_table(report: Report, differences: bool) -> Iterator[str]:
     yield _table(f"Telling positive pairs from negative ones, {report['protocol']}", lines)
 
 
-def _cell(result: dict[str, Any], metric: str, relative: bool) -> str:
-    spread = result["differences" if relative else "metrics"][metric]
-    value, low, high = (
-        _format(spread[name], "+.3f" if relative else ".3f") for name in ("value", "low", "high")
+def _cell(result: Measured, metric: str, relative: bool) -> str:
+    spread, style = (
+        (result["differences"][metric], "+.3f") if relative else (result["metrics"][metric], ".3f")
     )
+    value, low, high = (_format(each, style) for each in (spread["value"], spread["low"], spread["high"]))
     return value if spread["low"] is None else f"{value} [{low}, {high}]"
 
 

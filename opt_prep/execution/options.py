@@ -2,35 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 from opt_prep.core.errors import UsageError
-from opt_prep.core.settings import flag
+from opt_prep.core.options import EVERYDAY, RUNNING, WRITING, Options, option
 
 DEFAULT_SHARD_SIZE = 10_000
-OUTPUT_FORMATS = ("jsonl", "arrow")
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    """Each field is the `opt-prep select` option of the same name."""
+class RunOptions(Options):
+    """Where the work is done, and how its rows are stored. None of it changes what is in a row."""
 
-    jobs: int | None = None
-    shard_size: int = DEFAULT_SHARD_SIZE
-    columns: str | Sequence[str] | None = None
-    overwrite: bool = False
-    rank: int | None = None
-    world_size: int | None = None
-    scheduler: str | None = None
+    jobs: int | None = option(
+        None, RUNNING, "How many threads work.", least=1, usually="one for each core that the job has"
+    )
+    shard_size: int = option(
+        DEFAULT_SHARD_SIZE,
+        WRITING,
+        "Pairs in a shard, which is the unit that is resumed, and shared among ranks or workers.",
+        metavar="PAIRS",
+        least=1,
+    )
+    columns: str | Sequence[str] | None = option(
+        None, WRITING, "Give only these columns.", metavar="A,B", usually="all"
+    )
+    overwrite: bool = option(False, EVERYDAY, "Start again, replacing only what opt-prep wrote in --out.")
+    rank: int | None = option(None, RUNNING, "This process's number in a job array, from 0.", metavar="R")
+    world_size: int | None = option(None, RUNNING, "How many ranks the job array has.", metavar="W", least=1)
+    scheduler: str | None = option(
+        None, RUNNING, "Run on the workers of this Dask scheduler.", metavar="ADDRESS"
+    )
 
-    def __post_init__(self) -> None:
-        for name, least in (("jobs", 1), ("shard_size", 1), ("rank", 0), ("world_size", 1)):
-            value = getattr(self, name)
-            if value is None and name != "shard_size":
-                continue
-            if not isinstance(value, Integral) or int(value) < least:
-                raise UsageError(f"{flag(name)} is {value!r}, but must be a whole number from {least} up")
-            object.__setattr__(self, name, int(value))
+    def check(self) -> None:
         if (self.rank is None) != (self.world_size is None):
             raise UsageError("--rank and --world-size go together; give both")
         if self.rank is not None and self.world_size is not None and self.rank >= self.world_size:

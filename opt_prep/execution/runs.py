@@ -1,64 +1,27 @@
 """A whole run of `select`: into a folder or down a pipe."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
-from typing import Any
 
 import pyarrow as pa
 
 from opt_prep.core.errors import OptPrepError, UsageError
 from opt_prep.core.extras import require
-from opt_prep.core.read_options import split_options
 from opt_prep.execution.backlog import Backlog, describe_run
 from opt_prep.execution.counts import Counts, Summary
 from opt_prep.execution.job import BadRecordError, Job
 from opt_prep.execution.local import Committed, run_locally
-from opt_prep.execution.options import DEFAULT_SHARD_SIZE, RunOptions
+from opt_prep.execution.options import RunOptions
 from opt_prep.execution.progress import Progress, by_position
 from opt_prep.execution.ranks import Share
 from opt_prep.formats.chunks import START
-from opt_prep.pairing.discovery import open_inputs
 from opt_prep.shards.columns import choose_columns
 from opt_prep.shards.folder import ShardFolder
 from opt_prep.shards.streams import ENCODERS
 from opt_prep.storage.folder import FolderStore
 
 _REJECTS_LOGGED = 3
-
-
-def select_files(
-    inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
-    *,
-    out: str | os.PathLike[str],
-    jobs: int | None = None,
-    shard_size: int = DEFAULT_SHARD_SIZE,
-    columns: str | Sequence[str] | None = None,
-    overwrite: bool = False,
-    rank: int | None = None,
-    world_size: int | None = None,
-    scheduler: str | None = None,
-    **options: Any,
-) -> Summary:
-    """What `opt-prep select` does: read files, or `dataset=`, and write shards to the folder or URL `out`.
-
-    Keywords are the command's options. The same call again keeps finished shards and does the rest.
-    The result has the counts `rows`, `rejected` and `resumed_rows`, and `finished` for the folder.
-    """
-    how = RunOptions(
-        jobs=jobs,
-        shard_size=shard_size,
-        columns=columns,
-        overwrite=overwrite,
-        rank=rank,
-        world_size=world_size,
-        scheduler=scheduler,
-    )
-    if os.fspath(out) == "-":
-        raise UsageError("select_files writes a folder; only the command line streams to '-'")
-    settings, read_options = split_options(options)
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    return write_shards(Job(open_inputs(paths, read_options), settings, how.shard_size), out, how)
 
 
 def write_shards(

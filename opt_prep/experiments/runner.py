@@ -16,12 +16,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opt_prep import select_files
 from opt_prep.core.errors import InputError, OptPrepError
+from opt_prep.core.options import PathName
 from opt_prep.core.read_options import DATASETS, ReadOptions
 from opt_prep.core.schema import ALGORITHM_REVISION
 from opt_prep.core.settings import Settings
 from opt_prep.datasets.catalog import data_folder
+from opt_prep.execution.job import Job
+from opt_prep.execution.options import RunOptions
+from opt_prep.execution.runs import write_shards
 from opt_prep.experiments.recipe import Recipe, RecipeRow
 from opt_prep.experiments.results import Runs
 from opt_prep.pairing.discovery import open_inputs
@@ -34,20 +37,20 @@ log = logging.getLogger(__name__)
 class Dataset:
     """A named dataset, or a path: as given, or else inside the data folder."""
 
-    def __init__(self, name: str, data_dir: str | None) -> None:
+    def __init__(self, name: str, data_dir: PathName | None) -> None:
         self.name = name
         self.folder_name = re.sub(r"[^\w-]+", "-", name).strip("-")
-        self._paths = [] if name in DATASETS else [_find(name, data_dir)]
-        self._reading: dict[str, Any] = {} if self._paths else {"dataset": name, "data_dir": data_dir}
-        inputs = open_inputs(self._paths, ReadOptions(**self._reading))
-        self._contents = [[pair_input.name, pair_input.fingerprint()] for pair_input in inputs]
+        paths = [] if name in DATASETS else [_find(name, data_dir)]
+        reading = ReadOptions.from_dict({} if paths else {"dataset": name, "data_dir": data_dir})
+        self._inputs = open_inputs(paths, reading)
+        self._contents = [[pair_input.name, pair_input.fingerprint()] for pair_input in self._inputs]
         self._selected: set[Path] = set()
 
     def shards(self, settings: Settings, out: Path) -> Path:
         """Select, or finish an earlier selection."""
         folder = out / "shards" / self.folder_name / self.key(settings)
         if folder not in self._selected:
-            select_files(self._paths, out=folder, **self._reading, **settings.to_dict())
+            write_shards(Job(self._inputs, settings), folder, RunOptions())
             self._selected.add(folder)
         return folder
 
@@ -57,7 +60,7 @@ class Dataset:
         return digest([self._contents, chosen, ALGORITHM_REVISION])
 
 
-def _find(name: str, data_dir: str | None) -> Path:
+def _find(name: str, data_dir: PathName | None) -> Path:
     for path in (Path(name), data_folder(data_dir) / name):
         if path.exists():
             return path
@@ -67,7 +70,9 @@ def _find(name: str, data_dir: str | None) -> Path:
     )
 
 
-def run_recipe(recipe: Recipe, out: Path, data_dir: str | None = None, keep_models: bool = False) -> Runs:
+def run_recipe(
+    recipe: Recipe, out: Path, data_dir: PathName | None = None, keep_models: bool = False
+) -> Runs:
     """The metrics of every cell."""
     datasets = [Dataset(name, data_dir) for name in recipe.datasets]
     runs: dict[tuple[str, str], list[dict[str, Any]]] = {}
@@ -90,14 +95,14 @@ def run_recipe(recipe: Recipe, out: Path, data_dir: str | None = None, keep_mode
 
 
 def _run_cell(dataset: Dataset, row: RecipeRow, seed: int, cell: Path, out: Path) -> dict[str, Any]:
-    from opt_prep.training.train import train  # takes seconds, and a finished grid does not need it
+    from opt_prep.training.train import train_matcher  # slow, and a finished grid does not need it
 
     place = f"{dataset.name}, {row.name}, seed {seed}"
     log.info("== %s", place)
     try:
         shards = dataset.shards(row.settings, out)
         options = replace(row.options, seed=seed)
-        return train(
+        return train_matcher(
             shards, cell, options, cache_dir=out / "cache", examples_dir=_examples_folder(out, dataset)
         )
     except OptPrepError as error:

@@ -38,7 +38,7 @@ class _PairTable(PairInput):
         """Paths in the table are relative to `folder`."""
         super().__init__(location, name, split, options)
         self._table, self._folder = table, locations.anchored(folder)
-        self._docs = options.docs and locations.anchored(options.docs)
+        self._docs = options.docs and locations.anchored(os.fspath(options.docs))
         try:
             self._roles = find_roles(table.columns(), options)
         except InputError as error:

@@ -5,13 +5,14 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from opt_prep.core.errors import InputError, OptPrepError, UsageError
+from opt_prep.core.errors import InputError, OptPrepError
+from opt_prep.core.options import PathName
 from opt_prep.core.schema import SIDES, row_schema
 from opt_prep.evaluation.measures import PAIR_COLUMNS, PAIR_SCORES
 from opt_prep.formats.safe_csv import csv_line
+from opt_prep.reports.options import ExportOptions
 from opt_prep.shards.reading import read_shards
 
 Row = dict[str, Any]
@@ -28,28 +29,10 @@ _ALIGNMENT_COLUMNS = [
 _BATCH_ROWS = 128
 
 
-@dataclass(frozen=True, kw_only=True)
-class ExportOptions:
-    """Each field is the `opt-prep export` option of the same name."""
-
-    rows: str = "pairs"
-    sort: str = "score"
-    min_score: float | None = None
-    top: int | None = None
-    split: str | None = None
-    output_format: str = "csv"
-
-    def __post_init__(self) -> None:
-        if self.sort == "similarity" and self.rows != "alignments":
-            raise UsageError("--sort similarity needs --rows alignments")
-        if self.min_score is not None and math.isnan(self.min_score):
-            raise UsageError("--min-score is nan, but must be a number")
-
-
 class Export:
     """A folder's table. `lines` reads the shards; `count` then says how many rows it gave."""
 
-    def __init__(self, folder: str, options: ExportOptions) -> None:
+    def __init__(self, folder: PathName, options: ExportOptions) -> None:
         self._folder, self._options = folder, options
         self._by_alignment = options.rows == "alignments"
         self._key = "score" if options.sort == "input" else options.sort
@@ -66,8 +49,8 @@ class Export:
 
     def lines(self) -> Iterator[str]:
         options = self._options
-        if options.output_format == "csv":
-            yield csv_line(self._columns)
+        if options.output_format != "jsonl":
+            yield "\ufeff" * bool(options.bom) + csv_line(self._columns)
         keyed = (
             (0.0 if options.sort == "input" else row[self._key], self._line(row))
             for row in self._rows()
@@ -93,7 +76,7 @@ class Export:
 
     def _line(self, row: Row) -> str:
         cells = [_plain(row[name]) for name in self._columns]
-        if self._options.output_format == "csv":
+        if self._options.output_format != "jsonl":
             return csv_line(_to_json(cell) if isinstance(cell, list | dict) else cell for cell in cells)
         return _to_json(dict(zip(self._columns, cells, strict=True))) + "\n"
 

@@ -23,7 +23,7 @@ def check_links(links: int, pairs: int, max_links: int) -> int:
         raise BatchTooLargeError
     if links > max_links:
         raise PairError(
-            0, f"more than {max_links:,} pairs of sentences must be compared; --max-links raises that limit"
+            f"more than {max_links:,} pairs of sentences must be compared; --max-links raises that limit"
         )
     return links
 

@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from opt_prep.core.settings import Settings
-
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_TOKENIZER = "google-bert/bert-base-uncased"
+from opt_prep.core.settings import DEFAULT_ENCODER, DEFAULT_TOKENIZER, Settings
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def _check_gold(gold: pa.Array, counts: Ints, name: str) -> None:
     pairs = np.repeat(np.arange(len(counts)), np.diff(offsets))
     for wrong in np.flatnonzero((numbers < 0) | (numbers >= counts[pairs]))[:1]:
         cause = f"{name}_gold names sentence {numbers[wrong]}, but there are {counts[pairs[wrong]]}"
-        raise PairError(int(pairs[wrong]), f"{cause}, numbered from 0")
+        raise PairError(f"{cause}, numbered from 0")
 
 
 def _selection(side: Scanned, scores: Floats, choice: Choice) -> dict[str, pa.Array]:

@@ -10,14 +10,16 @@ from typing import Any
 
 from opt_prep import __version__
 from opt_prep.core.errors import InputError
+from opt_prep.core.options import flag
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import FORMAT_VERSION, SPLITS
-from opt_prep.core.settings import Settings, flag
+from opt_prep.core.settings import Settings
 
+_DECLARED = Settings.declared() | ReadOptions.declared()
 # A limit decides whether a record gives a row, but never what is in one.
-LIMITS = ("max_sentences", "max_links", "max_record_mb", "max_json_depth")
-# Paths are covered by the inputs' names and fingerprints.
-_FREE_TO_CHANGE = {*LIMITS, "on_error", "data_dir", "dataset", "docs"}
+_LIMITS = [name for name, each in _DECLARED.items() if each.about.resume == "limit"]
+_FREE_TO_CHANGE = {name for name, each in _DECLARED.items() if each.about.resume != "compared"}
+_DEFAULTS = {name: each.default for name, each in _DECLARED.items()}
 
 
 def from_fields(kind: Any, values: Mapping[str, Any]) -> Any:
@@ -78,7 +80,7 @@ class RunDescription:
 
     def limits(self) -> dict[str, int]:
         options = self.settings | self.reading
-        return {name: options[name] for name in LIMITS if name in options}
+        return {name: options[name] for name in _LIMITS if name in options}
 
     def changes_since(self, old: RunDescription) -> list[str]:
         """Why this run's rows might differ from the old one's."""
@@ -96,8 +98,7 @@ class RunDescription:
 
     def _options(self) -> dict[str, Any]:
         # An option that a later version added had its default value.
-        defaults = asdict(Settings()) | asdict(ReadOptions())
-        options = defaults | self.settings | self.reading
+        options = _DEFAULTS | self.settings | self.reading
         # Through JSON, so that tuples equal the lists that they are stored as.
         return json.loads(json.dumps(options | {"shard_size": self.shard_size, "columns": self.columns}))
 

@@ -11,9 +11,13 @@ from opt_prep.shards.layout import Unit
 from opt_prep.shards.records import CommitRecord
 from opt_prep.storage.folder import FolderStore
 
+_MOST_UNWRITTEN_NAMED = 100
+
 
 @dataclass(frozen=True)
 class Verification:
+    """The state of a shard folder, as `opt-prep verify` reports it."""
+
     run: RunDescription
     # Of the sound shards, by split.
     rows: Counter[str]
@@ -40,6 +44,20 @@ class Verification:
     @property
     def sound(self) -> bool:
         return self.finished and not self.faults and not self.strays
+
+    @property
+    def problems(self) -> list[str]:
+        """Why it is not sound, one line for each cause."""
+        waiting = [f"{shard} is missing: not written yet" for shard in self.unwritten]
+        waiting += [f"{name} has not been read to its end" for name in self.unread]
+        if len(waiting) > _MOST_UNWRITTEN_NAMED:
+            waiting[_MOST_UNWRITTEN_NAMED:] = [f"and {len(waiting) - _MOST_UNWRITTEN_NAMED:,} more"]
+        return [
+            *(f"{shard} {fault}" for shard, fault in self.faults.items()),
+            *waiting,
+            *([] if self.marked_finished else ["_SUCCESS is not there"]),
+            *(f"{name} is not from this run, but other programs will read it" for name in self.strays),
+        ]
 
 
 def verify_shards(path: str | os.PathLike[str]) -> Verification:

@@ -1,6 +1,7 @@
 """Output files that are either whole or untouched."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from opt_prep.core.errors import UsageError
 from opt_prep.storage.drafts import Draft
 
 
-def check_writable(path: str | Path, inputs: Iterable[str] = ()) -> None:
+def check_writable(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
     """Refuse, before any work is done, a path that cannot become a file or that is one of the inputs."""
     if Path(path).resolve() in (Path(each).resolve() for each in inputs):
         raise UsageError(f"{path} is an input, and would be overwritten; give another name")
@@ -19,7 +20,7 @@ def check_writable(path: str | Path, inputs: Iterable[str] = ()) -> None:
 
 
 @contextlib.contextmanager
-def whole_file(path: str | Path) -> Iterator[Draft]:
+def whole_file(path: str | os.PathLike[str]) -> Iterator[Draft]:
     """A stream that takes this name when the block ends without an error. Until then an old file stays."""
     target = Path(path).resolve()
     with Draft(target.parent) as draft:
@@ -28,7 +29,7 @@ def whole_file(path: str | Path) -> Iterator[Draft]:
         draft.path.replace(target)
 
 
-def write_whole(path: str | Path, blocks: Iterable[bytes]) -> None:
+def write_whole(path: str | os.PathLike[str], blocks: Iterable[bytes]) -> None:
     """A pipe or a device cannot be replaced, so it is written to directly."""
     check_writable(path)
     is_device = Path(path).exists() and not Path(path).is_file()

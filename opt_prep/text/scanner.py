@@ -116,4 +116,4 @@ class Scanner:
         counts, limit = np.diff(sentences.bounds), self._settings.max_sentences
         for index in np.flatnonzero(counts > limit)[:1]:
             cause = f"the {side} has {counts[index]:,} sentences, over the limit of {limit:,}"
-            raise PairError(int(index), f"{cause}; --max-sentences raises it")
+            raise PairError(f"{cause}; --max-sentences raises it")

@@ -48,7 +48,7 @@ class SpacySegmenter:
                     text = data[offsets[index] : offsets[index + 1]].tobytes().decode()
                     if len(text) > self._pipeline.max_length:
                         cause = f"{len(text):,} characters are too many for {self._model}"
-                        raise PairError(index, f"{cause}; use --segmenter fast")
+                        raise PairError(f"{cause}; use --segmenter fast")
                     self._known[key] = self._byte_spans(text)
                 documents.append(self._known[key] + offsets[index])
         spans = np.concatenate(documents)

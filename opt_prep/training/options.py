@@ -1,104 +1,115 @@
 """What to train and how. Imports nothing heavy, so that mistakes are reported at once."""
 
-from __future__ import annotations
-
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
 
 from opt_prep.core.errors import UsageError
-from opt_prep.core.settings import flag
+from opt_prep.core.options import EVERYDAY, HIERARCHICAL, SOFT, TRAINING, Options, flag, option, refusal
 
-ARCHITECTURES = ("transformer", "gru-han", "bert-han", "bert-avg")
-CDA_KINDS = ("none", "shallow", "deep")
-TRANSPORTS = ("opt", "ot", "sot")
+AttentionName = Literal["none", "shallow", "deep"]
+TransportName = Literal["opt", "ot", "sot"]
+CDA_KINDS, TRANSPORTS = map(get_args, (AttentionName, TransportName))
 
+DEFAULT_SEGMENT_LENGTH = 512
+_PRETRAINED = "bert-base-uncased"
+_FINE_TUNING = {"epochs": 3, "lr": 2e-5, "batch_size": 8}
+_FROM_SCRATCH = {"epochs": 10, "lr": 1e-3, "batch_size": 32}
+_HIERARCHICAL = {"max_length": 64, "max_sentences": 256, "hidden_size": 100}
+_SOFT = {"transport": "opt", "eps": 0.25, "reg": 0.5, "temperature": 1.0}
+_USUALLY = {name: str(value) for name, value in (_HIERARCHICAL | _SOFT).items()} | {
+    name: f"{value}, or {_FROM_SCRATCH[name]} for a hierarchical model that is not fine-tuned"
+    for name, value in _FINE_TUNING.items()
+}
 # The combinations that Zhou et al. (2020) define.
 _CDA_BY_ARCHITECTURE = {"gru-han": CDA_KINDS, "bert-han": ("none", "shallow")}
 
 
-@dataclass(frozen=True)
-class TrainOptions:
-    """The flags of `opt-prep train`. None asks for the architecture's own default."""
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(Options):
+    """All that decides what a run learns. None asks for the architecture's own default."""
 
-    arch: str = "transformer"
-    model: str | None = None
-    epochs: int | None = None
-    lr: float | None = None
-    batch_size: int | None = None
-    max_length: int | None = None
-    seed: int = 0
-    max_pairs: int | None = None
-    max_eval_pairs: int | None = None
-    segment_length: int | None = None
-    cda: str = "none"
-    hidden_size: int | None = None
-    max_sentences: int | None = None
-    word_vectors: str | None = None
-    fine_tune: bool = False
-    soft: bool = False
-    transport: str | None = None
-    eps: float | None = None
-    reg: float | None = None
-    temperature: float | None = None
-
-    def __post_init__(self) -> None:
-        self._check_values()
-        self._check_combination()
+    arch: Literal["transformer", "gru-han", "bert-han", "bert-avg"] = option(
+        "transformer", EVERYDAY, "The kind of model. All but the first are hierarchical."
+    )
+    model: str | None = option(
+        None, EVERYDAY, "A model on the hub, or its folder.", metavar="NAME", usually=_PRETRAINED
+    )
+    epochs: int | None = option(
+        None, EVERYDAY, "Passes over the training pairs.", least=1, usually=_USUALLY["epochs"]
+    )
+    lr: float | None = option(None, TRAINING, "The peak learning rate.", usually=_USUALLY["lr"])
+    batch_size: int | None = option(
+        None, TRAINING, "Pairs in a batch, in each process.", least=1, usually=_USUALLY["batch_size"]
+    )
+    max_length: int | None = option(
+        None,
+        TRAINING,
+        "Tokens in a pair, or in a sentence for a hierarchical model.",
+        least=1,
+        usually=f"the model's limit, or {_USUALLY['max_length']} in a sentence",
+    )
+    seed: int = option(0, TRAINING, "The seed of weights, dropout and the order of pairs.", most=2**32 - 1)
+    max_pairs: int | None = option(None, TRAINING, "Train on a fixed sample of this many pairs.", least=1)
+    max_eval_pairs: int | None = option(
+        None, TRAINING, "Validate and test on fixed samples of this many pairs each.", least=1
+    )
+    segment_length: int | None = option(
+        None, TRAINING, "Tokens that XLNet reads at a time.", least=1, usually=str(DEFAULT_SEGMENT_LENGTH)
+    )
+    cda: AttentionName = option("none", HIERARCHICAL, "Attention from one document to the other.")
+    hidden_size: int | None = option(
+        None,
+        HIERARCHICAL,
+        "The size of sentence and document vectors.",
+        least=2,
+        usually=_USUALLY["hidden_size"],
+    )
+    max_sentences: int | None = option(
+        None,
+        HIERARCHICAL,
+        "Sentences in a document; the best-scored stay.",
+        least=1,
+        usually=_USUALLY["max_sentences"],
+    )
+    word_vectors: str | None = option(
+        None, HIERARCHICAL, "Vectors in GloVe's text format, for gru-han.", metavar="FILE"
+    )
+    fine_tune: bool = option(False, HIERARCHICAL, "Train the encoder of bert-han or bert-avg too.")
+    soft: bool = option(False, SOFT, "Weigh sentences by a transport plan inside a hierarchical model.")
+    transport: TransportName | None = option(None, SOFT, "The kind of plan.", usually=_USUALLY["transport"])
+    eps: float | None = option(None, SOFT, "The share of the mass to move.", most=1, usually=_USUALLY["eps"])
+    reg: float | None = option(None, SOFT, "The weight of the entropy.", usually=_USUALLY["reg"])
+    temperature: float | None = option(
+        None, SOFT, "The temperature of the Gumbel softmax.", usually=_USUALLY["temperature"]
+    )
 
     @property
     def hierarchical(self) -> bool:
         return self.arch != "transformer"
 
-    def resolved(self) -> TrainOptions:
+    def resolved(self) -> "TrainOptions":
         """Fill in every default that does not depend on the pretrained model."""
-        from_scratch = self.hierarchical and not self.fine_tune
-        defaults: dict[str, Any] = (
-            {"epochs": 10, "lr": 1e-3, "batch_size": 32}
-            if from_scratch
-            else {"epochs": 3, "lr": 2e-5, "batch_size": 8}
+        defaults: dict[str, Any] = dict(
+            _FROM_SCRATCH if self.hierarchical and not self.fine_tune else _FINE_TUNING
         )
         if self.arch != "gru-han":
-            defaults["model"] = "bert-base-uncased"
+            defaults["model"] = _PRETRAINED
         if self.hierarchical:
-            defaults.update(max_length=64, max_sentences=256, hidden_size=100)
+            defaults |= _HIERARCHICAL
         if self.soft:
-            defaults.update(transport="opt", eps=0.25, reg=0.5, temperature=1.0)
+            defaults |= _SOFT
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> TrainOptions:
-        known = [field.name for field in fields(cls)]
-        for name in values:
-            if name not in known:
-                raise UsageError(f"unknown training option {name!r}; use {', '.join(known)}")
-        return cls(**values)
-
-    def _check_values(self) -> None:
-        counts = "epochs batch_size max_length max_pairs max_eval_pairs segment_length max_sentences"
-        self._require(counts, "a whole number above 0", lambda v: type(v) is int and v > 0)
-        self._require("hidden_size", "an even number above 0", lambda v: type(v) is int and v > 0 == v % 2)
-        self._require("seed", "from 0 to 4294967295", lambda v: type(v) is int and 0 <= v < 2**32)
-        self._require("lr reg temperature", "a number above 0", _is_positive)
-        self._require("eps", "above 0 and at most 1", lambda v: _is_positive(v) and v <= 1)
-        self._require("model word_vectors", "a name or path", lambda v: isinstance(v, str) and v)
-        self._require("fine_tune soft", "true or false", lambda v: isinstance(v, bool))
-        for name, choices in [
-            ("arch", ARCHITECTURES),
-            ("cda", CDA_KINDS),
-            ("transport", TRANSPORTS),
-        ]:
-            self._require(name, f"one of {', '.join(choices)}", choices.__contains__)
-
-    def _require(self, names: str, wanted: str, is_valid: Callable[[Any], object]) -> None:
-        for name in names.split():
-            value = getattr(self, name)
-            if value is not None and not is_valid(value):
-                raise UsageError(f"{flag(name)} must be {wanted}, not {value!r}")
+    def check(self) -> None:
+        if self.hidden_size and self.hidden_size % 2:
+            raise refusal("hidden_size", self.hidden_size, "an even number")
+        for name in ("model", "word_vectors"):
+            if (value := getattr(self, name)) is not None and not (value and isinstance(value, str)):
+                raise refusal(name, value, "a name or path")
+        for name in ("fine_tune", "soft"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise refusal(name, value, "true or false")
+        self._check_combination()
 
     def _check_combination(self) -> None:
         if self.cda not in _CDA_BY_ARCHITECTURE.get(self.arch, ("none",)):
@@ -120,7 +131,3 @@ class TrainOptions:
             for name in names.split():
                 if getattr(self, name) and not satisfied:
                     raise UsageError(f"{flag(name)} needs {need}")
-
-
-def _is_positive(value: Any) -> bool:
-    return type(value) in (int, float) and 0 < value < math.inf

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from opt_prep.core.errors import InputError, UsageError
-from opt_prep.core.settings import flag
+from opt_prep.core.options import flag
 from opt_prep.storage.writing import write_whole
 
 RUN_FORMAT_VERSION = 1

@@ -25,7 +25,7 @@ from opt_prep.training.trainer import build_trainer, training_arguments
 log = logging.getLogger(__name__)
 
 
-def train(
+def train_matcher(
     shards: Path,
     out: Path,
     options: TrainOptions,

@@ -26,6 +26,6 @@ def solve(problems: Problems, method: Method) -> TransportPlans:
     solve_by_scaling(problems, method, plans)
     if not plans.solved.all():
         solve_in_logs(problems, method, plans)
-        for pair in np.flatnonzero(~plans.solved)[:1]:
-            raise PairError(int(pair), "the transport plan is not finite; use a larger --reg")
+        if not plans.solved.all():
+            raise PairError("the transport plan is not finite; use a larger --reg")
     return plans

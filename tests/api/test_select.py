@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import opt_prep
-from opt_prep import api
+from opt_prep.api import memory
 from opt_prep.core.schema import row_schema
 from opt_prep.transport import matrix
 
@@ -18,7 +18,7 @@ PAIRS = {
 }
 
 
-@pytest.mark.parametrize("module", [api, matrix])
+@pytest.mark.parametrize("module", [memory, matrix])
 def test_docstring_examples(module):
     result = doctest.testmod(module)
     assert result.attempted

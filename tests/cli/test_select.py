@@ -3,7 +3,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from opt_prep.cli.terminal import printable
+from opt_prep.core.printable import printable
 
 
 def test_the_demo_finds_the_copied_sentences_late_in_each_document(cli, tmp_path):

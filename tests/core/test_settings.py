@@ -3,6 +3,9 @@ import pytest
 
 from opt_prep import UsageError
 from opt_prep.core.settings import Settings
+from opt_prep.selection.costs import COSTS
+from opt_prep.selection.presets import PRESETS
+from opt_prep.selection.selectors import SELECTORS
 
 
 @pytest.mark.parametrize(
@@ -27,7 +30,7 @@ def test_a_bad_value_names_its_option(bad):
 
 
 def test_an_unknown_name_is_refused():
-    with pytest.raises(UsageError, match="unknown setting epsilon"):
+    with pytest.raises(UsageError, match="unknown option epsilon"):
         Settings.from_dict({"epsilon": 0.5})
 
 
@@ -35,3 +38,8 @@ def test_numpy_numbers_become_json_values():
     values = Settings(k=np.int64(3), eps=np.float32(0.5)).to_dict()
     assert (type(values["k"]), type(values["eps"])) == (int, float)
     assert Settings.from_dict(values) == Settings(k=3, eps=0.5)
+
+
+@pytest.mark.parametrize(("name", "table"), [("preset", PRESETS), ("selector", SELECTORS), ("cost", COSTS)])
+def test_the_choices_are_those_that_exist(name, table):
+    assert Settings.declared()[name].choices == tuple(table)

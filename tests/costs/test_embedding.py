@@ -4,8 +4,8 @@ import pytest
 from sentence_transformers import SentenceTransformer
 
 import opt_prep
+from opt_prep.core.settings import DEFAULT_ENCODER
 from opt_prep.costs.embedding import Encoder, load_encoder
-from opt_prep.selection.presets import DEFAULT_ENCODER
 
 SOURCE = ["Taxes are due in April.", "The physician examined the child.", "Glaciers carve valleys."]
 TARGET = ["A doctor checked on a young patient.", "Our team lost the final."]
@@ -56,7 +56,7 @@ def test_sentences_without_letters_match_nothing_and_sides_may_be_empty(selector
 
 
 def test_a_pair_over_the_link_limit_is_refused():
-    with pytest.raises(opt_prep.InputError, match="--max-links"):
+    with pytest.raises(opt_prep.InputError, match="max_links="):
         opt_prep.select(SOURCE, TARGET, cost="embedding", max_links=5)
 
 

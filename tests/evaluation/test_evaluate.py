@@ -6,7 +6,7 @@ from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.core.sparse import to_dense
 from opt_prep.pairing.discovery import open_inputs
-from opt_prep.reports.explain.explanation import find_pair
+from opt_prep.reports.explain.analysis import find_pair
 from opt_prep.selection.engine import Engine
 from opt_prep.selection.selectors import SELECTORS
 

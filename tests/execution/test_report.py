@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from opt_prep.cli import report
+from opt_prep.cli import progress as report
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job

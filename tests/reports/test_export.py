@@ -5,7 +5,8 @@ import tracemalloc
 import pytest
 
 import opt_prep
-from opt_prep.reports.export import Export, ExportOptions
+from opt_prep.reports.export import Export
+from opt_prep.reports.options import ExportOptions
 
 TIDES = "Tides follow the moon."
 PAIRS = [

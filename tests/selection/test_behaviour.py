@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from opt_prep import InputError, select
-from opt_prep.core.settings import PRESETS, SELECTORS
 from opt_prep.selection.budget import LinkBudget
+from opt_prep.selection.presets import PRESETS
+from opt_prep.selection.selectors import SELECTORS
 
 SOURCE = "Owls hunt at night. Bees dance. The moon drives the tides. Rivers carve deep valleys. Snow melts."
 TARGET = "Deep valleys are carved by rivers. Trains run late. Tides are driven by the moon. Cats nap."
@@ -119,7 +120,7 @@ def test_other_languages_select_the_shared_topic(lang, source, target):
 
 @pytest.mark.parametrize("limit", ["max_sentences", "max_links"])
 def test_a_pair_past_a_limit_names_the_option(limit):
-    with pytest.raises(InputError, match="--" + limit.replace("_", "-")):
+    with pytest.raises(InputError, match=f"{limit}= raises"):
         select(SOURCE, SOURCE, **{limit: 4})
     assert select(SOURCE, SOURCE, **{limit: 5}).source_count == 5
 

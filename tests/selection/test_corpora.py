@@ -6,7 +6,9 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 import opt_prep
-from opt_prep.core.read_options import split_options
+from opt_prep.api.select import SelectRequest
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job
 from opt_prep.pairing.discovery import open_inputs
 
@@ -14,7 +16,8 @@ FOOTER = "This page is provided for personal study and may not be redistributed 
 
 
 def selected(path, **options):
-    settings, read_options = split_options(options)
+    request = SelectRequest(out="", **options)
+    settings, read_options = request.part(Settings), request.part(ReadOptions)
     return pa.Table.from_batches(Job(open_inputs([path], read_options), settings).rows())
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opt_prep.reports.explain.explanation import Explanation
+from opt_prep.reports.explain.analysis import PairAnalysis
 from opt_prep.reports.explain.plan import HeatMap
 
 # The colours of a plan run from its median up, on a log scale, but span at most this ratio.
@@ -18,36 +18,36 @@ _PLAN_RANGE = 1e4
 _LEVELS = 255
 
 
-def render_page(explanation: Explanation) -> str:
+def render_page(analysis: PairAnalysis) -> str:
     """Users' text is escaped, and the page's policy lets only its own script run."""
     layout, style, script = (
         resources.files(__package__).joinpath(f"page.{suffix}").read_text("utf-8")
         for suffix in ("html", "css", "js")
     )
-    source, target = explanation.sides
-    heat, low, high = _heat_data(explanation.heat)
+    source, target = analysis.sides
+    heat, low, high = _heat_data(analysis.heat)
     return Template(layout).substitute(
         title=escape(f"{source.name} and {target.name}"),
-        summary="".join(f"<span>{escape(line)}</span>" for line in explanation.summary()),
+        summary="".join(f"<span>{escape(line)}</span>" for line in analysis.summary()),
         labelled="" if source.labelled or target.labelled else "hidden",
-        documents="\n".join(_document(explanation, side) for side in (0, 1)),
-        alignments="".join(map(_alignment, explanation.row["alignments"])) or "<li>None</li>",
-        heat_title="Transport plan" if explanation.heat.of_plan else "Similarity",
-        heat_note=_heat_note(explanation.heat),
+        documents="\n".join(_document(analysis, side) for side in (0, 1)),
+        alignments="".join(map(_alignment, analysis.row["alignments"])) or "<li>None</li>",
+        heat_title="Transport plan" if analysis.heat.of_plan else "Similarity",
+        heat_note=_heat_note(analysis.heat),
         low=f"{low:.2g}",
         high=f"{high:.2g}",
         # Numbers and base64 only, so nothing in it can close its element.
-        data=json.dumps({"heat": heat, "sides": _sides_data(explanation)}, separators=(",", ":")),
+        data=json.dumps({"heat": heat, "sides": _sides_data(analysis)}, separators=(",", ":")),
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def _document(explanation: Explanation, index: int) -> str:
-    side, items = explanation.sides[index], []
+def _document(analysis: PairAnalysis, index: int) -> str:
+    side, items = analysis.sides[index], []
     for number in range(len(side.sentences)):
-        pieces = map(escape, explanation.pieces(index, number))
+        pieces = map(escape, analysis.pieces(index, number))
         text = "".join(f"<mark>{piece}</mark>" if place % 2 else piece for place, piece in enumerate(pieces))
         classes = [name for name in ("selected", "labelled") if number in getattr(side, name)]
         attributes = f' class="{" ".join(classes)}" tabindex="0"' if classes else ""
@@ -66,11 +66,11 @@ def _alignment(alignment: dict[str, Any]) -> str:
     )
 
 
-def _sides_data(explanation: Explanation) -> list[dict[str, Any]]:
+def _sides_data(analysis: PairAnalysis) -> list[dict[str, Any]]:
     """Words are flat (start, end, number) triples, and only those that both documents have."""
     words = [
-        [explanation.words(index, sentence) for sentence in range(len(side.sentences))]
-        for index, side in enumerate(explanation.sides)
+        [analysis.words(index, sentence) for sentence in range(len(side.sentences))]
+        for index, side in enumerate(analysis.sides)
     ]
     source_ids, target_ids = ({word.id for sentence in side for word in sentence} for side in words)
     numbers = {word: number for number, word in enumerate(sorted(source_ids & target_ids))}
@@ -84,7 +84,7 @@ def _sides_data(explanation: Explanation) -> list[dict[str, Any]]:
                 for sentence in own
             ],
         }
-        for side, own in zip(explanation.sides, words, strict=True)
+        for side, own in zip(analysis.sides, words, strict=True)
     ]
 
 

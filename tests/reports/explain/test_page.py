@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from opt_prep.core.settings import Settings
 from opt_prep.pairing.single import single_pair
-from opt_prep.reports.explain.explanation import explain
+from opt_prep.reports.explain.analysis import analyse
 from opt_prep.reports.explain.page import render_page
 
 OFFLINE = [
@@ -37,7 +37,7 @@ def show(browser, tmp_path):
 
     def open_pair(source, target, names=None, **options):
         path.write_text(
-            render_page(explain(single_pair(source, target), Settings(**options), names)), "utf-8"
+            render_page(analyse(single_pair(source, target), Settings(**options), names)), "utf-8"
         )
         page.goto(path.as_uri())
         return page

@@ -11,7 +11,7 @@ from opt_prep.training.hierarchical import readers
 from opt_prep.training.hierarchical.layers import CrossAttention
 from opt_prep.training.hierarchical.vector_cache import cached_vectors
 from opt_prep.training.options import TrainOptions
-from opt_prep.training.train import train
+from opt_prep.training.train import train_matcher
 from tests.training.support import WORDS, document, read_jsonl, succeed, topic_pairs, write_jsonl
 
 VARIANTS = [
@@ -43,7 +43,7 @@ def plan(whole):
 
 @each_variant
 def test_learns_and_predict_serves_it(variant, whole, bert, tmp_path):
-    metrics = train(
+    metrics = train_matcher(
         whole, tmp_path / "run", options_for(variant, bert, lr=1e-2, epochs=16 if "soft" in variant else 8)
     )
     assert metrics["test"]["accuracy"] >= 0.9
@@ -105,7 +105,7 @@ def test_cross_attention_is_the_published_formula():
 
 @pytest.mark.parametrize("fine_tune", [False, True])
 def test_the_encoder_changes_only_when_fine_tuned(fine_tune, whole, bert, tmp_path):
-    train(
+    train_matcher(
         whole, tmp_path, options_for({"arch": "bert-han"}, bert, fine_tune=fine_tune, epochs=1, max_pairs=32)
     )
     before, after = (
@@ -119,7 +119,7 @@ def test_glove_vectors_start_the_embedding_and_are_not_needed_again(whole, tmp_p
     glove = tmp_path / "glove.txt"
     glove.write_text("".join(f"{word} {n} 0.5 -1\n" for n, word in enumerate(WORDS)))
     options = options_for({"arch": "gru-han"}, None, word_vectors=str(glove), epochs=1, lr=1e-6)
-    train(whole, tmp_path / "run", options)
+    train_matcher(whole, tmp_path / "run", options)
     glove.unlink()
     matcher = load_matcher(tmp_path / "run", options, 2)
     zebra = matcher.model.encoder.embedding.weight[matcher.reader.vocabulary.numbers["zebra"]]

@@ -10,7 +10,7 @@ from transformers import AutoModelForSequenceClassification, XLNetModel
 
 from opt_prep.training.data.labels import Classes
 from opt_prep.training.options import TrainOptions
-from opt_prep.training.train import train
+from opt_prep.training.train import train_matcher
 from opt_prep.training.transformer.matcher import TransformerMatcher
 from tests.training.support import document, make_shards, tiny_model, topic_pairs
 
@@ -53,7 +53,7 @@ def test_longformer_learns_from_beyond_its_window(whole, tmp_path):
     matcher = create(model)
     assert matcher.tokenizer.model_max_length == 64
     assert matcher.pad(matcher.encode(PAIRS[1:2]))["global_attention_mask"].tolist() == [[1, 0, 0, 0, 0]]
-    metrics = train(whole, tmp_path / "run", TrainOptions(model=model, lr=5e-3, epochs=5))
+    metrics = train_matcher(whole, tmp_path / "run", TrainOptions(model=model, lr=5e-3, epochs=5))
     assert metrics["test"]["accuracy"] >= 0.95
     loaded = AutoModelForSequenceClassification.from_pretrained(tmp_path / "run")
     assert type(loaded).__name__ == "LongformerForSequenceClassification"
@@ -67,10 +67,10 @@ def test_xlnet_learns_what_only_its_memory_holds(tmp_path, monkeypatch):
     shards = make_shards(tmp_path, "--selector", "lead", "--k", "all", train=records)
     model = tiny_model(tmp_path / "model", "xlnet")
     options = TrainOptions(model=model, lr=5e-3, epochs=8, max_length=16, segment_length=8)
-    assert train(shards, tmp_path / "run", options)["test"]["accuracy"] >= 0.95
+    assert train_matcher(shards, tmp_path / "run", options)["test"]["accuracy"] >= 0.95
 
     monkeypatch.setattr(XLNetModel, "cache_mem", lambda self, output, memory: output[:0].detach())
-    assert train(shards, tmp_path / "forgetful", options)["test"]["accuracy"] < 0.7
+    assert train_matcher(shards, tmp_path / "forgetful", options)["test"]["accuracy"] < 0.7
 
 
 def test_xlnet_within_one_segment_equals_plain_transformers(tmp_path):

@@ -9,7 +9,7 @@ from opt_prep.core.sparse import to_dense
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.single import single_pair
 from opt_prep.reports.explain import plan
-from opt_prep.reports.explain.explanation import explain, find_pair
+from opt_prep.reports.explain.analysis import analyse, find_pair
 from opt_prep.selection.engine import Engine
 from opt_prep.selection.selectors import SELECTORS
 
@@ -29,7 +29,7 @@ def demo():
     ],
 )
 def test_marked_words_are_those_that_were_compared(source, target, options, marked):
-    pieces = explain(single_pair([source], [target]), Settings(**options)).pieces(0, 0)
+    pieces = analyse(single_pair([source], [target]), Settings(**options)).pieces(0, 0)
     assert pieces[1::2] == marked and "".join(pieces) == source
 
 
@@ -41,18 +41,18 @@ def test_the_heat_map_is_the_whole_plan_and_shrinks_by_maxima(demo, options, mon
     engine = Engine(settings)
     with engine.compare(demo) as comparison:
         scores = SELECTORS[settings.selector](comparison, engine.settings)
-    cells = explain(demo, settings).heat.cells
+    cells = analyse(demo, settings).heat.cells
     assert cells.sum(axis=1) == pytest.approx(scores.plans.row_masses)
     assert cells.sum(axis=0) == pytest.approx(scores.plans.column_masses)
     monkeypatch.setattr(plan, "_MOST_CELLS", 7)
-    assert explain(demo, settings).heat.cells == pytest.approx(cells.reshape(7, 4, 7, 4).max(axis=(1, 3)))
+    assert analyse(demo, settings).heat.cells == pytest.approx(cells.reshape(7, 4, 7, 4).max(axis=(1, 3)))
 
 
 def test_without_a_plan_partners_and_heat_follow_the_similarities(demo):
     settings = Settings(selector="greedy", k=1)
     with Engine(settings).compare(demo) as comparison:
         matrix = to_dense(comparison.similarities, 0)
-    found = explain(demo, settings)
+    found = analyse(demo, settings)
     assert np.array_equal(found.heat.cells, matrix) and not found.heat.of_plan
     for side, own in zip(found.sides, (matrix, matrix.T), strict=True):
         assert side.partners == np.where(own.max(axis=1) > 0, own.argmax(axis=1), -1).tolist()

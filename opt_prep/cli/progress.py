@@ -6,11 +6,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from opt_prep.api.select import SelectRequest
 from opt_prep.cli.terminal import say
-from opt_prep.cli.wording import counted
-from opt_prep.core.settings import Settings
+from opt_prep.core.wording import counted
 from opt_prep.execution.counts import Summary
-from opt_prep.execution.options import RunOptions
 from opt_prep.execution.progress import Progress
 from opt_prep.shards.layout import REJECTS
 
@@ -67,24 +66,25 @@ class _Display:
         self._bar.update((fraction or 0) - self._bar.n)
 
 
-def print_summary(settings: Settings, summary: Summary, out: str, how: RunOptions, seconds: float) -> None:
+def print_summary(request: SelectRequest, summary: Summary, seconds: float) -> None:
+    out = str(request.out)
     place = "stdout" if out == "-" else out
-    who = f"Rank {how.rank} of {how.world_size} wrote" if how.ranked else "Wrote"
+    who = f"Rank {request.rank} of {request.world_size} wrote" if request.ranked else "Wrote"
     say(f"{who} {counted(summary.rows - summary.resumed_rows, 'pair')} to {place} in {seconds:.1f} s")
     if summary.resumed_rows:
         say(f"  resumed: {summary.resumed_rows:,} of {counted(summary.rows, 'pair')} were there already")
     share = summary.text_kept / summary.text_read if summary.text_read else 0.0
-    say(f"  preset {settings.preset}, selector {settings.selector}, k {settings.k}, eps {settings.eps}")
+    say(f"  preset {request.preset}, selector {request.selector}, k {request.k}, eps {request.eps}")
     say(f"  kept {share:.1%} of {summary.text_read / 1e6:,.2f} MB of text")
     empty = counted(summary.empty_documents, "empty document")
     say(f"  {counted(summary.not_converged, 'pair')} did not converge; {empty}")
     if summary.rejected:
         listed = "above" if out == "-" else f"in {out.rstrip('/')}/{REJECTS}/"
         say(f"  skipped {summary.rejected:,} of {counted(summary.records, 'row')}, listed {listed}")
-    if how.ranked and out != "-":
+    if request.ranked and out != "-":
         say(f"{out} is finished." if summary.finished else f"{out} is unfinished until the other ranks end.")
         if not summary.records:
             say("Hint: this rank had no unit to do. A lower --shard-size spreads the work over more ranks.")
-    if summary.overflowing > _OVERFLOW_SHARE * summary.rows and settings.max_tokens is None:
+    if summary.overflowing > _OVERFLOW_SHARE * summary.rows and request.max_tokens is None:
         share = summary.overflowing / summary.rows
         say(f"Hint: about {share:.0%} of the rows will overflow 512 tokens. Lower --k, or set --max-tokens.")

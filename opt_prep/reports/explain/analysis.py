@@ -41,7 +41,7 @@ class ExplainedDocument:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class PairAnalysis:
     settings: Settings
     # The pair's shard row.
     row: dict[str, Any]
@@ -70,11 +70,11 @@ class Explanation:
         return lines + (["the solver did not converge"] if row["converged"] is False else [])
 
 
-def explain(pair: PairBatch, settings: Settings, names: Sequence[str] | None = None) -> Explanation:
+def analyse(pair: PairBatch, settings: Settings, names: Sequence[str] | None = None) -> PairAnalysis:
     """Takes a batch of one pair. Without `names`, the documents go by their ids."""
     engine = Engine(settings)
     with engine.compare(pair) as comparison:
-        return _explain(engine, names, comparison)
+        return _analyse(engine, names, comparison)
 
 
 def find_pair(inputs: Sequence[PairInput], row: int | None, pair_id: str | None) -> PairBatch:
@@ -102,7 +102,7 @@ def _record(pair_input: PairInput, chunk: Chunk, record: int) -> PairBatch:
     return batch.take(np.flatnonzero(batch.records == record))
 
 
-def _explain(engine: Engine, names: Sequence[str] | None, comparison: Comparison) -> Explanation:
+def _analyse(engine: Engine, names: Sequence[str] | None, comparison: Comparison) -> PairAnalysis:
     scores = SELECTORS[engine.settings.selector](comparison, engine.settings)
     shape = row_schema()
     shape = shape.remove(shape.get_field_index("label"))
@@ -125,4 +125,4 @@ def _explain(engine: Engine, names: Sequence[str] | None, comparison: Comparison
         )
         sides.append(side)
     heat = heat_map(comparison, scores, engine.settings)
-    return Explanation(engine.settings, row, (sides[0], sides[1]), heat, engine.scanner.lexicon())
+    return PairAnalysis(engine.settings, row, (sides[0], sides[1]), heat, engine.scanner.lexicon())

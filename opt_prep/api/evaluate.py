@@ -1,0 +1,114 @@
+"""`evaluate`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from opt_prep.api.calls import Request, WithInputs, library_call, listed
+from opt_prep.core.errors import UsageError
+from opt_prep.core.extras import require
+from opt_prep.core.options import EVERYDAY, MEASURING, PathName, flag, option, same_as
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.settings import CostName, PresetName, SegmenterName, SelectorName, SentenceCount, Settings
+from opt_prep.execution.options import RunOptions
+
+if TYPE_CHECKING:
+    from opt_prep.evaluation.measures import Evaluation
+    from opt_prep.evaluation.summary import Report
+
+_PLOTTED_COUNTS = (1, 2, 3, 5, 10, 20)
+_IMAGE_FORMATS = ("png", "svg", "pdf")
+# The options that were fixed when shards were written.
+_FIXED_BY_SHARDS = (Settings.declared().keys() | ReadOptions.declared().keys() | {"sample"}) - {
+    "k",
+    "split",
+    "seed",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateRequest(Request, ReadOptions, Settings, WithInputs):
+    # These take several values here. The request is never used as `Settings`, only taken apart.
+    k: SentenceCount | Sequence[SentenceCount] = same_as(Settings, "k", several=True)  # type: ignore[assignment]
+    eps: float | Sequence[float] = same_as(Settings, "eps", several=True)  # type: ignore[assignment]
+    reg: float | Sequence[float] | None = same_as(Settings, "reg", several=True)  # type: ignore[assignment]
+    preset: PresetName | Sequence[PresetName] = same_as(Settings, "preset", several=True)  # type: ignore[assignment]
+    selector: SelectorName | Sequence[SelectorName] = same_as(
+        Settings, "selector", several=True, group=EVERYDAY
+    )  # type: ignore[assignment]
+    cost: CostName | Sequence[CostName] = same_as(Settings, "cost", several=True)  # type: ignore[assignment]
+    segmenter: SegmenterName | Sequence[SegmenterName] = same_as(Settings, "segmenter", several=True)  # type: ignore[assignment]
+    plot: PathName | None = option(
+        None, MEASURING, "Draw R@k and P@k against k, as .png, .svg or .pdf.", metavar="FILE"
+    )
+    bootstrap: int = option(1000, MEASURING, "Resamples behind each interval; 0 for none.", most=1_000_000)
+    resample: Literal["pair", "source", "target"] = option(
+        "pair", MEASURING, "Draw single pairs, or one side's documents with all their pairs."
+    )
+    sample: float = option(
+        1.0,
+        MEASURING,
+        "Evaluate only about this share of the pairs, drawn by --seed.",
+        metavar="SHARE",
+        most=1,
+    )
+    jobs: int | None = same_as(RunOptions, "jobs")
+
+    def values(self, name: str) -> tuple[Any, ...]:
+        """Those of an option that takes several."""
+        value = getattr(self, name)
+        return (value or (self.declared()[name].default,)) if isinstance(value, tuple) else (value,)
+
+
+@library_call(EvaluateRequest)
+def evaluate(request: EvaluateRequest) -> "Report":
+    """Measure selections against labelled sentences, and scores against labels.
+
+    `inputs` are pairs, as for `select_files`, or folders of shards. Give a list, as in `k=[3, 5]`, to compare
+    every combination on the same pairs. The result is what `opt-prep evaluate --json` prints.
+    """
+    image_format = Path(request.plot).suffix[1:].lower() if request.plot else ""
+    if request.plot and image_format not in _IMAGE_FORMATS:
+        raise UsageError(f"--plot is {request.plot!r}, but must end in .png, .svg or .pdf")
+
+    from opt_prep.evaluation.summary import summarise
+    from opt_prep.storage.writing import check_writable, write_whole
+
+    if request.plot:
+        require("plot", "matplotlib")
+        check_writable(request.plot)
+    report = summarise(_measure(request), request.bootstrap, request.seed, request.resample)
+    if request.plot:
+        from opt_prep.evaluation.plot import draw
+
+        write_whole(request.plot, [draw(report, image_format)])
+    return report
+
+
+def _measure(request: EvaluateRequest) -> "Evaluation":
+    from opt_prep.evaluation.stored import evaluate_shards, holds_shards
+
+    inputs = listed(request.inputs)
+    if not (folders := list(filter(holds_shards, inputs))):
+        return _measure_inputs(request, inputs)
+    if len(folders) < len(inputs):
+        raise UsageError(f"{folders[0]} holds shards, which cannot be evaluated together with other inputs")
+    if refused := [flag(name) for name in sorted(request.given & _FIXED_BY_SHARDS)]:
+        raise UsageError(f"{', '.join(refused)} cannot apply to the shards in {folders[0]}; give their input")
+    return evaluate_shards(folders, request.values("k") if "k" in request.given else (), request.split)
+
+
+def _measure_inputs(request: EvaluateRequest, inputs: list[str]) -> "Evaluation":
+    from tqdm import tqdm
+
+    from opt_prep.evaluation.sweep import SWEPT, combine, evaluate_inputs
+    from opt_prep.pairing.discovery import open_inputs
+
+    swept = {name: request.values(name) for name in SWEPT}
+    if request.plot and "k" not in request.given:
+        swept["k"] = _PLOTTED_COUNTS
+    candidates = combine({name: getattr(request, name) for name in Settings.declared()}, swept)
+    opened = open_inputs(inputs, request.part(ReadOptions))
+    with tqdm(unit=" pairs", leave=False, delay=0.5, disable=None) as bar:
+        return evaluate_inputs(opened, candidates, request.sample, request.jobs, bar.update)

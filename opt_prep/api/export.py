@@ -1,0 +1,47 @@
+"""`export`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from opt_prep.api.calls import Request, library_call
+from opt_prep.core.errors import UsageError
+from opt_prep.core.options import PathName, required
+from opt_prep.reports.options import ExportOptions
+from opt_prep.storage.writing import write_whole
+
+if TYPE_CHECKING:
+    from opt_prep.reports.export import Export
+
+_FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+
+
+@dataclass(frozen=True)
+class ExportRequest(Request, ExportOptions):
+    shards: PathName
+    out: PathName = field(kw_only=True, metadata=required("A .csv or .jsonl file.", "FILE"))
+
+
+@library_call(ExportRequest)
+def export(request: ExportRequest) -> int:
+    """Write a folder of shards as one sorted table, and return the number of rows."""
+    if request.out == "-":
+        raise UsageError("export writes a file; only the command line streams to '-'")
+    if Path(request.out).resolve().is_relative_to(Path(request.shards).resolve()):
+        raise UsageError(
+            f"--out must lie outside {request.shards}: other files there break readers of the shards"
+        )
+    table = open_export(request)
+    write_whole(request.out, map(str.encode, table.lines()))
+    return table.count
+
+
+def open_export(request: ExportRequest) -> "Export":
+    named = "csv" if request.out == "-" else _FORMATS.get(Path(request.out).suffix.lower())
+    if not (output_format := request.output_format or named):
+        raise UsageError(f"--out is {request.out!r}, but must end in .csv or .jsonl; or give --output-format")
+    options = request.part(ExportOptions, output_format=output_format)
+
+    from opt_prep.reports.export import Export
+
+    return Export(request.shards, options)

@@ -1,0 +1,95 @@
+"""Select from pairs that are in memory: one pair, or a table."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from opt_prep.api.calls import Request, library_call, warn
+from opt_prep.api.selection import Selection, selection_of
+from opt_prep.core.options import same_as
+from opt_prep.core.read_options import ReadOptions, TableOptions
+from opt_prep.core.schema import row_schema
+from opt_prep.core.settings import SentenceCount, Settings
+from opt_prep.execution.job import Job
+from opt_prep.execution.options import RunOptions
+from opt_prep.pairing.single import single_pair
+from opt_prep.pairing.tables import TableInput
+from opt_prep.selection.engine import Engine
+from opt_prep.shards.columns import choose_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_engine = functools.lru_cache(maxsize=4)(Engine)
+_SCHEMA = row_schema()
+
+
+@dataclass(frozen=True)
+class _TwoDocuments:
+    source: str | Sequence[str]
+    target: str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class PairRequest(Request, Settings, _TwoDocuments):
+    # Declared again so that they may be given by position.
+    k: SentenceCount = same_as(Settings, "k")
+    eps: float = same_as(Settings, "eps")
+
+
+@dataclass(frozen=True)
+class _OneTable:
+    pairs: "pa.Table | pa.RecordBatch | pd.DataFrame"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableRequest(Request, TableOptions, Settings, _OneTable):
+    IGNORED = frozenset(ReadOptions.declared().keys() - TableOptions.declared().keys())
+
+    jobs: int | None = same_as(RunOptions, "jobs")
+    columns: str | Sequence[str] | None = same_as(RunOptions, "columns")
+
+    @classmethod
+    def as_released(cls, keywords: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(jobs := keywords.get("jobs"), Integral) and (jobs is True or int(jobs) < 1):
+            keywords["jobs"] = 1 if jobs is True else None
+            warn(f"jobs is {jobs!r}, but should be a number from 1 up; it counts as {keywords['jobs']}")
+        return keywords
+
+
+@library_call(PairRequest)
+def select(request: PairRequest) -> Selection:
+    """Select the k sentences of each document that best match the other.
+
+    A document is a text or a list of sentences.
+
+    >>> select("Bees dance. Tides follow the moon.", "The moon drives tides. Owls hunt.", k=1).source_text
+    'Tides follow the moon.'
+    """
+    rows = _engine(request.part(Settings)).select(single_pair(request.source, request.target), _SCHEMA)
+    return selection_of(rows.to_pylist()[0])
+
+
+@library_call(TableRequest)
+def select_table(request: TableRequest) -> pa.Table:
+    """Select for each row of an Arrow table or a pandas frame. Returns shard rows, in order."""
+    return _select_rows(request)
+
+
+@library_call(TableRequest)
+def select_frame(request: TableRequest) -> "pd.DataFrame":
+    """`select_table`, returning a pandas frame."""
+    return _select_rows(request).to_pandas()
+
+
+def _select_rows(request: TableRequest) -> pa.Table:
+    table = TableInput(
+        "the table", "table", request.split, request.part(ReadOptions), pa.table(request.pairs)
+    )
+    job = Job([table], request.part(Settings))
+    names = choose_columns(job.schema, request.columns).names
+    return pa.Table.from_batches(list(job.rows(request.jobs)), job.schema).select(names)

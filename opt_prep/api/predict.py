@@ -1,0 +1,53 @@
+"""`predict`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opt_prep.api.calls import Paths, Request, library_call, listed
+from opt_prep.core.errors import UsageError
+from opt_prep.core.options import PathName, required, same_as
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.execution.options import RunOptions
+from opt_prep.storage.writing import check_writable
+from opt_prep.training.environment import prepare_training
+
+_SUFFIXES = (".jsonl", ".csv", ".parquet")
+
+
+@dataclass(frozen=True)
+class _RunAndInputs:
+    run: PathName
+    inputs: Paths = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictRequest(Request, ReadOptions, _RunAndInputs):
+    out: PathName = field(metadata=required("A .jsonl, .csv or .parquet file.", "FILE"))
+    jobs: int | None = same_as(RunOptions, "jobs")
+
+
+@library_call(PredictRequest)
+def predict(request: PredictRequest) -> int:
+    """Label raw pairs with the matcher in the folder `run`, write them to `out`, and return their number.
+
+    Sentences are selected with the settings that the run stores. Needs the `train` extra.
+    """
+    run, out = Path(request.run), Path(request.out)
+    if out.suffix.lower() not in _SUFFIXES:
+        raise UsageError(f"--out is {request.out!r}, but must end in one of {', '.join(_SUFFIXES)}")
+    prepare_training()
+
+    from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.training.run_folder import RunRecord
+
+    label_type = "string" if isinstance(RunRecord.read(run).labels[0], str) else request.label_type
+    inputs = open_inputs(listed(request.inputs), request.part(ReadOptions, label_type=label_type))
+    check_writable(out, [*(each.location for each in inputs), str(request.docs or "")])
+
+    from opt_prep.execution.job import Job
+    from opt_prep.training.predict import Predictor
+    from opt_prep.training.prediction_files import write_rows
+
+    predictor = Predictor(run)
+    job = Job(inputs, predictor.settings)
+    return write_rows(out, predictor.schema(job), predictor.predict(job, request.jobs))

@@ -1,0 +1,178 @@
+"""Options are dataclass fields. The command line, the library and resume all read them from there.
+
+The field's annotation gives the type and the choices, and `option` gives the rest.
+"""
+
+import functools
+import math
+import os
+import types
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, Literal, Self
+
+from opt_prep.core.errors import UsageError
+
+# The headings of `--help`, in their order.
+GROUPS = (
+    EVERYDAY := "Everyday options",
+    SELECTING := "How sentences are chosen",
+    MEASURING := "Measuring",
+    TRAINING := "Training",
+    HIERARCHICAL := "Hierarchical models",
+    SOFT := "Soft selection",
+    COLUMNS := "Columns of the input",
+    READING := "Finding and reading the input",
+    WRITING := "Output",
+    RUNNING := "Threads and clusters",
+    LIMITS := "Limits",
+)
+
+# Kernels take whole numbers of 64 bits.
+_LARGEST = 2**63 - 1
+
+PathName = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Option:
+    """What is known of an option beside its type and default."""
+
+    help: str
+    group: str
+    # What `--help` calls the value.
+    metavar: str | None = None
+    # The default in words, where the value does not tell it.
+    usually: str | None = None
+    # A whole number lies in [least, most], and a fraction in (least, most].
+    least: float = 0
+    most: float = math.inf
+    # On resume: "compared" must be as before, "free" may differ, and a raised "limit" retries rejected rows.
+    resume: Literal["compared", "free", "limit"] = "compared"
+    # Whether it takes several values, each of which is tried.
+    several: bool = False
+
+
+def option(default: Any, group: str, help: str, **details: Any) -> Any:
+    return field(default=default, metadata={Option: Option(help=help, group=group, **details)})
+
+
+def required(help: str, metavar: str) -> Mapping[Any, Option]:
+    """The metadata of an option without a default. Type checkers see that only in a plain `field` call."""
+    return {Option: Option(help=help, group=EVERYDAY, metavar=metavar)}
+
+
+def same_as(owner: type["Options"], name: str, **changes: Any) -> Any:
+    """Another command's option, perhaps with another default or other details."""
+    found = owner.declared()[name]
+    return option(changes.pop("default", found.default), **{**vars(found.about), **changes})
+
+
+def flag(name: str) -> str:
+    """The command-line spelling of a field's name."""
+    return "--" + name.replace("_", "-")
+
+
+class Declared:
+    """One option of a class, with its annotation taken apart."""
+
+    def __init__(self, declared: Field[Any]) -> None:
+        self.name, self.default = declared.name, declared.default
+        self.about: Option = declared.metadata[Option]
+        members = list(_members(declared.type))
+        self.choices = tuple(dict.fromkeys(each for each in members if isinstance(each, str)))
+        self.is_optional, self.is_list = type(None) in members, Sequence in members
+        self.kind = next((kind for kind in (bool, int, float, str) if kind in members), None)
+
+    def settled(self, value: Any) -> Any:
+        """The value as a plain Python one. Raises `UsageError` when the option cannot have it."""
+        if value is None and self.is_optional:
+            return None
+        if self.about.several:
+            values = [value] if isinstance(value, str | Real) or not hasattr(value, "__iter__") else value
+            return tuple(map(self._settled, values))
+        return self._settled(value)
+
+    def _settled(self, value: Any) -> Any:
+        if isinstance(value, str) and value in self.choices:
+            return value
+        if self.kind is int and isinstance(value, Integral) and type(value) is not bool:
+            if (
+                self.about.least
+                <= int(value)
+                <= (self.about.most if self.about.most < math.inf else _LARGEST)
+            ):
+                return int(value)
+        elif self.kind is float and isinstance(value, Real):
+            if self._allows_fraction(float(value)):
+                return value if type(value) is int else float(value)
+        elif self.kind in (bool, str):
+            return os.fspath(value) if isinstance(value, os.PathLike) else value
+        raise refusal(self.name, value, self._expected())
+
+    def _allows_fraction(self, value: float) -> bool:
+        if self.about.least == -math.inf:
+            return not math.isnan(value)
+        return self.about.least < value <= min(self.about.most, 1e300)
+
+    def _expected(self) -> str:
+        least, most = self.about.least, self.about.most
+        if self.kind is int:
+            numbers = f"a whole number from {least} " + (f"to {most}" if most < _LARGEST else "up")
+            return ", or ".join([numbers, *map(repr, self.choices)])
+        if self.kind is float:
+            bound = f" and at most {most}" if most < math.inf else ", and finite"
+            return f"a number above {least}{bound}" if least > -math.inf else "a number"
+        return f"one of {', '.join(self.choices)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """A set of options. Each value is checked when the set is made, and a bad one raises `UsageError`."""
+
+    def __post_init__(self) -> None:
+        for name, declared in self.declared().items():
+            if (value := getattr(self, name)) is not declared.default:
+                self._set(name, declared.settled(value))
+        self.check()
+
+    def check(self) -> None:
+        """What the declarations cannot say, such as which options go together."""
+
+    @classmethod
+    @functools.cache
+    def declared(cls) -> dict[str, Declared]:
+        return {each.name: Declared(each) for each in fields(cls) if Option in each.metadata}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.declared()}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`. Missing names take their defaults; unknown ones are refused."""
+        if unknown := sorted(values.keys() - cls.declared().keys()):
+            raise UsageError(
+                f"unknown option {', '.join(unknown)}; the options are {', '.join(cls.declared())}"
+            )
+        return cls(**values)
+
+    def _set(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+
+def refusal(name: str, value: object, expected: str) -> UsageError:
+    return UsageError(f"{flag(name)} is {value!r}, but must be {expected}")
+
+
+def _members(annotation: Any) -> Iterator[Any]:
+    """The types and literal values that an annotation allows, and `Sequence` if it allows several."""
+    origin = typing.get_origin(annotation)
+    if origin is Sequence:
+        yield Sequence
+    if origin in (Literal, typing.Union, types.UnionType, Sequence):
+        for each in typing.get_args(annotation):
+            yield from _members(each)
+    else:
+        yield annotation
