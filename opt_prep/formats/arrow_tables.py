@@ -12,6 +12,7 @@ import pyarrow as pa
 from opt_prep.core import arrays
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.formats.chunks import CHUNK_BYTES, Chunk, Position
+from opt_prep.formats.storage_types import as_classic
 from opt_prep.formats.table import ColumnRequest, RawRows, Table, too_large
 from opt_prep.formats.values import as_documents, is_bytes, is_list, plain_type
 from opt_prep.storage import files, locations
@@ -39,7 +40,8 @@ class _ArrowTable(Table):
     def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
         for first, whole in self.batches(list(request.names), start.record):
             for skipped in range(max(start.record - first, 0), len(whole), _MOST_ROWS):
-                batch = whole.slice(skipped, _MOST_ROWS)
+                columns = whole.slice(skipped, _MOST_ROWS).columns
+                batch = pa.RecordBatch.from_arrays(list(map(as_classic, columns)), whole.schema.names)
                 yield Chunk.numbered(first + skipped, _row_sizes(batch), batch)
 
     def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
@@ -104,7 +106,7 @@ class ParquetTable(_ArrowTable):
                     for number, batch in _numbered(
                         _decode(file, index, names, max(stated, row_bytes)), first
                     ):
-                        row_bytes = batch.nbytes // len(batch)
+                        row_bytes = batch.get_total_buffer_size() // len(batch)
                         yield number, batch
                 first += group.num_rows
 
@@ -147,7 +149,7 @@ class IpcTable(_ArrowTable):
                 yield pa.ipc.open_file(file, options=options)
 
 
-_BINARY = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
+_BINARY = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary(), pa.string_view(): pa.binary_view()}
 
 
 @contextlib.contextmanager
@@ -170,7 +172,9 @@ def _decode(file: Any, group: int, names: list[str], row_bytes: int) -> Iterator
             if not is_bytes(column.type.value_type if is_list(column.type) else column.type):
                 column.validate(full=True)
         yield batch.select(names)
-        rows = min(CHUNK_BYTES * len(batch) // max(batch.nbytes, 1) + 1, 4 * rows, _MOST_ROWS)
+        rows = min(
+            CHUNK_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1) + 1, 4 * rows, _MOST_ROWS
+        )
         file.reader.set_batch_size(rows)
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.formats.encodings import is_utf8
+from opt_prep.formats.storage_types import classic_type
 from opt_prep.formats.table import Faults
 
 _LARGEST_GOLD = 2**31 - 1
@@ -27,9 +28,9 @@ def is_list(kind: pa.DataType) -> bool:
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
     """The type without its way of storage."""
-    if pa.types.is_dictionary(kind):
+    if pa.types.is_dictionary(kind := classic_type(kind)):
         return plain_type(kind.value_type)
-    return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
+    return pa.string() if kind == pa.large_string() else kind
 
 
 def missing_document(name: str) -> str:

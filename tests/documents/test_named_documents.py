@@ -103,7 +103,7 @@ def test_the_fingerprint_covers_named_documents(save, read):
 
 
 def test_documents_on_a_remote_store(read, tmp_path):
-    import fsspec
+    fsspec = pytest.importorskip("fsspec")
 
     store, folder = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
     table = b"source_path,target_path\n../a/x.txt,../b/y.txt\n"

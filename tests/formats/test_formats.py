@@ -63,7 +63,7 @@ def test_standard_input_is_known_by_its_content(suffix, pack, pairs, save, read,
 
 @every_format
 def test_a_remote_store(suffix, pairs, save, read, tmp_path):
-    import fsspec
+    fsspec = pytest.importorskip("fsspec")
 
     folder = f"memory://{tmp_path.name}"
     fsspec.filesystem("memory").pipe(f"{folder}/dev.{suffix}", Path(save(f"a.{suffix}", pairs)).read_bytes())

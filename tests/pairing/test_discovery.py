@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from opt_prep.core.errors import InputError, UsageError
+from opt_prep.core.errors import InputError, OptPrepError, UsageError
 
 PAIR = [{"source": "a", "target": "b"}]
 XML = """<document>
@@ -67,7 +67,7 @@ def test_a_name_that_looks_like_a_glob_or_is_not_utf8(save, read):
         (["gone.csv"], InputError, "gone.csv does not exist"),
         (["*.csv"], InputError, "does not exist"),
         (["."], InputError, "no file in a known format"),
-        (["nostore://a/b.csv"], InputError, "nostore"),
+        (["nostore://a/b.csv"], OptPrepError, "nostore|needs fsspec"),
         (["-", "-"], UsageError, "only once"),
         ([], UsageError, "--dataset"),
     ],
@@ -78,7 +78,7 @@ def test_nothing_to_read(inputs, error, message, read):
 
 
 def test_a_saved_hugging_face_dataset(pairs, save, read):
-    import datasets
+    datasets = pytest.importorskip("datasets")
 
     splits = {"train": datasets.Dataset.from_list(pairs), "validation": datasets.Dataset.from_list(pairs[:1])}
     datasets.DatasetDict(splits).save_to_disk("saved")
@@ -90,6 +90,7 @@ def test_a_saved_hugging_face_dataset(pairs, save, read):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_web_server_without_ranges(suffix, pairs, save, read, tmp_path):
+    pytest.importorskip("fsspec")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
