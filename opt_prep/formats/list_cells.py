@@ -14,7 +14,7 @@ _STRING = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
 _STRINGS = re.compile(_STRING)
 # NumPy prints no commas between the items.
 _LIST = re.compile(rf"\s*\[(?:\s*+{_STRING}\s*+,?)*+\s*\]\s*")
-_FIRST_BYTES = list(b"[ \t\r\n")
+_OPENING = re.compile(rb"\s*\[")
 # The first cell may be cut short.
 _BEGINNING = re.compile(rf"\s*\[\s*(\]\s*\Z|{_STRING}\s*(\]\s*\Z|,?\s*([\"']|\Z))|(?!{_STRING})[\"'])")
 
@@ -28,10 +28,12 @@ def read_lists(rows: RawRows, name: str, among_texts: bool) -> None:
     column = rows.columns[name]
     offsets, data = arrays.offsets_in(column), arrays.bytes_in(column)
     filled = np.flatnonzero(np.diff(offsets))
+    firsts = data[offsets[filled]]
     lists: list[list[bytes] | None] = [None] * rows.count
-    for row in filled[np.isin(data[offsets[filled]], _FIRST_BYTES)].tolist():
-        sentences = _sentences(column[row].as_py())
-        lists[row] = None if among_texts and len(sentences or ()) < 2 else sentences
+    for row in filled[(firsts == ord("[")) | (firsts <= ord(" "))].tolist():
+        if _OPENING.match(data.data, offsets[row]):
+            sentences = _sentences(column[row].as_py())
+            lists[row] = None if among_texts and len(sentences or ()) < 2 else sentences
     if lists.count(None) < rows.count:
         rows.lists[name] = sentence_lists(lists)
 
