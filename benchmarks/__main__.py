@@ -130,11 +130,15 @@ class Bench:
         cold = measure(demo, OPT_PREP_CACHE=str(self.folder / "cache"))
         print_table("Start-up", [*rows, {"run": "demo, nothing compiled", "time": f"{cold.seconds:.0f} s"}])
 
+    def json(self) -> None:
+        command = python("-m", "benchmarks.json_reader", self.input("pan.jsonl"))
+        subprocess.run(list(map(str, command)), check=True)
+
     def solver(self) -> None:
         subprocess.run(list(map(str, python("-m", "benchmarks.solver"))), check=True)
 
 
-_PARTS = ("end-to-end", "stages", "cores", "growth", "start", "solver")
+_PARTS = ("end-to-end", "stages", "cores", "growth", "start", "json", "solver")
 
 
 @click.command(help=__doc__)

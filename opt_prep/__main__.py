@@ -1,4 +1,4 @@
-from opt_prep.cli.main import run
+from opt_prep.cli.start import run
 
 if __name__ == "__main__":
     run()

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from opt_prep.core.errors import OptPrepError, UsageError
-from opt_prep.core.options import Declared, Options, PathName
+from opt_prep.core.options import Declared, Options, Paths
 
-Paths = PathName | Sequence[PathName]
 _Keywords = ParamSpec("_Keywords")
 _Request = TypeVar("_Request", bound="Request")
 _Part = TypeVar("_Part", bound=Options)
@@ -106,10 +105,6 @@ def in_keywords(message: str, declared: dict[str, Declared]) -> str:
         return f"{name}=True{rest}" if declared[name].kind is bool else f"{name}={rest}"
 
     return _FLAG.sub(respell, message)
-
-
-def listed(paths: Paths) -> list[str]:
-    return [os.fspath(each) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 def warn(message: str) -> None:

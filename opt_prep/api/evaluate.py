@@ -5,19 +5,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from opt_prep.api.calls import Request, WithInputs, library_call, listed
-from opt_prep.core.errors import UsageError
+from opt_prep.api.calls import Request, WithInputs, library_call
+from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.extras import require
-from opt_prep.core.options import EVERYDAY, MEASURING, PathName, flag, option, same_as
+from opt_prep.core.options import EVERYDAY, MEASURING, PathName, flag, listed, option, same_as
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import CostName, PresetName, SegmenterName, SelectorName, SentenceCount, Settings
 from opt_prep.execution.options import RunOptions
+from opt_prep.storage.writing import check_writable, write_whole
 
 if TYPE_CHECKING:
     from opt_prep.evaluation.measures import Evaluation
     from opt_prep.evaluation.summary import Report
+    from opt_prep.pairing.input import PairInput
 
 _PLOTTED_COUNTS = (1, 2, 3, 5, 10, 20)
+# The columns by which our own output is known.
+_RESULTS = {
+    "predict": {"prediction", "probability", "source_indices"},
+    "export": {"source_text", "source_coverage"},
+}
 _IMAGE_FORMATS = ("png", "svg", "pdf")
 # The options that were fixed when shards were written.
 _FIXED_BY_SHARDS = (Settings.declared().keys() | ReadOptions.declared().keys() | {"sample"}) - {
@@ -73,11 +80,9 @@ def evaluate(request: EvaluateRequest) -> "Report":
         raise UsageError(f"--plot is {request.plot!r}, but must end in .png, .svg or .pdf")
 
     from opt_prep.evaluation.summary import summarise
-    from opt_prep.storage.writing import check_writable, write_whole
 
     if request.plot:
         require("plot", "matplotlib")
-        check_writable(request.plot)
     report = summarise(_measure(request), request.bootstrap, request.seed, request.resample)
     if request.plot:
         from opt_prep.evaluation.plot import draw
@@ -88,6 +93,7 @@ def evaluate(request: EvaluateRequest) -> "Report":
 
 def _measure(request: EvaluateRequest) -> "Evaluation":
     from opt_prep.evaluation.stored import evaluate_shards, holds_shards
+    from opt_prep.shards.provenance import input_paths
 
     inputs = listed(request.inputs)
     if not (folders := list(filter(holds_shards, inputs))):
@@ -96,6 +102,8 @@ def _measure(request: EvaluateRequest) -> "Evaluation":
         raise UsageError(f"{folders[0]} holds shards, which cannot be evaluated together with other inputs")
     if refused := [flag(name) for name in sorted(request.given & _FIXED_BY_SHARDS)]:
         raise UsageError(f"{', '.join(refused)} cannot apply to the shards in {folders[0]}; give their input")
+    if plot := request.plot:
+        check_writable(plot, (path for folder in folders for path in input_paths(folder, plot)))
     return evaluate_shards(folders, request.values("k") if "k" in request.given else (), request.split)
 
 
@@ -104,11 +112,26 @@ def _measure_inputs(request: EvaluateRequest, inputs: list[str]) -> "Evaluation"
 
     from opt_prep.evaluation.sweep import SWEPT, combine, evaluate_inputs
     from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.pairing.input import paths_of
 
     swept = {name: request.values(name) for name in SWEPT}
     if request.plot and "k" not in request.given:
         swept["k"] = _PLOTTED_COUNTS
     candidates = combine({name: getattr(request, name) for name in Settings.declared()}, swept)
     opened = open_inputs(inputs, request.part(ReadOptions))
+    _refuse_results(request, opened)
+    if request.plot:
+        check_writable(request.plot, paths_of(opened))
     with tqdm(unit=" pairs", leave=False, delay=0.5, disable=None) as bar:
         return evaluate_inputs(opened, candidates, request.sample, request.jobs, bar.update)
+
+
+def _refuse_results(request: EvaluateRequest, inputs: Sequence["PairInput"]) -> None:
+    """Their sentences would pass for documents, and be selected from again."""
+    for pair_input in () if request.source_col else inputs:
+        for command, columns in _RESULTS.items():
+            if columns <= set(pair_input.column_names()):
+                raise InputError(
+                    f"{pair_input.location} is the output of 'opt-prep {command}', which holds only "
+                    "the selected sentences. Evaluate the pairs that it was made from, or their shards"
+                )

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from opt_prep.api.calls import Request, WithInputs, library_call, listed
+from opt_prep.api.calls import Request, WithInputs, library_call
 from opt_prep.api.selection import Selection, selection_of
 from opt_prep.core.errors import UsageError
-from opt_prep.core.options import EVERYDAY, PathName, option
+from opt_prep.core.options import EVERYDAY, PathName, listed, option
 from opt_prep.core.printable import printable
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
@@ -61,8 +61,6 @@ def explain(request: ExplainRequest) -> Explanation:
     Give the two documents as `source=` and `target=`. Or give `inputs`: a list of two document files, or an
     input of `select_files` together with `row` or `id`.
     """
-    if request.html:
-        check_writable(request.html, listed(request.inputs))
     explanation = Explanation(_analyse(request))
     if request.html:
         write_whole(request.html, [explanation.html().encode()])
@@ -82,12 +80,16 @@ def _analyse(request: ExplainRequest) -> "PairAnalysis":
 
     from opt_prep.documents.folder import read_document
     from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.pairing.input import paths_of
     from opt_prep.pairing.single import single_pair
     from opt_prep.reports.explain.analysis import analyse, find_pair
 
+    opened = open_inputs(inputs, reading) if in_table else []
+    if request.html:
+        check_writable(request.html, paths_of(opened) if in_table else inputs)
     if request.source is not None and request.target is not None:
         return analyse(single_pair(request.source, request.target), settings)
     if in_table:
-        return analyse(find_pair(open_inputs(inputs, reading), request.row or 1, request.id), settings)
+        return analyse(find_pair(opened, request.row or 1, request.id), settings)
     source, target = (read_document(path, reading) for path in inputs)
     return analyse(single_pair(source, target), settings, list(map(printable, inputs)))

@@ -8,7 +8,7 @@ from opt_prep.api.calls import Request, library_call
 from opt_prep.core.errors import UsageError
 from opt_prep.core.options import PathName, required
 from opt_prep.reports.options import ExportOptions
-from opt_prep.storage.writing import write_whole
+from opt_prep.storage.writing import check_writable, write_whole
 
 if TYPE_CHECKING:
     from opt_prep.reports.export import Export
@@ -32,6 +32,10 @@ def export(request: ExportRequest) -> int:
             f"--out must lie outside {request.shards}: other files there break readers of the shards"
         )
     table = open_export(request)
+
+    from opt_prep.shards.provenance import input_paths
+
+    check_writable(request.out, input_paths(request.shards, request.out))
     write_whole(request.out, map(str.encode, table.lines()))
     return table.count
 

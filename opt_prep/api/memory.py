@@ -1,6 +1,7 @@
 """Select from pairs that are in memory: one pair, or a table."""
 
 import functools
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -10,12 +11,16 @@ import pyarrow as pa
 
 from opt_prep.api.calls import Request, library_call, warn
 from opt_prep.api.selection import Selection, selection_of
+from opt_prep.core.errors import InputError
 from opt_prep.core.options import same_as
 from opt_prep.core.read_options import ReadOptions, TableOptions
 from opt_prep.core.schema import row_schema
 from opt_prep.core.settings import SentenceCount, Settings
 from opt_prep.execution.job import Job
 from opt_prep.execution.options import RunOptions
+from opt_prep.formats.arrow_tables import MemoryTable
+from opt_prep.formats.frames import FrameTable
+from opt_prep.formats.table import Table
 from opt_prep.pairing.single import single_pair
 from opt_prep.pairing.tables import TableInput
 from opt_prep.selection.engine import Engine
@@ -77,19 +82,46 @@ def select(request: PairRequest) -> Selection:
 @library_call(TableRequest)
 def select_table(request: TableRequest) -> pa.Table:
     """Select for each row of an Arrow table or a pandas frame. Returns shard rows, in order."""
-    return _select_rows(request)
+    return _select_rows(request)[0]
 
 
 @library_call(TableRequest)
 def select_frame(request: TableRequest) -> "pd.DataFrame":
-    """`select_table`, returning a pandas frame."""
-    return _select_rows(request).to_pandas()
+    """`select_table`, returning a pandas frame. Each row has the index of the row that it came from."""
+    table, positions = _select_rows(request)
+    frame = table.to_pandas()
+    if _is_frame(request.pairs):
+        index = request.pairs.index[positions]
+        # pandas refuses to sort or merge by a name that is both a column and a level of the index.
+        frame.index = index.set_names([None if name in frame.columns else name for name in index.names])
+    return frame
 
 
-def _select_rows(request: TableRequest) -> pa.Table:
-    table = TableInput(
-        "the table", "table", request.split, request.part(ReadOptions), pa.table(request.pairs)
-    )
-    job = Job([table], request.part(Settings))
-    names = choose_columns(job.schema, request.columns).names
-    return pa.Table.from_batches(list(job.rows(request.jobs)), job.schema).select(names)
+def _select_rows(request: TableRequest) -> tuple[pa.Table, list[int]]:
+    """The rows, and the position in the input of each."""
+    reading = request.part(ReadOptions)
+    pairs = TableInput("the table", "table", request.split, reading, _as_table(request.pairs, reading))
+    job = Job([pairs], request.part(Settings))
+    names, batches, positions = choose_columns(job.schema, request.columns).names, [], []
+    for result in job.results(request.jobs):
+        job.log_rejects(result.unit, result.rejects)
+        batches += result.rows
+        first, rejected = result.position.record, {reject.record for reject in result.rejects}
+        records = range(first, first + result.counts.records)
+        positions += [pairs.row_number(record) - 1 for record in records if record not in rejected]
+    return pa.Table.from_batches(batches, job.schema).select(names), positions
+
+
+def _as_table(pairs: Any, reading: ReadOptions) -> Table:
+    if _is_frame(pairs):
+        return FrameTable(pairs, reading)
+    try:
+        return MemoryTable(pa.table(pairs), reading)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(
+            f"pairs must be an Arrow table or a pandas frame, or convert to one: {error}"
+        ) from None
+
+
+def _is_frame(pairs: object) -> bool:
+    return "pandas" in sys.modules and isinstance(pairs, sys.modules["pandas"].DataFrame)

@@ -1,12 +1,13 @@
 """`predict`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from opt_prep.api.calls import Paths, Request, library_call, listed
+from opt_prep.api.calls import Request, library_call
 from opt_prep.core.errors import UsageError
-from opt_prep.core.options import PathName, required, same_as
+from opt_prep.core.options import PathName, Paths, listed, required, same_as
 from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.settings import Settings
 from opt_prep.execution.options import RunOptions
 from opt_prep.storage.writing import check_writable
 from opt_prep.training.environment import prepare_training
@@ -24,6 +25,8 @@ class _RunAndInputs:
 class PredictRequest(Request, ReadOptions, _RunAndInputs):
     out: PathName = field(metadata=required("A .jsonl, .csv or .parquet file.", "FILE"))
     jobs: int | None = same_as(RunOptions, "jobs")
+    max_sentences: int | None = same_as(Settings, "max_sentences", default=None, usually="the run's")
+    max_links: int | None = same_as(Settings, "max_links", default=None, usually="the run's")
 
 
 @library_call(PredictRequest)
@@ -38,16 +41,18 @@ def predict(request: PredictRequest) -> int:
     prepare_training()
 
     from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.pairing.input import paths_of
     from opt_prep.training.run_folder import RunRecord
 
     label_type = "string" if isinstance(RunRecord.read(run).labels[0], str) else request.label_type
     inputs = open_inputs(listed(request.inputs), request.part(ReadOptions, label_type=label_type))
-    check_writable(out, [*(each.location for each in inputs), str(request.docs or "")])
+    check_writable(out, paths_of(inputs))
 
     from opt_prep.execution.job import Job
     from opt_prep.training.predict import Predictor
     from opt_prep.training.prediction_files import write_rows
 
     predictor = Predictor(run)
-    job = Job(inputs, predictor.settings)
+    limits = {name: value for name in ("max_sentences", "max_links") if (value := getattr(request, name))}
+    job = Job(inputs, replace(predictor.settings, **limits))
     return write_rows(out, predictor.schema(job), predictor.predict(job, request.jobs))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from opt_prep.api.calls import Request, library_call, listed
-from opt_prep.core.options import EVERYDAY, PathName, option, required, same_as
+from opt_prep.api.calls import Request, library_call
+from opt_prep.core.options import EVERYDAY, PathName, listed, option, required, same_as
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.wording import counted
 from opt_prep.experiments.recipe import read_recipe
@@ -26,7 +26,11 @@ class RecipeRequest(Request, _OneRecipe):
     out: PathName = field(metadata=required("A folder for cells and results. Recipes can share it.", "DIR"))
     profile: str = option("small", EVERYDAY, "'small' runs on two cores; 'full' has the paper's sizes.")
     dataset: str | Sequence[str] = option(
-        (), EVERYDAY, "A name or path, in place of the profile's datasets. Repeatable.", metavar="NAME"
+        (),
+        EVERYDAY,
+        "A name or path, in place of the profile's datasets. Repeatable.",
+        metavar="NAME",
+        repeatable=True,
     )
     seeds: int | None = option(None, EVERYDAY, "Repeats of each cell, in place of the profile's.", least=1)
     data_dir: PathName | None = same_as(ReadOptions, "data_dir", group=EVERYDAY)
@@ -47,15 +51,16 @@ def run(request: RecipeRequest) -> str:
 
     from opt_prep.experiments.plots import write_plot
     from opt_prep.experiments.results import summarise
-    from opt_prep.experiments.runner import run_recipe
+    from opt_prep.experiments.runner import result_files, run_recipe
     from opt_prep.experiments.tables import markdown_table, write_csv
 
     size = f"{counted(len(recipe.rows), 'row')} and {counted(recipe.seeds, 'seed')}"
     _log.info("Profile %s: %s on %s.", request.profile, size, ", ".join(names))
     results = summarise(recipe, run_recipe(recipe, out, request.data_dir, request.keep_models))
     table = markdown_table(recipe, results)
-    write_whole(out / f"{recipe.name}.md", [table.encode()])
-    write_csv(out / f"{recipe.name}.csv", results)
-    write_plot(out / f"{recipe.name}.png", recipe, results)
+    markdown, csv, plot = result_files(recipe, out)
+    write_whole(markdown, [table.encode()])
+    write_csv(csv, results)
+    write_plot(plot, recipe, results)
     _log.info("Wrote %s.md, .csv and .png.", out / recipe.name)
     return table

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from opt_prep.api.calls import Request, WithInputs, library_call, listed, warn
+from opt_prep.api.calls import Request, WithInputs, library_call, warn
 from opt_prep.core.errors import UsageError
-from opt_prep.core.options import PathName, required
+from opt_prep.core.options import PathName, listed, required
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.execution.options import RunOptions

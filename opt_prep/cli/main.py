@@ -1,15 +1,15 @@
 """The `opt-prep` command. Command modules import what is heavy only when they run."""
 
-import gc
+import errno
 import importlib
-import sys
 from typing import Any
 
 import click
 
 from opt_prep import __version__
 from opt_prep.api.calls import speaking_in_flags
-from opt_prep.cli.terminal import say, show_messages
+from opt_prep.cli.signals import exit_on_signals
+from opt_prep.cli.terminal import is_closed_pipe, say, show_messages
 from opt_prep.core.errors import OptPrepError
 
 # Each is the `command` of the module with its name.
@@ -35,11 +35,11 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with show_messages(), speaking_in_flags():
+            with show_messages(), speaking_in_flags(), exit_on_signals():
                 return super().invoke(ctx)
-        except BrokenPipeError:
-            raise
         except (OptPrepError, OSError, MemoryError) as error:
+            if is_closed_pipe(error):
+                raise BrokenPipeError(errno.EPIPE, "stdout is closed") from None
             say(f"Error: {str(error) or 'out of memory'}")
             ctx.exit(getattr(error, "exit_code", 1))
 
@@ -50,12 +50,3 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="opt-prep")
 def main() -> None:
     """Find the sentences that make two long documents match, ahead of training."""
-
-
-def run() -> None:
-    # Imports make many objects and little garbage. Collecting it, or collecting at exit, slows short runs.
-    gc.set_threshold(200_000)
-    try:
-        main(sys.argv[1:], prog_name="opt-prep")
-    finally:
-        gc.freeze()

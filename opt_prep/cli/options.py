@@ -76,7 +76,12 @@ def _as_flag(declared: Declared) -> click.Option:
         name = about.metavar or (
             "|".join(declared.choices) if declared.kind is None else _VALUE_NAMES.get(kind.name, kind.name)
         )
-        details |= {"type": kind, "metavar": name, "multiple": default == (), "required": default is MISSING}
+        details |= {
+            "type": kind,
+            "metavar": name,
+            "multiple": about.repeatable,
+            "required": default is MISSING,
+        }
         if about.several:
             details |= {"type": _Several(kind), "metavar": f"{name},...", "multiple": True}
             details["callback"] = lambda ctx, param, lists: tuple(itertools.chain(*lists))

@@ -73,11 +73,14 @@ def print_summary(request: SelectRequest, summary: Summary, seconds: float) -> N
     say(f"{who} {counted(summary.rows - summary.resumed_rows, 'pair')} to {place} in {seconds:.1f} s")
     if summary.resumed_rows:
         say(f"  resumed: {summary.resumed_rows:,} of {counted(summary.rows, 'pair')} were there already")
-    share = summary.text_kept / summary.text_read if summary.text_read else 0.0
+    # The records of release 0.1 may count more than was read.
+    share = min(summary.text_kept / max(summary.text_read, 1), 1.0)
     say(f"  preset {request.preset}, selector {request.selector}, k {request.k}, eps {request.eps}")
     say(f"  kept {share:.1%} of {summary.text_read / 1e6:,.2f} MB of text")
     empty = counted(summary.empty_documents, "empty document")
     say(f"  {counted(summary.not_converged, 'pair')} did not converge; {empty}")
+    if summary.blank_rows:
+        say(f"  passed over {counted(summary.blank_rows, 'blank row')}")
     if summary.rejected:
         listed = "above" if out == "-" else f"in {out.rstrip('/')}/{REJECTS}/"
         say(f"  skipped {summary.rejected:,} of {counted(summary.records, 'row')}, listed {listed}")

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 import click
 
-from opt_prep.api.calls import listed
 from opt_prep.api.select import SelectRequest, run_select
 from opt_prep.cli.options import command_for
 from opt_prep.cli.signals import exit_on_signals
+from opt_prep.cli.terminal import is_closed_pipe
 from opt_prep.core.errors import OptPrepError, UsageError
-from opt_prep.core.options import WRITING, option
+from opt_prep.core.options import WRITING, listed, option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +77,6 @@ def _write_stdout(content: bytes) -> None:
     except OSError as error:
         # Python would otherwise flush again as it exits, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        if isinstance(error, BrokenPipeError):
+        if is_closed_pipe(error):
             raise click.exceptions.Exit(0) from None
         raise OptPrepError(f"cannot write to stdout: {error.strerror}. The output is incomplete.") from None

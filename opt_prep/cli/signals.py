@@ -11,7 +11,7 @@ from opt_prep.storage.drafts import remove_open_drafts
 
 
 @contextlib.contextmanager
-def exit_on_signals(consequence: str) -> Iterator[None]:
+def exit_on_signals(consequence: str = "") -> Iterator[None]:
     """End the process at once with a message, and with 128 plus the signal's number.
 
     A shard folder is sound at every moment, so nothing needs unwinding. Raising instead would wait for
@@ -25,7 +25,9 @@ def exit_on_signals(consequence: str) -> Iterator[None]:
             erase_bar = "\r\x1b[K" if os.isatty(2) else ""
             name = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
             with contextlib.suppress(OSError):
-                os.write(2, f"{erase_bar}Stopped by {name}. {printable(consequence)}\n".encode())
+                os.write(
+                    2, f"{erase_bar}Stopped by {name}. {printable(consequence)}".rstrip().encode() + b"\n"
+                )
             os._exit(128 + number)
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()

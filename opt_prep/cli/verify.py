@@ -61,7 +61,7 @@ def _flags(run: RunDescription) -> Iterator[str]:
     for name, value in (
         run.settings | run.reading | {"shard_size": run.shard_size, "columns": columns}
     ).items():
-        if value is not None and (name in _ALWAYS_SHOWN or value != defaults.get(name)):
+        if value not in (None, []) and (name in _ALWAYS_SHOWN or value != defaults.get(name)):
             for each in value if isinstance(value, list) else [value]:
                 yield flag(name) if each is True else f"{flag(name)} {each}"
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
@@ -25,14 +26,12 @@ class Documents:
     # Labelled passages in code points: list<SPAN>. An empty one marks the next visible character.
     gold_spans: pa.Array | None = None
 
-    def size(self) -> int:
-        """The bytes of all its text."""
-        column, first, last = self.text, 0, len(self.text)
-        if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-            first, last = arrays.offsets_in(column)[[0, -1]]
-            column = column.values
-        offsets = arrays.offsets_in(column)
-        return int(offsets[last] - offsets[first])
+    def sizes(self) -> Ints:
+        """The bytes of each document's text."""
+        offsets = arrays.offsets_in(self.text)
+        if pa.types.is_list(self.text.type) or pa.types.is_large_list(self.text.type):
+            offsets = arrays.offsets_in(self.text.values)[offsets]
+        return np.diff(offsets)
 
     def _map(self, change: Callable[[pa.Array], pa.Array]) -> Documents:
         columns = (self.ids, self.gold, self.gold_spans)

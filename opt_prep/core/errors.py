@@ -1,5 +1,7 @@
 """The errors that opt-prep raises on purpose. Their messages are written for the user."""
 
+MORE_MEMORY = "give the job more memory or fewer --jobs"
+
 
 class OptPrepError(Exception):
     """A run could not be completed."""

@@ -34,6 +34,7 @@ GROUPS = (
 _LARGEST = 2**63 - 1
 
 PathName = str | os.PathLike[str]
+Paths = PathName | Sequence[PathName]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,8 @@ class Option:
     resume: Literal["compared", "free", "limit"] = "compared"
     # Whether it takes several values, each of which is tried.
     several: bool = False
+    # Whether its flag may be given again, which adds a value.
+    repeatable: bool = False
 
 
 def option(default: Any, group: str, help: str, **details: Any) -> Any:
@@ -68,6 +71,10 @@ def same_as(owner: type["Options"], name: str, **changes: Any) -> Any:
     """Another command's option, perhaps with another default or other details."""
     found = owner.declared()[name]
     return option(changes.pop("default", found.default), **{**vars(found.about), **changes})
+
+
+def listed(paths: Paths) -> list[str]:
+    return [os.fspath(each) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 def flag(name: str) -> str:
@@ -93,6 +100,8 @@ class Declared:
         if self.about.several:
             values = [value] if isinstance(value, str | Real) or not hasattr(value, "__iter__") else value
             return tuple(map(self._settled, values))
+        if self.about.repeatable and isinstance(value, list | tuple):
+            return tuple(map(self._settled, value))
         return self._settled(value)
 
     def _settled(self, value: Any) -> Any:

@@ -6,7 +6,17 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from opt_prep.core.errors import UsageError
-from opt_prep.core.options import COLUMNS, EVERYDAY, LIMITS, READING, Options, PathName, option, refusal
+from opt_prep.core.options import (
+    COLUMNS,
+    EVERYDAY,
+    LIMITS,
+    READING,
+    Options,
+    PathName,
+    listed,
+    option,
+    refusal,
+)
 
 DatasetName = Literal["demo", "pan13", "aan", "oc", "s2orc", "pan"]
 SplitName = Literal["train", "validation", "test"]
@@ -26,7 +36,7 @@ class TableOptions(Options):
     id_col: str | None = option(None, COLUMNS, "The column of the pair's id; '' for none.", metavar="COL")
     label_type: Literal["int", "float", "string"] = option("int", COLUMNS, "What labels are.")
     keep: str | Sequence[str] = option(
-        (), COLUMNS, "Carry this column into the output. Repeatable.", metavar="COL"
+        (), COLUMNS, "Carry this column into the output. Repeatable.", metavar="COL", repeatable=True
     )
     split: SplitName | None = option(
         None,
@@ -35,12 +45,29 @@ class TableOptions(Options):
         usually="from their names",
     )
     # Resume knows what a path holds by the inputs' fingerprints, so the path itself may change.
-    docs: PathName | None = option(
+    docs: PathName | Sequence[PathName] | None = option(
         None,
         READING,
-        "A table of id and text, for pairs that name documents by id.",
+        "A table of id and text, for pairs that name documents by id. Repeatable.",
         metavar="TABLE",
         resume="free",
+        repeatable=True,
+    )
+    source_docs: PathName | Sequence[PathName] | None = option(
+        None,
+        READING,
+        "The same for the sources alone, such as BEIR's queries.",
+        metavar="TABLE",
+        resume="free",
+        repeatable=True,
+    )
+    target_docs: PathName | Sequence[PathName] | None = option(
+        None,
+        READING,
+        "The same for the targets alone, such as BEIR's corpus.",
+        metavar="TABLE",
+        resume="free",
+        repeatable=True,
     )
     encoding: str | None = option(
         None, READING, "The encoding of text files, such as cp1251.", metavar="NAME", usually="detected"
@@ -72,11 +99,15 @@ class ReadOptions(TableOptions):
         resume="free",
     )
     cross: bool = option(False, READING, "Pair every file of one folder with every file of a second.")
+    line_pairs: bool = option(False, READING, "Pair two text files line by line.")
     input_format: FormatName | None = option(
         None, READING, "The format of the input files.", usually="from the name and content"
     )
     delimiter: str | None = option(
         None, READING, "What separates CSV fields, such as ';' or tab.", metavar="CHAR", usually="detected"
+    )
+    header: Literal["yes", "no"] | None = option(
+        None, READING, "Whether a CSV file or sheet begins with a row of names.", usually="detected"
     )
     quoting: Literal["double", "none"] | None = option(
         None, READING, "Whether quotes enclose CSV fields.", usually="detected"
@@ -89,8 +120,26 @@ class ReadOptions(TableOptions):
         self._set("keep", tuple(dict.fromkeys([self.keep] if isinstance(self.keep, str) else self.keep)))
         self._settle_delimiter()
         self._settle_encoding()
-        if self.cross and (self.docs or self.dataset):
-            raise UsageError("--cross takes two folders of documents, and neither --docs nor --dataset")
+        self._check_documents()
+
+    def document_tables(self) -> tuple[tuple[str, ...], ...]:
+        """Where the sources' ids are looked up, and the targets'. Both are empty when pairs hold no ids."""
+        return tuple(tuple(listed(own or self.docs or ())) for own in (self.source_docs, self.target_docs))
+
+    def _check_documents(self) -> None:
+        tables = self.document_tables()
+        if any(tables) and not all(tables):
+            raise UsageError(
+                "--source-docs and --target-docs go together; give both, or --docs for the other side"
+            )
+        if self.docs and self.source_docs and self.target_docs:
+            raise UsageError("--docs has no side left beside --source-docs and --target-docs")
+        if self.cross and (any(tables) or self.dataset or self.line_pairs):
+            raise UsageError(
+                "--cross takes two folders of documents, and neither --docs nor --dataset nor --line-pairs"
+            )
+        if self.line_pairs and self.dataset:
+            raise UsageError("--line-pairs takes two files, and no --dataset")
 
     def _settle_delimiter(self) -> None:
         if self.delimiter is not None:

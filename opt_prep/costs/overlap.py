@@ -4,7 +4,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Floats, Hashes
 from opt_prep.costs.links import Overlap
-from opt_prep.costs.terms import SideTerms, Terms
+from opt_prep.costs.terms import Terms
 from opt_prep.costs.weights import rarity_weights, sentence_weights
 from opt_prep.jit.decorators import kernel
 from opt_prep.text.words import TINY
@@ -16,9 +16,9 @@ _TINY_WORD_CREDIT = 0.25
 _WEAKEST_LINK = 0.02
 
 
-def plain_overlap(terms: Terms, rows: SideTerms | None = None, columns: SideTerms | None = None) -> Overlap:
+def plain_overlap(terms: Terms) -> Overlap:
     """`shared / max(ln a + ln b, 1)` for a and b distinct words (Mihalcea and Tarau 2004)."""
-    rows, columns = rows or terms.source, columns or terms.target
+    rows, columns = terms.source, terms.target
     row_norms, column_norms = (np.log(np.maximum(np.diff(side.term_bounds), 1)) for side in (rows, columns))
     return Overlap(
         rows, columns, terms.bounds, np.ones(terms.bounds[-1]), row_norms, column_norms, True, 1e-9

@@ -23,6 +23,7 @@ from opt_prep.storage.writing import write_whole
 
 _log = logging.getLogger(__name__)
 RECORD = 4361695
+_MOST_LISTED = 30
 _PLACES = {posixpath.basename(file): file for group in CDA_FILES.values() for file in group}
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
@@ -49,7 +50,7 @@ def download(name: str, data_folder: Path) -> list[Path]:
             f"cannot download the dataset {name}: {error}. Get the CDA benchmark from "
             f"https://zenodo.org/records/{RECORD}, and unpack it so that "
             f"{', '.join(path.name for path in paths)} lie anywhere under {data_folder}; "
-            "or give their folder with --data-dir."
+            "or give their folder with --data-dir. To try opt-prep without a download, use --dataset demo."
         ) from None
     return paths
 
@@ -59,21 +60,27 @@ def _fetch_missing(name: str, folder: Path, paths: list[Path]) -> None:
         return
     _log.info("Fetching the dataset %s from %s/records/%s into %s", name, zenodo.server(), RECORD, folder)
     work = folder / ".download"
-    for file in _likeliest_first(zenodo.list_files(RECORD), name):
+    listed, unpacked = zenodo.list_files(RECORD), []
+    for file in _likeliest_first(listed, name):
         _log.info("Downloading %s (%s MB)", file.name, f"{file.size / 1e6:,.1f}")
         archive = zenodo.fetch(file, work)
         try:
             with archive.open("rb") as stream:
-                _unpack(file.name, stream, folder, work)
+                unpacked += _unpack(file.name, stream, folder, work)
         except _DAMAGE as error:
             raise zenodo.FetchError(f"{file.name} cannot be unpacked ({error})") from None
         archive.unlink()
         if all(path.exists() for path in paths):
             shutil.rmtree(work)
             return
-    raise zenodo.FetchError(
-        f"the record holds no {', '.join(path.name for path in paths if not path.exists())}"
-    )
+    missing = ", ".join(path.name for path in paths if not path.exists())
+    held = f"its files are {_listed([file.name for file in listed])}"
+    inside = f", and its archives hold {_listed(unpacked)}" if unpacked else ""
+    raise zenodo.FetchError(f"the record holds no {missing} that opt-prep can unpack; {held}{inside}")
+
+
+def _listed(names: list[str]) -> str:
+    return (", ".join(names[:_MOST_LISTED]) or "none") + ", ..." * (len(names) > _MOST_LISTED)
 
 
 def _likeliest_first(listed: list[zenodo.RecordFile], name: str) -> list[zenodo.RecordFile]:
@@ -87,8 +94,12 @@ def _likeliest_first(listed: list[zenodo.RecordFile], name: str) -> list[zenodo.
     return sorted((file for file in listed if file.name in own or _ARCHIVE.search(file.name)), key=rank)
 
 
-def _unpack(name: str, stream: IO[bytes], folder: Path, work: Path, depth: int = 0) -> None:
-    """Only the benchmark's files are taken, each to a fixed place. No path or link is followed."""
+def _unpack(name: str, stream: IO[bytes], folder: Path, work: Path, depth: int = 0) -> list[str]:
+    """Take only the benchmark's files, each to a fixed place, and return the names of all members seen.
+
+    No path or link is followed.
+    """
+    seen = []
     base = posixpath.basename(name.replace("\\", "/"))
     if base in _PLACES:
         (folder / _PLACES[base]).parent.mkdir(exist_ok=True)
@@ -100,7 +111,8 @@ def _unpack(name: str, stream: IO[bytes], folder: Path, work: Path, depth: int =
                 shutil.copyfileobj(stream, copy)
                 copy.seek(0)
             for inner, member in _members(base, copy if depth else stream):
-                _unpack(inner, member, folder, work, depth + 1)
+                seen += [inner, *_unpack(inner, member, folder, work, depth + 1)]
+    return seen
 
 
 def _members(name: str, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:

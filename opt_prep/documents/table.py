@@ -3,59 +3,61 @@
 import functools
 import logging
 import pickle
-import tempfile
 import threading
-import weakref
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.errors import InputError
+from opt_prep.core.options import Paths, listed
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.documents.store import Document, DocumentStore
+from opt_prep.documents.store import Document, DocumentStore, digest
 from opt_prep.formats import values
 from opt_prep.formats.chunks import START
 from opt_prep.formats.columns import ColumnNames
 from opt_prep.formats.detection import open_table
 from opt_prep.formats.table import ColumnRequest, RawRows
-from opt_prep.storage.content import FileContent
+from opt_prep.storage.content import FileContent, read
+from opt_prep.storage.temporary import SpillFile
 
 _log = logging.getLogger(__name__)
 _IDS = ("id", "doc_id", "document_id", "paper_id")
 _TEXTS = ("text", "sentences", "content", "contents", "body", "document", "doc", "abstract")
+_OWN_IDS = "; if each side has ids of its own, give --source-docs and --target-docs"
+_MEMORY_BYTES = 4 << 20
 _opening = threading.Lock()
 
 
 class DocumentTable(DocumentStore):
-    """The rows of a table with an id column and a text column."""
+    """The rows of one or more tables with an id column and a text column."""
 
-    def __init__(self, location: str, fingerprint: str, options: ReadOptions) -> None:
-        self._location, self._fingerprint, self._options = location, fingerprint, options
+    def __init__(self, tables: tuple[str, ...], fingerprint: tuple[str, ...], options: ReadOptions) -> None:
+        self._tables, self._fingerprint, self._options = tables, fingerprint, options
         self._places: dict[str, tuple[int, int]] = {}
-        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._load()
+        self._file, self._lock = SpillFile(_MEMORY_BYTES), threading.Lock()
+        for location in tables:
+            self._load(location)
 
     def names(self) -> list[str]:
         return list(self._places)
 
     def fingerprint(self, names: Iterable[str]) -> str:
-        return self._fingerprint
+        return digest(self._fingerprint)
 
     def get(self, name: str) -> Document:
         if (place := self._places.get(name) or self._places.get(name.strip())) is None:
-            raise InputError(f"no document of {self._location} has the id {name[:80]!r}")
+            raise InputError(f"no document of {' or '.join(self._tables)} has the id {name[:80]!r}")
         with self._lock:
             self._file.seek(place[0])
-            stored = self._file.read(place[1])
+            stored = read(self._file, place[1])
         return pickle.loads(stored)
 
     def size(self, name: str) -> int:
         return self._places.get(name, (0, 0))[1]
 
-    def _load(self) -> None:
-        content = FileContent(self._location)
+    def _load(self, location: str) -> None:
+        content = FileContent(location)
         table = open_table(content, self._options, _is_header)
         columns = table.columns()
         id_name, text_name = columns.find(*_IDS), columns.find(*_TEXTS)
@@ -65,14 +67,14 @@ class DocumentTable(DocumentStore):
         request = ColumnRequest((id_name, text_name), (text_name,))
         for chunk in table.skim(request, START):
             rows = table.parse(chunk, request)
-            self._add(rows, id_name, text_name)
+            self._add(rows, id_name, text_name, location)
             for row, cause in sorted(rows.faults.items()):
                 message = f"{content.label}, row {chunk.first + row + 1}: {cause}"
                 if self._options.on_error == "fail":
                     raise InputError(message)
                 _log.warning("%s. The pairs that name it will be rejected.", message)
 
-    def _add(self, rows: RawRows, id_name: str, text_name: str) -> None:
+    def _add(self, rows: RawRows, id_name: str, text_name: str, location: str) -> None:
         ids = values.as_text(rows.columns[id_name], id_name, rows.faults, empty_is_null=True)
         rows.faults.add(~arrays.validity(ids), f"{id_name!r} is missing")
         documents = _as_bytes(rows.columns[text_name])
@@ -84,23 +86,23 @@ class DocumentTable(DocumentStore):
             if name not in self._places:
                 self._places[name] = self._file.seek(0, 2), self._file.write(pickle.dumps(document))
             elif self.get(name) != document:
-                raise InputError(f"{self._location}: two different documents have the id {name[:80]!r}")
+                raise InputError(f"{location}: two different documents have the id {name[:80]!r}{_OWN_IDS}")
 
 
-def open_documents(location: str, options: ReadOptions) -> DocumentTable:
-    """A process reads the table once for all of its inputs."""
-    fingerprint = FileContent(location).fingerprint()
-    if fingerprint is None:
+def open_documents(tables: Paths, options: ReadOptions) -> DocumentTable:
+    """A process reads each side's tables once for all of its inputs."""
+    fingerprints = tuple(FileContent(location).fingerprint() for location in listed(tables))
+    if None in fingerprints:
         raise InputError("--docs cannot be a pipe; save the table to a file first")
     # The other options describe the table of pairs.
     shared = {
         name: getattr(options, name) for name in ("encoding", "on_error", "max_record_mb", "max_json_depth")
     }
     with _opening:
-        return _open(location, fingerprint, ReadOptions(**shared))
+        return _open(tuple(listed(tables)), fingerprints, ReadOptions(**shared))
 
 
-_open = functools.lru_cache(maxsize=1)(DocumentTable)
+_open = functools.lru_cache(maxsize=2)(DocumentTable)
 
 
 def _is_header(names: Sequence[str]) -> bool:

@@ -130,7 +130,7 @@ def _measure_chunk(
 ) -> tuple[_Part | None, int]:
     """A pair that any group rejects is left out of all, so that candidates can be compared pair by pair."""
     unit, chunk = item
-    loaded = sample(groups[0].job.inputs[unit.file].load(chunk), unit.file, share, seed)
+    loaded = sample(groups[0].job.inputs[unit.file].load_what_fits(chunk), unit.file, share, seed)
     outcomes = [in_parts(group.measure, loaded) for group in groups]
     for _, rejects in outcomes:
         groups[0].job.check_rejects(unit, rejects)

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 
 from opt_prep.core.errors import InputError
@@ -22,7 +23,14 @@ def describe_run(job: Job, columns: list[str] | None) -> RunDescription:
         shard_size=job.shard_size,
         columns=columns,
         inputs=[RecordedInput(s.name, s.split or "train", s.fingerprint(), s.size()) for s in job.inputs],
+        tables=_local(path for each in job.inputs for path in each.tables()),
+        document_folders=_local(path for each in job.inputs for path in each.document_folders()),
     )
+
+
+def _local(paths: Iterable[str]) -> list[str]:
+    """A URL may hold a password or a signature, so none is recorded."""
+    return [path for path in dict.fromkeys(paths) if os.path.isabs(path)]
 
 
 def check_unchanged(pair_input: PairInput, recorded: RecordedInput) -> None:

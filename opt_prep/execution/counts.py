@@ -27,6 +27,8 @@ class Counts:
     not_converged: int = 0
     empty_documents: int = 0
     overflowing: int = 0
+    # Rows of empty cells, which are no records.
+    blank_rows: int = 0
 
     def __add__(self, other: Counts) -> Counts:
         return Counts(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(Counts)))
@@ -34,12 +36,13 @@ class Counts:
 
 def count_rows(batch: PairBatch, rows: pa.RecordBatch) -> Counts:
     kept = np.diff(arrays.offsets_in(rows["source_text"]) + arrays.offsets_in(rows["target_text"]))
-    converged = rows["converged"]
+    read, converged = batch.source.sizes() + batch.target.sizes(), rows["converged"]
     return Counts(
         records=len(rows),
         rows=len(rows),
-        text_read=batch.source.size() + batch.target.size(),
-        text_kept=int(kept.sum()),
+        text_read=int(read.sum()),
+        # The spaces that join the kept sentences need not have been in the input.
+        text_kept=int(np.minimum(kept, read).sum()),
         not_converged=len(rows) - converged.null_count - int(arrays.true_in(converged).sum()),
         empty_documents=sum(
             int((arrays.values_of(rows[f"{side}_count"], np.int32) == 0).sum()) for side in SIDES

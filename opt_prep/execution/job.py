@@ -86,10 +86,14 @@ class Job:
         """All the work that one thread does on one chunk."""
         unit, chunk = item
         with self.engine.times.stage("parse"):
-            loaded = self.inputs[unit.file].load(chunk)
+            loaded = self.inputs[unit.file].load_what_fits(chunk)
         selected, rejects = in_parts(self._select_batch, loaded)
         self.check_rejects(unit, rejects)
-        counts = sum((counts for _, counts in selected), Counts(records=len(rejects), rejected=len(rejects)))
+        blanks = 0 if chunk.blanks is None else int(chunk.blanks.sum())
+        counts = sum(
+            (counts for _, counts in selected),
+            Counts(records=len(rejects), rejected=len(rejects), blank_rows=blanks),
+        )
         if counts.records != chunk.count:
             raise AssertionError(f"{chunk.count} records gave {counts.records} rows and rejects")
         return ChunkResult(unit, chunk.position, [rows for rows, _ in selected], rejects, counts)

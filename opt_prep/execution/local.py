@@ -58,7 +58,8 @@ def write_unit(
         if first is None or counts.records != records_in(unit):
             raise changed_input(pair_input)
         listed = (
-            {"file": pair_input.location, "row": each.record + 1, "reason": each.cause} for each in rejects
+            {"file": pair_input.location, "row": pair_input.row_number(each.record), "reason": each.cause}
+            for each in rejects
         )
         with job.engine.times.stage("write"), folder.writing():
             folder.commit(unit, shard, asdict(counts), first.position, listed)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from opt_prep.core.errors import OptPrepError, UsageError
 from opt_prep.core.extras import require
+from opt_prep.core.schema import SPLITS
 from opt_prep.execution.backlog import Backlog, describe_run
 from opt_prep.execution.counts import Counts, Summary
 from opt_prep.execution.job import BadRecordError, Job
@@ -16,10 +17,13 @@ from opt_prep.execution.options import RunOptions
 from opt_prep.execution.progress import Progress, by_position
 from opt_prep.execution.ranks import Share
 from opt_prep.formats.chunks import START
+from opt_prep.pairing.input import paths_of
 from opt_prep.shards.columns import choose_columns
 from opt_prep.shards.folder import ShardFolder
+from opt_prep.shards.layout import STATE
 from opt_prep.shards.streams import ENCODERS
 from opt_prep.storage.folder import FolderStore
+from opt_prep.storage.writing import refuse_to_replace
 
 _REJECTS_LOGGED = 3
 
@@ -35,7 +39,10 @@ def write_shards(
     run = describe_run(job, None if how.columns is None else schema.names)
     _refuse_streams(job, how, (each.fingerprint for each in run.inputs))
     share = Share(how.rank or 0, how.world_size or 1, [each.size for each in run.inputs])
-    folder = ShardFolder(FolderStore(out), run, schema, overwrite=how.overwrite)
+    store = FolderStore(out)
+    if how.overwrite:
+        refuse_to_replace(map(store.locate, (*SPLITS, STATE)), paths_of(job.inputs))
+    folder = ShardFolder(store, run, schema, overwrite=how.overwrite)
     kept, lengths = folder.resume(share.owns)
     backlog = Backlog(job, run, share, kept, lengths)
     resumed = sum((Counts(**record.counts) for record in kept.values()), Counts())

@@ -28,6 +28,8 @@ from opt_prep.execution.runs import write_shards
 from opt_prep.experiments.recipe import Recipe, RecipeRow
 from opt_prep.experiments.results import Runs
 from opt_prep.pairing.discovery import open_inputs
+from opt_prep.pairing.input import paths_of
+from opt_prep.storage.writing import refuse_to_replace
 from opt_prep.training.digests import digest
 from opt_prep.training.run_folder import read_metrics, remove_model
 
@@ -42,15 +44,15 @@ class Dataset:
         self.folder_name = re.sub(r"[^\w-]+", "-", name).strip("-")
         paths = [] if name in DATASETS else [_find(name, data_dir)]
         reading = ReadOptions.from_dict({} if paths else {"dataset": name, "data_dir": data_dir})
-        self._inputs = open_inputs(paths, reading)
-        self._contents = [[pair_input.name, pair_input.fingerprint()] for pair_input in self._inputs]
+        self.inputs = open_inputs(paths, reading)
+        self._contents = [[pair_input.name, pair_input.fingerprint()] for pair_input in self.inputs]
         self._selected: set[Path] = set()
 
     def shards(self, settings: Settings, out: Path) -> Path:
         """Select, or finish an earlier selection."""
         folder = out / "shards" / self.folder_name / self.key(settings)
         if folder not in self._selected:
-            write_shards(Job(self._inputs, settings), folder, RunOptions())
+            write_shards(Job(self.inputs, settings), folder, RunOptions())
             self._selected.add(folder)
         return folder
 
@@ -70,11 +72,18 @@ def _find(name: str, data_dir: PathName | None) -> Path:
     )
 
 
+def result_files(recipe: Recipe, out: Path) -> list[Path]:
+    return [out / f"{recipe.name}.{suffix}" for suffix in ("md", "csv", "png")]
+
+
 def run_recipe(
     recipe: Recipe, out: Path, data_dir: PathName | None = None, keep_models: bool = False
 ) -> Runs:
     """The metrics of every cell."""
     datasets = [Dataset(name, data_dir) for name in recipe.datasets]
+    refuse_to_replace(
+        result_files(recipe, out), paths_of(each for dataset in datasets for each in dataset.inputs)
+    )
     runs: dict[tuple[str, str], list[dict[str, Any]]] = {}
     trained = 0
     for dataset in datasets:

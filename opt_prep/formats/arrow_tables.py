@@ -1,6 +1,7 @@
 """Parquet files, Arrow files and streams, and tables in memory."""
 
 import contextlib
+import logging
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from opt_prep.formats.values import as_documents, is_bytes, is_list, plain_type
 from opt_prep.storage import files, locations
 from opt_prep.storage.content import FileContent, WholeReads
 
+_log = logging.getLogger(__name__)
 ARROW_FILE_MAGIC = b"ARROW1"
 _PROBED_ROWS, _MOST_ROWS = 16, 4096
 
@@ -84,6 +86,8 @@ class ParquetTable(_ArrowTable):
         with self._open() as file:
             super().__init__(file.schema_arrow, options)
             self._count = file.metadata.num_rows
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            _check_count("its row groups hold", sum(group.num_rows for group in groups), self._count)
             group = file.metadata.row_group(0) if file.num_row_groups else None
             self._has_long_rows = bool(group and group.total_byte_size > 1024 * (group.num_rows + 1024))
 
@@ -103,9 +107,8 @@ class ParquetTable(_ArrowTable):
                 if first + group.num_rows > max(record, first):
                     # The stated size is too low where a dictionary holds repeated documents.
                     stated = group.total_byte_size // group.num_rows
-                    for number, batch in _numbered(
-                        _decode(file, index, names, max(stated, row_bytes)), first
-                    ):
+                    decoded = _decode(file, index, names, max(stated, row_bytes))
+                    for number, batch in _numbered(decoded, first):
                         row_bytes = batch.get_total_buffer_size() // len(batch)
                         yield number, batch
                 first += group.num_rows
@@ -143,7 +146,11 @@ class IpcTable(_ArrowTable):
         options = pa.ipc.IpcReadOptions(use_threads=False)
         if self._is_stream:
             with self._content.open() as stream:
-                yield pa.ipc.open_stream(WholeReads(stream), options=options)
+                reads = WholeReads(stream)
+                yield pa.ipc.open_stream(reads, options=options)
+                # Arrow takes a stream that stops between two batches for a whole one.
+                if reads.reached_end:
+                    _log.warning("%s has no end marker, so it may be cut short", self._content.label)
         else:
             with _native_file(self._content) as file:
                 yield pa.ipc.open_file(file, options=options)
@@ -166,16 +173,25 @@ def _native_file(content: FileContent) -> Iterator[Any]:
 def _decode(file: Any, group: int, names: list[str], row_bytes: int) -> Iterator[pa.RecordBatch]:
     """A row group in batches of about a chunk's size, each sized by the one before."""
     rows = min(CHUNK_BYTES // max(row_bytes, 1) + 1, _PROBED_ROWS)
+    declared, found = file.metadata.row_group(group).num_rows, 0
     for batch in file.iter_batches(rows, [group], names, use_threads=False):
         # Arrow does not check a dictionary's indices as it decodes them. Texts are checked row by row later.
         for column in batch.columns:
             if not is_bytes(column.type.value_type if is_list(column.type) else column.type):
                 column.validate(full=True)
+        if (found := found + len(batch)) > declared:
+            break
         yield batch.select(names)
         rows = min(
             CHUNK_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1) + 1, 4 * rows, _MOST_ROWS
         )
         file.reader.set_batch_size(rows)
+    _check_count(f"row group {group + 1} gives", found, declared)
+
+
+def _check_count(what: str, found: int, declared: int) -> None:
+    if found != declared:
+        raise OSError(f"it is damaged: {what} {found:,} rows, but its footer declares {declared:,}")
 
 
 def _numbered(batches: Iterator[pa.RecordBatch], first: int) -> Iterator[tuple[int, pa.RecordBatch]]:

@@ -40,6 +40,8 @@ class Chunk:
     skipped: int = 0
     # Where the documents are looked up, when the records only name them.
     documents: Any = None
+    # For each record: how many rows of empty cells were passed over next to it. None for none.
+    blanks: Ints | None = None
 
     @classmethod
     def numbered(cls, first: int, sizes: Ints, content: Any = None, documents: Any = None) -> Chunk:
@@ -63,6 +65,17 @@ class Chunk:
         """Its records among those of `content`."""
         return slice(self.skipped, self.skipped + self.count)
 
+    def between(self, start: int, stop: int) -> Chunk:
+        """Some of its records, counted from its own first."""
+        return replace(
+            self,
+            first=self.first + start,
+            offsets=self.offsets[start:stop],
+            sizes=self.sizes[start:stop],
+            skipped=self.skipped + start,
+            blanks=None if self.blanks is None else self.blanks[start:stop],
+        )
+
     def cut(self, unit_size: int) -> Iterator[Chunk]:
         """Chunks of about `CHUNK_BYTES`, none of which crosses a multiple of `unit_size` records."""
         ends, start = arrays.offsets_of(self.sizes), 0
@@ -70,8 +83,5 @@ class Chunk:
             stop = min(start + unit_size - (self.first + start) % unit_size, self.count)
             if ends[stop] - ends[start] > CHUNK_BYTES * 3 // 2:
                 stop = min(int(np.searchsorted(ends, ends[start] + CHUNK_BYTES)), stop)
-            offsets, sizes = self.offsets[start:stop], self.sizes[start:stop]
-            yield replace(
-                self, first=self.first + start, offsets=offsets, sizes=sizes, skipped=self.skipped + start
-            )
+            yield self.between(start, stop)
             start = stop

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from opt_prep.core.errors import InputError
 
@@ -58,6 +58,13 @@ class ColumnNames:
 
 class OpenColumnNames(ColumnNames):
     """The names in the first records of a table whose later records may bring others."""
+
+    def __init__(self, names: Sequence[str], comes_later: Callable[[str], bool]) -> None:
+        super().__init__(names)
+        self._comes_later = comes_later
+
+    def require(self, name: str, option: str) -> str:
+        return name if not self.has(name) and self._comes_later(name) else super().require(name, option)
 
     def optional(self, *choices: str) -> str:
         return self.find(*choices) or choices[0]

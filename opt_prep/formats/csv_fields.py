@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Ints
-from opt_prep.formats.framing import Frame
+from opt_prep.formats.text_file import Frame
 from opt_prep.jit.bits import BLOCK, bytes_between, find_byte
 from opt_prep.jit.decorators import inlined, kernel, step
 from opt_prep.jit.intrinsics import copy_bytes, lowest_bit

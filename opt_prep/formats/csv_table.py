@@ -3,8 +3,10 @@
 import csv
 import io
 import itertools
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +15,14 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Ints
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.formats import csv_fields, encodings
+from opt_prep.formats.chunks import Chunk, Position
 from opt_prep.formats.csv_fields import NO_QUOTE, QUOTE, Dialect
-from opt_prep.formats.framing import Frame, FramedTable, TextFile, after_bom
+from opt_prep.formats.framing import FramedTable
 from opt_prep.formats.grid import Grid
 from opt_prep.formats.headers import SEARCHED_ROWS, Header, find_header, likely_header
+from opt_prep.formats.quoting import Quoting, guess_quoting
 from opt_prep.formats.table import ColumnRequest, Faults, HeaderTest, RawRows
+from opt_prep.formats.text_file import Frame, TextFile, after_bom
 from opt_prep.storage.content import HEAD_BYTES
 
 _DELIMITERS = ",\t;|"
@@ -46,11 +51,15 @@ class CsvTable(FramedTable, Grid):
         if hint := re.match(rb'"?sep=([ -~\t])"?[,;\t]*[\r\n]+', head[start:]):
             start, delimiters = start + hint.end(), options.delimiter or hint[1].decode()
         sample, header = self._find_header(head, start, delimiters, is_header)
+        header.check(text.content.label)
         self.names, self.header = header.names, header
         self.body = sample.ends[header.rows - 1] if header.rows and sample.rows else start
         spaced = 0 < header.rows <= len(sample.rows) and _is_spaced(sample.rows[header.rows - 1])
         self.dialect = Dialect(ord(sample.delimiter), QUOTE, sample.padded or spaced)
-        if (options.quoting or self._detect_quoting(head)) == "none":
+        self._has_tabs = sample.delimiter == "\t"
+        self._fewest, self._most = self._field_counts()
+        self._quoting = self._detect_quoting(head[self.body :])
+        if self._quoting.quote == NO_QUOTE:
             self.dialect = self.dialect._replace(quote=NO_QUOTE)
             self.notes.append("quotes are text")
         if sample.delimiter != usual:
@@ -64,10 +73,38 @@ class CsvTable(FramedTable, Grid):
     def find_records(self, data: Bytes, final: bool) -> tuple[Ints, Ints]:
         return csv_fields.find_records(data, self.dialect, final)
 
+    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+        """Blank rows count with the record before them, so each chunk waits for the next frame."""
+        held, counts = None, np.zeros(1, np.int64)
+        for position, frame in self.frames(start):
+            between = self._count_blanks(frame)
+            if held:
+                counts[-1] += between[0]
+                yield replace(held, blanks=counts)
+            elif len(frame.starts):
+                between[1] += between[0]
+            held, counts = self.chunk_of(position, frame), between[1:]
+        if held and held.count:
+            yield replace(held, blanks=counts)
+
+    def _count_blanks(self, frame: Frame) -> Ints:
+        """The rows of empty cells before each record, and after the last."""
+        starts, ends = np.append(frame.starts, len(frame.data)), np.append(0, frame.ends)
+        counts, may_hold_rows = np.zeros(len(starts), np.int64), starts - ends > len(b"\r\n")
+        may_hold_rows[[0, -1]] = True
+        for gap in np.flatnonzero(may_hold_rows).tolist():
+            lines = frame.data[ends[gap] : starts[gap]].tobytes().splitlines()
+            counts[gap] = sum(self.dialect.delimiter in line for line in lines)
+        return counts
+
     def split(self, frame: Frame, request: ColumnRequest, faults: Faults) -> RawRows:
         places = {name: self.names.index(name) for name in request.names}
-        fields = csv_fields.split_fields(frame, self.dialect, max(places.values()) + 1)
-        for row in np.flatnonzero(self._misfits(fields)).tolist():
+        fields = csv_fields.split_fields(
+            frame, self.dialect, max(places.values()) + 1 if self._quoting.is_sure else len(self.names)
+        )
+        misfits = self._misfits(fields)
+        self._quoting.check(frame, fields, misfits, self._fewest)
+        for row in np.flatnonzero(misfits).tolist():
             faults.setdefault(row, self._misfit_cause(int(fields.counts[row]), frame.record(row)))
         columns = {
             name: arrays.text(
@@ -77,14 +114,20 @@ class CsvTable(FramedTable, Grid):
             for name, place in places.items()
         }
         rows = RawRows(len(frame.starts), columns, faults)
-        if self.header.rows:
+        if self.header.rows and not self.header.used:
             _reject_repeated_headers(rows)
         return self.interpret(rows, request)
 
-    def _misfits(self, fields: csv_fields.Fields) -> arrays.Flags:
+    def _field_counts(self) -> tuple[int, float]:
+        """The fewest fields that a record may have, and the most that are not empty."""
+        if self.header.used and self._has_tabs:
+            # Such files often have remarks after some rows. With commas, those could be a text's own.
+            return self.header.used, math.inf
         # Spreadsheets add empty fields at the ends of rows, the header's too.
-        named = max((index + 1 for index, name in enumerate(self.names) if name), default=0)
-        return (fields.counts < named) | (fields.filled > len(self.names))
+        return max((index + 1 for index, name in enumerate(self.names) if name), default=0), len(self.names)
+
+    def _misfits(self, fields: csv_fields.Fields) -> arrays.Flags:
+        return (fields.counts < self._fewest) | (fields.filled > self._most)
 
     def _misfit_cause(self, count: int, record: bytes) -> str:
         expected = (
@@ -111,8 +154,7 @@ class CsvTable(FramedTable, Grid):
             cut = len(head) >= HEAD_BYTES and sample.ends[-1:] == [len(head)]
             if header := find_header(sample.rows, test, self.options, cut):
                 return sample, header
-        # Commas in the texts split the rows too, but not the names.
-        sample = max(samples, key=lambda sample: _count_names(likely_header(sample.rows).names))
+        sample = max(samples, key=_plausibility)
         return sample, likely_header(sample.rows)
 
     def _sample(self, head: bytes, start: int, delimiter: str, padded: bool = False) -> _Sample:
@@ -132,16 +174,10 @@ class CsvTable(FramedTable, Grid):
             return self._sample(head, start, delimiter, padded=True)
         return sample
 
-    def _detect_quoting(self, head: bytes) -> str:
-        """Many TSV files never quote a field, so that a quote at a field's start is part of the text."""
-        body = head[self.body :]
-        if self.dialect.delimiter != ord("\t") or b'"' not in body:
-            return "double"
-        if self._count_misfits(body, NO_QUOTE) < self._count_misfits(body, QUOTE):
-            return "none"
-        # A writer that quotes would have quoted a field with a quote inside.
-        bare = re.search(rb'(?m)(^|\t)[^"\t\n][^"\t\n]*"', body)
-        return "none" if bare and b'""' not in body and not self._count_misfits(body, NO_QUOTE) else "double"
+    def _detect_quoting(self, body: bytes) -> Quoting:
+        if self.options.quoting or not self._has_tabs:
+            return Quoting(NO_QUOTE if self.options.quoting == "none" else QUOTE)
+        return guess_quoting(body, lambda quote: self._count_misfits(body, quote))
 
     def _count_misfits(self, body: bytes, quote: int) -> int:
         data, dialect = arrays.read_only(body), self.dialect._replace(quote=quote)
@@ -149,8 +185,11 @@ class CsvTable(FramedTable, Grid):
         return int(self._misfits(csv_fields.split_fields(frame, dialect, 1)).sum())
 
 
-def _count_names(cells: list[str]) -> int:
-    return sum(0 < len(cell) < 40 for cell in cells)
+def _plausibility(sample: _Sample) -> tuple[bool, float, bool, int]:
+    """The real delimiter splits all rows alike. Commas in the texts split them too, but not alike."""
+    names = likely_header(sample.rows).names
+    alike = sum(len(row) == len(names) for row in sample.rows) / max(len(sample.rows), 1)
+    return len(names) > 1, alike, sample.delimiter != ",", sum(0 < len(cell) < 40 for cell in names)
 
 
 def _is_spaced(row: list[str]) -> bool:

@@ -9,11 +9,11 @@ from opt_prep.core.read_options import INPUT_FORMATS, ReadOptions
 from opt_prep.formats.arrow_tables import ARROW_FILE_MAGIC, IpcTable, ParquetTable
 from opt_prep.formats.csv_table import CsvTable
 from opt_prep.formats.encodings import UTF8, is_clearly_utf8
-from opt_prep.formats.framing import TextFile, after_bom, is_blank
 from opt_prep.formats.json_table import JsonTable
 from opt_prep.formats.table import HeaderTest, Table
-from opt_prep.storage import locations
-from opt_prep.storage.content import COMPRESSED_SUFFIXES, FileContent
+from opt_prep.formats.text_file import TextFile, after_bom, is_blank
+from opt_prep.storage import compression, locations
+from opt_prep.storage.content import FileContent
 
 _log = logging.getLogger(__name__)
 _SUFFIXES = {
@@ -31,7 +31,7 @@ _FOREIGN = {
 
 def format_named_by(location: str) -> str | None:
     stem, suffix = os.path.splitext(locations.base_name(location).lower())
-    return _SUFFIXES.get(os.path.splitext(stem)[1] if suffix in COMPRESSED_SUFFIXES else suffix)
+    return _SUFFIXES.get(os.path.splitext(stem)[1] if suffix in compression.SUFFIXES else suffix)
 
 
 def foreign_kind(head: bytes) -> str | None:
@@ -39,10 +39,14 @@ def foreign_kind(head: bytes) -> str | None:
     return next((kind for magic, kind in _FOREIGN.items() if head.startswith(magic)), None)
 
 
+def refuse_foreign(label: str, head: bytes) -> None:
+    if kind := foreign_kind(head):
+        raise InputError(f"{label} is {kind}; save it as one of {', '.join(INPUT_FORMATS)}")
+
+
 def open_table(content: FileContent, options: ReadOptions, is_header: HeaderTest) -> Table:
     head = content.probe()
-    if kind := foreign_kind(head):
-        raise InputError(f"{content.label} is {kind}; save it as one of {', '.join(INPUT_FORMATS)}")
+    refuse_foreign(content.label, head)
     by_magic = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
     name = options.input_format or by_magic or format_named_by(content.location)
     if name in _MAGIC.values() and name != by_magic:
@@ -68,5 +72,5 @@ def open_table(content: FileContent, options: ReadOptions, is_header: HeaderTest
     looks_like_json = re.match(rb'\s*(\{\s*"|\[\s*[{\]])', head[after_bom(head) :])
     # An empty file has no records in any format, and JSON asks for no header.
     if name in ("json", "jsonl") or is_blank(head) or (looks_like_json and not options.input_format):
-        return JsonTable(text, head, options, name == "jsonl")
+        return JsonTable(text, head, options, is_header, name == "jsonl")
     return CsvTable(text, head, options, is_header, "\t" if name == "tsv" else ",")

@@ -9,10 +9,10 @@ import io
 import re
 from typing import Any
 
+from opt_prep.formats.code_pages import likely_encodings
 from opt_prep.storage.content import read
 
 UTF8, WESTERN = "utf-8", "cp1252"
-NOT_UTF8 = "is not UTF-8; name its encoding with --encoding, such as cp1252, cp1251 or gbk"
 
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -35,6 +35,8 @@ _FOREIGN = re.compile(
     r"|[ýþðÿÝÞÐšž]|ì[^\W\d]|øí|õ(?!e)"  # Turkish, Czech, Hungarian
 )
 _FOREIGN_SHARE = 0.05
+# So many such characters show that one row is in another code page than its file's start.
+_CLEARLY_FOREIGN = 8
 _UNDECODABLE = "opt-prep-undecodable"
 # A lone surrogate is not valid UTF-8, so only the row that holds it is rejected.
 codecs.register_error(_UNDECODABLE, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
@@ -71,19 +73,28 @@ def reads_as_western(data: bytes) -> bool:
         text = data.decode(WESTERN)
     except UnicodeDecodeError:
         return False
-    accented = len(text) - len(text.encode("ascii", "ignore"))
-    foreign = sum(len(found) for found in _FOREIGN.findall(text))
+    accented, foreign = _count_letters(text)
     return not _CLEARLY_UTF8.search(data) and foreign <= _FOREIGN_SHARE * accented
 
 
 def western_row(row: bytes) -> bytes | None:
-    """A row of a cp1252 file as UTF-8. Files get joined, so a row that is plainly UTF-8 stays as it is."""
+    """A row of a cp1252 file as UTF-8. Files get joined, so a row that is plainly UTF-8 stays as it is.
+
+    None for a row that is in neither.
+    """
     if row.isascii() or _CLEARLY_UTF8.search(row):
         return row if is_utf8(row) else None
     try:
-        return row.decode(WESTERN).encode()
+        text = row.decode(WESTERN)
     except UnicodeDecodeError:
         return None
+    accented, foreign = _count_letters(text)
+    return None if foreign >= max(_CLEARLY_FOREIGN, accented / 2) else text.encode()
+
+
+def _count_letters(text: str) -> tuple[int, int]:
+    """How many characters lie beyond ASCII, and how many stand in runs that no Western text has."""
+    return len(text) - len(text.encode("ascii", "ignore")), sum(map(len, _FOREIGN.findall(text)))
 
 
 def decode_document(data: bytes, given: str | None) -> tuple[bytes, str]:
@@ -96,18 +107,22 @@ def decode_document(data: bytes, given: str | None) -> tuple[bytes, str]:
     if could_be_utf8 and (data.isascii() or is_utf8(data)):
         return data.removeprefix(codecs.BOM_UTF8), UTF8
     if encoding is None and not reads_as_western(data):
-        raise ValueError(NOT_UTF8)
+        raise ValueError(not_in(UTF8, data))
     encoding = encoding or WESTERN
     try:
         return data.decode(encoding).encode().removeprefix(codecs.BOM_UTF8), encoding
     except UnicodeError:
-        raise ValueError(not_in(encoding)) from None
+        raise ValueError(not_in(encoding, data)) from None
 
 
-def not_in(encoding: str) -> str:
-    if encoding == UTF8:
-        return NOT_UTF8
-    return f"holds bytes that are not {encoding}; name its encoding with --encoding"
+def not_in(encoding: str, data: bytes) -> str:
+    """Why these bytes cannot be read, to follow their name."""
+    if encoding != UTF8:
+        return f"holds bytes that are not {encoding}; name its encoding with --encoding"
+    readings = " or ".join(f"{name} ({sample!r})" for name, sample in likely_encodings(data))
+    return "is not UTF-8; name its encoding with --encoding" + (
+        f". It could be {readings}" if readings else ""
+    )
 
 
 class Transcoder(io.RawIOBase):

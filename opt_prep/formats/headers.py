@@ -4,13 +4,14 @@ import collections
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.formats.labels import is_binary_label
+from opt_prep.formats.labels import is_binary_label, is_number
 from opt_prep.formats.table import HeaderTest
 
 # How far down a header is looked for.
 SEARCHED_ROWS = 40
-_LONGEST_NAME = 60
+_LONGEST_NAME, _MOST_NAME_WORDS = 60, 3
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,23 @@ class Header:
     # How many rows come before the first record, the header included.
     rows: int
     is_cda: bool = False
+    # For columns that are given by number: the highest that is used.
+    used: int | None = None
+    # The first row, when it could be either names or a record.
+    doubt: str | None = None
+
+    def check(self, file: str) -> None:
+        if self.doubt:
+            raise InputError(
+                f"{file}: cannot tell whether the first row is a header; "
+                f"give --header yes or --header no. It is {self.doubt}"
+            )
 
     def notes(self) -> list[str]:
         if self.rows == 0:
             return ["no header, so label, source, target" if self.is_cda else "no header"]
+        if self.used:
+            return ["the first row is a header"]
         return [f"skipped {self.rows - 1} row(s) above the header"] if self.rows > 1 else []
 
 
@@ -30,18 +44,61 @@ def find_header(
     rows: Sequence[Sequence[str]], is_header: HeaderTest, options: ReadOptions, cut: bool = False
 ) -> Header | None:
     """The header among the first rows that are not blank. `cut` says that the last of them is incomplete."""
-    for index, row in enumerate(rows):
+    for index, row in enumerate(() if options.header == "no" else rows):
         if is_header(row):
             return Header([cell.strip() for cell in row], index + 1)
     if not rows:
         return None
     if (options.source_col or "").isdecimal() and (options.target_col or "").isdecimal():
-        width = max(_usual_width(rows), 2)
-        return Header([str(number + 1) for number in range(width)], 0) if len(rows[0]) > 1 else None
+        return _numbered_header(rows, options, cut) if len(rows[0]) > 1 else None
     fitting = [_is_cda_row(row, cut and row is rows[-1]) for row in rows]
-    if fitting[0] or (2 * sum(fitting) >= len(rows) and not _could_be_names(rows[0])):
+    if options.header != "yes" and (
+        fitting[0] or (2 * sum(fitting) >= len(rows) and not _could_be_names(rows[0]))
+    ):
         return Header(["label", "source", "target"], 0, is_cda=True)
     return None
+
+
+def _numbered_header(rows: Sequence[Sequence[str]], options: ReadOptions, cut: bool) -> Header:
+    """The user gave the columns by number, but the file may still have names above them."""
+    asked = [
+        options.source_col,
+        options.target_col,
+        options.label_col,
+        options.id_col,
+        *",".join(options.keep).split(","),
+    ]
+    numbers = [int(name) for name in asked if name and name.strip().isdecimal()]
+    width = max(_usual_width(rows), 2, min(max(numbers), max(map(len, rows))))
+    names = [str(number + 1) for number in range(width)]
+    if options.header or len(rows) < 2:
+        return Header(names, int(options.header == "yes"), used=max(numbers))
+    first, others = rows[0], rows[1 : -1 if cut and len(rows) > 2 else None]
+    columns = [(cell, [row[place] for row in others if place < len(row)]) for place, cell in enumerate(first)]
+    documents = [columns[number - 1] for number in numbers[:2] if 0 < number <= len(columns)]
+    if not _could_be_names([cell for cell, _ in documents]):
+        return Header(names, 0, used=max(numbers))
+    if any(not is_number(cell) and _hold_numbers(below) for cell, below in columns) and _could_be_names(
+        first
+    ):
+        return Header(names, 1, used=max(numbers))
+    unclear = all(_is_name_above_texts(cell, below) for cell, below in documents)
+    return Header(names, 0, used=max(numbers), doubt=repr(list(first))[:200] if unclear else None)
+
+
+def _hold_numbers(cells: Sequence[str]) -> bool:
+    return all(map(is_number, cells)) and any(cell.strip() for cell in cells)
+
+
+def _is_name_above_texts(cell: str, below: Sequence[str]) -> bool:
+    def is_name(text: str) -> bool:
+        return (
+            len(text.split()) <= _MOST_NAME_WORDS
+            and _could_be_names([text])
+            and not text.endswith(("?", "!"))
+        )
+
+    return bool(cell) and is_name(cell) and 2 * sum(map(is_name, below)) < len(below)
 
 
 def likely_header(rows: Sequence[Sequence[str]]) -> Header:

@@ -1,6 +1,5 @@
 """JSON Lines, and JSON arrays of objects. Numbers reach the columns as they were written."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -15,23 +14,17 @@ from opt_prep.core.read_options import ReadOptions
 from opt_prep.formats import json_fields
 from opt_prep.formats.chunks import CHUNK_BYTES, START
 from opt_prep.formats.columns import OpenColumnNames, plain_name
-from opt_prep.formats.framing import Frame, FramedTable, TextFile, after_bom
-from opt_prep.formats.json_fields import BOOLEAN, FRACTION, LIST, NULL, OBJECT, STRING, WHOLE, Members
-from opt_prep.formats.table import ColumnRequest, Faults, RawRows
+from opt_prep.formats.framing import FramedTable
+from opt_prep.formats.json_fields import Members
+from opt_prep.formats.json_shape import find_shape
+from opt_prep.formats.json_syntax import BOOLEAN, FRACTION, LIST, NULL, OBJECT, STRING, WHOLE
+from opt_prep.formats.table import ColumnRequest, Faults, HeaderTest, RawRows
+from opt_prep.formats.text_file import Frame, TextFile
 from opt_prep.formats.values import missing_document, not_a_document
 from opt_prep.storage.content import HEAD_BYTES
 
 _SAMPLED_RECORDS, _SAMPLED_BYTES = 8, 1 << 20
-_ARRAY = re.compile(rb"\s*\[(?=\s*[{\]]|\s*\Z)")
-# An object that holds some plain values and then the records.
-_WRAPPED_ARRAY = re.compile(
-    rb'\s*\{(\s*"[^"]*"\s*:\s*("[^"]*"|[\w.+-]+)\s*,)*\s*"(data|pairs|rows|records|items|examples)"\s*:\s*\[(?=\s*\{)'
-)
-_INDENTED_OBJECT = re.compile(rb'\s*\{[ \t\r]*\n\s*"')
-# What may follow the last record. A second list of records would be lost.
-_PLAIN_ENDING, _ARRAY_ENDING = re.compile(rb"[\0- ,]*"), re.compile(rb"[\0- ,]*\][\0- ]*")
-_WRAPPED_ENDING = re.compile(rb"[\s,]*\](?!.*\[\s*\{).*", re.DOTALL)
-_BAD_ESCAPE = "holds a bad escape or half of a surrogate pair, which is no character"
+_BAD_ESCAPE = "holds half of a surrogate pair, which is no character"
 _KEPT_TYPES = {
     (BOOLEAN,): pa.bool_(),
     (WHOLE,): pa.int64(),
@@ -43,37 +36,29 @@ _LONGEST_WHOLE = 18
 
 
 class JsonTable(FramedTable):
-    def __init__(self, text: TextFile, head: bytes, options: ReadOptions, named_lines: bool) -> None:
-        """`named_lines` says that the file is JSON Lines by its name, so its first object wraps nothing."""
+    def __init__(
+        self, text: TextFile, head: bytes, options: ReadOptions, is_header: HeaderTest, named_lines: bool
+    ) -> None:
         super().__init__(text, options)
-        self.body = after_bom(head)
-        wrapped = None if named_lines else _WRAPPED_ARRAY.match(head, self.body)
-        opening = wrapped or _ARRAY.match(head, self.body)
-        by_line = not opening and not _INDENTED_OBJECT.match(head, self.body)
-        self._line_end = ord("\r" if b"\n" not in head and b"}\r{" in head else "\n") if by_line else 0
-        self._ending = _WRAPPED_ENDING if wrapped else _ARRAY_ENDING if opening else _PLAIN_ENDING
-        if opening:
-            self.body = opening.end()
-        if wrapped:
-            self.notes.append(f"records under {wrapped[3].decode()!r}")
+        self._shape, self._is_header = find_shape(head, named_lines, is_header), is_header
+        self.body = self._shape.body
+        if self._shape.key:
+            self.notes.append(f"records under {self._shape.key!r}")
         self._first_row: dict[str, object] = {}
         self._sample_names()
 
     def columns(self) -> OpenColumnNames:
-        return OpenColumnNames(self.names)
+        return OpenColumnNames(self.names, self._has_key)
 
     def first_row(self, names: Sequence[str]) -> list[object]:
         return [self._first_row.get(name) for name in names]
 
     def find_records(self, data: Bytes, final: bool) -> tuple[Ints, Ints]:
-        return json_fields.find_records(data, self._line_end, final)
+        return json_fields.find_records(data, self._shape.line_end, final)
 
     def check_ending(self, rest: bytes) -> None:
-        if not self._ending.fullmatch(rest.replace(codecs.BOM_UTF8, b"")):
-            cause = "more follows the array of records" if b"]" in rest else "the array is never closed"
-            raise InputError(
-                f"{self.text.content.label}: {cause}; the file may be cut short, or two files joined"
-            )
+        if cause := self._shape.fault_in(rest, self._is_header):
+            raise InputError(f"{self.text.content.label}: {cause}")
 
     def split(self, frame: Frame, request: ColumnRequest, faults: Faults) -> RawRows:
         members = json_fields.split(frame, OBJECT)
@@ -83,7 +68,8 @@ class JsonTable(FramedTable):
         faults.add(members.depths > deepest, _too_deep(deepest))
         rows, keys = RawRows(len(frame.starts), {}, faults), _keys(frame, members)
         for name in request.names:
-            if not (hashes := _spellings(name, keys)):
+            spellings = (*reversed(request.fallbacks.get(name, ())), name)
+            if not (hashes := [code for each in spellings for code in _spellings(each, keys)]):
                 rows.columns[name] = pa.nulls(rows.count, pa.large_string())
                 continue
             values, kinds = _values(frame, members, hashes, name, faults)
@@ -108,16 +94,21 @@ class JsonTable(FramedTable):
             kinds[(kinds == WHOLE) & (values.ends - values.starts > _LONGEST_WHOLE)] = STRING
             seen, found = seen | set(kinds.tolist()) - {NULL}, found or bool(hashes)
             is_empty = False
-            if self.text.content.is_pipe or (seen and tuple(sorted(seen)) not in _KEPT_TYPES):
+            if (found and self.text.content.is_pipe) or (seen and tuple(sorted(seen)) not in _KEPT_TYPES):
                 break
         if not (found or is_empty):
             return None
         return _KEPT_TYPES.get(tuple(sorted(seen)), pa.string() if seen else pa.null())
 
+    def _has_key(self, name: str) -> bool:
+        """Reads on until a record has it."""
+        return any(_spellings(name, _keys(*found)) for found in self._objects(CHUNK_BYTES))
+
     def _objects(self, block_bytes: int) -> Iterator[tuple[Frame, Members]]:
         for _, raw in self.frames(START, block_bytes):
-            frame = self.text.in_utf8(raw, Faults())
-            yield frame, json_fields.split(frame, OBJECT)
+            if len(raw.starts):
+                frame = self.text.in_utf8(raw, Faults())
+                yield frame, json_fields.split(frame, OBJECT)
 
     def _sample_names(self) -> None:
         records = size = 0
@@ -184,7 +175,6 @@ def _sentence_lists(values: Frame, is_list: arrays.Flags, name: str, faults: Fau
     items = json_fields.split(values, LIST)
     data, offsets, bad = json_fields.texts(Frame(values.data, items.starts, items.ends))
     rows = np.repeat(np.arange(len(is_list)), np.diff(items.bounds))
-    faults.add(is_list & (items.depths == 0), f"it is not valid JSON: the list {name!r} is malformed")
     faults.add(rows[items.kinds != STRING], not_a_document(name))
     faults.add(rows[bad], f"{name!r} {_BAD_ESCAPE}")
     return arrays.lists(arrays.text(data, offsets, large=True), items.bounds, is_list)
@@ -199,12 +189,12 @@ def _malformed(record: bytes, deepest: int) -> str:
     if re.match(rb"(\s*\[){%d}" % min(deepest + 1, 1000), record):
         return _too_deep(deepest)
     try:
-        json.loads(record.decode(), strict=False, parse_int=float)
+        json.loads(record.decode(), parse_int=float)
     except RecursionError:
         return _too_deep(deepest)
     except ValueError as error:
         where = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"  # type: ignore[attr-defined]
-        return f"it is not valid JSON ({where}); write one object a line, or an array of objects"
+        return f"it is not valid JSON ({where}); write one object on each line, or an array of objects"
     if record.startswith(b"{"):
         return "it is not valid JSON: Infinity is no JSON number"
     return 'it is not a JSON object; write each pair as {"source": ..., "target": ...}'

@@ -52,6 +52,11 @@ def is_binary_label(text: str) -> bool:
     return _meaning(text[:40], whole=True) in (0, 1)
 
 
+def is_number(text: str) -> bool:
+    """Whether it spells a number or a truth value, or says that there is none."""
+    return not isinstance(_meaning(text[:40], whole=False), str)
+
+
 def _meaning(text: str, whole: bool) -> int | float | str | None:
     """A label's value, None for no label, or the cause of its rejection."""
     plain = text.strip().lower().replace("−", "-")

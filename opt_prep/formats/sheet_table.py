@@ -4,15 +4,18 @@ import datetime
 import re
 import warnings
 import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.formats.arrow_tables import MemoryTable
-from opt_prep.formats.chunks import Chunk
+from opt_prep.formats.chunks import Chunk, Position
 from opt_prep.formats.grid import Grid
 from opt_prep.formats.headers import SEARCHED_ROWS, Header, find_header, likely_header
 from opt_prep.formats.table import ColumnRequest, HeaderTest, RawRows
@@ -39,7 +42,9 @@ class SheetTable(MemoryTable, Grid):
             )
         name = (fitting or [name for name, cells in sheets.items() if cells] or list(sheets))[0]
         header = headers[name] or likely_header(_top_rows(sheets[name]))
+        header.check(content.label)
         self._numbers = list(sheets[name])[header.rows :]
+        self._header_row = list(sheets[name])[header.rows - 1] if header.rows and sheets[name] else 0
         super().__init__(_as_table(sheets[name], self._numbers, header), options)
         self.header = header
         self._broken = {
@@ -49,6 +54,11 @@ class SheetTable(MemoryTable, Grid):
             if isinstance(cell, _Broken) and column < len(header.names)
         }
         self.notes += [f"sheet {name!r}"] * (len(sheets) > 1) + header.notes()
+
+    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+        gaps = np.diff([self._header_row, *self._numbers]) - 1
+        for chunk in super().skim(request, start):
+            yield replace(chunk, blanks=gaps[chunk.records])
 
     def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
         rows = super().parse(chunk, request)

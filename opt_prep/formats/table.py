@@ -1,7 +1,7 @@
 """What every format is turned into: chunks of records, parsed into raw columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,6 +33,8 @@ class ColumnRequest:
     # In a table of pairs: the columns that hold or name the source and the target, and that of the id.
     sides: tuple[str, ...] = ()
     id: str | None = None
+    # Other names that a column may have in later records of a table without a header, the best first.
+    fallbacks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass

@@ -47,7 +47,7 @@ def as_text(column: pa.Array, name: str, faults: Faults, *, empty_is_null: bool 
         try:
             column = column.cast(pa.large_string())
         except pa.ArrowException:
-            column = arrays.strings([_spell(value) for value in column.to_pylist()])
+            column = arrays.strings([spell(value) for value in column.to_pylist()])
     column = _valid_utf8(column, np.arange(len(column)), name, faults)
     offsets, valid = arrays.offsets_in(column), arrays.validity(column)
     valid = valid & (np.diff(offsets) > 0) if empty_is_null else valid
@@ -57,12 +57,13 @@ def as_text(column: pa.Array, name: str, faults: Faults, *, empty_is_null: bool 
 def as_documents(column: pa.Array, name: str, faults: Faults) -> pa.Array:
     """Strings or lists of strings, without copying them."""
     kind = column.type
-    faults.add(~arrays.validity(column), missing_document(name))
     if pa.types.is_fixed_size_list(kind) or (is_list(kind) and not is_bytes(kind.value_type)):
         if plain_type(kind.value_type) in (pa.string(), pa.null()):
             column = column.cast(pa.list_(pa.large_string()))
     elif not is_bytes(kind) and plain_type(kind) == pa.string():
         column = column.cast(pa.large_string())
+    # Only now, since a dictionary may hold a null as one of its values.
+    faults.add(~arrays.validity(column), missing_document(name))
     if is_bytes(column.type):
         return _valid_utf8(column, np.arange(len(column)), name, faults)
     if not (is_list(column.type) and is_bytes(column.type.value_type)):
@@ -140,7 +141,7 @@ def _is_sentence_number(value: object) -> bool:
     )
 
 
-def _spell(value: object) -> str | None:
+def spell(value: object) -> str | None:
     if value is None or not isinstance(value, list | dict):
         return None if value is None else str(value)
     return json.dumps(value, default=str, ensure_ascii=False)

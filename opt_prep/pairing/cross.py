@@ -85,6 +85,12 @@ class CrossInput(PairInput):
             for side in (self.sources, self.targets)
         )
 
+    def paths(self) -> Iterator[str]:
+        yield from self.sources.identities() + self.targets.identities()
+
+    def document_folders(self) -> list[str]:
+        return [self.sources.folder, self.targets.folder]
+
     def size(self) -> int:
         return int(self._firsts[-1])
 

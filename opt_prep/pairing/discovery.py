@@ -14,10 +14,10 @@ from opt_prep.core.read_options import INPUT_FORMATS, ReadOptions
 from opt_prep.datasets.catalog import dataset_paths
 from opt_prep.formats.detection import format_named_by
 from opt_prep.pairing.cross import CrossInput, FileListing
+from opt_prep.pairing.files import FileInput
 from opt_prep.pairing.input import PairInput
 from opt_prep.pairing.pan import PanInput, is_pan_folder
 from opt_prep.pairing.splits import split_named_in, split_of_folder
-from opt_prep.pairing.tables import FileInput
 from opt_prep.storage import files, locations
 from opt_prep.storage.backend import Entry
 
@@ -41,6 +41,8 @@ def open_inputs(inputs: Sequence[str | os.PathLike[str]], options: ReadOptions) 
         return [_cross(named, options)]
     if named.count(locations.STDIN) > 1:
         raise UsageError("standard input can be read only once, but - is given twice")
+    if options.line_pairs:
+        return _line_pairs(named, options)
     found = _with_distinct_names([each for location in named for each in _find(location, options)])
     in_split, unnamed = ([each for each in found if bool(each.split) == has] for has in (True, False))
     if in_split and unnamed:
@@ -48,6 +50,7 @@ def open_inputs(inputs: Sequence[str | os.PathLike[str]], options: ReadOptions) 
             f"{in_split[0].location} names a split, but {unnamed[0].location} does not; "
             "rename one of them, or give --split"
         )
+    _warn_of_repeats(found)
     opened = [_open(each, options) for each in found]
     tables = [pair_input for pair_input in opened if isinstance(pair_input, FileInput)]
     _agree_on_kept_types(tables)
@@ -61,6 +64,35 @@ def _cross(named: list[str], options: ReadOptions) -> PairInput:
         raise UsageError("--cross takes two folders, the sources' and the targets'; put quotes around a glob")
     _refuse_keep(options, "--cross")
     return CrossInput(" x ".join(named), "cross", options.split, options, *map(FileListing.at, named))
+
+
+def _line_pairs(named: list[str], options: ReadOptions) -> list[PairInput]:
+    if len(named) % 2:
+        raise UsageError("--line-pairs takes two files, the sources' and the targets', or several such twos")
+    found = [
+        _Found(each, "stdin" if each == locations.STDIN else locations.base_name(each), None)
+        for each in named[::2]
+    ]
+    opened = []
+    for sources, targets in zip(_with_distinct_names(found), named[1::2], strict=True):
+        split = (
+            options.split
+            or split_named_in(sources.name)
+            or split_of_folder(locations.parent(sources.location))
+        )
+        opened.append(
+            FileInput(sources.location, locations.as_unicode(sources.name), split, options, targets)
+        )
+    _report(opened)
+    return [*opened]
+
+
+def _warn_of_repeats(found: list[_Found]) -> None:
+    seen: dict[object, _Found] = {}
+    for each in found:
+        if (first := seen.setdefault(files.identity(each.location) or each.location, each)) is not each:
+            again = "" if first.location == each.location else f", the second time as {each.location}"
+            _log.warning("%s is given twice%s, so each of its pairs is read twice", first.location, again)
 
 
 def _open(found: _Found, options: ReadOptions) -> PairInput:
@@ -126,11 +158,10 @@ def _within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_Found]:
         return
     visible = {name: entry for name, entry in entries.items() if not locations.is_hidden(name)}
     tables = _tables_among([name for name, entry in visible.items() if not entry.is_folder], options)
+    document_tables = {files.identity(each) for side in options.document_tables() for each in side} - {None}
     for name, entry in visible.items():
         location = locations.join(folder, name)
-        if name in tables and not (
-            options.docs and os.path.abspath(location) == os.path.abspath(options.docs)
-        ):
+        if name in tables and files.identity(location) not in document_tables:
             yield _Found(location, prefix + name, split_named_in(prefix + name))
         # Spark and its kin keep their own state in folders such as _temporary.
         elif entry.is_folder and not name.startswith("_") and not files.loops_back(location):

@@ -1,14 +1,15 @@
 """What every input of pairs offers, whether it is a table, a corpus or two folders."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Ints
-from opt_prep.core.batch import LoadedPairs
+from opt_prep.core.batch import LoadedPairs, Reject
+from opt_prep.core.errors import MORE_MEMORY
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.formats.chunks import START, Chunk, Position
 
@@ -35,6 +36,20 @@ class PairInput(ABC):
     @abstractmethod
     def load(self, chunk: Chunk) -> LoadedPairs: ...
 
+    def load_what_fits(self, chunk: Chunk) -> LoadedPairs:
+        """As `load`, but a record that does not fit in memory is rejected."""
+        try:
+            return self.load(chunk)
+        except MemoryError:
+            if chunk.count == 1:
+                cause = f"it does not fit in memory; {MORE_MEMORY}, or a lower --max-record-mb"
+                return LoadedPairs([], [Reject(chunk.first, cause)])
+        parts = list(map(self.load_what_fits, chunk.cut(1)))
+        return LoadedPairs(
+            [each for part in parts for each in part.batches],
+            [each for part in parts for each in part.rejects],
+        )
+
     def chunks(self, unit_size: int, start: Position = START) -> Iterator[Chunk]:
         """As `skim`, in a size that suits a thread. No chunk crosses a multiple of `unit_size` records."""
         return (chunk for found in self.skim(start) for chunk in found.cut(unit_size))
@@ -43,16 +58,38 @@ class PairInput(ABC):
     def fingerprint(self) -> str | None:
         """Changes when the content does. None for a stream, which can be read only once."""
 
+    def paths(self) -> Iterator[str]:
+        """Every file that it reads. Finding those that a table names takes a pass over the table."""
+        yield from self.tables()
+
+    def tables(self) -> list[str]:
+        """The files that it reads as tables."""
+        return []
+
+    def document_folders(self) -> list[str]:
+        """The folders that its documents' ids are relative to, when those are the names of files."""
+        return []
+
     def size(self) -> int | None:
         """The value that `Position.offset` runs up to, where that is known."""
         return None
+
+    def column_names(self) -> list[str]:
+        return []
 
     def kept_fields(self) -> list[pa.Field]:
         """The columns that it carries into the shards."""
         return []
 
     def place(self, record: int) -> str:
-        return f"{self.location}, row {record + 1}"
+        return f"{self.location}, row {self.row_number(record)}"
+
+    def row_number(self, record: int) -> int:
+        return record + 1
 
     def row_ids(self, records: Ints) -> pa.Array:
         return arrays.strings([f"{self.name}:{record + 1}" for record in records.tolist()])
+
+
+def paths_of(inputs: Iterable[PairInput]) -> Iterator[str]:
+    return (path for pair_input in inputs for path in pair_input.paths())

@@ -47,6 +47,15 @@ class PanInput(PairInput):
     def fingerprint(self) -> str:
         return digest(files.walk(self.location))
 
+    def paths(self) -> Iterator[str]:
+        return (locations.join(self.location, name) for name, _ in files.walk(self.location))
+
+    def tables(self) -> list[str]:
+        return [locations.anchored(locations.join(self.location, "pairs"))]
+
+    def document_folders(self) -> list[str]:
+        return [locations.anchored(locations.join(self.location, name)) for name in ("susp", "src")]
+
     def size(self) -> int:
         return len(self._lines())
 
@@ -69,7 +78,7 @@ class PanInput(PairInput):
         return [line for line in text.splitlines() if line.strip()]
 
     def _read(self, name: str) -> bytes:
-        return files.read_bytes(f"{self.location.rstrip('/')}/{name}")
+        return files.read_bytes(locations.join(self.location, name))
 
     def load(self, chunk: Chunk) -> LoadedPairs:
         pairs, faults = [], Faults()

@@ -30,6 +30,7 @@ _ID_PAIRS = [
     *((f"{source}id", f"{target}id") for source, target in _TEXT_PAIRS),
     *(("id1", "id2"), ("ida", "idb"), ("qid", "docid"), ("queryid", "corpusid")),
 ]
+_ANCHORS = ("anchor", "query", "question")
 _LABELS = ("label", "labels", "goldlabel", "isduplicate")
 _PAIR_IDS = ("id", "pairid")
 
@@ -46,6 +47,8 @@ class ColumnRoles:
     id: str | None
     # By the names that they get in the shards.
     kept: dict[str, str]
+    # For an optional column: the other usual names, which only later records could have.
+    fallbacks: dict[str, tuple[str, ...]]
 
     def names(self) -> tuple[str, ...]:
         used = (*self.documents, *self.document_ids, *self.gold, self.label, self.id, *self.kept.values())
@@ -63,18 +66,49 @@ def names_documents(names: Sequence[str], options: ReadOptions) -> bool:
         return all(map(columns.has, given)) and (
             not numbered or all(not name or name.isdecimal() for name in names)
         )
+    return _has_known_pair(columns) or bool(find_triplets(columns, options))
+
+
+def find_triplets(columns: ColumnNames, options: ReadOptions) -> list[str]:
+    """The anchor, positive and negatives of a sentence-transformers table. Nothing for another table."""
+    if options.source_col or options.target_col or _has_known_pair(columns):
+        return []
+    if not (columns.has("positive") and any(map(columns.has, _ANCHORS))):
+        return []
+    negatives = [name for name in columns.names if re.fullmatch(r"negative\d*", plain_name(name))]
+    return list(
+        filter(None, [columns.find(*_ANCHORS), columns.find("positive"), *map(columns.find, negatives)])
+    )
+
+
+def _has_known_pair(columns: ColumnNames) -> bool:
     return any(_pairs_in(columns, known) for known in (_TEXT_PAIRS, _PATH_PAIRS, _ID_PAIRS))
+
+
+def has_labels(columns: ColumnNames, options: ReadOptions) -> bool:
+    return bool(options.label_col) or any(map(columns.has, _LABELS))
+
+
+def find_pair_ids(columns: ColumnNames, options: ReadOptions) -> str | None:
+    if options.id_col is None:
+        return columns.optional(*_PAIR_IDS)
+    return columns.require(options.id_col, "--id-col") if options.id_col else None
 
 
 def find_roles(columns: ColumnNames, options: ReadOptions) -> ColumnRoles:
     holds, documents = _find_documents(columns, options)
+    fallbacks: dict[str, tuple[str, ...]] = {}
 
     def optional(given: str | None, option: str, *usual: str) -> str | None:
         if given is not None:
             return columns.require(given, option) if given else None
-        found = columns.optional(*usual)
-        return None if found in documents else found
+        if (found := columns.optional(*usual)) is None or found in documents:
+            return None
+        fallbacks[found] = tuple(name for name in usual if name != found and not columns.has(name))
+        return found
 
+    # BEIR calls its judgements scores.
+    graded = ["score"] if options.source_docs and plain_name(documents[0]) == "queryid" else []
     ids = tuple(
         optional(None, "", f"{side}_id", f"{name}_id", f"{side}_path")
         for side, name in zip(SIDES, documents, strict=True)
@@ -84,12 +118,13 @@ def find_roles(columns: ColumnNames, options: ReadOptions) -> ColumnRoles:
         documents,
         (None, None) if holds == IDS else ids,
         tuple(optional(None, "", f"{side}_gold") for side in SIDES),
-        optional(options.label_col, "--label-col", *_LABELS),
+        optional(options.label_col, "--label-col", *_LABELS, *graded),
         optional(options.id_col, "--id-col", *_PAIR_IDS),
         {
             name: columns.optional(name) or columns.require(name, "--keep")
             for name in kept_names(options.keep, columns)
         },
+        fallbacks,
     )
 
 
@@ -116,7 +151,8 @@ def _find_documents(columns: ColumnNames, options: ReadOptions) -> tuple[str, tu
         columns.require(name, f"--{side}-col") if name else None
         for side, name in zip(SIDES, (options.source_col, options.target_col), strict=True)
     ]
-    source, target = given if all(given) else _recognise(columns, given, bool(options.docs))
+    by_id = any(options.document_tables())
+    source, target = given if all(given) else _recognise(columns, given, by_id)
     assert source is not None and target is not None
     if source == target:
         raise InputError(f"{source!r} would be both source and target; check --source-col and --target-col")
@@ -124,9 +160,12 @@ def _find_documents(columns: ColumnNames, options: ReadOptions) -> tuple[str, tu
     is_path = plain in _PATH_PAIRS or all(
         re.search(r"(?i)(^|[\W_])(path|file|filename)$", name) for name in (source, target)
     )
-    if not options.docs and plain in _ID_PAIRS:
-        raise InputError(f"{source!r} and {target!r} hold ids; give the table of their texts with --docs")
-    return IDS if options.docs else PATHS if is_path else TEXTS, (source, target)
+    if not by_id and plain in _ID_PAIRS:
+        raise InputError(
+            f"{source!r} and {target!r} hold ids; give the table of their texts with --docs, "
+            "or one for each side with --source-docs and --target-docs"
+        )
+    return IDS if by_id else PATHS if is_path else TEXTS, (source, target)
 
 
 def _recognise(columns: ColumnNames, given: list[str | None], by_id: bool) -> list[str | None]:

@@ -4,13 +4,16 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from opt_prep.core.errors import PairError
+from opt_prep.core.errors import MORE_MEMORY, PairError
+from opt_prep.core.memory import memory_limit
 from opt_prep.costs.links import Overlap, count_links, most_links
 
 # A batch with more links is cut in two, down to single pairs.
 BATCH_LINKS = 4_000_000
 # All threads together; a pair that needs more runs alone.
 _SHARED_LINKS = 64_000_000
+_LINK_BYTES = 20
+TOO_LARGE = f"does not fit in memory; {MORE_MEMORY}, or a lower --max-links to refuse such pairs untried"
 
 
 class BatchTooLargeError(Exception):
@@ -25,6 +28,9 @@ def check_links(links: int, pairs: int, max_links: int) -> int:
         raise PairError(
             f"more than {max_links:,} pairs of sentences must be compared; --max-links raises that limit"
         )
+    if links > BATCH_LINKS and links * _LINK_BYTES > memory_limit():
+        # The system would grant this much, and kill the process when it is used.
+        raise MemoryError
     return links
 
 

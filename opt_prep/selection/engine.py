@@ -13,7 +13,7 @@ from opt_prep.core.schema import ALGORITHM_REVISION, FORMAT_VERSION
 from opt_prep.core.settings import Settings
 from opt_prep.core.timing import StageTimes
 from opt_prep.costs.terms import index_terms
-from opt_prep.selection.budget import BatchTooLargeError, LinkBudget
+from opt_prep.selection.budget import TOO_LARGE, BatchTooLargeError, LinkBudget
 from opt_prep.selection.choice import choose, window_for
 from opt_prep.selection.comparison import Comparison
 from opt_prep.selection.costs import COSTS, Cost
@@ -64,20 +64,23 @@ class Engine:
 
         Raises `PairError` for a bad pair, and `BatchTooLargeError` for too many pairs; see `in_parts`.
         """
-        with self.times.stage("scan"):
-            sides = (
-                self.scanner.scan(batch.source.text, "source"),
-                self.scanner.scan(batch.target.text, "target"),
-            )
-        with self.times.stage("index"):
-            terms = index_terms(*sides)
-            prepared, links = self._cost.prepare(sides, terms)
-        with self._budget.hold(links):
-            with self.times.stage("compare"):
-                comparison = Comparison(
-                    batch, sides, terms, self._cost.similarities(prepared, links), self._cost
+        try:
+            with self.times.stage("scan"):
+                sides = (
+                    self.scanner.scan(batch.source.text, "source"),
+                    self.scanner.scan(batch.target.text, "target"),
                 )
-            yield comparison
+            with self.times.stage("index"):
+                terms = index_terms(*sides)
+                prepared, links = self._cost.prepare(sides, terms)
+            with self._budget.hold(links):
+                with self.times.stage("compare"):
+                    comparison = Comparison(
+                        batch, sides, terms, self._cost.similarities(prepared, links), self._cost
+                    )
+                yield comparison
+        except MemoryError:
+            raise PairError(f"the pair {TOO_LARGE}") from None
 
 
 def in_parts(work: Callable[[PairBatch], _Result], loaded: LoadedPairs) -> tuple[list[_Result], list[Reject]]:

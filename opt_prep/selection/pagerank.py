@@ -1,16 +1,18 @@
-"""PageRank on one graph of both documents' sentences, after Match-Ignition (Pang et al. 2021)."""
+"""PageRank on one graph of both documents' sentences, after Match-Ignition (Pang et al. 2021).
+
+An edge weighs `shared / max(ln a + ln b, 1)` for sentences of a and b distinct words. So a word passes on the
+same share from all sentences of one length that hold it. Summing by such groups needs no stored edge.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.settings import Settings
-from opt_prep.core.sparse import SparseMatrices
-from opt_prep.costs.links import find_links
-from opt_prep.costs.overlap import plain_overlap
+from opt_prep.costs.terms import Terms
 from opt_prep.jit.decorators import kernel, step
-from opt_prep.selection.budget import links_needed
 from opt_prep.selection.comparison import Comparison, Scores
 
 _DAMPING = 0.85
@@ -19,58 +21,80 @@ _MOST_ROUNDS = 200
 
 
 class _Graph(NamedTuple):
-    within_source: SparseMatrices
-    across: SparseMatrices
-    within_target: SparseMatrices
+    """The nodes are the batch's source sentences and then its target sentences."""
+
+    # Node n is in the groups `groups[group_bounds[n]:group_bounds[n + 1]]`, one for each of its words.
+    group_bounds: Ints
+    groups: Ints
+    # For each group: the range of the groups that have its word, and the logarithm of its length.
+    firsts: Ints
+    ends: Ints
+    log_lengths: Floats
 
 
 def pagerank(comparison: Comparison, settings: Settings) -> Scores:
     """Edges weigh the paper's plain overlap, within each document and across the two."""
-    terms = comparison.terms
-    parts = [(terms.source, terms.source), (terms.source, terms.target), (terms.target, terms.target)]
-    overlaps = (plain_overlap(terms, *part) for part in parts)
-    graph = _Graph(*(find_links(overlap, links_needed(overlap, settings.max_links)) for overlap in overlaps))
-    source, target = np.zeros(graph.across.row_bounds[-1]), np.zeros(graph.across.column_bounds[-1])
-    scratch = np.empty((4, int(sum(comparison.sentence_counts()).max())))  # type: ignore[union-attr]
-    _rank_pairs(graph, scratch, source, target)
-    return Scores(source, target)
+    heights, widths = comparison.sentence_counts()
+    pair_of_node = np.concatenate([np.repeat(np.arange(len(heights)), each) for each in (heights, widths)])
+    graph, ranks = _group_by_word_and_length(comparison.terms), np.zeros(len(pair_of_node))
+    nodes, bounds = np.argsort(pair_of_node, kind="stable"), arrays.offsets_of(heights + widths)
+    _rank_pairs(graph, nodes, bounds, np.empty((4, len(nodes))), np.empty(len(graph.firsts)), ranks)
+    return Scores(ranks[: heights.sum()], ranks[heights.sum() :])
+
+
+def _group_by_word_and_length(terms: Terms) -> _Graph:
+    sides = terms.source, terms.target
+    lengths = np.concatenate([np.diff(side.term_bounds) for side in sides])
+    words = np.concatenate([side.terms[: side.term_bounds[-1]] for side in sides], dtype=np.int64)
+    base = lengths.max(initial=0) + 1
+    keys, groups = np.unique(words * base + np.repeat(lengths, lengths), return_inverse=True)
+    word, length = np.divmod(keys, base)
+    firsts, ends = (np.searchsorted(word, word, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    return _Graph(arrays.offsets_of(lengths), groups, firsts, ends, np.log(length))
 
 
 @step
-def _send_along(
-    matrices: SparseMatrices, pair: int, first_row: int, first_column: int, sent: Floats, received: Floats
-) -> None:
-    """Pass rank both ways along one block's edges. A document's own block repeats each, and has loops."""
-    for row in range(matrices.row_bounds[pair], matrices.row_bounds[pair + 1]):
-        node = first_row + row - matrices.row_bounds[pair]
-        for link in range(matrices.link_bounds[row], matrices.link_bounds[row + 1]):
-            other = first_column + matrices.columns[link]
-            if other > node:
-                received[node] += matrices.values[link] * sent[other]
-                received[other] += matrices.values[link] * sent[node]
+def _sum_groups(graph: _Graph, nodes: Ints, sent: Floats, sums: Floats) -> None:
+    for node in nodes:
+        for group in graph.groups[graph.group_bounds[node] : graph.group_bounds[node + 1]]:
+            sums[group] = 0.0
+    for index, node in enumerate(nodes):
+        for group in graph.groups[graph.group_bounds[node] : graph.group_bounds[node + 1]]:
+            sums[group] += sent[index]
 
 
 @step
-def _send(graph: _Graph, pair: int, height: int, sent: Floats, received: Floats) -> None:
-    received[:] = 0.0
-    _send_along(graph.within_source, pair, 0, 0, sent, received)
-    _send_along(graph.across, pair, 0, height, sent, received)
-    _send_along(graph.within_target, pair, height, height, sent, received)
+def _send(graph: _Graph, nodes: Ints, sent: Floats, sums: Floats, received: Floats) -> None:
+    """Pass rank along all edges of one pair. A sentence has no edge to itself."""
+    _sum_groups(graph, nodes, sent, sums)
+    for index, node in enumerate(nodes):
+        total = 0.0
+        for own in graph.groups[graph.group_bounds[node] : graph.group_bounds[node + 1]]:
+            for group in range(graph.firsts[own], graph.ends[own]):
+                others = sums[group] - sent[index] if group == own else sums[group]
+                total += others / max(graph.log_lengths[own] + graph.log_lengths[group], 1.0)
+        received[index] = total
 
 
 @step
-def _iterate(graph: _Graph, pair: int, height: int, ranks: Floats, scratch: Floats) -> None:
-    count = len(ranks)
-    degrees, sent, received = scratch[1][:count], scratch[2][:count], scratch[3][:count]
+def _iterate(graph: _Graph, nodes: Ints, scratch: Floats, sums: Floats) -> None:
+    """Leaves the ranks in the first row of `scratch`."""
+    count = len(nodes)
+    ranks, degrees, sent, received = (
+        scratch[0][:count],
+        scratch[1][:count],
+        scratch[2][:count],
+        scratch[3][:count],
+    )
     sent[:] = 1.0
-    _send(graph, pair, height, sent, degrees)
+    _send(graph, nodes, sent, sums, degrees)
     ranks[:] = 1.0 / count
     for _ in range(_MOST_ROUNDS):
         stranded = change = 0.0
         for node in range(count):
             sent[node] = ranks[node] / degrees[node] if degrees[node] else 0.0
             stranded += 0.0 if degrees[node] else ranks[node]
-        _send(graph, pair, height, sent, received)
+        _send(graph, nodes, sent, sums, received)
         for node in range(count):
             rank = (1.0 - _DAMPING + _DAMPING * stranded) / count + _DAMPING * received[node]
             change += abs(rank - ranks[node])
@@ -80,13 +104,11 @@ def _iterate(graph: _Graph, pair: int, height: int, ranks: Floats, scratch: Floa
 
 
 @kernel
-def _rank_pairs(graph: _Graph, scratch: Floats, source: Floats, target: Floats) -> None:
-    rows, columns = graph.across.row_bounds, graph.across.column_bounds
-    for pair in range(len(rows) - 1):
-        height, width = rows[pair + 1] - rows[pair], columns[pair + 1] - columns[pair]
-        ranks = scratch[0][: height + width]
-        _iterate(graph, pair, height, ranks, scratch)
-        for node in range(height):
-            source[rows[pair] + node] = ranks[node]
-        for node in range(width):
-            target[columns[pair] + node] = ranks[height + node]
+def _rank_pairs(
+    graph: _Graph, nodes: Ints, bounds: Ints, scratch: Floats, sums: Floats, ranks: Floats
+) -> None:
+    for pair in range(len(bounds) - 1):
+        own = nodes[bounds[pair] : bounds[pair + 1]]
+        _iterate(graph, own, scratch, sums)
+        for index, node in enumerate(own):
+            ranks[node] = scratch[0][index]

@@ -24,7 +24,7 @@ _DEFAULTS = {name: each.default for name, each in _DECLARED.items()}
 
 def from_fields(kind: Any, values: Mapping[str, Any]) -> Any:
     """A dataclass from stored values, less those that a later version added."""
-    return kind(**{each.name: values[each.name] for each in fields(kind)})
+    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,9 @@ class RunDescription:
     # None for all.
     columns: list[str] | None
     inputs: list[RecordedInput]
+    # Where the local inputs lay, so that no command writes over them. Release 0.1 did not record this.
+    tables: list[str] | None = None
+    document_folders: list[str] = field(default_factory=list)
     written_by: str = f"opt-prep {__version__}"
     # Tells apart two runs on streams, which have no fingerprints.
     token: str = field(default_factory=lambda: os.urandom(8).hex())

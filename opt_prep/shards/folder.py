@@ -18,6 +18,7 @@ from opt_prep.shards.layout import Unit
 from opt_prep.shards.records import CommitRecord
 from opt_prep.shards.writing import ShardWriter
 from opt_prep.storage.folder import DRAFTS, FolderStore
+from opt_prep.storage.locations import is_remote
 
 _log = logging.getLogger(__name__)
 _MOST_CHANGES_NAMED = 8
@@ -130,8 +131,14 @@ class ShardFolder:
             swept = isinstance(error, FileNotFoundError) or error.errno == errno.ESTALE
             if swept and self.store.read(layout.SUCCESS) is not None:
                 return
+            # A remote store's own failures are explained before they get here.
+            place = (
+                "the temporary folder (TMPDIR)"
+                if is_remote(self.store.location) and not swept
+                else self.store.location
+            )
             raise OptPrepError(
-                f"cannot write to {self.store.location}: {error.strerror or error}. "
+                f"cannot write to {place}: {error.strerror or error}. "
                 "Finished shards are kept: once that is fixed, run the same command again."
             ) from error
 

@@ -2,24 +2,19 @@
 
 import contextlib
 import hashlib
-import importlib
 import io
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
-
 from opt_prep.core.errors import InputError
 from opt_prep.storage import files, locations
+from opt_prep.storage.compression import compression_of, decompressed
+from opt_prep.storage.temporary import SpillFile
 
 # How much of a file decides its format, encoding and columns.
 HEAD_BYTES = 64 << 10
-COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
-_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ\0": "lzma"}
-_MAGIC |= {b"BZh%d1AY" % level: "bz2" for level in range(1, 10)}
 # A file up to this size is known by its content, so a copy of it counts as the same input.
 _HASHED_BYTES = 4 << 20
 
@@ -41,7 +36,7 @@ class FileContent:
     def probe(self) -> bytes:
         """Find the compression, and return the first bytes under it."""
         head = self.head()
-        self.compression = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
+        self.compression = compression_of(head)
         return self.head() if self.compression else head
 
     def head(self) -> bytes:
@@ -55,10 +50,8 @@ class FileContent:
             stream: Any = stack.enter_context(
                 self._pipe.replay() if self._pipe else files.backend_of(self.location).open(self.location)
             )
-            if self.compression == "zstd":
-                stream = stack.enter_context(pa.CompressedInputStream(stream, "zstd"))
-            elif self.compression:
-                stream = stack.enter_context(importlib.import_module(self.compression).open(stream))
+            if self.compression:
+                stream = stack.enter_context(decompressed(stream, self.compression))
             if self._can_seek():
                 stream.seek(offset)
             else:
@@ -76,7 +69,7 @@ class FileContent:
             if self._can_seek():
                 yield stream
                 return
-            with tempfile.TemporaryFile() as copy:
+            with SpillFile() as copy:
                 shutil.copyfileobj(stream, copy)
                 copy.seek(0)
                 yield copy
@@ -129,7 +122,7 @@ class _Pipe:
             self.stream: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
         else:
             self.stream = io.FileIO(location)
-        self.kept: Any = tempfile.SpooledTemporaryFile(32 << 20)  # noqa: SIM115
+        self.kept = SpillFile()
         self.keeping, self.spent = True, False
 
     def stop_keeping(self) -> None:
@@ -142,14 +135,9 @@ class _Pipe:
         return _Replay(self)
 
     def whole(self) -> Any:
-        self.kept.seek(0, io.SEEK_END)
         shutil.copyfileobj(self.stream, self.kept)
         self.kept.seek(0)
         return self.kept
-
-    def __del__(self) -> None:
-        if hasattr(self, "kept"):
-            self.kept.close()
 
 
 class _Replay(io.RawIOBase):
@@ -175,7 +163,7 @@ class WholeReads(io.RawIOBase):
     """Arrow takes a short read, which pipes give, for the end of the file."""
 
     def __init__(self, stream: Any) -> None:
-        self._stream = stream
+        self._stream, self.reached_end = stream, False
 
     def readable(self) -> bool:
         return True
@@ -186,4 +174,5 @@ class WholeReads(io.RawIOBase):
         while size and (part := read(self._stream, min(size, 64 << 20) if size > 0 else 1 << 20)):
             parts.append(part)
             size -= len(part)
+        self.reached_end |= size > 0
         return b"".join(parts)

@@ -11,6 +11,7 @@ from opt_prep.storage.backend import Backend, Entry
 from opt_prep.storage.local import LocalBackend
 from opt_prep.storage.locations import STDIN, base_name, is_hidden, is_remote, is_web, join, parent
 from opt_prep.storage.remote import RemoteBackend
+from opt_prep.storage.web import WebBackend
 
 # The hidden folder by which a folder of shards is known.
 STATE_FOLDER = ".opt-prep"
@@ -18,7 +19,9 @@ _LOCAL = LocalBackend()
 
 
 def backend_of(location: str) -> Backend:
-    return RemoteBackend(location) if is_remote(location) else _LOCAL
+    if not is_remote(location):
+        return _LOCAL
+    return WebBackend() if is_web(location) else RemoteBackend(location)
 
 
 def is_pipe(location: str) -> bool:
@@ -88,6 +91,30 @@ def names_in(folder: str) -> list[str]:
         return sorted(backend_of(folder).names_in(folder))
 
 
+def identity(location: str) -> tuple[int, int] | str | None:
+    """Equal for all spellings of a file or folder, links included. None for a device, or if it is absent."""
+    location = location.removeprefix("file://")
+    if is_remote(location):
+        return location.rstrip("/")
+    try:
+        status = os.fstat(0) if location == STDIN else os.stat(location)
+    except (OSError, ValueError):
+        return None
+    if stat.S_ISREG(status.st_mode) and status.st_ino:
+        return status.st_dev, status.st_ino
+    return (
+        os.path.realpath(location) if stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode) else None
+    )
+
+
+def lies_in(location: str, folder: str) -> bool:
+    """Whether it lies at any depth of a folder, which is given by its `identity`."""
+    if is_remote(location := location.removeprefix("file://")):
+        return location.startswith(f"{folder}/")
+    real = os.path.realpath("/dev/stdin" if location == STDIN else location)
+    return real.startswith(os.path.join(folder, ""))
+
+
 def walk(folder: str) -> Iterator[tuple[str, Entry]]:
     """The visible files at any depth, by their relative names."""
     entries = children(folder)
@@ -116,7 +143,7 @@ def loops_back(folder: str) -> bool:
 
 def expand(pattern: str) -> list[str]:
     """What a glob matches, sorted. Nothing when it is no glob."""
-    if not glob.has_magic(pattern) or is_web(pattern):
+    if not glob.has_magic(pattern):
         return []
     with reading(pattern):
         return sorted(backend_of(pattern).glob(pattern))

@@ -17,13 +17,15 @@ def is_remote(location: str) -> bool:
 
 
 def is_web(location: str) -> bool:
-    """A web server may support neither ranges nor listings."""
+    """A web server may support neither ranges nor listings, and its URLs are taken as they are."""
     return location.startswith(("http://", "https://"))
 
 
 def split_url(location: str) -> tuple[str, str, str]:
     """The scheme with its slashes, the host and path, and the rest of a chain. A local path has one part."""
     found = _URL.fullmatch(location) if "://" in location else None
+    if found and is_web(location):
+        return found["scheme"], location[found.end("scheme") :], ""
     return (found["scheme"], found["path"], found["chain"] or "") if found else ("", location, "")
 
 
@@ -44,12 +46,13 @@ def anchored(location: str) -> str:
 
 def parent(location: str) -> str:
     scheme, path, chain = split_url(location)
-    return scheme + path.rstrip("/").rpartition("/")[0] + chain if scheme else os.path.dirname(location)
+    if not scheme:
+        return os.path.dirname(location)
+    return scheme + _without_query(location, path).rstrip("/").rpartition("/")[0] + chain
 
 
 def base_name(location: str) -> str:
-    path = split_url(location)[1]
-    return os.path.basename((path.partition("?")[0] if is_web(location) else path).rstrip("/" + os.sep))
+    return os.path.basename(_without_query(location, split_url(location)[1]).rstrip("/" + os.sep))
 
 
 def shared_folder(locations: list[str]) -> str:
@@ -78,3 +81,7 @@ def as_unicode(name: str) -> str:
 
 def _without_chain(location: str) -> str:
     return "".join(split_url(location)[:2]).replace(os.sep, "/")
+
+
+def _without_query(location: str, path: str) -> str:
+    return path.partition("?")[0] if is_web(location) else path

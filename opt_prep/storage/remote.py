@@ -1,9 +1,12 @@
 """Any store that fsspec knows. No other module imports fsspec, and this one only when it is used."""
 
 import contextlib
+import functools
+import os
 import posixpath
 import re
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,6 +16,7 @@ from opt_prep.core.extras import require
 from opt_prep.storage import locations
 from opt_prep.storage.backend import Backend, Entry
 from opt_prep.storage.drafts import Draft
+from opt_prep.storage.temporary import using_temporary_folder
 
 _BLOCK_BYTES = 8 << 20
 # What stores call a file's version, best first.
@@ -32,7 +36,11 @@ class RemoteBackend(Backend):
 
     def open(self, location: str) -> BinaryIO:
         store, path = _resolve(location)
-        return store.open(path, "rb", block_size=0 if locations.is_web(location) else _BLOCK_BYTES)
+        stream = store.open(path, "rb", block_size=_BLOCK_BYTES)
+        # An archive closes its members when it is collected.
+        with contextlib.suppress(AttributeError):
+            stream.opt_prep_store = store
+        return stream
 
     def read(self, location: str) -> bytes:
         store, path = _resolve(location)
@@ -65,7 +73,8 @@ class RemoteBackend(Backend):
         store.rm_file(path)
 
     def draft(self, staging: str) -> Draft:
-        return Draft(Path(tempfile.gettempdir()))
+        with using_temporary_folder():
+            return Draft(Path(tempfile.gettempdir()))
 
     def publish(self, draft: Draft, location: str, staging: str) -> None:
         draft.seal()
@@ -106,10 +115,23 @@ class RemoteBackend(Backend):
 def _resolve(location: str) -> tuple[Any, str]:
     import fsspec
 
+    scheme, member, chain = locations.split_url(location)
+    if scheme in ("zip://", "tar://") and chain:
+        outer, outer_path = _resolve(chain[2:])
+        version = _entry(outer.info(outer_path)), os.getpid(), threading.get_ident()
+        return _open_archive(scheme + chain, version), member.strip("/")
     store, path = fsspec.core.url_to_fs(location)
     # Stores outlive a run and other processes write to them, so a remembered listing would hide a change.
     store.invalidate_cache()
     return store, path
+
+
+@functools.lru_cache(maxsize=32)
+def _open_archive(root: str, version: object) -> Any:
+    """Its list of members is read once by each thread, and not once for each document."""
+    import fsspec
+
+    return fsspec.core.url_to_fs(root, skip_instance_cache=True)[0]
 
 
 def _entry(info: dict[str, Any]) -> Entry:

@@ -6,17 +6,33 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from opt_prep.core.errors import UsageError
+from opt_prep.storage import files, locations
 from opt_prep.storage.drafts import Draft
+
+
+def refuse_to_replace(outputs: Iterable[str | os.PathLike[str]], inputs: Iterable[str]) -> None:
+    """The one check that keeps every command from writing over, or deleting, what it reads.
+
+    An output is a file that would be replaced, or a folder whose files would be removed. `inputs` is gone
+    through only if an output exists, so it may be a generator that is slow.
+    """
+    doomed = {key: os.fspath(each) for each in outputs if (key := files.identity(os.fspath(each)))}
+    folders = [key for key in doomed if isinstance(key, str)]
+    for location in inputs if doomed else ():
+        if files.identity(location) in doomed or any(files.lies_in(location, folder) for folder in folders):
+            name = "standard input" if location == locations.STDIN else location
+            raise UsageError(
+                f"{name} is an input, and would be overwritten or removed; choose another output"
+            )
 
 
 def check_writable(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
     """Refuse, before any work is done, a path that cannot become a file or that is one of the inputs."""
-    if Path(path).resolve() in (Path(each).resolve() for each in inputs):
-        raise UsageError(f"{path} is an input, and would be overwritten; give another name")
     if Path(path).is_dir():
         raise UsageError(f"{path} is a folder; give the name of a file")
     if not Path(path).parent.is_dir():
         raise UsageError(f"{path} cannot be written: the folder {Path(path).parent} does not exist")
+    refuse_to_replace([path], inputs)
 
 
 @contextlib.contextmanager

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import Stemmer
 
+from opt_prep.core.extras import installed_version
+
 _ALGORITHMS = {
     "ar": "arabic", "ca": "catalan", "cs": "czech", "da": "danish", "de": "german", "el": "greek",
     "en": "english", "es": "spanish", "et": "estonian", "eu": "basque", "fa": "persian", "fi": "finnish",
@@ -34,7 +36,8 @@ def algorithm_for(lang: str) -> str | None:
 
 
 def stemmer_version(lang: str) -> str:
-    return f"{algorithm_for(lang)} {Stemmer.version()}"
+    """By the package's version: `Stemmer.version()` is the same in releases that stem differently."""
+    return f"{algorithm_for(lang)} {installed_version('PyStemmer', Stemmer.__file__)}"
 
 
 class NativeStemmer:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
 from transformers import Trainer, TrainingArguments, set_seed
 
-from opt_prep.core.errors import UsageError
 from opt_prep.shards.reading import open_shards
+from opt_prep.storage.writing import refuse_to_replace
 from opt_prep.training import run_folder
 from opt_prep.training.architectures import create_matcher
 from opt_prep.training.callbacks import BatchTimer, EpochReport
@@ -43,7 +44,8 @@ def train_matcher(
     plan, record = _read_shards(shards, options)
     run_folder.check_output(out, record, overwrite)
     if overwrite:
-        _refuse_inputs_inside(out, [shards, options.model, options.word_vectors])
+        named = filter(None, [str(shards), options.model, options.word_vectors])
+        refuse_to_replace([out], filter(os.path.exists, named))
     elif (finished := run_folder.read_metrics(out)) is not None:
         log.info("%s is already finished; --overwrite trains it again.", out)
         return finished
@@ -88,12 +90,6 @@ def _read_shards(shards: Path, options: TrainOptions) -> tuple[SplitPlan, RunRec
         shards_digest=digest(contents),
     )
     return plan, record
-
-
-def _refuse_inputs_inside(out: Path, inputs: list[Path | str | None]) -> None:
-    for path in inputs:
-        if path and Path(path).exists() and Path(path).resolve().is_relative_to(out.resolve()):
-            raise UsageError(f"--overwrite would replace the run that holds {path}, which is an input")
 
 
 def _prepare_examples(

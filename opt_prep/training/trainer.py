@@ -17,6 +17,16 @@ from opt_prep.training.data.labels import Classes
 from opt_prep.training.matcher import Matcher
 from opt_prep.training.options import TrainOptions
 
+_log = logging.getLogger(__name__)
+
+
+class _OneGpuArguments(TrainingArguments):
+    """With more, `Trainer` would multiply the batch size and use `DataParallel`, where XLNet fails."""
+
+    @property
+    def n_gpu(self) -> int:
+        return min(super().n_gpu, 1)
+
 
 def training_arguments(options: TrainOptions, checkpoints: Path) -> TrainingArguments:
     """The arguments for resolved options. Under `torchrun` this joins the other processes."""
@@ -24,7 +34,9 @@ def training_arguments(options: TrainOptions, checkpoints: Path) -> TrainingArgu
     on_gpu = torch.cuda.is_available()
     bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
     several_processes = int(os.environ.get("WORLD_SIZE", "1")) > 1
-    return TrainingArguments(
+    if not several_processes and torch.cuda.device_count() > 1:
+        _log.info("Using one of %d GPUs. To use all, start this with torchrun.", torch.cuda.device_count())
+    return _OneGpuArguments(
         output_dir=str(checkpoints),
         num_train_epochs=options.epochs,
         learning_rate=options.lr,
@@ -45,6 +57,7 @@ def training_arguments(options: TrainOptions, checkpoints: Path) -> TrainingArgu
         ddp_timeout=24 * 3600,  # the others wait while one process encodes the pairs
         ddp_find_unused_parameters=True,
         dataloader_pin_memory=on_gpu,
+        average_tokens_across_devices=False,
         remove_unused_columns=False,
         label_names=["labels"],
         disable_tqdm=True,
@@ -70,6 +83,8 @@ def build_trainer(
         compute_metrics=score,
         preprocess_logits_for_metrics=_predicted_classes,
     )
+    # A classifier's loss is a mean already. Otherwise `Trainer` multiplies it by the number of processes.
+    trainer.model_accepts_loss_kwargs = False
     # It warns of the file system's clock whenever two epochs end within a second.
     logging.getLogger("transformers.trainer_utils").setLevel(logging.ERROR)
     trainer.remove_callback(PrinterCallback)

@@ -176,3 +176,16 @@ def test_offline_it_says_where_to_get_the_files_and_where_to_put_them(cli):
     for part in ("cannot be reached", "https://zenodo.org/records/4361695", "dev_ai2_ab.csv", "under data"):
         assert part in result.stderr
     assert not Path("out").exists()
+
+
+def test_a_record_that_cannot_be_unpacked_lists_what_it_holds(server, tmp_path):
+    server.files = {"benchmark.7z": b"7z", "more.zip": zipped({"PAN/train.txt": ROW})}
+    with pytest.raises(
+        InputError, match=r"files are benchmark\.7z, more\.zip, and its archives hold PAN/train\.txt"
+    ):
+        download("pan", tmp_path)
+
+
+def test_offline_it_points_to_the_demo(tmp_path):
+    with pytest.raises(InputError, match=r"cannot be reached.*--dataset demo"):
+        download("pan", tmp_path)

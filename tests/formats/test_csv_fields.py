@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from opt_prep.core import arrays
 from opt_prep.formats import csv_fields
 from opt_prep.formats.csv_fields import NO_QUOTE, Dialect
-from opt_prep.formats.framing import Frame
+from opt_prep.formats.text_file import Frame
 
 PIECES = st.sampled_from(['"', '""', ",", ";", "\n", "\r", "\r\n", " ", "a", "é", "\0", "x" * 63])
 TEXTS = st.lists(PIECES, max_size=25).map("".join)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from opt_prep.core import arrays
 from opt_prep.core.errors import InputError
-from opt_prep.formats import framing, json_fields
-from opt_prep.formats.framing import Frame
+from opt_prep.formats import framing, json_fields, json_syntax
+from opt_prep.formats.text_file import Frame
 
 TEXTS = st.lists(st.sampled_from(['"', "\\", "\n", "}", "]", ",", "😀", "é", "x" * 61]) | st.text()).map(
     "".join
@@ -34,7 +34,7 @@ def take_apart(text, kind):
 @settings(max_examples=120)
 @given(st.dictionaries(TEXTS, VALUES, max_size=4), st.booleans(), st.sampled_from([None, 1]))
 def test_the_splitter_agrees_with_pythons_parser(record, ascii_only, indent):
-    for container, kind in ((record, json_fields.OBJECT), (list(record.values()), json_fields.LIST)):
+    for container, kind in ((record, json_syntax.OBJECT), (list(record.values()), json_syntax.LIST)):
         found = take_apart(json.dumps(container, ensure_ascii=ascii_only, indent=indent), kind)
         assert [KINDS[kind] for kind, _ in found] == [type(value) for value in record.values()]
         assert [text if KINDS[kind] is str else json.loads(text) for kind, text in found] == list(
@@ -50,10 +50,10 @@ def test_the_splitter_agrees_with_pythons_parser(record, ascii_only, indent):
 )
 def test_a_string_is_read_as_python_reads_it_or_is_bad_for_both(body):
     try:
-        expected = [(json_fields.STRING, json.loads(f'"{body}"').encode().decode())]
+        expected = [(json_syntax.STRING, json.loads(f'"{body}"').encode().decode())]
     except ValueError:
         expected = None
-    assert take_apart(f'["{body}"]', json_fields.LIST) == expected
+    assert take_apart(f'["{body}"]', json_syntax.LIST) == expected
 
 
 FORMS = {
@@ -116,7 +116,12 @@ def test_columns_that_first_appear_late_are_read(save, read):
         ('{"source": "a", "target": NaN}', "'target' is missing"),
         ('{"source": 5, "target": "b"}', "must be a text or a list of sentences"),
         ('{"source": ["a", null], "target": "b"}', "must be a text or a list of sentences"),
-        ('{"source": ["a" "b"], "target": "b"}', "malformed"),
+        ('{"source": ["a" "b"], "target": "b"}', "not valid JSON"),
+        ('{"source": "a", "target": "b", "m": {oops: tru}}', "not valid JSON"),
+        ('{"source": "a", "target": "b",}', "not valid JSON"),
+        ('{"source": "a\tb", "target": "b"}', "Invalid control character"),
+        ('{"source": "a", "target": "b", "label": 01}', "not valid JSON"),
+        ('{"source": "a", "target": "b", "m": ["\\q"]}', "Invalid \\escape"),
         ('{"source": "\\ud83d", "target": "b"}', "half of a surrogate pair"),
         ('{"source": "a", "source": "c", "target": "b"}', "'source' twice"),
         ('{"source": "a", "target": "b", "source_gold": [-1]}', "list of sentence numbers"),
@@ -148,3 +153,53 @@ def test_a_list_of_objects_within_a_line_is_no_wrapper(save, read):
     assert read(save("a.jsonl", [{"data": [{"x": 1}], "source": "a", "target": "b"}])).column("source") == [
         "a"
     ]
+
+
+PIECES = [*'{}[],:"\\ \t\x01-+.0e', "1", "true", "tru", "null", "NaN", '"a"', '"a":', "\\u00e9", "1.5E-3"]
+
+
+@settings(max_examples=1500)
+@given(VALUES, st.integers(0, 200), st.integers(0, 2), st.lists(st.sampled_from(PIECES), max_size=3))
+def test_a_changed_record_is_valid_exactly_when_python_says_so(value, place, removed, added):
+    text = json.dumps({"a": [value, {"b": -10.5}]})
+    place = 1 + place % (len(text) - 1)
+    text = text[:place] + "".join(added) + text[place + removed :]
+    data = arrays.read_only(text.rstrip(" \t").encode())
+    members = json_fields.split(Frame(data, np.array([0]), np.array([len(data)])), json_syntax.OBJECT)
+    try:
+        json.loads(text)
+    except ValueError:
+        assert members.depths[0] == 0
+    else:
+        assert members.depths[0] > 0
+
+
+NESTED = {"examples": [{"source": "x", "target": "y"}]}
+
+
+@pytest.mark.parametrize(
+    "first", [{"source": "a", "target": "b"} | NESTED, NESTED | {"source": "a", "target": "b"}]
+)
+@pytest.mark.parametrize("more", [0, 2])
+def test_lines_whose_first_has_a_list_of_objects(first, more, save, read):
+    save(
+        "a.json", "".join(json.dumps(row) + "\n" for row in [first, *[{"source": "a", "target": "b"}] * more])
+    )
+    assert read("a.json").column("source") == ["a"] * (1 + more)
+
+
+def test_such_a_line_that_is_too_long_to_tell_stops_the_run(save, read):
+    first = {"examples": NESTED["examples"] * 5000, "source": "a", "target": "b"}
+    save("a.json", json.dumps(first) + '\n{"source": "c", "target": "d"}\n')
+    with pytest.raises(InputError, match="--input-format jsonl"):
+        read("a.json", on_error="skip")
+    assert read("a.json", input_format="jsonl").column("source") == ["a", "c"]
+
+
+@pytest.mark.parametrize("options", [{}, {"label_col": "is_duplicate", "id_col": "pair_id"}])
+def test_a_late_label_and_id_under_other_names(options, save, read):
+    rows = [{"source": "word " * 20_000, "target": "b"}] * 60
+    found = read(save("a.jsonl", [*rows, rows[0] | {"is_duplicate": 1, "pair_id": "X"}]), **options)
+    assert [found.rows[-1][name] for name in ("label", "id")] == [1, "X"]
+    with pytest.raises(InputError, match="no column 'nowhere'"):
+        read("a.jsonl", label_col="nowhere")

@@ -90,7 +90,6 @@ def test_a_saved_hugging_face_dataset(pairs, save, read):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_web_server_without_ranges(suffix, pairs, save, read, tmp_path):
-    pytest.importorskip("fsspec")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()

@@ -8,15 +8,18 @@ import pytest
 
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.read_options import ReadOptions
+from opt_prep.formats.arrow_tables import MemoryTable
 from opt_prep.formats.chunks import CHUNK_BYTES
+from opt_prep.pairing.files import FileInput
 from opt_prep.pairing.single import single_pair
-from opt_prep.pairing.tables import FileInput, TableInput
+from opt_prep.pairing.tables import TableInput
 
 
 @pytest.fixture
 def read_table(reading):
     def read(columns, **options):
-        return reading([TableInput("the table", "table", None, ReadOptions(**options), pa.table(columns))])
+        table = MemoryTable(pa.table(columns), how := ReadOptions(**options))
+        return reading([TableInput("the table", "table", None, how, table)])
 
     return read
 
@@ -180,3 +183,22 @@ def test_an_empty_file_among_others_fits_any_column_options(save, read):
 def test_a_header_in_another_encoding_names_the_option(save, read):
     with pytest.raises(InputError, match="give --encoding"):
         read(save("a.csv", "первый,второй\n".encode("cp1251")), source_col="первый", target_col="второй")
+
+
+def test_a_null_among_a_dictionarys_values_is_a_missing_document(read_table):
+    column = pa.array(["a", None]).dictionary_encode(null_encoding="encode")
+    assert list(read_table({"source": column, "target": ["b", "c"]}).rejects) == [1]
+
+
+def test_view_types_in_every_role(read_table):
+    text = pa.array(["x", "Owls hunt at night."], pa.string_view())
+    columns = {
+        "id": pa.DictionaryArray.from_arrays([0, 1], text),
+        "source": pa.LargeListArray.from_arrays([0, 1, 2], text),
+        "target": pa.array([["a"], ["b", "c"]], pa.list_view(pa.string())),
+        "label": pa.RunEndEncodedArray.from_arrays([2], [1]),
+        "extra": pa.StructArray.from_arrays([text], ["note"]),
+    }
+    (row,) = read_table({name: column[1:] for name, column in columns.items()}, keep="extra").rows
+    sentence = "Owls hunt at night."
+    assert [row[name] for name in columns] == [sentence, [sentence], ["b", "c"], 1, {"note": sentence}]

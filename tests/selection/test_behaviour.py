@@ -136,3 +136,17 @@ def test_pairs_wait_for_the_shared_budget():
         threading.Thread(target=large).start()
         assert not entered.wait(0.05)
     assert entered.wait(30)
+
+
+@pytest.mark.parametrize("selector", ["opt", "ot", "sot"])
+@pytest.mark.parametrize("reg", [1e-6, 1e-12, 1e-17, 1e-30, 1e-300])
+def test_a_tiny_reg_gives_sound_scores_or_an_error(selector, reg):
+    pair = "The owl hunts mice. Cats nap at noon. The owl naps.", "An owl hunts. Cats nap. Mice run."
+    try:
+        result = select(*pair, selector=selector, reg=reg)
+    except InputError as error:
+        assert reg < 1e-12
+        assert "larger reg" in str(error)
+    else:
+        assert 0 <= sum(result.source_scores) < 3
+        assert sum(result.source_scores) == pytest.approx(sum(result.target_scores), rel=1e-3)

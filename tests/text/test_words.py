@@ -1,3 +1,4 @@
+import importlib.metadata
 import re
 import unicodedata
 
@@ -11,7 +12,7 @@ from spacy.lang.en.stop_words import STOP_WORDS
 from opt_prep import UsageError
 from opt_prep.core import arrays
 from opt_prep.text.language import load_language
-from opt_prep.text.stemming import NativeStemmer
+from opt_prep.text.stemming import NativeStemmer, stemmer_version
 from opt_prep.text.words import TINY, new_lexicon, new_memo, scan_words
 
 VOCABULARY = [
@@ -111,3 +112,7 @@ def test_ids_outlive_a_vocabulary_larger_than_the_memo():
     ids = ids_from(NativeStemmer("english"), [*words, *words[:1000]])
     assert len(np.unique(ids)) == len(words)
     assert ids[-1000:].tolist() == ids[:1000].tolist()
+
+
+def test_the_stemmer_is_known_by_its_packages_version():
+    assert stemmer_version("en") == f"english {importlib.metadata.version('PyStemmer')}"

@@ -19,6 +19,7 @@ WORDS = [*TOPICS, "shared", ".", *FILLER["source"], *FILLER["target"]]
 SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 CONFIGS = {
     "bert": SMALL,
+    "albert": {**SMALL, "embedding_size": 16},
     "longformer": {**SMALL, "attention_window": 4, "max_position_embeddings": 65, "type_vocab_size": 3},
     "xlnet": {"d_model": 32, "n_layer": 1, "n_head": 2, "d_inner": 32, "dropout": 0.0},
     "gpt2": {"n_embd": 32, "n_layer": 1, "n_head": 2, "bos_token_id": 3, "eos_token_id": 3},
@@ -87,7 +88,6 @@ def tiny_tokenizer(kind="bert"):
         eos_token="[SEP]",
         pad_token=None if kind == "gpt2" else "[PAD]",
         padding_side="left" if kind == "xlnet" else "right",
-        model_input_names=["input_ids", "token_type_ids", "attention_mask"],
     )
 
 

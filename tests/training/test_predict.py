@@ -94,3 +94,17 @@ def test_named_classes_come_back_by_name_with_only_the_sentences_that_were_read(
     assert [row["prediction"] for row in rows] == [row["label"] for row in rows] == ["music", "animal"] * 2
     assert all(row["probability"] > 0.5 for row in rows)
     assert rows[1]["source_sentences"] == ["shared zebra ."]
+
+
+def test_predict_takes_the_limits_that_its_errors_advise(trained, tmp_path):
+    path = write_jsonl(tmp_path / "pairs.jsonl", topic_pairs(2))
+    command = "predict", trained[0], path, "--out", tmp_path / "out.jsonl"
+    assert "--max-sentences raises it" in invoke(*command, "--max-sentences", 2).stderr
+    succeed(*command, "--max-sentences", 9, "--max-links", 99)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_evaluate_does_not_select_again_from_predictions(suffix, trained, tmp_path):
+    out = tmp_path / f"out.{suffix}"
+    succeed("predict", trained[0], write_jsonl(tmp_path / "pairs.jsonl", topic_pairs(4)), "--out", out)
+    assert "output of 'opt-prep predict'" in invoke("evaluate", out).stderr

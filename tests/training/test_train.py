@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -89,7 +90,7 @@ def test_an_existing_run_is_never_replaced_unasked(quick, tmp_path):
     assert refused.exit_code == 2 and "--epochs was 3 and is now 1" in refused.stderr
     other_pairs = make_shards(tmp_path, "--k", 2, train=topic_pairs(40, seed=5))
     assert "the shards hold other pairs" in invoke("train", other_pairs, *quick[2:], "--out", run).stderr
-    assert "which is an input" in invoke(*quick, "--out", run, "--overwrite", "--model", run).stderr
+    assert "is an input" in invoke(*quick, "--out", run, "--overwrite", "--model", run).stderr
     assert invoke(*quick, "--out", run, "--overwrite", "--model", "no/such-model").exit_code == 1
     assert len(metrics_of(run)["epochs"]) == 3
 
@@ -163,24 +164,36 @@ def test_a_diverging_run_stops_with_advice(quick, tmp_path):
 def test_a_gpu_gets_mixed_precision(has_bf16, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: has_bf16)
-    monkeypatch.setattr(trainer, "TrainingArguments", dict)
+    monkeypatch.setattr(trainer, "_OneGpuArguments", dict)
     arguments = trainer.training_arguments(TrainOptions().resolved(), Path())
     assert (arguments["bf16"], arguments["fp16"], arguments["use_cpu"]) == (has_bf16, not has_bf16, False)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="binds to Linux's loopback interface by name")
-def test_two_processes_under_torchrun(selected, bert, tmp_path):
+def test_one_process_uses_one_of_several_gpus(tmp_path):
+    arguments = trainer.training_arguments(TrainOptions(batch_size=8).resolved(), tmp_path)
+    arguments._n_gpu = 4  # as transformers sets it on such a machine
+    assert (arguments.n_gpu, arguments.train_batch_size, arguments.eval_batch_size) == (1, 8, 8)
+
+
+def under_torchrun(*args):
     launcher = [sys.executable, Path(__file__).with_name("loopback_torchrun.py"), "--nproc-per-node=2"]
-    options = ["--model", bert, "--lr=5e-3", "--epochs=4", "--batch-size=4", "--max-eval-pairs=19"]
+    variables = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    command = [*launcher, "-m", "opt_prep", "train", *args]
     result = subprocess.run(
-        [*launcher, "-m", "opt_prep", "train", selected, "--out", tmp_path / "run", *options],
-        cwd=ROOT,
-        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
-        capture_output=True,
-        text=True,
-        timeout=600,
+        command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, timeout=600
     )
     assert result.returncode == 0, result.stderr
+    return result
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="binds to Linux's loopback interface by name")
+def test_two_processes_under_torchrun(selected, bert, tmp_path):
+    untrained = under_torchrun(
+        selected, "--out", tmp_path / "idle", "--model", bert, "--lr=1e-12", "--epochs=1"
+    )
+    assert json.loads(untrained.stdout)["test"]["loss"] == pytest.approx(math.log(2), abs=0.02)
+    options = ["--model", bert, "--lr=5e-3", "--epochs=4", "--batch-size=4", "--max-eval-pairs=19"]
+    result = under_torchrun(selected, "--out", tmp_path / "run", *options)
     metrics = metrics_of(tmp_path / "run")
     assert metrics["processes"] == 2
     assert metrics["test"]["accuracy"] >= 0.9

@@ -46,6 +46,7 @@ class TransformerMatcher(Matcher):
             tokenizer.pad_token = tokenizer.eos_token
         if getattr(config, "pad_token_id", None) is None:
             config.pad_token_id = tokenizer.pad_token_id
+        _ask_for_token_types(tokenizer, config)
         model = _load_classifier(name, config)
         tokenizer.model_max_length = _max_length(options, model, tokenizer)
         return cls(model, tokenizer)
@@ -67,7 +68,11 @@ class TransformerMatcher(Matcher):
         ]
 
     def encoding_key(self) -> object:
-        return [self.tokenizer.name_or_path, self.tokenizer.model_max_length]
+        return [
+            self.tokenizer.name_or_path,
+            self.tokenizer.model_max_length,
+            self.tokenizer.model_input_names,
+        ]
 
     def pad(self, examples: Sequence[Example]) -> Batch:
         inputs = [{k: v.tolist() for k, v in e.items() if k != "label"} for e in examples]
@@ -88,6 +93,19 @@ class TransformerMatcher(Matcher):
         if isinstance(self.model, SegmentedXLNet):  # name a class that other tools know
             self.model.config.architectures = ["XLNetForSequenceClassification"]
             self.model.config.save_pretrained(folder)
+
+
+def _ask_for_token_types(tokenizer: Any, config: Any) -> None:
+    """They tell the model which side a token is on, but many tokenizers leave them out by default.
+
+    The choice is saved with the tokenizer, so a run that was trained without them is loaded without them.
+    """
+    highest = max(tokenizer("a", "b", return_token_type_ids=True)["token_type_ids"], default=0)
+    # These two only compare the types of tokens, and have no table of them.
+    known = config.model_type in ("xlnet", "funnel") or highest < (getattr(config, "type_vocab_size", 0) or 0)
+    if highest and known and "token_type_ids" not in tokenizer.model_input_names:
+        tokenizer.model_input_names = [*tokenizer.model_input_names, "token_type_ids"]
+        tokenizer.init_kwargs["model_input_names"] = tokenizer.model_input_names
 
 
 def _load_classifier(name: str | Path, config: Any) -> Any:

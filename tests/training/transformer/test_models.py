@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from transformers import AutoModelForSequenceClassification, XLNetModel
+from transformers import AlbertTokenizer, AutoModelForSequenceClassification, XLNetModel, XLNetTokenizer
 
 from opt_prep.training.data.labels import Classes
 from opt_prep.training.options import TrainOptions
@@ -93,3 +93,22 @@ def test_checkpoints_restore_weights_that_were_published_under_old_names(bert, t
     model.save_pretrained(tmp_path / "checkpoint")
     saved = safetensors.torch.load_file(tmp_path / "checkpoint" / "model.safetensors")
     assert saved.keys() == model.state_dict().keys()
+
+
+@pytest.mark.parametrize(
+    ("kind", "types"), [("xlnet", [0, 0, 1, 1, 2]), ("albert", [0, 0, 0, 1, 1]), ("gpt2", None)]
+)
+def test_a_model_that_knows_token_types_gets_them_also_after_saving(kind, types, tmp_path):
+    model = tiny_model(tmp_path / "model", kind)
+    if kind != "gpt2":
+        # The model's own class of tokenizer, as its published files name it.
+        words = [
+            (word, 0.0)
+            for word in ("<unk>", "<s>", "</s>", "<cls>", "<sep>", "<pad>", "[CLS]", "[SEP]", "▁s1", "▁t1")
+        ]
+        {"xlnet": XLNetTokenizer, "albert": AlbertTokenizer}[kind](vocab=words).save_pretrained(model)
+    created = create(model)
+    created.save(tmp_path / "run")
+    for matcher in (created, TransformerMatcher.load(tmp_path / "run")):
+        found = matcher.pad(matcher.encode(PAIRS[1:2])).get("token_type_ids")
+        assert (None if found is None else found[0].tolist()) == types

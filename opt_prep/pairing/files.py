@@ -1,0 +1,136 @@
+"""Inputs of pairs that are files or pipes."""
+
+import functools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.schema import SIDES
+from opt_prep.documents.folder import DocumentFiles
+from opt_prep.documents.store import digest
+from opt_prep.formats import values
+from opt_prep.formats.chunks import START, Chunk, Position
+from opt_prep.formats.detection import open_table
+from opt_prep.formats.line_table import LinePairTable
+from opt_prep.formats.table import RawRows
+from opt_prep.pairing.roles import PATHS, TEXTS, names_documents
+from opt_prep.pairing.tables import TableInput
+from opt_prep.storage import locations
+from opt_prep.storage.content import FileContent
+
+_DOCUMENT_FILE = re.compile(r"[^\n]{1,250}\.(txt|md|text)", re.IGNORECASE)
+_LONGEST_SUFFIX = len(".text")
+
+
+class FileInput(TableInput):
+    """A table in any of the formats, or two files of lines. Paths in it are relative to its folder."""
+
+    def __init__(
+        self, location: str, name: str, split: str | None, options: ReadOptions, targets: str | None = None
+    ) -> None:
+        """With `targets`, the lines of that file are paired with those of this one."""
+        self._contents = [FileContent(each) for each in (location, targets) if each is not None]
+        if targets is None:
+            table = open_table(
+                self._contents[0], options, functools.partial(names_documents, options=options)
+            )
+        else:
+            table = LinePairTable(self._contents, options)
+        label = " and ".join(content.label for content in self._contents)
+        folder = "" if self._contents[0].is_pipe else locations.parent(location)
+        super().__init__(label, name, split, options, table, folder)
+        if self._roles.holds == TEXTS and self._are_files(self._table.first_row(self._roles.documents)):
+            self._roles = replace(self._roles, holds=PATHS)
+
+    def skim(self, start: Position) -> Iterator[Chunk]:
+        for content in self._contents:
+            content.stop_keeping()
+        return super().skim(start)
+
+    def fingerprint(self) -> str | None:
+        parts = [content.fingerprint() for content in self._contents]
+        if None in parts:
+            return None
+        parts += [
+            FileContent(each).fingerprint() for side in dict.fromkeys(self._document_tables) for each in side
+        ]
+        if self._roles.holds == PATHS:
+            parts.append(DocumentFiles(self._folder, self.options).fingerprint(self._named_files()))
+        return parts[0] if len(parts) == 1 else digest(parts)
+
+    def tables(self) -> list[str]:
+        return [content.location for content in self._contents] + [
+            each for side in self._document_tables for each in side
+        ]
+
+    def document_folders(self) -> list[str]:
+        return [self._folder] if self._roles.holds == PATHS else []
+
+    def paths(self) -> Iterator[str]:
+        yield from self.tables()
+        if self._roles.holds == PATHS:
+            yield from map(
+                DocumentFiles(self._folder, self.options).location, dict.fromkeys(self._named_files())
+            )
+
+    def place(self, record: int) -> str:
+        # Finding the line reads the file again, which only the one row that stops a run is worth.
+        shown = self._table.locate(record) if self.options.on_error == "fail" else None
+        return super().place(record) + (f" ({shown})" if shown else "")
+
+    def notes(self) -> list[str]:
+        """What was detected that the user would not take for granted."""
+        roles, notes = self._roles, list(self._table.notes_on(self._request()))
+        parts = {**dict(zip(SIDES, roles.documents, strict=True)), "label": roles.label, "id": roles.id}
+        if renamed := [f"{role} {name!r}" for role, name in parts.items() if name not in (role, None)]:
+            notes.append(", ".join(renamed))
+        if roles.holds == PATHS:
+            notes.append(f"documents are files in {locations.parent(self.location) or '.'}")
+        unused = [name for name in self._table.names if name and name not in roles.names()]
+        if unused and roles.label not in self._table.names and self.options.label_col is None:
+            notes.append(f"no labels (--label-col names their column; not used: {', '.join(unused[:8])})")
+        return notes
+
+    def _check_texts(self, rows: RawRows) -> None:
+        """The first row held texts. A later one that names two files must not pass for two short texts."""
+        columns = [rows.columns[name] for name in self._roles.documents]
+        if not all(values.is_bytes(column.type) for column in columns):
+            return
+        for row in np.flatnonzero(_have_suffixes(columns[0]) & _have_suffixes(columns[1])).tolist():
+            if row not in rows.faults and self._are_files(
+                [column[row].as_py() for column in columns], sure=True
+            ):
+                rows.faults[row] = (
+                    "it names two files, but the first row holds texts; "
+                    "call columns of files source_path and target_path"
+                )
+
+    def _named_files(self) -> Iterator[str]:
+        for chunk in self._table.skim(self._request(), START):
+            yield from (name for pair in zip(*self._references(chunk), strict=True) for name in pair if name)
+
+    def _are_files(self, cells: Sequence[object], sure: bool = False) -> bool:
+        """Whether two cells name documents. Unless `sure`, a name without spaces need not exist."""
+        names = [
+            cell.strip() for cell in cells if isinstance(cell, str) and _DOCUMENT_FILE.fullmatch(cell.strip())
+        ]
+        store = DocumentFiles(self._folder, self.options)
+        return len(names) == 2 and all(
+            (" " not in name and not sure) or os.path.isfile(store.location(name)) for name in names
+        )
+
+
+def _have_suffixes(column: pa.Array) -> arrays.Flags:
+    """Which cells have a point shortly before their end, as a file's name does and a sentence seldom."""
+    offsets, data = arrays.offsets_in(column), arrays.bytes_in(column)
+    found = np.zeros(len(column), np.bool_)
+    long_enough = np.flatnonzero(np.diff(offsets) >= _LONGEST_SUFFIX)
+    for back in range(3, _LONGEST_SUFFIX + 1):
+        found[long_enough] |= data[offsets[long_enough + 1] - back] == ord(".")
+    return found

@@ -1,0 +1,82 @@
+import functools
+import http.server
+import threading
+import time
+
+import pytest
+
+from opt_prep.core.errors import InputError
+from opt_prep.storage import web
+
+BODY = b"source,target\n" + b"Owls hunt.,Owls nap.\n" * 5000
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        server = self.server
+        server.requests.append((self.path, self.headers["Authorization"]))
+        self.send_response(status := server.statuses.pop(0) if server.statuses else 200)
+        self.send_header("Content-Length", len(BODY) if status == 200 else 0)
+        self.send_header("Retry-After", "0")
+        self.end_headers()
+        try:
+            for start in range(0, server.sent if status == 200 else 0, 21_000):
+                self.wfile.write(BODY[start : min(start + 21_000, server.sent)])
+                time.sleep(server.pause)
+        except OSError:
+            return
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.statuses, server.sent, server.pause = [], [], len(BODY), 0
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=functools.partial(server.serve_forever, 0.01)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [(401, "401"), (403, "403"), (429, "429"), (503, "503"), (404, "does not exist")]
+)
+def test_a_refusal_is_named(status, message, server, read):
+    server.statuses = [status] * 9
+    with pytest.raises(InputError, match=message):
+        read(f"{server.url}/a.csv")
+
+
+def test_a_passing_fault_is_tried_again(server, read):
+    server.statuses = [503, 429]
+    assert len(read(f"{server.url}/a.csv").rows) == 5000
+
+
+def test_a_transfer_that_breaks_off_between_two_rows(server, read):
+    server.sent = len(BODY) - 21
+    with pytest.raises(InputError, match="broke off 21 bytes before"):
+        read(f"{server.url}/a.csv", on_error="skip")
+
+
+def test_the_time_limit_is_on_each_wait_and_not_on_the_transfer(server, monkeypatch):
+    monkeypatch.setattr(web, "_WAIT_SECONDS", 2)
+    server.pause = 0.5
+    assert web.WebBackend().read(f"{server.url}/a.csv") == BODY
+
+
+def test_a_signed_url_and_credentials_arrive_as_written(server, read):
+    path = "/a%7Eb%2f.csv?sig=x%2By%3d%7E&until=10%3A00&id=a::b"
+    (found,) = read(server.url.replace("//", "//me:p%40ss@") + path).inputs
+    assert found.fingerprint()
+    assert set(server.requests) == {(path, "Basic bWU6cEBzcw==")}
+
+
+def test_the_proxy_variables_count(server, read, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "")
+    assert len(read(url := f"{server.url}/a.csv").rows) == 5000
+    # Only a proxy is asked for a whole URL.
+    assert server.requests[0][0] == url
