@@ -6,7 +6,7 @@ import pyarrow as pa
 
 FORMAT_VERSION = 1
 # Rises whenever the same settings would give other rows.
-ALGORITHM_REVISION = 1
+ALGORITHM_REVISION = 2
 METADATA_KEY = b"opt_prep"
 
 SIDES = ("source", "target")

@@ -1,7 +1,8 @@
 """Everything that decides a pair's row. Light enough for `--help` to import."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 from opt_prep.core.errors import UsageError
 from opt_prep.core.options import EVERYDAY, LIMITS, SELECTING, Options, option
@@ -77,6 +78,19 @@ class Settings(Options):
         least=1,
         resume="limit",
     )
+    lines: Literal["auto", "wrap", "break"] = option(
+        "auto",
+        SELECTING,
+        "Whether a line break ends a sentence: as each document suggests, never, or always.",
+    )
+    markup: Literal["auto", "none"] = option(
+        "auto", SELECTING, "Whether HTML tags, entities and Markdown marks in a text are read as such."
+    )
+
+    @classmethod
+    def from_record(cls, values: Mapping[str, Any]) -> Self:
+        """As shards or a run stored them. What was no option then gets the value that acts as it did."""
+        return cls.from_dict({"lines": "wrap", "markup": "none", **values})
 
     def check(self) -> None:
         # So that 1 and 1.0 are recorded alike.

@@ -43,7 +43,7 @@ def open_shards(path: str | os.PathLike[str]) -> Shards:
     shards = _committed_shards(store, run, allow_unfinished=False)
     by_split = {split: found for split in SPLITS if (found := [s for s in shards if s.split == split])}
     return Shards(
-        Settings.from_dict(run.settings),
+        Settings.from_record(run.settings),
         run.algorithm,
         run.word_tables,
         {split: [store.locate(shard.name) for shard in found] for split, found in by_split.items()},

@@ -7,14 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Int32s, Ints, offsets_of
+from opt_prep.text.conventions import Conventions
 
 # What a character is. Kinds from MARK up belong to words.
 OTHER, SPACE, STOP, FULL_STOP, CLOSER, OPENER, MARK, DIGIT, UPPER, LOWER, UNCASED, UNSPACED = range(12)
 # The planes above hold no letters.
 TABLE_SIZE = 0x40000
+# Tag characters and more variation selectors, all invisible.
+INVISIBLE_PLANE = 14
 
 # These end a sentence before a space; FULL_STOP ends it wherever it stands.
-_STOPS = ".!?…‼⁇⁈⁉؟۔։"
+_STOPS = ".!?…‼⁇⁈⁉؟۔։\u037e"
 _FULL_STOPS = "。！？｡．।॥።፧။។།"
 _QUOTES = "\"'"
 # Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han.
@@ -30,8 +33,10 @@ _UNSPACED = (
     (0xFF66, 0xFF9D),
     (0x20000, 0x3FFFF),
 )
-# Soft hyphen, joiners and variation selectors: inside a word, they change nothing.
-_INVISIBLE = {0xAD, 0x200C, 0x200D, 0x2060, *range(0xFE00, 0xFE10)}
+# Inside a word these change nothing: the soft hyphen, joiners, fillers, direction marks, invisible operators
+# and variation selectors.
+_INVISIBLE = {0xAD, 0x34F, 0x61C, 0x115F, 0x1160, 0x180E, 0x3164, 0xFFA0, *range(0x200C, 0x2010)}
+_INVISIBLE |= {*range(0x202A, 0x202F), *range(0x2060, 0x2070), *range(0xFE00, 0xFE10)}
 
 
 class Characters(NamedTuple):
@@ -46,11 +51,15 @@ class Characters(NamedTuple):
     composed: Int32s
 
 
-def build(dotless_i: bool) -> Characters:
-    """With `dotless_i`, as in Turkish, the lower case of I is ı."""
+def build(conventions: Conventions) -> Characters:
     characters = list(map(chr, range(TABLE_SIZE)))
     kinds = [_kind(character) for character in characters]
-    folds = [_fold(c, dotless_i) if kind >= MARK else "" for c, kind in zip(characters, kinds, strict=True)]
+    kinds[ord(conventions.stop)] = STOP
+    respelled = str.maketrans(conventions.respelled)
+    folds = [
+        _fold(character, conventions.dotless_i).translate(respelled) if kind >= MARK else ""
+        for character, kind in zip(characters, kinds, strict=True)
+    ]
     pairs = sorted(filter(None, map(_composition, characters)))
     return Characters(
         np.array(kinds, np.uint8),

@@ -56,7 +56,7 @@ def fold(data: Bytes, start: int, end: int, characters: Characters, points: Int3
 
 
 @step
-def _search(ascending: Ints, value: int) -> int:
+def search_sorted(ascending: Ints, value: int) -> int:
     """Where a value stands in a sorted array; -1 when it does not."""
     low, high = 0, len(ascending)
     while low < high:
@@ -75,7 +75,7 @@ def compose(points: Int32s, count: int, characters: Characters) -> int:
     for index in range(1, count):
         found = -1
         if points[index] >= 0x300:
-            found = _search(characters.composable, int64(points[kept - 1]) << 21 | points[index])
+            found = search_sorted(characters.composable, int64(points[kept - 1]) << 21 | points[index])
         if found >= 0:
             points[kept - 1] = characters.composed[found]
         else:

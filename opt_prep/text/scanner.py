@@ -13,8 +13,11 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Hashes, Ints
 from opt_prep.core.errors import PairError
 from opt_prep.core.settings import Settings
+from opt_prep.text.cleaning.passes import CleanText
+from opt_prep.text.conventions import conventions_of
 from opt_prep.text.excerpts import sentence_texts
 from opt_prep.text.language import load_language, tables_hash
+from opt_prep.text.lines import find_blocks
 from opt_prep.text.plausibility import fits_language
 from opt_prep.text.sentences import Sentences, scan_sentences
 from opt_prep.text.spans import to_code_points
@@ -39,12 +42,14 @@ class Scanned:
     words: Words
     from_lists: bool
     kinds: Bytes
+    # The text that shards show, and the sentences in it. See `CleanText`.
+    shown: Bytes
+    shown_sentences: Sentences
 
     def texts(self, chosen: Ints | slice = slice(None)) -> pa.Array:
         """These sentences as they stand in a shard."""
-        return sentence_texts(
-            self.data, self.sentences.starts[chosen], self.sentences.ends[chosen], self.kinds
-        )
+        spans = self.shown_sentences
+        return sentence_texts(self.shown, spans.starts[chosen], spans.ends[chosen], self.kinds)
 
     def code_point_spans(self, chosen: Ints, bounds: Ints) -> Sentences:
         """Offsets of ascending sentences into their documents; `bounds` says which document has which."""
@@ -79,17 +84,39 @@ class Scanner:
         offsets = arrays.offsets_in(documents)
         data = arrays.bytes_in(documents.values if from_lists else documents)
         if from_lists:
-            edges = arrays.offsets_in(documents.values)[offsets[0] : offsets[-1] + 1]
-            sentences = Sentences(edges[:-1], edges[1:], offsets - offsets[0])
-            offsets = edges[sentences.bounds]
-        elif self._spacy:
-            sentences = self._spacy.scan(data, offsets)
+            # Each sentence is cleaned by itself, so that its bounds stay.
+            edges, bounds = (
+                arrays.offsets_in(documents.values)[offsets[0] : offsets[-1] + 1],
+                offsets - offsets[0],
+            )
+            clean, offsets = self.clean(data, edges), edges[bounds]
+            scanned, shown, given = (
+                Sentences(each[:-1], each[1:], bounds) for each in (clean.offsets, clean.shown_offsets, edges)
+            )
         else:
-            sentences = scan_sentences(data, offsets, self.language)
-        self._check_length(sentences, side)
-        self._check_language(data, sentences)
-        words = scan_words(data, sentences.starts, sentences.ends, self.lexicon())
-        return Scanned(data, offsets, sentences, words, from_lists, self.language.characters.kinds)
+            clean = self.clean(data, offsets)
+            scanned = self._split(clean)
+            shown = clean.in_shown(scanned)
+            given = clean.in_given(shown)
+        self._check_length(scanned, side)
+        self._check_language(clean.data, scanned)
+        words = scan_words(clean.data, scanned.starts, scanned.ends, self.lexicon())
+        return Scanned(
+            data, offsets, given, words, from_lists, self.language.characters.kinds, clean.shown, shown
+        )
+
+    def clean(self, data: Bytes, offsets: Ints) -> CleanText:
+        return CleanText(data, offsets, self.language, self._settings.markup == "auto")
+
+    def _split(self, clean: CleanText) -> Sentences:
+        # spaCy is left to itself unless it is told otherwise.
+        lines = "wrap" if self._spacy and self._settings.lines == "auto" else self._settings.lines
+        blocks = find_blocks(clean.data, clean.offsets, self.language, lines)
+        if self._spacy:
+            found = self._spacy.scan(clean.data, blocks.offsets)
+        else:
+            found = scan_sentences(clean.data, blocks.offsets, self.language)
+        return found._replace(bounds=found.bounds[blocks.bounds])
 
     def lexicon(self) -> Lexicon:
         """This thread's lexicon, which it keeps for as long as the rules for words stay the same."""
@@ -97,7 +124,11 @@ class Scanner:
             lang, drop_stop_words, stem = self._word_rules
             _per_thread.stemmer = NativeStemmer(algorithm_for(lang) if stem else None)
             _per_thread.lexicon = new_lexicon(
-                self.language, drop_stop_words, _per_thread.stemmer.calls, _shared_memo(self._word_rules)
+                self.language,
+                drop_stop_words,
+                _per_thread.stemmer.calls,
+                _shared_memo(self._word_rules),
+                stem and bool(conventions_of(lang).endings),
             )
             _per_thread.rules = self._word_rules
         return _per_thread.lexicon

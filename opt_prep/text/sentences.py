@@ -12,14 +12,14 @@ from opt_prep.jit.utf8 import decode
 from opt_prep.text.characters import FULL_STOP, MARK, SPACE, STOP
 from opt_prep.text.folding import Spelling, new_spelling
 from opt_prep.text.language import Language
-from opt_prep.text.spans import kind_at, skip_spaces, trim_spaces
+from opt_prep.text.spans import count_line_ends, kind_at, skip_spaces, trim_spaces
 from opt_prep.text.stops import read_stop
 
 # In characters. Longer stretches without a boundary are cut at spaces.
 LONGEST_SENTENCE = 1000
 # Thai ends a sentence with a space, but also sets spaces inside one. In bytes, three a character.
 _SHORTEST_THAI = 90
-_LINE_FEED, _RETURN, _PARAGRAPH, _BULLET = 10, 13, 0x2029, ord("•")
+_RETURN, _PARAGRAPH, _BULLET = 13, 0x2029, ord("•")
 
 
 class Sentences(NamedTuple):
@@ -41,7 +41,7 @@ def scan_sentences(data: Bytes, offsets: Ints, language: Language) -> Sentences:
 
 
 @inlined
-def _next_candidate(data: Bytes, position: int, end: int) -> int:
+def _next_candidate(data: Bytes, position: int, end: int, stop: int) -> int:
     """The next ASCII stop, line break that may be more than wrapping, or possible stop of another script."""
     while position < end:
         wrapping = bytes_between(data, position, 33, 126) >> ONE
@@ -49,20 +49,31 @@ def _next_candidate(data: Bytes, position: int, end: int) -> int:
         found = bytes_between(data, position, 10, 13) & ~wrapping | bytes_between(data, position, 46, 46)
         found |= bytes_between(data, position, 33, 33) | bytes_between(data, position, 63, 63)
         found |= bytes_between(data, position, 0xD6, 0xE3) | bytes_between(data, position, 0xEF, 0xEF)
+        found |= bytes_between(data, position, stop, stop) | bytes_between(data, position, 0xCD, 0xCD)
         if found:
             return min(position + lowest_bit(found), end)
         position += BLOCK
     return end
 
 
-@step
+@inlined
+def _has_paragraph_mark(data: Bytes, start: int, end: int) -> bool:
+    while start < end:
+        point, start = decode(data, start)
+        if point == _PARAGRAPH:
+            return True
+    return False
+
+
+@inlined
 def _read_line_break(data: Bytes, position: int, end: int, kinds: Bytes) -> tuple[int, bool]:
     """Pass the spaces from a line break on. A blank line or a bullet ends a sentence; wrapping does not."""
-    after, breaks = skip_spaces(data, position, end, kinds), 0
-    for index in range(position, after):
-        lone_return = data[index] == _RETURN and (index + 1 == end or data[index + 1] != _LINE_FEED)
-        breaks += data[index] == _LINE_FEED or lone_return
-    if breaks > 1 or after == end:
+    after = skip_spaces(data, position, end, kinds)
+    if (
+        after == end
+        or count_line_ends(data, position, after) > 1
+        or _has_paragraph_mark(data, position, after)
+    ):
         return after, True
     return after, decode(data, after)[0] == _BULLET
 
@@ -77,7 +88,7 @@ def _sentence_end(data: Bytes, start: int, end: int, language: Language, spellin
     """Where the sentence that starts here ends, perhaps with spaces."""
     kinds, position = language.characters.kinds, start
     while True:
-        position = _next_candidate(data, position, end)
+        position = _next_candidate(data, position, end, language.stop)
         if position == end:
             return end
         point, after = decode(data, position)

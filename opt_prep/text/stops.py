@@ -11,7 +11,6 @@ from opt_prep.text.characters import (
     LOWER,
     MARK,
     OPENER,
-    SPACE,
     STOP,
     UNSPACED,
     UPPER,
@@ -25,7 +24,7 @@ from opt_prep.text.vocabulary import ABBREVIATION, BEFORE_NUMBER, LEAD_IN, STOP_
 _DOT, _ELLIPSIS, _WIDE_DOT = ord("."), ord("…"), ord("．")
 _OPEN_BRACKET, _CLOSE_BRACKET = ord("["), ord("]")
 _COMMA, _SEMICOLON, _COLON, _HYPHEN = ord(","), ord(";"), ord(":"), ord("-")
-_CLOSING_GUILLEMET = ord("»")
+_SPACE, _APOSTROPHE, _CLOSING_GUILLEMET, _EN_DASH, _EM_DASH = map(ord, " '»–—")
 # The longest abbreviation or citation mark, in bytes.
 _REACH = 24
 
@@ -49,7 +48,8 @@ def _skip_ending(data: Bytes, position: int, end: int, kinds: Bytes, spaced: boo
         kind, after = kind_at(data, position, kinds)
         # German closes a quotation with the mark that opens one in English.
         closes = kind == CLOSER or (spaced and kind == OPENER and after - position > 1)
-        if not (closes or kind == STOP or kind == FULL_STOP):
+        # A mark after a stop is an invisible one, such as for the direction of writing.
+        if not (closes or kind == STOP or kind == FULL_STOP or kind == MARK):
             after = _skip_citation(data, position, end) if data[position] == _OPEN_BRACKET else position
             if after == position:
                 break
@@ -60,7 +60,11 @@ def _skip_ending(data: Bytes, position: int, end: int, kinds: Bytes, spaced: boo
 @inlined
 def _token_before(data: Bytes, start: int, dot: int, kinds: Bytes) -> tuple[int, int, int, bool]:
     """The letters, digits and inner dots before a dot: (start, longest part, digits, has an inner dot)."""
-    position, longest, part, digits, dotted = dot, 0, 0, 0, False
+    position, digits, dotted = dot, 0, False
+    # Most are plain letters, which need no decoding.
+    while position > max(start, dot - _REACH) and 97 <= data[position - 1] <= 122:
+        position -= 1
+    longest = part = dot - position
     while position > start and dot - position < _REACH:
         before = previous(data, position)
         kind = kind_at(data, before, kinds)[0]
@@ -89,6 +93,74 @@ def _opens_sentence(data: Bytes, position: int, end: int, language: Language, sp
     return roles_of(language.known_words, key) & STOP_WORD != 0
 
 
+@step
+def _is_spaced_abbreviation(
+    data: Bytes, start: int, dot: int, following: int, end: int, language: Language, spelling: Spelling
+) -> bool:
+    """Tokenised text has a space before every dot, as in `et al . ( 2015 )` and `fig . 3`."""
+    if dot == start or data[dot - 1] != _SPACE:
+        return False
+    kinds = language.characters.kinds
+    token, longest, digits, dotted = _token_before(data, start, dot - 1, kinds)
+    if digits or token == dot - 1:
+        return False
+    roles = roles_of(language.known_words, word_key(data, token, dot - 1, language.characters, spelling))
+    if roles & LEAD_IN or (roles & BEFORE_NUMBER and kind_at(data, following, kinds)[0] == DIGIT):
+        return True
+    is_listed = roles_of(language.known_words, hash_bytes(data, token, dot - 1)) & ABBREVIATION != 0
+    shortened = longest <= 2 if dotted else is_listed and longest > 1
+    return shortened and not _opens_sentence(data, following, end, language, spelling)
+
+
+@step
+def _lacks_its_space(
+    data: Bytes, start: int, mark: int, following: int, end: int, language: Language, spelling: Spelling
+) -> bool:
+    """Whether `winter.The` is two sentences. `Mr.Lee`, `java.util.List` and `os.Open(` are not."""
+    kinds = language.characters.kinds
+    token, longest, digits, dotted = _token_before(data, start, mark, kinds)
+    after = word_end(data, following, min(end, following + _REACH), kinds)
+    if (
+        dotted
+        or longest < 2
+        or after == end
+        or (token > start and data[token - 1] > _SPACE and data[token - 1] != _HYPHEN)
+    ):
+        return False
+    if not (data[after] <= _SPACE or data[after] == _COMMA or data[after] == _APOSTROPHE):
+        return False
+    if roles_of(language.known_words, hash_bytes(data, token, mark)) & ABBREVIATION:
+        return False
+    second = kind_at(data, following, kinds)[1]
+    if second < after and kind_at(data, second, kinds)[0] != LOWER:
+        return False
+    is_plain_word = not digits and longest > 2 and second < after and kind_at(data, token, kinds)[0] == LOWER
+    return is_plain_word or _opens_sentence(data, following, end, language, spelling)
+
+
+@step
+def _after_spaced_quote(data: Bytes, position: int, end: int, kinds: Bytes) -> int:
+    """French sets a space before its closing quote, and tokenised text before `''`. Else the same place."""
+    point, after = decode(data, position)
+    if point == _APOSTROPHE and after < end and data[after] == _APOSTROPHE:
+        after += 1
+    elif point != _CLOSING_GUILLEMET:
+        return position
+    return after if after == end or kind_at(data, after, kinds)[0] < MARK else position
+
+
+@step
+def _speaker_follows(data: Bytes, position: int, end: int, kinds: Bytes, needs_dash: bool) -> bool:
+    """Whether words in lower case follow, as in `? — she asked`."""
+    position = skip_spaces(data, position, end, kinds)
+    if position == end:
+        return False
+    point, after = decode(data, position)
+    if point == _EN_DASH or point == _EM_DASH:
+        position, needs_dash = skip_spaces(data, after, end, kinds), False
+    return not needs_dash and position < end and kind_at(data, position, kinds)[0] == LOWER
+
+
 @inlined
 def _dot_ends(
     data: Bytes, start: int, dot: int, following: int, end: int, language: Language, spelling: Spelling
@@ -97,7 +169,7 @@ def _dot_ends(
     kinds = language.characters.kinds
     token, longest, digits, dotted = _token_before(data, start, dot, kinds)
     if token == dot:
-        return True
+        return not _is_spaced_abbreviation(data, start, dot, following, end, language, spelling)
     if digits:
         if token == start and longest <= 2:  # The number of a list item or a heading.
             return False
@@ -131,15 +203,19 @@ def read_stop(
     if not spaced:
         return after, not (point == _WIDE_DOT and next_kind == DIGIT)
     if following == after:
+        if next_kind == UPPER and after == after_mark:
+            return after, _lacks_its_space(data, start, position, following, end, language, spelling)
         # Chinese and Japanese are often typed with ASCII marks and no space.
         return after, point != _DOT and point != _ELLIPSIS and next_kind == UNSPACED
-    next_point, after_next = decode(data, following)
+    next_point = decode(data, following)[0]
     if next_point == _COMMA or next_point == _SEMICOLON or next_point == _COLON or next_kind == STOP:
         return after, False
-    if next_point == _CLOSING_GUILLEMET and (
-        after_next == end or kind_at(data, after_next, kinds)[0] == SPACE
-    ):
-        return after_next, True  # French sets a space before it.
+    closed = _after_spaced_quote(data, following, end, kinds) if next_kind == CLOSER else following
+    if closed > following:
+        goes_on = closed < end and (data[closed] == _COMMA or kind_at(data, closed, kinds)[0] == STOP)
+        return closed, not (goes_on or (point != _DOT and _speaker_follows(data, closed, end, kinds, False)))
+    if point != _DOT and _speaker_follows(data, following, end, kinds, not language.bare_dialogue):
+        return after, False
     trailing_off = point == _ELLIPSIS or (point == _DOT and data[after_mark] == _DOT)
     if trailing_off:
         return after, next_kind == UPPER

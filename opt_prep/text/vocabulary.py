@@ -6,8 +6,9 @@ from opt_prep.core.arrays import Hashes
 from opt_prep.jit.bits import ONE, ZERO
 from opt_prep.jit.decorators import inlined, int64
 
-# Roles, one bit each. Abbreviations are keyed as written, all others folded.
-STOP_WORD, LEFTOVER, ABBREVIATION, LEAD_IN, BEFORE_NUMBER = 1, 2, 4, 8, 16
+# Roles, one bit each. Abbreviations are keyed as written, all others folded. An ending is keyed together
+# with the letter before it.
+STOP_WORD, LEFTOVER, ABBREVIATION, LEAD_IN, BEFORE_NUMBER, DANGLING, ENDING = (1 << bit for bit in range(7))
 # An entry is a word's key with its roles in place of the lowest byte.
 _ROLES, _SHIFT = np.uint64(0xFF), np.uint64(8)
 

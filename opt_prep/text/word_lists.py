@@ -8,15 +8,8 @@ from typing import Any
 import spacy.lang
 
 from opt_prep.core.errors import UsageError
+from opt_prep.text.conventions import conventions_of
 
-# What is left of a contraction once its apostrophe has split it.
-_MORE_LEFTOVERS = {
-    "en": "ain aren couldn didn doesn don hadn hasn haven isn mustn needn shan shouldn wasn weren won wouldn"
-}
-_MORE_ABBREVIATIONS = {
-    "en": "approx assn ave blvd capt cmdr col dept dr eqn eqs esp etc figs hon incl jr lt mr mrs prof resp "
-    "sgt sr st supt univ viz"
-}
 # Scholarly Latin turns up in every language.
 _ABBREVIATIONS = "al cf ibid"
 # These never end a sentence, whatever follows.
@@ -63,15 +56,15 @@ def stop_words(lang: str) -> tuple[list[str], list[str]]:
         raise UsageError(f"--lang is {lang!r}, but must be one of {', '.join(known)}")
     entries = [re.split("['’‘ʼ]", entry) for entry in _spacy_table(lang, "stop_words")]
     leftovers = [part for parts in entries if len(parts) > 1 for part in parts if part]
-    return [parts[0] for parts in entries if len(parts) == 1], leftovers + _MORE_LEFTOVERS.get(
-        lang, ""
-    ).split()
+    return [parts[0] for parts in entries if len(parts) == 1], leftovers + conventions_of(
+        lang
+    ).leftovers.split()
 
 
 def abbreviations(lang: str) -> list[str]:
     """Words after which a full stop seldom ends the sentence, without that stop. Letter case counts."""
     found = [entry[:-1] for entry in _spacy_table(lang, "tokenizer_exceptions") if entry.endswith(".")]
-    more = f"{_ABBREVIATIONS} {_MORE_ABBREVIATIONS.get(lang, '')}".split()
+    more = f"{_ABBREVIATIONS} {conventions_of(lang).abbreviations}".split()
     return sorted({*filter(None, found), *more, *map(str.capitalize, more)})
 
 

@@ -16,7 +16,7 @@ from opt_prep.text.folding import Spelling, compose, fold, new_spelling, spell
 from opt_prep.text.language import Language
 from opt_prep.text.stemming import StemmerCalls
 from opt_prep.text.tokens import Tokens, split_words
-from opt_prep.text.vocabulary import LEFTOVER, STOP_WORD, roles_of
+from opt_prep.text.vocabulary import ENDING, LEFTOVER, STOP_WORD, roles_of
 
 # Set in the id of a stem of one or two bytes.
 TINY = np.uint64(1 << 63)
@@ -36,6 +36,7 @@ class Lexicon(NamedTuple):
 
     language: Language
     drop_stop_words: bool
+    cut_endings: bool
     stemmer: StemmerCalls
     memo: Hashes
     spelling: Spelling
@@ -49,8 +50,10 @@ def new_memo(slots: int = 1 << 20) -> Hashes:
     return np.zeros((slots, 2), np.uint64)
 
 
-def new_lexicon(language: Language, drop_stop_words: bool, stemmer: StemmerCalls, memo: Hashes) -> Lexicon:
-    return Lexicon(language, drop_stop_words, stemmer, memo, new_spelling())
+def new_lexicon(
+    language: Language, drop_stop_words: bool, stemmer: StemmerCalls, memo: Hashes, cut_endings: bool = False
+) -> Lexicon:
+    return Lexicon(language, drop_stop_words, cut_endings, stemmer, memo, new_spelling())
 
 
 def scan_words(data: Bytes, starts: Ints, ends: Ints, lexicon: Lexicon) -> Words:
@@ -73,6 +76,18 @@ def _new_tokens(room: int) -> Tokens:
 
 
 @step
+def _without_endings(letters: Bytes, size: int, language: Language) -> int:
+    """Cut the longest ending until none is left, since Korean particles can follow each other."""
+    position = 0
+    while position < size:
+        after = decode(letters, position)[1]
+        if roles_of(language.known_words, hash_bytes(letters, position, size)) & ENDING:
+            size, after = after, 0
+        position = after
+    return size
+
+
+@step
 def _identify(data: Bytes, start: int, end: int, key: np.uint64, lexicon: Lexicon) -> np.uint64:
     """The id of a word that is not in the memo."""
     language, spelling, calls = lexicon.language, lexicon.spelling, lexicon.stemmer
@@ -81,6 +96,8 @@ def _identify(data: Bytes, start: int, end: int, key: np.uint64, lexicon: Lexico
         return ZERO
     count = fold(data, start, end, language.characters, spelling.points)
     size = spell(spelling, compose(spelling.points, count, language.characters))
+    if lexicon.cut_endings:
+        size = _without_endings(spelling.letters, size, language)
     if calls.stem:
         stem, length = call_stemmer(calls.stem, calls.length, calls.state, spelling.letters, size)
         if 0 < length <= len(spelling.letters):

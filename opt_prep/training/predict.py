@@ -31,7 +31,7 @@ class Predictor:
         self.record = RunRecord.read(run)
         if read_metrics(run) is None:
             raise InputError(f"{run} is unfinished; run its `opt-prep train` command again to resume")
-        self.settings = Settings.from_dict(self.record.settings)
+        self.settings = Settings.from_record(self.record.settings)
         self.options = TrainOptions.from_dict(self.record.options)
         self.classes = Classes(tuple(self.record.labels))
         self.matcher = load_matcher(run, self.options, len(self.classes))

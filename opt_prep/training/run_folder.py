@@ -17,6 +17,7 @@ from typing import Any
 
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.options import flag
+from opt_prep.core.settings import Settings
 from opt_prep.storage.writing import write_whole
 
 RUN_FORMAT_VERSION = 1
@@ -131,7 +132,10 @@ def _remove(path: Path) -> None:
 
 def _changes(old: RunRecord, new: RunRecord) -> list[str]:
     changes = _differences(old.options, new.options)
-    changes += [f"the shards' {change}" for change in _differences(old.settings, new.settings)]
+    changes += [
+        f"the shards' {change}"
+        for change in _differences(Settings.from_record(old.settings).to_dict(), new.settings)
+    ]
     if not changes and old.shards_digest != new.shards_digest:
         changes.append("the shards hold other pairs")
     return changes

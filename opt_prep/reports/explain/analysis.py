@@ -20,7 +20,7 @@ from opt_prep.selection.comparison import Comparison
 from opt_prep.selection.engine import Engine
 from opt_prep.selection.rows import build_rows
 from opt_prep.selection.selectors import SELECTORS
-from opt_prep.text.words import Lexicon
+from opt_prep.text.scanner import Scanner
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ class PairAnalysis:
     row: dict[str, Any]
     sides: tuple[ExplainedDocument, ExplainedDocument]
     heat: HeatMap
-    lexicon: Lexicon
+    scanner: Scanner
 
     def words(self, side: int, sentence: int) -> list[Word]:
-        return locate_words(self.sides[side].sentences[sentence], self.lexicon)
+        return locate_words(self.sides[side].sentences[sentence], self.scanner)
 
     def pieces(self, side: int, sentence: int) -> list[str]:
         """A sentence in pieces; every second one is shared with the sentence that it is aligned to."""
@@ -125,4 +125,4 @@ def _analyse(engine: Engine, names: Sequence[str] | None, comparison: Comparison
         )
         sides.append(side)
     heat = heat_map(comparison, scores, engine.settings)
-    return PairAnalysis(engine.settings, row, (sides[0], sides[1]), heat, engine.scanner.lexicon())
+    return PairAnalysis(engine.settings, row, (sides[0], sides[1]), heat, engine.scanner)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import read_only
-from opt_prep.text.words import Lexicon, find_words
+from opt_prep.text.scanner import Scanner
+from opt_prep.text.sentences import Sentences
+from opt_prep.text.words import find_words
 
 
 class Word(NamedTuple):
@@ -17,10 +19,15 @@ class Word(NamedTuple):
     id: int
 
 
-def locate_words(sentence: str, lexicon: Lexicon) -> list[Word]:
+def locate_words(sentence: str, scanner: Scanner) -> list[Word]:
     """Stop words are left out. In scripts without spaces, neighbouring words overlap."""
     data = read_only(sentence.encode())
-    starts, ends, ids = find_words(data, lexicon)
+    clean = scanner.clean(data, np.array([0, len(data)]))
+    starts, ends, ids = find_words(clean.data, scanner.lexicon())
+    # Words that overlap do not ascend, but every second one does.
+    for half in (slice(0, None, 2), slice(1, None, 2)):
+        spans = Sentences(starts[half].copy(), ends[half].copy(), np.array([0, len(ids[half])]))
+        starts[half], ends[half], _ = clean.in_given(clean.in_shown(spans))
     code_points = np.append(0, np.cumsum(data & 0xC0 != 0x80))
     return list(map(Word, code_points[starts].tolist(), code_points[ends].tolist(), ids.tolist()))
 
