@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from opt_prep.api.explain import Explanation as Explanation
     from opt_prep.api.explain import explain as explain
     from opt_prep.api.export import export as export
+    from opt_prep.api.extract import extract as extract
     from opt_prep.api.memory import select as select
     from opt_prep.api.memory import select_frame as select_frame
     from opt_prep.api.memory import select_table as select_table
@@ -45,6 +46,7 @@ _EXPORTS = {
     "evaluate": "api.evaluate",
     "explain": "api.explain",
     "export": "api.export",
+    "extract": "api.extract",
     "partial_transport": "transport.matrix",
     "predict": "api.predict",
     "read_shards": "shards.reading",

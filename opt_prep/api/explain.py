@@ -78,7 +78,7 @@ def _analyse(request: ExplainRequest) -> "PairAnalysis":
     if not (in_memory or in_table or len(inputs) == 2):
         raise UsageError("give two text files, or an input with --row or --id; or try --dataset demo")
 
-    from opt_prep.documents.folder import read_document
+    from opt_prep.documents.reading import read_document
     from opt_prep.pairing.discovery import open_inputs
     from opt_prep.pairing.input import paths_of
     from opt_prep.pairing.single import single_pair

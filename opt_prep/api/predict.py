@@ -49,8 +49,8 @@ def predict(request: PredictRequest) -> int:
     check_writable(out, paths_of(inputs))
 
     from opt_prep.execution.job import Job
+    from opt_prep.shards.row_files import write_rows
     from opt_prep.training.predict import Predictor
-    from opt_prep.training.prediction_files import write_rows
 
     predictor = Predictor(run)
     limits = {name: value for name in ("max_sentences", "max_links") if (value := getattr(request, name))}

@@ -15,6 +15,7 @@ from opt_prep.core.errors import OptPrepError
 # Each is the `command` of the module with its name.
 _COMMANDS = [
     "select",
+    "extract",
     "download",
     "verify",
     "evaluate",

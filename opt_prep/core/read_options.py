@@ -76,7 +76,16 @@ class TableOptions(Options):
         "fail", EVERYDAY, "Stop at a bad row, or record it and go on.", resume="free"
     )
     max_record_mb: int = option(
-        256, LIMITS, "Refuse a larger row or document file.", least=1, most=2000, resume="limit"
+        256,
+        LIMITS,
+        "Refuse a larger row, or a document file that is or unpacks to more.",
+        least=1,
+        most=2000,
+        resume="limit",
+    )
+    max_pages: int = option(2000, LIMITS, "Refuse a PDF with more pages.", least=1, resume="limit")
+    max_extract_seconds: int = option(
+        120, LIMITS, "Refuse a file whose text takes longer to extract.", least=1, most=86_400, resume="limit"
     )
     max_json_depth: int = option(
         64, LIMITS, "Refuse a JSON row that is nested more deeply.", least=1, most=1_000_000, resume="limit"

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 
 from opt_prep.core.errors import InputError
+from opt_prep.documents.extraction.kinds import extractor_version
 from opt_prep.execution.job import Job
 from opt_prep.execution.ranks import Share
 from opt_prep.formats.chunks import START, Chunk, Position
@@ -25,6 +26,7 @@ def describe_run(job: Job, columns: list[str] | None) -> RunDescription:
         inputs=[RecordedInput(s.name, s.split or "train", s.fingerprint(), s.size()) for s in job.inputs],
         tables=_local(path for each in job.inputs for path in each.tables()),
         document_folders=_local(path for each in job.inputs for path in each.document_folders()),
+        extractor=extractor_version() if any(each.extracts() for each in job.inputs) else None,
     )
 
 

@@ -1,7 +1,6 @@
 """Which format a file has, by its first bytes and its name."""
 
 import logging
-import os
 import re
 
 from opt_prep.core.errors import InputError
@@ -12,7 +11,7 @@ from opt_prep.formats.encodings import UTF8, is_clearly_utf8
 from opt_prep.formats.json_table import JsonTable
 from opt_prep.formats.table import HeaderTest, Table
 from opt_prep.formats.text_file import TextFile, after_bom, is_blank
-from opt_prep.storage import compression, locations
+from opt_prep.storage import locations
 from opt_prep.storage.content import FileContent
 
 _log = logging.getLogger(__name__)
@@ -22,6 +21,7 @@ _SUFFIXES = {
     ".xlsm": "xlsx",
 }
 _MAGIC = {b"PAR1": "parquet", ARROW_FILE_MAGIC: "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\x03\x04": "xlsx"}
+_IF_DOCUMENT = ". If it is one document, name it in a table of pairs, or give its folder to --cross"
 _FOREIGN = {
     b"%PDF-": "a PDF",
     b"\xd0\xcf\x11\xe0": "an old or encrypted Office file",
@@ -30,8 +30,7 @@ _FOREIGN = {
 
 
 def format_named_by(location: str) -> str | None:
-    stem, suffix = os.path.splitext(locations.base_name(location).lower())
-    return _SUFFIXES.get(os.path.splitext(stem)[1] if suffix in compression.SUFFIXES else suffix)
+    return _SUFFIXES.get(locations.suffix_of(location))
 
 
 def foreign_kind(head: bytes) -> str | None:
@@ -41,7 +40,7 @@ def foreign_kind(head: bytes) -> str | None:
 
 def refuse_foreign(label: str, head: bytes) -> None:
     if kind := foreign_kind(head):
-        raise InputError(f"{label} is {kind}; save it as one of {', '.join(INPUT_FORMATS)}")
+        raise InputError(f"{label} is {kind}; save it as one of {', '.join(INPUT_FORMATS)}{_IF_DOCUMENT}")
 
 
 def open_table(content: FileContent, options: ReadOptions, is_header: HeaderTest) -> Table:

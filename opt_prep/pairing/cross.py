@@ -11,7 +11,7 @@ from opt_prep.core import arrays
 from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import LABEL_TYPES
-from opt_prep.documents.folder import DocumentFiles
+from opt_prep.documents.folder import DocumentFiles, weighted_size
 from opt_prep.documents.store import digest
 from opt_prep.formats.chunks import Chunk, Position
 from opt_prep.formats.table import Faults
@@ -49,7 +49,9 @@ class FileListing:
         if not found:
             raise InputError(f"{location} {'holds no files' if entry else 'does not exist'}; check the path")
         return cls(
-            locations.anchored(folder), list(found), np.array([each.size or 0 for each in found.values()])
+            locations.anchored(folder),
+            list(found),
+            np.array([weighted_size(name, each.size or 0) for name, each in found.items()]),
         )
 
     def identities(self) -> list[str]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from opt_prep.core import arrays
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SIDES
+from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES, kind_of
 from opt_prep.documents.folder import DocumentFiles
 from opt_prep.documents.store import digest
 from opt_prep.formats import values
@@ -24,8 +25,8 @@ from opt_prep.pairing.tables import TableInput
 from opt_prep.storage import locations
 from opt_prep.storage.content import FileContent
 
-_DOCUMENT_FILE = re.compile(r"[^\n]{1,250}\.(txt|md|text)", re.IGNORECASE)
-_LONGEST_SUFFIX = len(".text")
+_DOCUMENT_FILE = re.compile(rf"[^\n]{{1,250}}({'|'.join(map(re.escape, DOCUMENT_SUFFIXES))})", re.IGNORECASE)
+_LONGEST_SUFFIX = len(".xhtml")
 
 
 class FileInput(TableInput):
@@ -121,6 +122,12 @@ class FileInput(TableInput):
             cell.strip() for cell in cells if isinstance(cell, str) and _DOCUMENT_FILE.fullmatch(cell.strip())
         ]
         store = DocumentFiles(self._folder, self.options)
+        # A table may hold the addresses of pages as its texts. Only a column called a path is fetched.
+        names = [
+            name
+            for name in names
+            if not (locations.is_remote(name) and kind_of(name) in ("pdf", "docx", "html"))
+        ]
         return len(names) == 2 and all(
             (" " not in name and not sure) or os.path.isfile(store.location(name)) for name in names
         )
@@ -130,7 +137,7 @@ def _have_suffixes(column: pa.Array) -> arrays.Flags:
     """Which cells have a point shortly before their end, as a file's name does and a sentence seldom."""
     offsets, data = arrays.offsets_in(column), arrays.bytes_in(column)
     found = np.zeros(len(column), np.bool_)
-    long_enough = np.flatnonzero(np.diff(offsets) >= _LONGEST_SUFFIX)
+    long_enough = np.flatnonzero(np.diff(offsets) >= len("a.md"))
     for back in range(3, _LONGEST_SUFFIX + 1):
-        found[long_enough] |= data[offsets[long_enough + 1] - back] == ord(".")
+        found[long_enough] |= data[np.maximum(offsets[long_enough + 1] - back, 0)] == ord(".")
     return found

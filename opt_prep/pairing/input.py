@@ -70,6 +70,10 @@ class PairInput(ABC):
         """The folders that its documents' ids are relative to, when those are the names of files."""
         return []
 
+    def extracts(self) -> bool:
+        """Whether its documents are files that may need an extractor."""
+        return bool(self.document_folders())
+
     def size(self) -> int | None:
         """The value that `Position.offset` runs up to, where that is known."""
         return None

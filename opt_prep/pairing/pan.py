@@ -56,6 +56,9 @@ class PanInput(PairInput):
     def document_folders(self) -> list[str]:
         return [locations.anchored(locations.join(self.location, name)) for name in ("susp", "src")]
 
+    def extracts(self) -> bool:
+        return False
+
     def size(self) -> int:
         return len(self._lines())
 

@@ -53,6 +53,8 @@ class RunDescription:
     # Where the local inputs lay, so that no command writes over them. Release 0.1 did not record this.
     tables: list[str] | None = None
     document_folders: list[str] = field(default_factory=list)
+    # The versions that turned document files into text, if the inputs name such files.
+    extractor: str | None = None
     written_by: str = f"opt-prep {__version__}"
     # Tells apart two runs on streams, which have no fingerprints.
     token: str = field(default_factory=lambda: os.urandom(8).hex())
@@ -89,6 +91,8 @@ class RunDescription:
         """Why this run's rows might differ from the old one's."""
         options = list(_changed_options(old._options(), self._options()))
         changes = [*options, *_changed_inputs(old.inputs, self.inputs)]
+        if len(changes) > len(options) and old.extractor and self.extractor not in (None, old.extractor):
+            changes.append(f"the extractor of documents was {old.extractor} and is now {self.extractor}")
         if old.format_version != self.format_version:
             changes.append(f"the format version was {old.format_version} and is now {self.format_version}")
         if old.algorithm != self.algorithm:

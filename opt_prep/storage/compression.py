@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 _MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ\0": "xz"}
 # pzstd begins with a frame that holds no data. bzip2 has a block, or for an empty stream the end.
 _MAGIC |= {b"\x50\x2a\x4d\x18": "zstd"}

@@ -6,6 +6,7 @@ import posixpath
 import re
 
 STDIN = "-"
+COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 # In a chain such as `zip://*.csv::a.zip`, the first URL holds the path, and the rest says where it is opened.
 _URL = re.compile(
     r"(?P<scheme>(?:\w+::)*[a-zA-Z][\w+.-]+://)(?P<path>(?:\[[\da-f:]+\]|.)*?)(?P<chain>::.*)?", re.DOTALL
@@ -53,6 +54,12 @@ def parent(location: str) -> str:
 
 def base_name(location: str) -> str:
     return os.path.basename(_without_query(location, split_url(location)[1]).rstrip("/" + os.sep))
+
+
+def suffix_of(location: str) -> str:
+    """Under that of a compression, if it has one."""
+    stem, suffix = os.path.splitext(base_name(location).lower())
+    return os.path.splitext(stem)[1] if suffix in COMPRESSED_SUFFIXES else suffix
 
 
 def shared_folder(locations: list[str]) -> str:

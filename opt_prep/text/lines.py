@@ -28,7 +28,7 @@ _LINE_FEED, _RETURN, _SPACE, _COMMA, _COLON, _CLOSE, _DOT = b"\n\r ,:)."
 _SAMPLED_LINES, _FEW, _SOME, _MOST = 32, 0.15, 0.25, 0.5
 _ENOUGH_LINES = 4
 # In bytes. No text is wrapped at fewer than the first, unless its words show it.
-_NARROWEST, _LONGEST_HEADING = 45, 80
+_NARROWEST, _LONGEST_HEADING = 28, 80
 # Letters in lower case that hardly any abbreviation has.
 _PLAIN_WORD = 4
 # A line under this share of the width was ended on purpose.
@@ -87,7 +87,9 @@ def _judge_document(data: Bytes, start: int, end: int, language: Language, spell
         if kind_at(data, start, kinds)[0] == LOWER or _dangles(data, line, language, spelling):
             open_lines, open_bytes = open_lines + 1, open_bytes + size
         elif size >= _NARROWEST and not is_ended:
-            long_lines, long_bytes = long_lines + 1, long_bytes + size
+            # A heading is much shorter than the line after it.
+            is_long = size >= _SHORT_SHARE * (read_line(data, start, start, end, kinds).end - start)
+            long_lines, long_bytes = long_lines + is_long, long_bytes + size * is_long
     uses_stops = stopped >= _FEW * lines
     if open_lines and open_lines >= _MOST * inner:
         return _Habit(open_bytes // open_lines, True)

@@ -1,8 +1,9 @@
 """Compiled rules for whether a mark ends a sentence. Each looks a bounded distance either way."""
 
 from opt_prep.core.arrays import Bytes
-from opt_prep.jit.bits import hash_bytes
+from opt_prep.jit.bits import bytes_between, hash_bytes
 from opt_prep.jit.decorators import inlined, step
+from opt_prep.jit.intrinsics import lowest_bit
 from opt_prep.jit.utf8 import decode, previous
 from opt_prep.text.characters import (
     CLOSER,
@@ -25,6 +26,9 @@ _DOT, _ELLIPSIS, _WIDE_DOT = ord("."), ord("…"), ord("．")
 _OPEN_BRACKET, _CLOSE_BRACKET = ord("["), ord("]")
 _COMMA, _SEMICOLON, _COLON, _HYPHEN = ord(","), ord(";"), ord(":"), ord("-")
 _SPACE, _APOSTROPHE, _CLOSING_GUILLEMET, _EN_DASH, _EM_DASH = map(ord, " '»–—")
+_FIRST_VARIABLE, _LAST_VARIABLE, _CLOSE = b"xy)"
+# Letters of a word that a footnote's number can follow. "fig.3" has fewer.
+_SHORTEST_NOTED = 4
 # The longest abbreviation or citation mark, in bytes.
 _REACH = 24
 
@@ -162,6 +166,29 @@ def _speaker_follows(data: Bytes, position: int, end: int, kinds: Bytes, needs_d
 
 
 @inlined
+def _is_variable(data: Bytes, letter: int, following: int, kinds: Bytes) -> bool:
+    """Whether a letter that abbreviates little ends its sentence, as in `the answer y. Unlike`."""
+    is_name = _FIRST_VARIABLE <= data[letter] <= _LAST_VARIABLE
+    return is_name and data[letter - 1] == _SPACE and kind_at(data, following, kinds)[0] == UPPER
+
+
+@step
+def _skip_note_number(data: Bytes, start: int, dot: int, end: int, kinds: Bytes) -> int:
+    """Pass the number of a footnote, as in `measure.3 The`. Else stay just after the dot."""
+    after = dot + 1
+    while after < min(end, dot + 3) and 48 <= data[after] <= 57:
+        after += 1
+    if after + 1 >= end or data[after] > _SPACE or dot - start < _SHORTEST_NOTED:
+        return dot + 1
+    following = skip_spaces(data, after, end, kinds)
+    is_word = (
+        data[dot - 1] == _CLOSE
+        or lowest_bit(~bytes_between(data, dot - _SHORTEST_NOTED, 97, 122)) >= _SHORTEST_NOTED
+    )
+    return after if is_word and following < end and kind_at(data, following, kinds)[0] == UPPER else dot + 1
+
+
+@inlined
 def _dot_ends(
     data: Bytes, start: int, dot: int, following: int, end: int, language: Language, spelling: Spelling
 ) -> bool:
@@ -176,6 +203,8 @@ def _dot_ends(
         shortened = language.dotted_ordinals and longest <= 2
     else:
         shortened = longest == 1 or (dotted and longest <= 2)
+        if token > start and dot == token + 1 and _is_variable(data, token, following, kinds):
+            return True
     shortened = shortened or roles_of(language.known_words, hash_bytes(data, token, dot)) & ABBREVIATION != 0
     if dot - token <= 4:
         next_kind = kind_at(data, following, kinds)[0]
@@ -205,6 +234,9 @@ def read_stop(
     if following == after:
         if next_kind == UPPER and after == after_mark:
             return after, _lacks_its_space(data, start, position, following, end, language, spelling)
+        if next_kind == DIGIT and point == _DOT and after == after_mark:
+            after = _skip_note_number(data, start, position, end, kinds)
+            return after, after > after_mark
         # Chinese and Japanese are often typed with ASCII marks and no space.
         return after, point != _DOT and point != _ELLIPSIS and next_kind == UNSPACED
     next_point = decode(data, following)[0]

@@ -9,6 +9,7 @@ import pytest
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents import folder as documents
+from opt_prep.documents.reading import read_document
 from opt_prep.formats.chunks import CHUNK_BYTES
 
 TEXT = "It’s a café.\r\nCome in."
@@ -49,7 +50,7 @@ def test_a_bad_document_rejects_its_pairs(save, read):
     ]
     found = read(save("a.jsonl", [*rows, {"source_path": "docs/ok"}]), max_record_mb=1)
     causes = [
-        "is a PDF",
+        "is damaged",
         "--encoding",
         "--max-record-mb",
         "gone does not exist",
@@ -64,7 +65,7 @@ def test_a_bad_document_rejects_its_pairs(save, read):
 def test_a_given_encoding_spares_files_that_are_utf8(save):
     options = ReadOptions(encoding="cp1251")
     for encoding in ("cp1251", "utf-8"):
-        assert documents.read_document(save("a.txt", "луна".encode(encoding)), options) == "луна"
+        assert read_document(save("a.txt", "луна".encode(encoding)), options) == "луна"
 
 
 def test_the_cache_keeps_recent_documents_within_its_bound(save, monkeypatch):

@@ -51,6 +51,12 @@ def folded(text):
         ["Well... maybe not...", "Then again, yes!"],
         ["text in lower case .", "it still splits ."],
         ["• apples\n", "• pears"],
+        ["See Oak v. Elm, 12 F. Supp. 3d 4 (2d Cir. 2001), under Fed. R. Evid. 702.", "It held."],
+        ["as in kim et al . ( 2019 ) , i.e . with dropout , see fig . 2 .", "it works ."],
+        ["`` go home . ''", "they went ."],
+        ["**Stop now.**", "_Really._", "Go."],
+        ["It was a new measure.3", "The answer is y.", "Nobody knew."],
+        ["Call java.util.List or os.Open(x) on Mr.Lee and www.Example.com now."],
     ],
 )
 def test_english(split, expected):
@@ -62,6 +68,13 @@ def test_english(split, expected):
     [
         ("de", " ", ["Am 3. Oktober kam z.B. Dr. Müller.", "Er rief: „Halt!“", "Über uns flog ein Kranich."]),
         ("fr", " ", ["Il a dit « non. »", "Pourquoi ?", "Personne ne sait."]),
+        ("fr", " ", ["« Quel vent ! » cria le pilote.", "— Tu viens ? demanda Anne.", "Il partit."]),
+        ("ru", " ", ["Ты идёшь? — спросил он.", "Она молчала."]),
+        ("en", "", ["The shop shut in spring.", "Nobody came!", "Rents rose in 2007.", "The town shrank."]),
+        ("el", " ", ["Πού είναι;", "Ποιος ξέρει\u037e", "Κανείς."]),
+        ("hy", " ", ["Անձրև է գալիս:", "Գնանք տուն:"]),
+        ("hi", " ", ["बारिश हुई |", "हम घर गए |"]),
+        ("he", " ", ["יורד גשם.\u200f", "נלך הביתה."]),
         ("zh", "", ["他说：“下雨了。”", "“真的吗？”", "我们回家吧!", "好。"]),
         ("ja", "", ["雨が降った。", "「本当？」", "円周率は３．１４だ。"]),
         ("hi", " ", ["बारिश हो रही है।", "हम घर चलें।"]),
@@ -141,4 +154,4 @@ def test_boundary_f1_on_web_text(scan, corpora):
     pairs = [
         (inner(sentences[bounds[i] : bounds[i + 1]]), inner(row["sentences"])) for i, row in enumerate(rows)
     ]
-    assert 2 * sum(len(a & b) for a, b in pairs) / sum(len(a) + len(b) for a, b in pairs) >= 0.90
+    assert 2 * sum(len(a & b) for a, b in pairs) / sum(len(a) + len(b) for a, b in pairs) >= 0.92

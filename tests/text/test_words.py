@@ -30,7 +30,7 @@ VOCABULARY = [
     "internationalisation",
     "INTERNATIONALISATIONS",
 ]
-prose = st.lists(st.sampled_from([*VOCABULARY, "a" * 16, "A" * 17, *" \n-_—😀.,"] + [" "] * 12), max_size=200)
+prose = st.lists(st.sampled_from([*VOCABULARY, "a" * 16, "A" * 17, *" \n+_—😀.,"] + [" "] * 12), max_size=200)
 
 
 def pattern(items):
@@ -65,6 +65,9 @@ def test_normal_forms_give_the_same_words(word_ids, text):
         ("en", "İzmir", "IZMIR", 1),
         ("hy", "ԳԻՐՔ", "գիրք", 1),
         ("ko", "도서관", unicodedata.normalize("NFD", "도서관"), 1),
+        ("ko", "학교에서는 책을 회의가", "학교의 책이 회의", 3),
+        ("he", "סֵפֶר יֶלֶד", "ספר ילד", 2),
+        ("fa", "كِتاب تاريخي", "کتاب تاریخی", 2),
         ("ja", "ガラス", "ｶﾞﾗｽ", 2),
         ("zh", "冰川融化，ＧＰＵ", "冰川融化 gpu", 4),
         ("th", "น้ำท่วม", "น้ำท่วม", 4),

@@ -23,6 +23,7 @@ _DOUBLES = (
 )
 # A script counts as the document's own when it has this share of the letters that have no double.
 _OWN_SHARE = 0.9
+_DISGUISED_SHARE = 0.02
 
 
 class Doubles(NamedTuple):
@@ -94,9 +95,20 @@ def _read_word(data: Bytes, position: int, end: int, kinds: Bytes, tables: Doubl
     return position, used, possible
 
 
+@step
+def _is_disguised(data: Bytes, position: int, end: int, kinds: Bytes, tables: Doubles) -> bool:
+    """Whether too many words hold doubles from another script for these to be slips."""
+    words = mixed = 0
+    while position < end:
+        after, used, possible = _read_word(data, position, end, kinds, tables)
+        words, mixed = words + (used != 0), mixed + (used & (used - 1) != 0 and possible != 0)
+        position = after if after > position else decode(data, position)[1]
+    return mixed >= _DISGUISED_SHARE * words
+
+
 @inlined
 def _meant_script(used: int, possible: int, own: int, is_only: bool) -> int:
-    """-1 for a word that stays. One in a single script stays unless the document has no use for that."""
+    """-1 for a word that stays. One in a single script stays, unless a disguise is all that it can be."""
     is_mixed = used & (used - 1) != 0
     if possible >> own & 1 and (is_mixed or is_only):
         return own
@@ -126,6 +138,7 @@ def find_look_alikes(data: Bytes, offsets: Ints, kinds: Bytes, tables: Doubles, 
         position, end = offsets[document], offsets[document + 1]
         if _has_mixed_word(data, position, end):
             own, is_only = _own_script(data, position, end, tables)
+            is_only = is_only and _is_disguised(data, position, end, kinds, tables)
             while position < end:
                 after, used, possible = _read_word(data, position, end, kinds, tables)
                 script = _meant_script(used, possible, own, is_only)

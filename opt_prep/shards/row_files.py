@@ -1,4 +1,4 @@
-"""Predictions as JSON Lines, CSV or Parquet, written as they come."""
+"""Rows as one file of JSON Lines, CSV or Parquet, written as they come."""
 
 from __future__ import annotations
 

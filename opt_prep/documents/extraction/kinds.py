@@ -1,0 +1,48 @@
+"""Which files need an extractor, and what the extractors have in common."""
+
+import re
+from typing import NamedTuple
+
+from opt_prep.core.extras import installed_version
+from opt_prep.storage import locations
+
+# Rises whenever our own code would extract other text.
+_REVISION = 1
+_LIBRARIES = ("pypdfium2", "lxml", "markdown-it-py")
+_BY_SUFFIX = {
+    ".pdf": "pdf",
+    **dict.fromkeys((".docx", ".docm"), "docx"),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    **dict.fromkeys((".md", ".markdown"), "markdown"),
+}
+PLAIN_SUFFIXES = (".txt", ".text")
+DOCUMENT_SUFFIXES = (*PLAIN_SUFFIXES, *_BY_SUFFIX)
+_WHOLE_PAGE = re.compile(
+    rb"(?is)(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)[\s>]"
+)
+
+
+class ExtractionError(Exception):
+    """The message follows the file's name, as in "is encrypted"."""
+
+
+class ExtractionLimits(NamedTuple):
+    pages: int
+    unpacked_mb: int
+    seconds: int
+
+
+def kind_of(location: str, head: bytes = b"") -> str | None:
+    """The name of its extractor's module, by the first bytes and then by the name. None for plain text."""
+    suffix = locations.suffix_of(location)
+    if head.startswith(b"%PDF-"):
+        return "pdf"
+    if head.startswith(b"PK\x03\x04"):
+        return "docx"
+    if suffix not in PLAIN_SUFFIXES and suffix not in _BY_SUFFIX and _WHOLE_PAGE.match(head[:2048]):
+        return "html"
+    return _BY_SUFFIX.get(suffix)
+
+
+def extractor_version() -> str:
+    return ", ".join([f"revision {_REVISION}", *(f"{name} {installed_version(name)}" for name in _LIBRARIES)])

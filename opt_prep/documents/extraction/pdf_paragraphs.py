@@ -1,0 +1,136 @@
+"""Printed lines to paragraphs, joined again where a column, a page, a footnote or a figure broke them."""
+
+import collections
+import itertools
+import re
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from opt_prep.documents.extraction.pdf_layout import Page, PrintedLine
+
+_FINISHED = re.compile(r"[.!?:。！？][\"'’”)\]]*( ?\d{1,2})?$")
+_ENDED, _RELATION = re.compile(r"[.!?]\W*\d{0,2}$"), re.compile("[=≈∝≤≥]")
+_BROKEN_WORD = re.compile(r"(\w+)[-\xad]$")
+_ITEM = re.compile(r"[•●▪◦]|\(?\d{1,2}[.)] [A-Z]")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")
+# Against the usual distance of two lines, and against the size of the type.
+_PARAGRAPH_GAP, _OTHER_SIZE = 1.35, 0.12
+# How many paragraphs of notes, captions and tables may stand inside a sentence.
+_MOST_BETWEEN = 60
+_PROSE_CHARACTERS = 25
+
+
+@dataclass
+class _Paragraph:
+    lines: list[PrintedLine]
+    # Whether a page or a column begins with it, so that no gap before it was seen.
+    starts_column: bool
+
+    @property
+    def size(self) -> float:
+        return statistics.median(line.size for line in self.lines)
+
+
+def paragraphs_of(pages: list[Page]) -> list[str]:
+    lines = [line for page in pages for line in page]
+    steps = [after.baseline - line.baseline for page in pages for line, after in itertools.pairwise(page)]
+    pitch = statistics.median([step for step in steps if step > 1] or [0])
+    words = collections.Counter(
+        word.lower() for line in lines for word in re.findall(r"\w+(?:-\w+)*", line.text)
+    )
+    pieces = [each for page in pages for each in _split_page(page, pitch)]
+    return [_as_text(each.lines, words) for each in _rejoined(pieces)]
+
+
+def _split_page(page: Page, pitch: float) -> Iterator[_Paragraph]:
+    paragraph = None
+    for line in page:
+        if paragraph and not _begins_paragraph(paragraph.lines, line, pitch):
+            paragraph.lines.append(line)
+            continue
+        if paragraph:
+            yield paragraph
+        paragraph = _Paragraph(
+            [line], not paragraph or line.baseline < paragraph.lines[-1].baseline - 3 * pitch
+        )
+    if paragraph:
+        yield paragraph
+
+
+def _begins_paragraph(before: list[PrintedLine], line: PrintedLine, pitch: float) -> bool:
+    last = before[-1]
+    step = line.baseline - last.baseline
+    if abs(step) < 0.7 * last.size:
+        return False
+    if step < -pitch or step > _PARAGRAPH_GAP * max(pitch, last.size):
+        return True
+    if line.text[0].islower():
+        return False
+    width = max(each.right for each in (*before[-3:], line)) - min(each.left for each in (*before[-3:], line))
+    first_word = (line.right - line.left) * (len(line.text.split()[0]) + 1) / len(line.text)
+    is_other_type = _differ(last.size, line.size) and bool(
+        _FINISHED.search(last.text) or line.text[0].isdigit()
+    )
+    is_short = last.right - min(each.left for each in before[-3:]) + first_word < 0.85 * width
+    return is_short or bool(_ITEM.match(line.text)) or is_other_type
+
+
+def _differ(size: float, other: float) -> bool:
+    return abs(size - other) > _OTHER_SIZE * max(size, other)
+
+
+def _rejoined(pieces: list[_Paragraph]) -> list[_Paragraph]:
+    """What stood inside a sentence comes after that sentence's paragraph."""
+    joined: list[_Paragraph] = []
+    for piece in pieces:
+        if (earlier := _continued_by(piece, joined[-_MOST_BETWEEN:])) is not None:
+            earlier.lines += piece.lines
+        else:
+            joined.append(piece)
+    return joined
+
+
+def _continued_by(piece: _Paragraph, earlier: list[_Paragraph]) -> _Paragraph | None:
+    first = piece.lines[0]
+    is_lower = first.text[0].islower()
+    if earlier and _is_formula(first.text) and not _ENDED.search(earlier[-1].lines[-1].text):
+        return earlier[-1]
+    if not (is_lower or piece.starts_column) or (
+        len(first.text) < _PROSE_CHARACTERS and not _FINISHED.search(first.text)
+    ):
+        return None
+    for paragraph in reversed(earlier):
+        last = paragraph.lines[-1]
+        is_prose = (len(last.text) >= _PROSE_CHARACTERS and len(paragraph.lines) > 1) or (
+            paragraph is earlier[-1] and is_lower
+        )
+        if is_prose and not _differ(paragraph.size, piece.size) and not _FINISHED.search(last.text):
+            return paragraph if is_lower or _is_full(paragraph) else None
+        if is_prose and not is_lower and not _differ(paragraph.size, piece.size):
+            return None
+    return None
+
+
+def _is_formula(text: str) -> bool:
+    """One that is set on a line of its own is part of the sentence that leads up to it."""
+    return bool(_RELATION.search(text)) and len(re.findall(r"[^\W\d]{4,}", text)) < 3
+
+
+def _is_full(paragraph: _Paragraph) -> bool:
+    before, last = paragraph.lines[-2:]
+    return last.right - last.left > 0.85 * (before.right - before.left)
+
+
+def _as_text(lines: list[PrintedLine], words: collections.Counter[str]) -> str:
+    """A hyphen at a line's end stays if the document has that compound elsewhere, and not the plain word."""
+    parts = [lines[0].text]
+    for before, line in itertools.pairwise(lines):
+        if (broken := _BROKEN_WORD.search(before.text)) and (rest := re.match(r"\w+", line.text)):
+            compound, plain = (f"{broken[1]}{hyphen}{rest[0]}".lower() for hyphen in ("-", ""))
+            if line.text[0].islower() and words[plain] >= words[compound]:
+                parts[-1] = parts[-1][:-1]
+        elif not (_UNSPACED.match(before.text[-1]) and _UNSPACED.match(line.text)):
+            parts.append(" ")
+        parts.append(line.text)
+    return "".join(parts)

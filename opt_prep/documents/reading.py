@@ -1,0 +1,93 @@
+"""One document file of any kind to its text."""
+
+import codecs
+import logging
+import re
+
+from opt_prep.core.errors import InputError
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.documents.extraction.kinds import ExtractionError, ExtractionLimits, kind_of
+from opt_prep.formats import encodings
+from opt_prep.formats.detection import foreign_kind
+from opt_prep.formats.table import too_large
+from opt_prep.storage.content import HEAD_BYTES, FileContent, read
+
+_log = logging.getLogger(__name__)
+_ENCRYPTED_OFFICE = "EncryptedPackage".encode("utf-16-le")
+_DECLARED_ENCODING = re.compile(rb"(?i)<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*[\"']?([\w-]+)")
+# Browsers read these as the larger code pages that pages so declared are really in.
+_MEANT = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gbk", "shift_jis": "cp932", "euc_kr": "cp949"}
+_IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*")
+
+
+class DocumentReader:
+    """Threads may share one. It says once which other encodings than UTF-8 it meets."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options, self._encodings_seen = options, {encodings.UTF8, options.encoding}
+        self._limits = ExtractionLimits(options.max_pages, options.max_record_mb, options.max_extract_seconds)
+
+    def read(self, location: str) -> bytes:
+        """UTF-8. Raises `InputError` with the file's name and the cause."""
+        data = _read_whole(location, self._options.max_record_mb)
+        kind = kind_of(location, data)
+        try:
+            if kind != "pdf":
+                _refuse_foreign(data)
+            if kind not in ("pdf", "docx"):
+                data = self._decoded(location, data, _declared_encoding(data) if kind == "html" else None)
+            if kind is None:
+                return data
+            from opt_prep.documents.extraction.workers import extract_text
+
+            return extract_text(kind, data, self._limits)
+        except ExtractionError as error:
+            raise InputError(f"{location} {error}") from None
+
+    def _decoded(self, location: str, data: bytes, declared: str | None) -> bytes:
+        try:
+            text, encoding = encodings.decode_document(data, declared or self._options.encoding)
+        except ValueError as error:
+            raise InputError(f"{location} {error}") from None
+        if encoding not in self._encodings_seen:
+            self._encodings_seen.add(encoding)
+            _log.info("%s: encoding %s. Further documents in it are not listed.", location, encoding)
+        return text
+
+
+def read_document(location: str, options: ReadOptions | None = None) -> str:
+    return DocumentReader(options or ReadOptions()).read(location).decode()
+
+
+def _refuse_foreign(data: bytes) -> None:
+    if kind := foreign_kind(data):
+        if _ENCRYPTED_OFFICE in data:
+            raise ExtractionError("is encrypted; save a copy without a password")
+        raise ExtractionError(f"is {kind}; save it as .docx or as plain text")
+    if _IMAGE.match(data):
+        raise ExtractionError("is an image; if it is a scanned page, run OCR on it first")
+
+
+def _declared_encoding(page: bytes) -> str | None:
+    """None for Unicode's own, which prove themselves, and for one that Python does not know."""
+    found = _DECLARED_ENCODING.search(page[:4096])
+    try:
+        name = codecs.lookup(found[1].decode()).name if found and "a".encode(found[1].decode()) else "utf"
+    except (LookupError, ValueError):
+        return None
+    return None if name.startswith("utf") else _MEANT.get(name, name)
+
+
+def _read_whole(location: str, limit_mb: int) -> bytes:
+    """A file's bytes, decompressed."""
+    content, limit = FileContent(location), limit_mb << 20
+    data = content.probe()
+    if len(data) == HEAD_BYTES:
+        parts = [data]
+        with content.open(len(data)) as stream:
+            while sum(map(len, parts)) <= limit and (part := read(stream, 1 << 20)):
+                parts.append(part)
+        data = b"".join(parts)
+    if len(data) > limit:
+        raise InputError(too_large(location, limit_mb))
+    return data

@@ -1,0 +1,59 @@
+"""The texts of a collection as rows, extracted on all cores."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.errors import InputError
+from opt_prep.core.schema import METADATA_KEY
+from opt_prep.documents.extraction.kinds import extractor_version
+from opt_prep.documents.store import DocumentStore
+from opt_prep.execution.threads import ordered_map
+from opt_prep.formats.values import joined
+
+_log = logging.getLogger(__name__)
+_BATCH_BYTES = 8 << 20
+
+
+class TextTable:
+    """The table of `opt-prep extract`. `batches` does the work; `rejected` then says what was skipped."""
+
+    def __init__(self, store: DocumentStore, skip: bool) -> None:
+        self._store, self._skip = store, skip
+        metadata = {METADATA_KEY: json.dumps({"extractor": extractor_version()})}
+        self.schema = pa.schema([("id", pa.string()), ("text", pa.large_string())], metadata)
+        self.rejected: dict[str, str] = {}
+
+    def batches(self, jobs: int | None, progress: Callable[[int], object]) -> Iterator[pa.RecordBatch]:
+        names, held, size = self._store.names(), {}, 0
+        for name, text in zip(names, ordered_map(self._text, names, jobs), strict=True):
+            progress(1)
+            if isinstance(text, InputError):
+                self._reject(name, text)
+                continue
+            held[name], size = text, size + len(text)
+            if size >= _BATCH_BYTES:
+                yield self._batch(held)
+                held, size = {}, 0
+        if held:
+            yield self._batch(held)
+
+    def _text(self, name: str) -> bytes | InputError:
+        try:
+            document = self._store.get(name)
+        except InputError as error:
+            return error
+        return document if isinstance(document, bytes) else b"\n\n".join(document)
+
+    def _reject(self, name: str, error: InputError) -> None:
+        if not self._skip:
+            raise InputError(f"{error}. With --on-error skip, the other documents are written")
+        self.rejected[name] = str(error)
+        _log.warning("skipped: %s", error)
+
+    def _batch(self, texts: dict[str, bytes]) -> pa.RecordBatch:
+        columns = [arrays.strings(list(texts)), joined(list(texts.values()))]
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)

@@ -1,0 +1,123 @@
+import io
+import itertools
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+import opt_prep
+from opt_prep.core.errors import InputError
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.documents.reading import read_document
+from tests.documents.samples import IMAGE, column, line, pdf
+
+LEFT = [
+    "Owls hunt in the woods at night,",
+    "and they find their prey by hear-",
+    "ing alone, since the moon is often",
+]
+RIGHT = [
+    "hidden behind clouds. Mice know of",
+    "this, and keep very still in the",
+    "long grass until the owl has gone.",
+]
+PROSE = (
+    "Owls hunt in the woods at night, and they find their prey by hearing alone, since the moon is often "
+    "hidden behind clouds. Mice know of this, and keep very still in the long grass until the owl has gone."
+)
+
+
+@pytest.mark.parametrize("order", ["by column", "right first", "across"])
+def test_two_columns_in_whatever_order_they_were_drawn(order, save):
+    left, right = column(72, 120, LEFT), column(320, 120, RIGHT)
+    body = {
+        "by column": left + right,
+        "right first": right + left,
+        "across": [*itertools.chain(*zip(left, right, strict=True))],
+    }
+    title = line(150, 80, "A title that spans both of the columns", 14)
+    assert (
+        read_document(save("a.pdf", pdf([title, *body[order]])))
+        == f"A title that spans both of the columns\n\n{PROSE}"
+    )
+
+
+def test_running_heads_page_numbers_and_footnotes_leave_a_sentence_whole(save):
+    pages = [
+        [
+            line(72, 40, f"Journal of Owls 12, page {number}"),
+            *column(72, 120, lines),
+            line(300, 760, str(number)),
+        ]
+        for number, lines in enumerate((LEFT, RIGHT), 7)
+    ]
+    pages[0].append(line(72, 700, "1 A note at the foot of the first page.", 8))
+    assert read_document(save("a.pdf", pdf(*pages))) == f"{PROSE}\n\n1 A note at the foot of the first page."
+
+
+def test_a_compound_that_the_document_has_elsewhere_keeps_its_hyphen(save):
+    text = read_document(
+        save("a.pdf", pdf(column(72, 120, ["The well-known owl is a well-", "known hunter of mice."])))
+    )
+    assert text == "The well-known owl is a well-known hunter of mice."
+
+
+def test_a_table_is_read_by_rows(save):
+    cells = [
+        line(x, 120 + 12 * row, text)
+        for row in range(4)
+        for x, text in ((72, f"Lake {row}"), (320, f"{row}0 m"))
+    ]
+    assert read_document(save("a.pdf", pdf(cells))).split() == [
+        word for n in range(4) for word in ("Lake", str(n), f"{n}0", "m")
+    ]
+
+
+PAGE = column(72, 120, LEFT + RIGHT)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (pdf([IMAGE], [IMAGE, line(72, 760, "Scanned in the library")]), "is scanned"),
+        (pdf(PAGE, [IMAGE], [IMAGE]), "is scanned: 2 of its 3 pages"),
+        (pdf([]), "has no text"),
+        (pdf(PAGE, PAGE)[:-300], "is damaged"),
+        (b"%PDF-1.4\nnothing\n%%EOF", "is damaged"),
+        (b"", "is damaged"),
+        (pdf(*[PAGE] * 4), "has 4 pages, over the limit of 3; --max-pages"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_file_says_what_is_wrong(content, cause, save):
+    with pytest.raises(InputError, match=f"a.pdf {cause}"):
+        read_document(save("a.pdf", content), ReadOptions(max_pages=3))
+
+
+def test_only_a_password_to_open_it_stops_the_reading(save):
+    pypdf = pytest.importorskip("pypdf")
+
+    def encrypted(password):
+        writer = pypdf.PdfWriter(clone_from=io.BytesIO(pdf(PAGE)))
+        writer.encrypt(password, "owner")
+        writer.write("a.pdf")
+        return "a.pdf"
+
+    assert read_document(encrypted("")) == PROSE
+    with pytest.raises(InputError, match="is encrypted"):
+        read_document(encrypted("secret"))
+
+
+def test_sentences_of_published_papers_come_out_whole(corpora):
+    def words(text):
+        return set(re.findall(r"\w+", text.lower()))
+
+    whole = []
+    for path in sorted((corpora / "pdf").glob("*.pdf")):
+        found = opt_prep.select(read_document(str(path)), "", k="all", selector="lead").source_sentences
+        ours = list(map(words, found))
+        sentences = (each.text or "" for each in ElementTree.parse(path.with_suffix(".xml")).iter("S"))
+        for theirs in (words(text) for text in sentences if len(text.split()) >= 8):
+            whole.append(any(len(theirs & own) >= 0.9 * max(len(theirs), len(own)) for own in ours))
+    print(f"{sum(whole)} of {len(whole)} are whole")
+    assert sum(whole) >= 0.82 * len(whole)
