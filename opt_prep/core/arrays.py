@@ -3,8 +3,8 @@
 `pyarrow.array` and `to_numpy` import pandas on first use, which takes longer than a small run.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ Indices = NDArray[np.uint32]
 Hashes = NDArray[np.uint64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+_Filled = TypeVar("_Filled")
 
 
 def offsets_of(lengths: ArrayLike) -> Ints:
@@ -25,6 +26,15 @@ def offsets_of(lengths: ArrayLike) -> Ints:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
+
+
+def with_room(fill: Callable[[int], tuple[_Filled, int]], room: int) -> _Filled:
+    """Run a kernel whose number of results is not known. Room for the worst case would be slow to allocate.
+
+    `fill` takes a room, and returns its arrays and how many results there were, whether they fitted or not.
+    """
+    filled, count = fill(room)
+    return filled if count <= room else fill(count)[0]
 
 
 def read_only(buffer: Any) -> Bytes:

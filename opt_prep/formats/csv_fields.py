@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Ints
 from opt_prep.formats.text_file import Frame
 from opt_prep.jit.bits import BLOCK, bytes_between, find_byte
@@ -15,6 +16,7 @@ from opt_prep.jit.decorators import inlined, kernel, step
 from opt_prep.jit.intrinsics import copy_bytes, lowest_bit
 
 _LINE_FEED, _RETURN, _SPACE, _TAB = 10, 13, 32, 9
+_SHORT_RECORD = 64
 QUOTE, NO_QUOTE = ord('"'), -1
 # In place of a record's number of fields.
 UNCLOSED_QUOTE, TEXT_AFTER_QUOTE = -1, -2
@@ -41,9 +43,13 @@ class Fields(NamedTuple):
 
 def find_records(data: Bytes, dialect: Dialect, final: bool) -> tuple[Ints, Ints]:
     """A line with nothing but delimiters and spaces is no record."""
-    starts, ends = np.empty((2, len(data) // 2 + 1), np.int64)
-    count = _find_records(data, dialect, final, starts, ends)
-    return starts[:count].copy(), ends[:count].copy()
+
+    def fill(room: int) -> tuple[tuple[Ints, Ints], int]:
+        starts, ends = np.empty((2, room), np.int64)
+        count = _find_records(data, dialect, final, starts, ends)
+        return (starts[:count], ends[:count]), count
+
+    return arrays.with_room(fill, len(data) // _SHORT_RECORD + 1)
 
 
 def split_fields(frame: Frame, dialect: Dialect, columns: int) -> Fields:
@@ -118,7 +124,8 @@ def _find_records(data: Bytes, dialect: Dialect, final: bool, starts: Ints, ends
         while position < end and data[position] == dialect.delimiter:
             position = _field(data, position + 1, end, dialect)[2]
         if (position < end or final) and not _is_blank(data, start, position, dialect.delimiter):
-            starts[count], ends[count] = start, position
+            if count < len(starts):
+                starts[count], ends[count] = start, position
             count += 1
         start = position + 1
     return count

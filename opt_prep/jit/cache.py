@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding as llvm
 
 from opt_prep.storage import cache
 
@@ -63,7 +64,7 @@ class _KernelCache:
         try:
             signature, context = arguments
             if payload := cache.load(self._name, self._key(signature, context)):
-                return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+                return _rebuild(context, *pickle.loads(payload))
         except Exception:
             _log.debug("cannot load %s from the cache", self._name, exc_info=True)
         _announce_compiling()
@@ -80,6 +81,26 @@ class _KernelCache:
     def _key(self, signature: Any, context: Any) -> tuple[object, ...]:
         versions = sys.version, numba.__version__, numba.config.BOUNDSCHECK
         return str(signature), source_hash(self._module), versions, context.codegen().magic_tuple()
+
+
+def _rebuild(context: Any, library: Any, description: Any, *rest: Any) -> Any:
+    """Numba would parse all of the kernel's bitcode, which is slow, only to learn the names in it.
+
+    It gets a stand-in with those names. The real one is parsed if compiled code calls this kernel.
+    """
+    name, kind, (machine_code, bitcode) = library
+    symbols = description.llvm_cpython_wrapper_name, description.llvm_func_name, description.env_name
+    stand_in = llvm.parse_assembly("".join(f'@"{symbol}" = global i8 0\n' for symbol in symbols)).as_bitcode()
+    result = numba.core.compiler.CompileResult._rebuild(
+        context, (name, kind, (machine_code, stand_in)), description, *rest
+    )
+    if not (
+        hasattr(result.library, "_get_module_for_linking")
+        and all(map(result.library.get_pointer_to_function, symbols))
+    ):
+        raise LookupError("this Numba loads code in another way")
+    result.library._get_module_for_linking = functools.cache(lambda: llvm.parse_bitcode(bitcode))
+    return result
 
 
 @functools.cache

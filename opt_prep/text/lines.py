@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Ints
 from opt_prep.jit.bits import BLOCK, ONE, bytes_between, low_bits
 from opt_prep.jit.decorators import inlined, kernel, step
@@ -20,6 +21,7 @@ from opt_prep.text.line_marks import (
     is_tabbed_row,
     read_line,
 )
+from opt_prep.text.sentences import SHORT_SENTENCE
 from opt_prep.text.spans import kind_at, skip_spaces, trim_spaces
 from opt_prep.text.vocabulary import DANGLING
 
@@ -55,11 +57,13 @@ def find_blocks(data: Bytes, offsets: Ints, language: Language, lines: str) -> L
     """Cut the documents at their hard line breaks. `lines` is auto, wrap or break."""
     if lines == "wrap":
         return LineBlocks(offsets, np.arange(len(offsets)))
-    # A line takes two bytes with its ending. Pages that are never written cost nothing.
-    blocks = LineBlocks(
-        np.empty(int(offsets[-1] - offsets[0]) // 2 + len(offsets), np.int64), np.zeros_like(offsets)
-    )
-    _cut_documents(data, offsets, language, new_spelling(), lines == "break", blocks)
+
+    def fill(room: int) -> tuple[LineBlocks, int]:
+        blocks = LineBlocks(np.empty(room + 1, np.int64), np.zeros_like(offsets))
+        _cut_documents(data, offsets, language, new_spelling(), lines == "break", blocks)
+        return blocks, blocks.bounds[-1]
+
+    blocks = arrays.with_room(fill, int(offsets[-1] - offsets[0]) // SHORT_SENTENCE + len(offsets))
     return LineBlocks(blocks.offsets[: blocks.bounds[-1] + 1], blocks.bounds)
 
 
@@ -199,7 +203,7 @@ def _ends_plainly(data: Bytes, line: Line) -> bool:
 def _cut_documents(
     data: Bytes, offsets: Ints, language: Language, spelling: Spelling, always: bool, blocks: LineBlocks
 ) -> None:
-    kinds, count = language.characters.kinds, 0
+    kinds, count, last = language.characters.kinds, 0, len(blocks.offsets) - 1
     blocks.offsets[0] = offsets[0]
     for document in range(len(offsets) - 1):
         end, habit = offsets[document + 1], _Habit(-1, False)
@@ -217,6 +221,6 @@ def _cut_documents(
                 habit = _judge_document(data, first, end, language, spelling)
             if always or _is_hard(data, line, block, end, habit, language, spelling):
                 count += 1
-                blocks.offsets[count] = block = start
+                blocks.offsets[min(count, last)] = block = start
         count += 1
-        blocks.offsets[count], blocks.bounds[document + 1] = end, count
+        blocks.offsets[min(count, last)], blocks.bounds[document + 1] = end, count

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Ints
 from opt_prep.jit.bits import BLOCK, ONE, bytes_between
 from opt_prep.jit.decorators import inlined, kernel, step
@@ -17,6 +18,8 @@ from opt_prep.text.stops import read_stop
 
 # In characters. Longer stretches without a boundary are cut at spaces.
 LONGEST_SENTENCE = 1000
+# In bytes. Few texts have shorter sentences on average.
+SHORT_SENTENCE = 32
 # Thai ends a sentence with a space, but also sets spaces inside one. In bytes, three a character.
 _SHORTEST_THAI = 90
 _RETURN, _PARAGRAPH, _BULLET = 13, 0x2029, ord("•")
@@ -32,10 +35,15 @@ class Sentences(NamedTuple):
 
 def scan_sentences(data: Bytes, offsets: Ints, language: Language) -> Sentences:
     """Split the documents `data[offsets[d]:offsets[d + 1]]`. No sentence starts or ends with a space."""
-    # A sentence takes two bytes with its separator. Pages that are never written cost nothing.
-    room = int(offsets[-1] - offsets[0]) // 2 + len(offsets)
-    found = Sentences(np.empty(room, np.int64), np.empty(room, np.int64), np.zeros(len(offsets), np.int64))
-    _scan_documents(data, offsets, language, new_spelling(), found)
+
+    def fill(room: int) -> tuple[Sentences, int]:
+        found = Sentences(
+            np.empty(room, np.int64), np.empty(room, np.int64), np.zeros(len(offsets), np.int64)
+        )
+        _scan_documents(data, offsets, language, new_spelling(), found)
+        return found, found.bounds[-1]
+
+    found = arrays.with_room(fill, int(offsets[-1] - offsets[0]) // SHORT_SENTENCE + len(offsets))
     count = found.bounds[-1]
     return Sentences(found.starts[:count], found.ends[:count], found.bounds)
 
@@ -136,7 +144,8 @@ def _scan_documents(
             cut = sentence_end
             if cut - start > LONGEST_SENTENCE:
                 cut = _piece_end(data, start, cut, kinds)
-            found.starts[count], found.ends[count] = start, trim_spaces(data, start, cut, kinds)
+            if count < len(found.starts):
+                found.starts[count], found.ends[count] = start, trim_spaces(data, start, cut, kinds)
             count += 1
             start = skip_spaces(data, cut, end, kinds)
         found.bounds[document + 1] = count

@@ -99,6 +99,15 @@ def test_it_compiles_without_numbas_private_options(run):
     assert run(change="del cpu.CPUTargetOptions") == [(10, COMPILED)]
 
 
+def test_a_new_kernel_may_call_one_from_the_cache(run, package):
+    (package / "selection" / "calling.py").write_text(
+        "from opt_prep.costs import summing\nfrom opt_prep.jit.decorators import kernel\n\n"
+        "@kernel\ndef twice(values):\n    return 2 * summing.total(values)\n"
+    )
+    change = "from opt_prep.selection.calling import twice; assert twice(numpy.arange(3)) == 6"
+    assert run() + run(change=change) + run(change=change) == [(10, COMPILED), (10, LOADED), (10, LOADED)]
+
+
 def test_it_runs_with_nowhere_to_cache(run):
     # Not even root can make a folder below /dev/null, as it could in a read-only one.
     assert run(HOME=os.devnull, XDG_CACHE_HOME="", OPT_PREP_CACHE="", NUMBA_CACHE_DIR="") == [(10, COMPILED)]

@@ -43,14 +43,15 @@ class Edited(NamedTuple):
 
 def edit(find: Callable[..., None], data: Bytes, offsets: Ints, *tables: Any) -> Edited | None:
     """Apply what the kernel `find(data, offsets, *tables, edits)` lists. None when that is nothing."""
-    room = _USUAL_ROOM
-    while True:
+
+    def fill(room: int) -> tuple[Edits, int]:
         starts, ends, points = np.empty((3, room), np.int64)
         edits = Edits(starts, ends, points, np.empty(room, np.bool_), np.zeros(len(offsets), np.int64))
         find(data, offsets, *tables, edits)
-        if (count := int(edits.bounds[-1])) <= room:
-            break
-        room = count
+        return edits, edits.bounds[-1]
+
+    edits = arrays.with_room(fill, _USUAL_ROOM)
+    count = edits.bounds[-1]
     if not count:
         return None
     out = np.empty(offsets[-1] - offsets[0] + 4 * count, np.uint8)
