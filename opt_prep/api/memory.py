@@ -14,7 +14,7 @@ from opt_prep.api.selection import Selection, selection_of
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import same_as
 from opt_prep.core.read_options import ReadOptions, TableOptions
-from opt_prep.core.schema import row_schema
+from opt_prep.core.schema import optional_fields, row_schema
 from opt_prep.core.settings import SentenceCount, Settings
 from opt_prep.execution.job import Job
 from opt_prep.execution.options import RunOptions
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _engine = functools.lru_cache(maxsize=4)(Engine)
-_SCHEMA = row_schema()
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,7 @@ class TableRequest(Request, TableOptions, Settings, _OneTable):
 
     jobs: int | None = same_as(RunOptions, "jobs")
     columns: str | Sequence[str] | None = same_as(RunOptions, "columns")
+    min_score: float | None = same_as(RunOptions, "min_score")
 
     @classmethod
     def as_released(cls, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -75,7 +75,8 @@ def select(request: PairRequest) -> Selection:
     >>> select("Bees dance. Tides follow the moon.", "The moon drives tides. Owls hunt.", k=1).source_text
     'Tides follow the moon.'
     """
-    rows = _engine(request.part(Settings)).select(single_pair(request.source, request.target), _SCHEMA)
+    settings, pair = request.part(Settings), single_pair(request.source, request.target)
+    rows = _engine(settings).select(pair, _schema(settings))
     return selection_of(rows.to_pylist()[0])
 
 
@@ -97,18 +98,21 @@ def select_frame(request: TableRequest) -> "pd.DataFrame":
     return frame
 
 
+@functools.lru_cache(maxsize=4)
+def _schema(settings: Settings) -> pa.Schema:
+    return row_schema(kept=optional_fields(settings))
+
+
 def _select_rows(request: TableRequest) -> tuple[pa.Table, list[int]]:
     """The rows, and the position in the input of each."""
     reading = request.part(ReadOptions)
     pairs = TableInput("the table", "table", request.split, reading, _as_table(request.pairs, reading))
-    job = Job([pairs], request.part(Settings))
+    job = Job([pairs], request.part(Settings), min_score=request.min_score)
     names, batches, positions = choose_columns(job.schema, request.columns).names, [], []
     for result in job.results(request.jobs):
         job.log_rejects(result.unit, result.rejects)
         batches += result.rows
-        first, rejected = result.position.record, {reject.record for reject in result.rejects}
-        records = range(first, first + result.counts.records)
-        positions += [pairs.row_number(record) - 1 for record in records if record not in rejected]
+        positions += [pairs.row_number(record) - 1 for record in result.records]
     return pa.Table.from_batches(batches, job.schema).select(names), positions
 
 

@@ -36,7 +36,7 @@ def select_files(request: SelectRequest) -> "Summary":
     """What `opt-prep select` does: read files, or `dataset=`, and write shards to the folder or URL `out`.
 
     The same call again keeps the finished shards and does the rest. The result has the counts `rows`,
-    `rejected` and `resumed_rows`, and `finished` for the folder.
+    `rejected`, `left_out` and `resumed_rows`, and `finished` for the folder.
     """
     if request.out == "-":
         raise UsageError("select_files writes a folder; only the command line streams to '-'")
@@ -54,8 +54,10 @@ def run_select(
     from opt_prep.execution.job import Job
     from opt_prep.execution.runs import stream_rows, write_shards
     from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.shards.originals import origin_of
 
-    job = Job(open_inputs(listed(request.inputs), reading), settings, how.shard_size)
-    return (
-        stream_rows(job, *stream, how, progress) if stream else write_shards(job, request.out, how, progress)
-    )
+    inputs = listed(request.inputs)
+    job = Job(open_inputs(inputs, reading), settings, how.shard_size, min_score=how.min_score)
+    if stream:
+        return stream_rows(job, *stream, how, progress)
+    return write_shards(job, request.out, how, progress, origin_of(inputs, reading))

@@ -16,6 +16,26 @@ class Alignment(NamedTuple):
     similarity: float
 
 
+class Passage(NamedTuple):
+    """Offsets count code points, and are None for a list of sentences. The last sentence is included."""
+
+    source_start: int | None
+    source_end: int | None
+    target_start: int | None
+    target_end: int | None
+    source_first: int
+    source_last: int
+    target_first: int
+    target_last: int
+    similarity: float
+
+
+class Link(NamedTuple):
+    source: int
+    target: int
+    similarity: float
+
+
 @dataclass(frozen=True)
 class Selection:
     """One pair's result. Each field is the shard column of the same name."""
@@ -38,12 +58,23 @@ class Selection:
     target_coverage: float
     cosine: float
     converged: bool | None
+    # None unless they were asked for.
+    passages: list[Passage] | None = None
+    source_matched: float | None = None
+    target_matched: float | None = None
+    links: list[Link] | None = None
 
 
 def selection_of(row: dict[str, Any]) -> Selection:
     """From a shard row."""
-    values = {field.name: row[field.name] for field in fields(Selection)}
-    values["alignments"] = [Alignment(**alignment) for alignment in row["alignments"]]
-    for name in ("source_spans", "target_spans"):
-        values[name] = row[name] and [Span(**span) for span in row[name]]
+    values: dict[str, Any] = {field.name: row.get(field.name) for field in fields(Selection)}
+    kinds = {
+        "alignments": Alignment,
+        "source_spans": Span,
+        "target_spans": Span,
+        "passages": Passage,
+        "links": Link,
+    }
+    for name, kind in kinds.items():
+        values[name] = values[name] and [kind(**each) for each in row[name]]
     return Selection(**values)

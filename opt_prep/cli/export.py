@@ -22,7 +22,8 @@ def command(out: str, **options: Any) -> None:
     else:
         with exit_on_signals(f"{out} was not written."):
             count = export(out=out, **options)
-    say(f"Wrote {counted(count, 'row')} to {'stdout' if out == '-' else out}")
+    unit = "file" if options.get("output_format") == "pan" else "row"
+    say(f"Wrote {counted(count, unit)} to {'stdout' if out == '-' else out}")
 
 
 def _print_table(request: ExportRequest) -> int:

@@ -79,6 +79,8 @@ def print_summary(request: SelectRequest, summary: Summary, seconds: float) -> N
     say(f"  kept {share:.1%} of {summary.text_read / 1e6:,.2f} MB of text")
     empty = counted(summary.empty_documents, "empty document")
     say(f"  {counted(summary.not_converged, 'pair')} did not converge; {empty}")
+    if request.min_score is not None:
+        say(f"  left out {summary.left_out:,} of {counted(summary.records, 'pair')} for --min-score")
     if summary.blank_rows:
         say(f"  passed over {counted(summary.blank_rows, 'blank row')}")
     if summary.rejected:

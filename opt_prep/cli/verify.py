@@ -50,6 +50,8 @@ def _overview(folder: str, found: Verification) -> Iterator[str]:
         yield f"  {split}: {counted(rows, 'row')} in {counted(found.shards[split], 'shard')}"
     if len(found.rows) != 1:
         yield f"  in all: {counted(found.rows.total(), 'row')}"
+    if found.left_out:
+        yield f"  left out: {counted(found.left_out, 'pair')}"
     if found.rejected:
         yield f"  skipped: {counted(found.rejected, 'row')}, listed in {found.rejects_folder}/"
 
@@ -58,9 +60,7 @@ def _flags(run: RunDescription) -> Iterator[str]:
     """The options that give these rows, less the lesser ones that have their defaults."""
     defaults = Settings().to_dict() | ReadOptions().to_dict()
     columns = run.columns and ",".join(run.columns)
-    for name, value in (
-        run.settings | run.reading | {"shard_size": run.shard_size, "columns": columns}
-    ).items():
+    for name, value in (run.settings | run.reading | run.storing() | {"columns": columns}).items():
         if value not in (None, []) and (name in _ALWAYS_SHOWN or value != defaults.get(name)):
             for each in value if isinstance(value, list) else [value]:
                 yield flag(name) if each is True else f"{flag(name)} {each}"

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Ints
+from opt_prep.core.arrays import Bytes, Ints
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,16 @@ class Documents:
     # Labelled passages in code points: list<SPAN>. An empty one marks the next visible character.
     gold_spans: pa.Array | None = None
 
-    def sizes(self) -> Ints:
-        """The bytes of each document's text."""
+    def content(self) -> tuple[Bytes, Ints]:
+        """All the text, and where each document begins in it and the last one ends."""
         offsets = arrays.offsets_in(self.text)
         if pa.types.is_list(self.text.type) or pa.types.is_large_list(self.text.type):
-            offsets = arrays.offsets_in(self.text.values)[offsets]
-        return np.diff(offsets)
+            return arrays.bytes_in(self.text.values), arrays.offsets_in(self.text.values)[offsets]
+        return arrays.bytes_in(self.text), offsets
+
+    def sizes(self) -> Ints:
+        """The bytes of each document's text."""
+        return np.diff(self.content()[1])
 
     def _map(self, change: Callable[[pa.Array], pa.Array]) -> Documents:
         columns = (self.ids, self.gold, self.gold_spans)
@@ -50,6 +54,8 @@ class PairBatch:
     target: Documents
     split: str = "train"
     kept: dict[str, pa.Array] = field(default_factory=dict)
+    # Labels that only `evaluate` reads, as the input has them: `gold_links`, and a PAN pair's `kind`.
+    annotations: dict[str, pa.Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -60,9 +66,14 @@ class PairBatch:
         def pick(column: pa.Array) -> pa.Array:
             return column.take(indices)
 
-        kept = {name: pick(column) for name, column in self.kept.items()}
+        kept, annotations = (
+            {name: pick(column) for name, column in columns.items()}
+            for columns in (self.kept, self.annotations)
+        )
         sides = self.source._map(pick), self.target._map(pick)
-        return PairBatch(self.records[positions], pick(self.ids), pick(self.labels), *sides, self.split, kept)
+        return PairBatch(
+            self.records[positions], pick(self.ids), pick(self.labels), *sides, self.split, kept, annotations
+        )
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
+from opt_prep.core.settings import Settings
+
 FORMAT_VERSION = 1
 # Rises whenever the same settings would give other rows.
 ALGORITHM_REVISION = 2
 METADATA_KEY = b"opt_prep"
 
 SIDES = ("source", "target")
+MATCHED = ("source_matched", "target_matched")
 SPLITS = ("train", "validation", "test")
 LABEL_TYPES = {"int": pa.int64(), "float": pa.float64(), "string": pa.string()}
 
@@ -17,10 +20,30 @@ SPAN = pa.struct([("start", pa.int32()), ("end", pa.int32())])
 ALIGNMENT = pa.struct(
     [("source", pa.int32()), ("target", pa.int32()), ("mass", pa.float32()), ("similarity", pa.float32())]
 )
+PASSAGE = pa.struct(
+    [
+        *((f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("start", "end")),
+        *((f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("first", "last")),
+        ("similarity", pa.float32()),
+    ]
+)
+LINK = pa.struct([("source", pa.int32()), ("target", pa.int32()), ("similarity", pa.float32())])
+# The columns that a shard has only under a setting, by that setting.
+OPTIONAL_FIELDS = {
+    "passages": [
+        pa.field("passages", pa.list_(PASSAGE)),
+        *(pa.field(name, pa.float32()) for name in MATCHED),
+    ],
+    "links": [pa.field("links", pa.list_(LINK))],
+}
+
+
+def optional_fields(settings: Settings) -> list[pa.Field]:
+    return [field for name, fields in OPTIONAL_FIELDS.items() if getattr(settings, name) for field in fields]
 
 
 def row_schema(label_type: str = "int", kept: Iterable[pa.Field] = ()) -> pa.Schema:
-    """The columns of a shard, followed by the input columns that the user asked to keep."""
+    """The columns of every shard, followed by those that were asked for or kept from the input."""
 
     def both(name: str, kind: pa.DataType) -> list[tuple[str, pa.DataType]]:
         return [(f"{side}_{name}", kind) for side in SIDES]

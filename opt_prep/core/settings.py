@@ -86,6 +86,12 @@ class Settings(Options):
     markup: Literal["auto", "none"] = option(
         "auto", SELECTING, "Whether HTML tags, entities and Markdown marks in a text are read as such."
     )
+    passages: bool = option(
+        False, EVERYDAY, "Also find the passages that match, and the share of each side that lies in them."
+    )
+    links: bool = option(
+        False, EVERYDAY, "Also link all sentences that say the same, with splits and merges."
+    )
 
     @classmethod
     def from_record(cls, values: Mapping[str, Any]) -> Self:

@@ -29,7 +29,7 @@ class Overlap(NamedTuple):
     floor: float
 
 
-class _Scratch(NamedTuple):
+class RowScratch(NamedTuple):
     # The columns that hold term t are `postings[posting_bounds[t]:posting_bounds[t + 1]]`.
     posting_bounds: Indices
     postings: Indices
@@ -64,16 +64,20 @@ def _run(overlap: Overlap, room: int, limit: int) -> SparseMatrices:
     matrices = SparseMatrices(
         rows.bounds, columns.bounds, link_bounds, np.empty(room, np.uint32), np.empty(room)
     )
+    _link_pairs(overlap, new_scratch(overlap), limit, matrices)
+    return matrices
+
+
+def new_scratch(overlap: Overlap) -> RowScratch:
+    columns = overlap.columns
     widest = np.diff(columns.bounds).max()
-    scratch = _Scratch(
+    return RowScratch(
         np.empty(np.diff(overlap.term_bounds).max() + 2, np.uint32),
         np.empty(np.diff(columns.term_bounds[columns.bounds]).max(), np.uint32),
         np.zeros(widest),
         np.empty(widest),
         np.zeros(widest + BLOCK, np.uint8),
     )
-    _link_pairs(overlap, scratch, limit, matrices)
-    return matrices
 
 
 @kernel
@@ -90,7 +94,7 @@ def _bound_links(overlap: Overlap, bounds: Ints) -> None:
 
 
 @step
-def _invert(columns: SideTerms, pair: int, first_term: int, last_term: int, scratch: _Scratch) -> None:
+def invert(columns: SideTerms, pair: int, first_term: int, last_term: int, scratch: RowScratch) -> None:
     """List, for each term of the pair, the columns that hold it."""
     bounds, total = scratch.posting_bounds, 0
     bounds[0] = 0
@@ -106,7 +110,7 @@ def _invert(columns: SideTerms, pair: int, first_term: int, last_term: int, scra
 
 
 @inlined
-def _add_shared(terms: Indices, first_term: int, weights: Floats, scratch: _Scratch) -> None:
+def _add_shared(terms: Indices, first_term: int, weights: Floats, scratch: RowScratch) -> None:
     for term in terms:
         local, weight = np.uint64(term - first_term), weights[term]
         for posting in range(scratch.posting_bounds[local], scratch.posting_bounds[local + np.uint64(1)]):
@@ -114,7 +118,7 @@ def _add_shared(terms: Indices, first_term: int, weights: Floats, scratch: _Scra
 
 
 @inlined
-def _normalise(overlap: Overlap, row_norm: float, column_norms: Floats, scratch: _Scratch) -> None:
+def _normalise(overlap: Overlap, row_norm: float, column_norms: Floats, scratch: RowScratch) -> None:
     """Turn shared weights into similarities, flag the links among them, and clear the weights."""
     shared, values, linked, floor = scratch.shared, scratch.values, scratch.linked, overlap.floor
     if overlap.additive:
@@ -129,7 +133,16 @@ def _normalise(overlap: Overlap, row_norm: float, column_norms: Floats, scratch:
 
 
 @inlined
-def _store_row(scratch: _Scratch, width: int, matrices: SparseMatrices, count: int) -> int:
+def compare_row(overlap: Overlap, first_term: int, sentence: int, norms: Floats, scratch: RowScratch) -> None:
+    """Fill `values` and `linked` for one row of a pair that has been inverted. `norms` are its columns'."""
+    rows = overlap.rows
+    terms = rows.terms[rows.term_bounds[sentence] : rows.term_bounds[sentence + 1]]
+    _add_shared(terms, first_term, overlap.weights, scratch)
+    _normalise(overlap, overlap.row_norms[sentence], norms, scratch)
+
+
+@inlined
+def _store_row(scratch: RowScratch, width: int, matrices: SparseMatrices, count: int) -> int:
     """Append a row's links, or only count them when there is no room."""
     for start in range(0, width, BLOCK):
         found = bytes_between(scratch.linked, start, 1, 1) & low_bits(width - start)
@@ -145,16 +158,14 @@ def _store_row(scratch: _Scratch, width: int, matrices: SparseMatrices, count: i
 
 
 @kernel
-def _link_pairs(overlap: Overlap, scratch: _Scratch, limit: int, matrices: SparseMatrices) -> None:
+def _link_pairs(overlap: Overlap, scratch: RowScratch, limit: int, matrices: SparseMatrices) -> None:
     rows, count = overlap.rows, 0
     for pair in range(len(rows.bounds) - 1):
         first_term = overlap.term_bounds[pair]
-        _invert(overlap.columns, pair, first_term, overlap.term_bounds[pair + 1], scratch)
+        invert(overlap.columns, pair, first_term, overlap.term_bounds[pair + 1], scratch)
         norms = overlap.column_norms[matrices.column_bounds[pair] : matrices.column_bounds[pair + 1]]
         for sentence in range(rows.bounds[pair], rows.bounds[pair + 1]):
-            terms = rows.terms[rows.term_bounds[sentence] : rows.term_bounds[sentence + 1]]
-            _add_shared(terms, first_term, overlap.weights, scratch)
-            _normalise(overlap, overlap.row_norms[sentence], norms, scratch)
+            compare_row(overlap, first_term, sentence, norms, scratch)
             count = _store_row(scratch, len(norms), matrices, count)
             matrices.link_bounds[sentence + 1] = count
             if count > limit:

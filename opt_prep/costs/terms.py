@@ -50,7 +50,7 @@ def index_terms(source: Scanned, target: Scanned) -> Terms:
 
 
 @inlined
-def _find_or_add(
+def find_or_add(
     word: np.uint64, table: Indices, word_ids: Hashes, first: int, size: int
 ) -> tuple[np.uint32, int]:
     """A word's term and the new number of terms. Entries below `first` are stale, and so free."""
@@ -80,7 +80,7 @@ def _index_side(
     for sentence in range(side.bounds[pair], side.bounds[pair + 1]):
         kept, stamp = np.uint64(side.term_bounds[sentence]), np.uint32(sentence + 1)
         for word in words.ids[words.bounds[sentence] : words.bounds[sentence + 1]]:
-            term, size = _find_or_add(word, table, word_ids, first, size)
+            term, size = find_or_add(word, table, word_ids, first, size)
             fresh = np.uint32(last_seen[term] != stamp)
             last_seen[term] = stamp
             side.counts[term] += np.uint32(1)

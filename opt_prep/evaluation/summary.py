@@ -8,6 +8,7 @@ import numpy as np
 from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.schema import SIDES
 from opt_prep.evaluation import metrics
+from opt_prep.evaluation.matches import match_statistics
 from opt_prep.evaluation.measures import PAIR_SCORES, SENTENCE_METRICS, Evaluation, Measures
 from opt_prep.evaluation.metrics import Statistic
 from opt_prep.evaluation.thresholds import ThresholdProtocol, choose_protocol
@@ -50,8 +51,12 @@ def summarise(evaluation: Evaluation, rounds: int = 1000, seed: int = 0, resampl
     protocol, first = choose_protocol(evaluation.pairs), evaluation.candidates[0].measures
     labelled = {side: int(np.isfinite(first[f"{side}_recall"]).sum()) for side in SIDES}
     deciders = _Deciders(protocol) if protocol else None
+    pairs = evaluation.pairs
+    kinds = pairs["kind"].to_pylist() if "kind" in pairs.column_names else [None] * len(pairs)
     statistics = [
-        _of_sentences(each.measures) | (deciders.statistics(each.measures) if deciders else {})
+        _of_sentences(each.measures)
+        | match_statistics(each.measures, kinds)
+        | (deciders.statistics(each.measures) if deciders else {})
         for each in evaluation.candidates
     ]
     estimates = _estimate(statistics, _units(evaluation, resample), rounds, seed)
@@ -72,6 +77,10 @@ def summarise(evaluation: Evaluation, rounds: int = 1000, seed: int = 0, resampl
     notes = list(evaluation.notes)
     if not any(labelled.values()):
         notes.append("No positive pair has source_gold or target_gold, so there is no R@k, P@k or MRR.")
+    if "cases" in first and "plagdet" not in statistics[0]:
+        notes.append("No pair has labelled passages on both sides, as PAN 2013 does, so there is no plagdet.")
+    if "links_found" in first and "link_f1" not in statistics[0]:
+        notes.append("No pair has gold_links, so the links are not scored.")
     if not protocol:
         notes.append("The labels are not a mix of 0 and 1, so there is no AUC, accuracy or F1.")
     return {

@@ -14,6 +14,7 @@ from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
 from opt_prep.core.settings import Settings
+from opt_prep.evaluation.matches import kinds_of, measure_matches
 from opt_prep.evaluation.measures import (
     PAIR_COLUMNS,
     Candidate,
@@ -82,6 +83,7 @@ class _Group:
     def _measure(self, comparison: Comparison) -> _Part:
         """Scores and rankings are computed once for all k."""
         measures: dict[Settings, Measures] = {}
+        batch = comparison.batch
         text_read = sum(_sentence_bytes(side) for side in comparison.sides)
         for _, run in itertools.groupby(self.members, lambda each: (each.selector, each.reg, each.eps)):
             alike = list(run)
@@ -93,7 +95,9 @@ class _Group:
                 text_kept = sum(_bytes_by_list(rows[f"{side}_sentences"]) for side in SIDES)
                 measures[settings] = measure(rows, kept, rankings, cutoff(settings))
                 measures[settings] |= {"text_kept": np.asarray(text_kept), "text_read": np.asarray(text_read)}
-        return _Part(comparison.batch.records, rows.select(PAIR_COLUMNS), measures)
+        matches = measure_matches(rows, batch, settings.passages, settings.links)
+        pairs = rows.select(PAIR_COLUMNS).append_column("kind", kinds_of(batch))
+        return _Part(batch.records, pairs, {each: own | matches for each, own in measures.items()})
 
 
 def evaluate_inputs(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from opt_prep.core.schema import SIDES
+from opt_prep.evaluation.matches import LINK_METRICS, PASSAGE_METRICS
 from opt_prep.evaluation.measures import PAIR_SCORES
 from opt_prep.evaluation.summary import Measured, Report
 from opt_prep.evaluation.sweep import COMPARING, SWEPT, matters
@@ -14,7 +15,11 @@ _KEPT_HEADINGS = {"text_kept": "text kept", "sentences_kept": "sentences kept"}
 
 def format_report(report: Report, differences: bool = False) -> str:
     """With `differences`, lines after the first show how far they are from it."""
-    blocks = [*_sentence_tables(report, differences), *_pair_table(report, differences)]
+    blocks = [
+        *_sentence_tables(report, differences),
+        *_match_tables(report, differences),
+        *_pair_table(report, differences),
+    ]
     notes = list(report["notes"])
     if report["bootstrap"]:
         units = "pairs" if report["resample"] == "pair" else f"{report['resample']} documents"
@@ -60,15 +65,43 @@ def _sentence_tables(report: Report, differences: bool) -> Iterator[str]:
         yield _table(title, lines)
 
 
+def _distinct(results: Sequence[Measured], names: Sequence[str]) -> Iterator[tuple[Measured, dict[str, str]]]:
+    """The first result of each folder, or for each value of these settings, with its label."""
+    seen = set()
+    for result, settings in zip(results, describe(results), strict=True):
+        label = {name: value for name, value in settings.items() if name in ("shards", *names)}
+        if (key := tuple(label.values())) not in seen:
+            seen.add(key)
+            yield result, label
+
+
+def _match_tables(report: Report, differences: bool) -> Iterator[str]:
+    results = report["results"]
+    for title, names in (("Passages", PASSAGE_METRICS), ("Links", LINK_METRICS)):
+        suffixes = [
+            name.removeprefix(names[0]) for name in results[0]["metrics"] if name.startswith(names[0])
+        ]
+        lines = [
+            label
+            | ({"kind": suffix[1:] or "all"} if len(suffixes) > 1 else {})
+            | {
+                name.rpartition("_")[2].replace("f1", "F1"): _cell(
+                    result, name + suffix, differences and result is not results[0]
+                )
+                for name in names
+            }
+            for result, label in _distinct(results, ["segmenter"])
+            for suffix in suffixes
+        ]
+        if lines:
+            yield _table(title, lines)
+
+
 def _pair_table(report: Report, differences: bool) -> Iterator[str]:
     if not report["protocol"]:
         return
-    results, lines, seen = report["results"], [], set()
-    for result, settings in zip(results, describe(results), strict=True):
-        label = {name: value for name, value in settings.items() if name in ("shards", *COMPARING)}
-        if (key := tuple(label.values())) in seen:
-            continue
-        seen.add(key)
+    results, lines = report["results"], []
+    for result, label in _distinct(results, COMPARING):
         relative = differences and result is not results[0]
         for score in PAIR_SCORES:
             cells = {

@@ -12,17 +12,19 @@ from opt_prep.execution.job import Job
 from opt_prep.execution.ranks import Share
 from opt_prep.formats.chunks import START, Chunk, Position
 from opt_prep.pairing.input import PairInput
-from opt_prep.shards.description import RecordedInput, RunDescription
+from opt_prep.shards.description import Origin, RecordedInput, RunDescription
 from opt_prep.shards.layout import Unit, unit_count
 from opt_prep.shards.records import CommitRecord
 
 
-def describe_run(job: Job, columns: list[str] | None) -> RunDescription:
+def describe_run(job: Job, columns: list[str] | None, origin: Origin | None) -> RunDescription:
     return RunDescription(
         **job.description,
         reading=asdict(job.inputs[0].options),
         shard_size=job.shard_size,
         columns=columns,
+        min_score=job.min_score,
+        origin=origin,
         inputs=[RecordedInput(s.name, s.split or "train", s.fingerprint(), s.size()) for s in job.inputs],
         tables=_local(path for each in job.inputs for path in each.tables()),
         document_folders=_local(path for each in job.inputs for path in each.document_folders()),

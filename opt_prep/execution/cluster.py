@@ -156,7 +156,7 @@ def _run_units(setup: _Setup, pair_input: PairInput, extents: list[_Extent]) -> 
     if not folder.store.is_prepared():
         raise OptPrepError(f"a worker cannot see {folder.store.location}; {_SHARING}")
     with _making_engine:
-        job = Job([pair_input], setup.settings, size, _cached_engine(setup.settings))
+        job = Job([pair_input], setup.settings, size, _cached_engine(setup.settings), folder.run.min_score)
     if job.description != folder.run.description():
         raise OptPrepError(
             "a worker would give other rows than this process; install the same versions of opt-prep, "

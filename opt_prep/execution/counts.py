@@ -17,7 +17,7 @@ _WINDOW_BYTES = 2300
 
 @dataclass(frozen=True)
 class Counts:
-    """`records` always equals `rows + rejected`. Sizes are in bytes of UTF-8."""
+    """`records` always equals `rows + rejected + left_out`. Sizes are in bytes of UTF-8."""
 
     records: int = 0
     rows: int = 0
@@ -29,6 +29,8 @@ class Counts:
     overflowing: int = 0
     # Rows of empty cells, which are no records.
     blank_rows: int = 0
+    # Pairs below `--min-score`.
+    left_out: int = 0
 
     def __add__(self, other: Counts) -> Counts:
         return Counts(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(Counts)))

@@ -4,12 +4,16 @@ import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Flags, Ints
 from opt_prep.core.batch import PairBatch, Reject
-from opt_prep.core.errors import InputError
-from opt_prep.core.schema import METADATA_KEY, row_schema
+from opt_prep.core.errors import InputError, UsageError
+from opt_prep.core.schema import METADATA_KEY, optional_fields, row_schema
 from opt_prep.core.settings import Settings
 from opt_prep.execution.counts import Counts, count_rows
 from opt_prep.execution.options import DEFAULT_SHARD_SIZE
@@ -35,6 +39,14 @@ class ChunkResult:
     rows: list[pa.RecordBatch]
     rejects: list[Reject]
     counts: Counts
+    # The record of each row.
+    records: list[int]
+
+
+class _Selected(NamedTuple):
+    rows: pa.RecordBatch
+    records: Ints
+    counts: Counts
 
 
 class Job:
@@ -46,12 +58,18 @@ class Job:
         settings: Settings,
         shard_size: int = DEFAULT_SHARD_SIZE,
         engine: Engine | None = None,
+        min_score: float | None = None,
     ) -> None:
         """`engine` is one that was made from these settings before, to save making it again."""
-        self.inputs, self.shard_size = inputs, shard_size
+        self.inputs, self.shard_size, self.min_score = inputs, shard_size, min_score
         self.engine = engine or Engine(settings)
         self.description = self.engine.description()
-        shape = row_schema(inputs[0].options.label_type, inputs[0].kept_fields())
+        asked, kept = optional_fields(settings), inputs[0].kept_fields()
+        for name in {field.name for field in asked} & {field.name.lower() for field in kept}:
+            raise UsageError(
+                f"--keep {name}: these shards have a column of that name; rename it in the input"
+            )
+        shape = row_schema(inputs[0].options.label_type, [*asked, *kept])
         self.schema = shape.with_metadata({METADATA_KEY: json.dumps(self.description)})
 
     def chunks(self, files: Iterable[int] | None = None) -> Iterator[tuple[Unit, Chunk]]:
@@ -91,13 +109,23 @@ class Job:
         self.check_rejects(unit, rejects)
         blanks = 0 if chunk.blanks is None else int(chunk.blanks.sum())
         counts = sum(
-            (counts for _, counts in selected),
+            (part.counts for part in selected),
             Counts(records=len(rejects), rejected=len(rejects), blank_rows=blanks),
         )
         if counts.records != chunk.count:
             raise AssertionError(f"{chunk.count} records gave {counts.records} rows and rejects")
-        return ChunkResult(unit, chunk.position, [rows for rows, _ in selected], rejects, counts)
+        records = [record for part in selected for record in part.records.tolist()]
+        return ChunkResult(unit, chunk.position, [part.rows for part in selected], rejects, counts, records)
 
-    def _select_batch(self, batch: PairBatch) -> tuple[pa.RecordBatch, Counts]:
-        rows = self.engine.select(batch, self.schema)
-        return rows, count_rows(batch, rows)
+    def _select_batch(self, batch: PairBatch) -> _Selected:
+        rows, left_out = self.engine.select(batch, self.schema), 0
+        if not (wanted := self._wanted(rows)).all():
+            positions, left_out = np.flatnonzero(wanted), int((~wanted).sum())
+            batch, rows = batch.take(positions), rows.take(arrays.numbers(positions))
+        return _Selected(
+            rows, batch.records, count_rows(batch, rows) + Counts(records=left_out, left_out=left_out)
+        )
+
+    def _wanted(self, rows: pa.RecordBatch) -> Flags:
+        scores = arrays.values_of(rows["score"], np.float32).astype(np.float64)
+        return scores >= (-np.inf if self.min_score is None else self.min_score)

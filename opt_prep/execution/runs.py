@@ -19,6 +19,7 @@ from opt_prep.execution.ranks import Share
 from opt_prep.formats.chunks import START
 from opt_prep.pairing.input import paths_of
 from opt_prep.shards.columns import choose_columns
+from opt_prep.shards.description import Origin
 from opt_prep.shards.folder import ShardFolder
 from opt_prep.shards.layout import STATE
 from opt_prep.shards.streams import ENCODERS
@@ -29,14 +30,18 @@ _REJECTS_LOGGED = 3
 
 
 def write_shards(
-    job: Job, out: str | os.PathLike[str], how: RunOptions, progress: Progress | None = None
+    job: Job,
+    out: str | os.PathLike[str],
+    how: RunOptions,
+    progress: Progress | None = None,
+    origin: Origin | None = None,
 ) -> Summary:
     if not os.fspath(out):
         raise UsageError("--out is empty; give it a folder")
     if how.scheduler:
         require("dask", "distributed")
     schema = choose_columns(job.schema, how.columns)
-    run = describe_run(job, None if how.columns is None else schema.names)
+    run = describe_run(job, None if how.columns is None else schema.names, origin)
     _refuse_streams(job, how, (each.fingerprint for each in run.inputs))
     share = Share(how.rank or 0, how.world_size or 1, [each.size for each in run.inputs])
     store = FolderStore(out)

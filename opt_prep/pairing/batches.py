@@ -29,7 +29,10 @@ def to_batches(pair_input: PairInput, records: Ints, rows: RawRows, roles: Colum
         for field in pair_input.kept_fields()
     }
     ids = _pair_ids(pair_input, records, _ids(rows, roles.id))
-    batch = PairBatch(records, ids, labels, sides[0], sides[1], pair_input.split or "train", kept)
+    annotations = {"gold_links": rows.columns[roles.gold_links]} if roles.gold_links else {}
+    batch = PairBatch(
+        records, ids, labels, sides[0], sides[1], pair_input.split or "train", kept, annotations
+    )
     return sort_out(batch, faults, [rows.lists.get(name) for name in roles.documents])
 
 

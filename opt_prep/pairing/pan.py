@@ -30,6 +30,8 @@ class _PanDocument(NamedTuple):
     name: str = ""
     text: bytes = b""
     passages: _Passages | None = None
+    # How its passages were disguised, by the folder of their annotation.
+    kind: str | None = None
 
 
 def is_pan_folder(names: Collection[str]) -> bool:
@@ -95,9 +97,10 @@ class PanInput(PairInput):
         ids = arrays.strings([_pair_id([source.name, target.name]) for source, target in pairs])
         written = [None if source.passages is None else "01"[bool(source.passages)] for source, _ in pairs]
         labels = read_labels(arrays.strings(written), self.options.label_type, "label", faults)
-        sides = (_side([pair[index] for pair in pairs]) for index in (0, 1))
+        source, target = (_side([pair[index] for pair in pairs]) for index in (0, 1))
+        kinds = {"kind": arrays.strings([pair[0].kind for pair in pairs])}
         return sort_out(
-            PairBatch(chunk.records, ids, labels, next(sides), next(sides), self.split or "train"), faults
+            PairBatch(chunk.records, ids, labels, source, target, self.split or "train", {}, kinds), faults
         )
 
     def _pair(
@@ -105,13 +108,14 @@ class PanInput(PairInput):
     ) -> tuple[_PanDocument, _PanDocument]:
         if len(names) != 2:
             raise ValueError("it must name one suspicious file and one source file")
-        suspicious = original = None
+        suspicious = original = kind = None
         if annotations:
             if (xml := f"{_pair_id(names)}.xml") not in annotations:
                 raise ValueError(f"{xml} is missing, so its label is unknown; unpack the corpus again")
             suspicious, original = _passages(self._read(annotations[xml]), annotations[xml])
+            kind = annotations[xml].partition("/")[0].lstrip("0123456789-")
         return (
-            _PanDocument(names[0], text_of(f"susp/{names[0]}"), suspicious),
+            _PanDocument(names[0], text_of(f"susp/{names[0]}"), suspicious, kind),
             _PanDocument(names[1], text_of(f"src/{names[1]}"), original),
         )
 
@@ -128,7 +132,7 @@ def _pair_id(names: list[str]) -> str:
 
 
 def _side(documents: list[_PanDocument]) -> Documents:
-    names, texts, passages = zip(*documents, strict=True)
+    names, texts, passages, _ = zip(*documents, strict=True)
     return Documents(joined(texts), arrays.strings(names), gold_spans=_span_lists(passages))
 
 

@@ -43,6 +43,7 @@ class ColumnRoles:
     documents: tuple[str, ...]
     document_ids: tuple[str | None, ...]
     gold: tuple[str | None, ...]
+    gold_links: str | None
     label: str | None
     id: str | None
     # By the names that they get in the shards.
@@ -51,7 +52,15 @@ class ColumnRoles:
     fallbacks: dict[str, tuple[str, ...]]
 
     def names(self) -> tuple[str, ...]:
-        used = (*self.documents, *self.document_ids, *self.gold, self.label, self.id, *self.kept.values())
+        used = (
+            *self.documents,
+            *self.document_ids,
+            *self.gold,
+            self.gold_links,
+            self.label,
+            self.id,
+            *self.kept.values(),
+        )
         return tuple(dict.fromkeys(name for name in used if name is not None))
 
 
@@ -118,6 +127,7 @@ def find_roles(columns: ColumnNames, options: ReadOptions) -> ColumnRoles:
         documents,
         (None, None) if holds == IDS else ids,
         tuple(optional(None, "", f"{side}_gold") for side in SIDES),
+        optional(None, "", "gold_links"),
         optional(options.label_col, "--label-col", *_LABELS, *graded),
         optional(options.id_col, "--id-col", *_PAIR_IDS),
         {

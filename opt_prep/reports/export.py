@@ -5,27 +5,25 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
 
 from opt_prep.core.errors import InputError, OptPrepError
-from opt_prep.core.options import PathName
-from opt_prep.core.schema import SIDES, row_schema
+from opt_prep.core.options import PathName, listed
+from opt_prep.core.schema import MATCHED, SIDES, optional_fields, row_schema
 from opt_prep.evaluation.measures import PAIR_COLUMNS, PAIR_SCORES
 from opt_prep.formats.safe_csv import csv_line
+from opt_prep.reports.export_rows import GIVEN, NEEDED, LinkRows, Row, alignment_rows, passage_rows, short
 from opt_prep.reports.options import ExportOptions
-from opt_prep.shards.reading import read_shards
+from opt_prep.shards.columns import require_columns
+from opt_prep.shards.reading import open_shards, read_shards
 
-Row = dict[str, Any]
+if TYPE_CHECKING:
+    from opt_prep.shards.originals import Originals
 
 _STANDARD = frozenset(row_schema().names)
 _TEXTS = [f"{side}_text" for side in SIDES]
-_ALIGNMENT_INPUTS = ["alignments", *(f"{side}_{name}" for side in SIDES for name in ("indices", "sentences"))]
-_ALIGNMENT_COLUMNS = [
-    "similarity",
-    "mass",
-    *(f"{side}_sentence" for side in SIDES),
-    *(f"{side}_{name}" for side in SIDES for name in ("index", "start", "end")),
-]
 _BATCH_ROWS = 128
 
 
@@ -34,17 +32,19 @@ class Export:
 
     def __init__(self, folder: PathName, options: ExportOptions) -> None:
         self._folder, self._options = folder, options
-        self._by_alignment = options.rows == "alignments"
         self._key = "score" if options.sort == "input" else options.sort
         first = next(read_shards(folder, options.split, batch_size=1), None)
-        present = (first.schema if first else row_schema()).names
-        self._check_columns(present)
-        own = _ALIGNMENT_COLUMNS if self._by_alignment else [name for name in _TEXTS if name in present]
-        self._kept = {
-            name: f"kept_{name}" if name in own else name for name in present if name not in _STANDARD
-        }
-        leading = [name for name in (*PAIR_COLUMNS, *PAIR_SCORES) if name in present]
-        self._columns = [*leading, *own, *self._kept.values()]
+        self._settings = open_shards(folder).settings
+        optional = optional_fields(self._settings)
+        present = (first.schema if first else row_schema(kept=optional)).names
+        ours = _STANDARD | {field.name for field in optional}
+        self._check_columns([name for name in present if name in ours])
+        own = GIVEN.get(options.rows) or [name for name in _TEXTS if name in present]
+        self._kept = {name: f"kept_{name}" if name in own else name for name in present if name not in ours}
+        self._scores = [name for name in (*PAIR_SCORES, *MATCHED) if name in present and name in ours]
+        leading = [name for name in PAIR_COLUMNS if name in present]
+        self._columns = [*leading, *self._scores, *own, *self._kept.values()]
+        self._originals = self._open_originals() if options.rows in ("passages", "links") else None
         self.count = 0
 
     def lines(self) -> Iterator[str]:
@@ -61,34 +61,48 @@ class Export:
             yield line
 
     def _check_columns(self, present: list[str]) -> None:
-        needed = list(_ALIGNMENT_INPUTS) if self._by_alignment else []
-        if self._key in _STANDARD and (self._options.sort != "input" or self._options.min_score is not None):
+        needed = list(NEEDED.get(self._options.rows, ()))
+        if self._key != "similarity" and (
+            self._options.sort != "input" or self._options.min_score is not None
+        ):
             needed.append(self._key)
-        if missing := [name for name in needed if name not in present]:
-            raise InputError(f"{self._folder} was written without {', '.join(missing)}; see its --columns")
+        require_columns(self._folder, self._settings, needed, present)
+
+    def _open_originals(self) -> "Originals":
+        from opt_prep.shards.originals import Originals, OriginalsError
+
+        try:
+            return Originals(self._folder, listed(self._options.inputs))
+        except OriginalsError as error:
+            raise InputError(
+                f"{error}. Shards hold only where {self._options.rows} lie, not their texts; "
+                "name the run's inputs with --inputs"
+            ) from None
 
     def _rows(self) -> Iterator[Row]:
-        for batch in read_shards(self._folder, self._options.split, batch_size=_BATCH_ROWS):
-            for pair in batch.to_pylist():
-                pair |= {name: _short(pair[name]) for name in PAIR_SCORES if name in pair}
-                pair |= {new: pair[old] for old, new in self._kept.items()}
-                yield from _alignment_rows(pair) if self._by_alignment else [pair]
+        rows, split = self._options.rows, self._options.split
+        if self._originals:
+            expand = LinkRows(self._settings) if rows == "links" else passage_rows
+            for batch, originals in self._originals.beside_rows(split):
+                yield from expand(self._pairs(batch), originals)
+            return
+        for batch in read_shards(self._folder, split, batch_size=_BATCH_ROWS):
+            for pair in self._pairs(batch):
+                yield from alignment_rows(pair) if rows == "alignments" else [pair]
+
+    def _pairs(self, batch: pa.RecordBatch) -> list[Row]:
+        return [
+            pair
+            | {name: short(pair[name]) for name in self._scores}
+            | {new: pair[old] for old, new in self._kept.items()}
+            for pair in batch.to_pylist()
+        ]
 
     def _line(self, row: Row) -> str:
         cells = [_plain(row[name]) for name in self._columns]
         if self._options.output_format != "jsonl":
             return csv_line(_to_json(cell) if isinstance(cell, list | dict) else cell for cell in cells)
         return _to_json(dict(zip(self._columns, cells, strict=True))) + "\n"
-
-
-def _alignment_rows(pair: Row) -> Iterator[Row]:
-    for alignment in pair["alignments"]:
-        row = {**pair, "similarity": _short(alignment["similarity"]), "mass": _short(alignment["mass"])}
-        for side in SIDES:
-            place, spans = pair[f"{side}_indices"].index(alignment[side]), pair.get(f"{side}_spans")
-            row[f"{side}_index"], row[f"{side}_sentence"] = alignment[side], pair[f"{side}_sentences"][place]
-            row |= {f"{side}_{edge}": spans[place][edge] if spans else None for edge in ("start", "end")}
-        yield row
 
 
 def _highest_first(keyed: Iterable[tuple[float, str]], top: int | None) -> Iterator[str]:
@@ -106,11 +120,6 @@ def _highest_first(keyed: Iterable[tuple[float, str]], top: int | None) -> Itera
         raise OptPrepError(
             f"sorting failed ({error}); set TMPDIR to a folder with room for the table"
         ) from None
-
-
-def _short(value: float | None) -> float | None:
-    """A float32 without the digits that widening it made up. `--min-score` compares what the cell shows."""
-    return None if value is None else float(f"{value:.6g}")
 
 
 def _plain(value: Any) -> Any:

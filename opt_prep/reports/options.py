@@ -1,20 +1,32 @@
 """What `export` writes. Light enough for `--help` to import."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from opt_prep.core.errors import UsageError
-from opt_prep.core.options import EVERYDAY, WRITING, Options, option
+from opt_prep.core.options import EVERYDAY, WRITING, Options, PathName, option
 from opt_prep.core.read_options import SplitName
 
-SortName = Literal["score", "source_coverage", "target_coverage", "cosine", "similarity", "input"]
+SortName = Literal[
+    "score",
+    "source_coverage",
+    "target_coverage",
+    "cosine",
+    "source_matched",
+    "target_matched",
+    "similarity",
+    "input",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions(Options):
-    rows: Literal["pairs", "alignments"] = option(
-        "pairs", EVERYDAY, "One row for each pair of documents, or for each aligned pair of sentences."
+    rows: Literal["pairs", "alignments", "passages", "links"] = option(
+        "pairs",
+        EVERYDAY,
+        "One row for each pair of documents, or for each of its alignments, passages or links.",
     )
     sort: SortName = option(
         "score", EVERYDAY, "The column to sort by, highest first; input keeps the order of the shards."
@@ -24,13 +36,30 @@ class ExportOptions(Options):
     )
     top: int | None = option(None, EVERYDAY, "Write only the first so many rows.", least=1, most=1e300)
     split: SplitName | None = option(None, EVERYDAY, "Export only this split.")
-    output_format: Literal["csv", "jsonl"] | None = option(
-        None, WRITING, "The format of the table.", usually="from --out; csv on stdout"
+    output_format: Literal["csv", "jsonl", "pan"] | None = option(
+        None,
+        WRITING,
+        "The format of the table, or pan for a folder of PAN's detection XML.",
+        usually="from --out; csv on stdout",
     )
     bom: bool = option(False, WRITING, "Start a CSV file with the mark by which Excel recognises UTF-8.")
+    inputs: PathName | Sequence[PathName] = option(
+        (),
+        WRITING,
+        "Where the run's inputs are now, for the texts of passages or links. Repeatable.",
+        metavar="PATH",
+        repeatable=True,
+        usually="where they were",
+    )
 
     def check(self) -> None:
-        if self.sort == "similarity" and self.rows != "alignments":
-            raise UsageError("--sort similarity needs --rows alignments")
-        if self.bom and self.output_format == "jsonl":
+        if self.sort == "similarity" and self.rows == "pairs":
+            raise UsageError("--sort similarity needs --rows alignments, passages or links")
+        if self.output_format == "pan" and (
+            self.rows in ("alignments", "links") or self.top or self.min_score is not None
+        ):
+            raise UsageError(
+                "--output-format pan writes every pair's passages; leave out --rows, --top and --min-score"
+            )
+        if self.bom and self.output_format in ("jsonl", "pan"):
             raise UsageError("--bom is for CSV only")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from opt_prep.core.arrays import Floats, Hashes, Ints
 from opt_prep.core.batch import PairBatch
@@ -27,6 +28,8 @@ class Comparison:
     similarities: SparseMatrices
     # What gave the similarities. Where it counts context, they are turned from s into S in place.
     cost: Cost
+    # The columns of passages and links, where those are asked for. No selector looks at them.
+    matches: dict[str, pa.Array]
     # For each side: every sentence's best similarity before context, the first sentence with its words,
     # and every document's hash.
     best: tuple[Floats, Floats] = field(init=False)

@@ -16,7 +16,7 @@ from opt_prep.costs.terms import index_terms
 from opt_prep.selection.budget import TOO_LARGE, BatchTooLargeError, LinkBudget
 from opt_prep.selection.choice import choose, window_for
 from opt_prep.selection.comparison import Comparison
-from opt_prep.selection.costs import COSTS, Cost
+from opt_prep.selection.costs import COSTS, Cost, Sides
 from opt_prep.selection.presets import preset_for, resolve
 from opt_prep.selection.rows import build_rows
 from opt_prep.selection.selectors import SELECTORS
@@ -36,6 +36,9 @@ class Engine:
         self.times = StageTimes()
         preset = preset_for(settings)
         self.scanner = Scanner(settings, drop_stop_words=preset.drop_stop_words, stem=preset.stem)
+        # Passages are found in the same words under every preset.
+        own_words = settings.passages and not (preset.drop_stop_words and preset.stem)
+        self._stem_scanner = Scanner(settings, drop_stop_words=True, stem=True) if own_words else None
         self._budget = LinkBudget()
         self._cost: Cost = COSTS[settings.cost](self.settings)
         # A tokenizer that does not load must stop the run before it writes anything.
@@ -66,21 +69,41 @@ class Engine:
         """
         try:
             with self.times.stage("scan"):
-                sides = (
-                    self.scanner.scan(batch.source.text, "source"),
-                    self.scanner.scan(batch.target.text, "target"),
-                )
+                sides = _scan(self.scanner, batch)
             with self.times.stage("index"):
                 terms = index_terms(*sides)
                 prepared, links = self._cost.prepare(sides, terms)
             with self._budget.hold(links):
+                matches = self._matches(batch, sides)
                 with self.times.stage("compare"):
                     comparison = Comparison(
-                        batch, sides, terms, self._cost.similarities(prepared, links), self._cost
+                        batch, sides, terms, self._cost.similarities(prepared, links), self._cost, matches
                     )
                 yield comparison
         except MemoryError:
             raise PairError(f"the pair {TOO_LARGE}") from None
+
+    def _matches(self, batch: PairBatch, sides: Sides) -> dict[str, pa.Array]:
+        """Imported late, since loading a module of kernels takes time."""
+        columns: dict[str, pa.Array] = {}
+        if self.settings.links:
+            from opt_prep.selection.linking.columns import link_columns
+
+            with self.times.stage("links"):
+                columns |= link_columns(sides, self.scanner.language.characters)
+        if self.settings.passages:
+            from opt_prep.selection.passages.columns import passage_columns
+
+            with self.times.stage("passages"):
+                scanner = self._stem_scanner or self.scanner
+                columns |= passage_columns(
+                    _scan(scanner, batch) if self._stem_scanner else sides, scanner.lexicon()
+                )
+        return columns
+
+
+def _scan(scanner: Scanner, batch: PairBatch) -> Sides:
+    return scanner.scan(batch.source.text, "source"), scanner.scan(batch.target.text, "target")
 
 
 def in_parts(work: Callable[[PairBatch], _Result], loaded: LoadedPairs) -> tuple[list[_Result], list[Reject]]:

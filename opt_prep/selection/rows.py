@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays, schema
-from opt_prep.core.arrays import Floats, Hashes, Ints
+from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.batch import Documents
 from opt_prep.core.errors import PairError
 from opt_prep.costs.weights import document_cosines
@@ -13,7 +13,7 @@ from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.ranking import Choice
 from opt_prep.selection.sums import coverages, top_three_means
 from opt_prep.text.excerpts import joined_texts
-from opt_prep.text.fingerprints import hex_digits
+from opt_prep.text.fingerprints import document_ids
 from opt_prep.text.labelled import labelled_sentences
 from opt_prep.text.scanner import Scanned
 
@@ -25,6 +25,7 @@ def build_rows(
     batch = comparison.batch
     columns = {
         **batch.kept,
+        **comparison.matches,
         "id": batch.ids,
         "split": arrays.repeated(batch.split, len(batch)),
         "label": batch.labels,
@@ -37,7 +38,7 @@ def build_rows(
         documents, side = (batch.source, batch.target)[index], comparison.sides[index]
         own = {
             **_selection(side, (scores.source, scores.target)[index], kept[index]),
-            "id": _document_ids(documents, comparison.fingerprints[index]),
+            "id": document_ids(documents, comparison.fingerprints[index]),
             "count": _ints(np.diff(side.sentences.bounds)),
             "coverage": _floats(coverages(comparison.best[index], side.sentences.bounds, side.words.bounds)),
             "gold": gold_sentences(documents, side, name),
@@ -63,7 +64,7 @@ def gold_sentences(documents: Documents, side: Scanned, name: str) -> pa.Array:
         return documents.gold
     if documents.gold_spans is None:
         return pa.nulls(len(bounds) - 1, pa.list_(pa.int32()))
-    spans = side.code_point_spans(np.arange(bounds[-1]), bounds)
+    spans = side.all_spans()
     labelled = np.flatnonzero(labelled_sentences(documents.gold_spans, spans))
     choice = Choice(labelled, np.searchsorted(labelled, bounds))
     return arrays.lists(_numbers_within(choice, bounds), choice.bounds, arrays.validity(documents.gold_spans))
@@ -94,12 +95,6 @@ def _selection(side: Scanned, scores: Floats, choice: Choice) -> dict[str, pa.Ar
         "scores": arrays.lists(_floats(scores[choice.sentences]), choice.bounds),
         "spans": spans,
     }
-
-
-def _document_ids(documents: Documents, hashes: Hashes) -> pa.Array:
-    if documents.ids is None:
-        return hex_digits(hashes)
-    return documents.ids.fill_null(hex_digits(hashes)) if documents.ids.null_count else documents.ids
 
 
 def _alignments(comparison: Comparison, scores: Scores, kept: tuple[Choice, Choice]) -> pa.Array:

@@ -37,6 +37,15 @@ class RecordedInput:
     size: int | None
 
 
+@dataclass(frozen=True)
+class Origin:
+    """The places that the command named, so that their documents can be read again."""
+
+    inputs: list[str]
+    # By option, such as `docs`.
+    paths: dict[str, list[str]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunDescription:
     """The content of `run.json`."""
@@ -50,6 +59,9 @@ class RunDescription:
     # None for all.
     columns: list[str] | None
     inputs: list[RecordedInput]
+    min_score: float | None = None
+    # None for a pipe, for a URL that may hold a secret, and in release 0.1.
+    origin: Origin | None = None
     # Where the local inputs lay, so that no command writes over them. Release 0.1 did not record this.
     tables: list[str] | None = None
     document_folders: list[str] = field(default_factory=list)
@@ -69,6 +81,7 @@ class RunDescription:
             version = values["format_version"]
             if version <= FORMAT_VERSION:
                 values["inputs"] = [from_fields(RecordedInput, each) for each in values["inputs"]]
+                values["origin"] = values.get("origin") and from_fields(Origin, values["origin"])
                 run = from_fields(cls, values)
                 if run._is_sound():
                     return run
@@ -82,6 +95,10 @@ class RunDescription:
         return {
             name: getattr(self, name) for name in ("format_version", "algorithm", "settings", "word_tables")
         }
+
+    def storing(self) -> dict[str, Any]:
+        """The options that decide which rows and columns lie in which shard."""
+        return {name: getattr(self, name) for name in ("shard_size", "columns", "min_score")}
 
     def limits(self) -> dict[str, int]:
         options = self.settings | self.reading
@@ -107,7 +124,7 @@ class RunDescription:
         # An option that a later version added had its default value.
         options = _DEFAULTS | self.settings | self.reading
         # Through JSON, so that tuples equal the lists that they are stored as.
-        return json.loads(json.dumps(options | {"shard_size": self.shard_size, "columns": self.columns}))
+        return json.loads(json.dumps(options | self.storing()))
 
     def _is_sound(self) -> bool:
         return (

@@ -36,6 +36,8 @@ class Verification:
     faults: dict[str, str]
     strays: list[str]
     marked_finished: bool
+    # Pairs below `--min-score`.
+    left_out: int = 0
 
     @property
     def finished(self) -> bool:
@@ -86,6 +88,7 @@ def verify_shards(path: str | os.PathLike[str]) -> Verification:
         faults={inventory.shard(unit): fault for unit, fault in findings.faulty.items()},
         strays=inventory.strays(),
         marked_finished=inventory.marked_finished,
+        left_out=sum(record.counts.get("left_out", 0) for record in findings.committed.values()),
     )
 
 

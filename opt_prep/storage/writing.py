@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -43,6 +44,21 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Draft]:
         yield draft
         draft.seal()
         draft.path.replace(target)
+
+
+@contextlib.contextmanager
+def whole_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A folder that takes this name, a free one or an empty folder's, if the block ends without an error."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if target.exists():
+            target.rmdir()
+        draft.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_whole(path: str | os.PathLike[str], blocks: Iterable[bytes]) -> None:

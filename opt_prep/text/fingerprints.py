@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Hashes, Ints
+from opt_prep.core.batch import Documents
 from opt_prep.jit.bits import load_up_to_eight, mix
 from opt_prep.jit.decorators import kernel, step
 from opt_prep.jit.intrinsics import folded_product, load_eight
@@ -19,6 +20,14 @@ def fingerprints(data: Bytes, offsets: Ints) -> Hashes:
     hashes = np.empty((len(offsets) - 1, 2), np.uint64)
     _hash_documents(data, offsets, hashes)
     return hashes
+
+
+def document_ids(documents: Documents, hashes: Hashes | None = None) -> pa.Array:
+    """Those that the input gives, or else the fingerprints. Pass `hashes` if they are known."""
+    if documents.ids is not None and not documents.ids.null_count:
+        return documents.ids
+    digits = hex_digits(fingerprints(*documents.content()) if hashes is None else hashes)
+    return digits if documents.ids is None else documents.ids.fill_null(digits)
 
 
 def hex_digits(hashes: Hashes) -> pa.Array:

@@ -42,20 +42,35 @@ class Scanned:
     words: Words
     from_lists: bool
     kinds: Bytes
-    # The text that shards show, and the sentences in it. See `CleanText`.
-    shown: Bytes
+    # The text as shards show it and as it was scanned, and the sentences in each.
+    clean: CleanText
     shown_sentences: Sentences
+    clean_sentences: Sentences
 
     def texts(self, chosen: Ints | slice = slice(None)) -> pa.Array:
         """These sentences as they stand in a shard."""
         spans = self.shown_sentences
-        return sentence_texts(self.shown, spans.starts[chosen], spans.ends[chosen], self.kinds)
+        return sentence_texts(self.clean.shown, spans.starts[chosen], spans.ends[chosen], self.kinds)
 
     def code_point_spans(self, chosen: Ints, bounds: Ints) -> Sentences:
         """Offsets of ascending sentences into their documents; `bounds` says which document has which."""
         spans = Sentences(self.sentences.starts[chosen], self.sentences.ends[chosen], bounds)
         to_code_points(self.data, self.offsets, bounds, spans.starts, spans.ends)
         return spans
+
+    def all_spans(self) -> Sentences:
+        return self.code_point_spans(np.arange(self.sentences.bounds[-1]), self.sentences.bounds)
+
+    def given_places(self, places: Ints, are_ends: bool) -> Ints:
+        """Starts or ends in the scanned text, in any order, as code points of their documents as given."""
+        distinct, order = np.unique(places, return_inverse=True)
+        # As spans of one byte, each of which lies in one document.
+        starts = distinct - are_ends
+        spans = Sentences(starts, starts + 1, np.searchsorted(starts, self.clean.offsets))
+        spans = self.clean.in_given(self.clean.in_shown(spans))
+        found = spans.ends if are_ends else spans.starts
+        to_code_points(self.data, self.offsets, spans.bounds, found.copy(), found)
+        return found[order]
 
 
 class Scanner:
@@ -102,7 +117,7 @@ class Scanner:
         self._check_language(clean.data, scanned)
         words = scan_words(clean.data, scanned.starts, scanned.ends, self.lexicon())
         return Scanned(
-            data, offsets, given, words, from_lists, self.language.characters.kinds, clean.shown, shown
+            data, offsets, given, words, from_lists, self.language.characters.kinds, clean, shown, scanned
         )
 
     def clean(self, data: Bytes, offsets: Ints) -> CleanText:

@@ -71,6 +71,14 @@ def find_words(sentence: Bytes, lexicon: Lexicon) -> tuple[Ints, Ints, Hashes]:
     return tokens.starts[counted], tokens.ends[counted], tokens.keys[counted]
 
 
+def locate_words(data: Bytes, starts: Ints, ends: Ints, numbers: Ints, lexicon: Lexicon) -> tuple[Ints, Ints]:
+    """The byte starts and ends of one word in each of these sentences, given its number there."""
+    found = _new_tokens(len(starts))
+    found.starts[:], found.ends[:] = starts, ends
+    _locate(data, numbers, lexicon, _new_tokens((ends - starts).max(initial=0) // 2 + 1), found)
+    return found.starts, found.ends
+
+
 def _new_tokens(room: int) -> Tokens:
     return Tokens(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.uint64))
 
@@ -166,3 +174,15 @@ def _identify_tokens(data: Bytes, lexicon: Lexicon, tokens: Tokens) -> int:
     for index in range(found):
         tokens.keys[index] = _word_id(data, 0, len(data), tokens, index, lexicon)
     return found
+
+
+@kernel
+def _locate(data: Bytes, numbers: Ints, lexicon: Lexicon, tokens: Tokens, spans: Tokens) -> None:
+    """Narrow each span from a sentence to one of its words."""
+    for span in range(len(numbers)):
+        start, end, number = spans.starts[span], spans.ends[span], 0
+        for index in range(split_words(data, start, end, lexicon.language, lexicon.spelling, tokens)):
+            if _word_id(data, start, end, tokens, index, lexicon) != ZERO:
+                if number == numbers[span]:
+                    spans.starts[span], spans.ends[span] = tokens.starts[index], tokens.ends[index]
+                number += 1

@@ -1,0 +1,1 @@
+"""The stretches of two documents that match. docs/passages.md describes the method."""

@@ -1,0 +1,91 @@
+"""A scanned batch's passages, as columns of its rows."""
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays, schema
+from opt_prep.core.arrays import Bytes, Floats, Ints
+from opt_prep.jit.bits import count_code_points
+from opt_prep.jit.decorators import kernel
+from opt_prep.selection.passages.edges import place_edges
+from opt_prep.selection.passages.features import index_features
+from opt_prep.selection.passages.search import search, similarities
+from opt_prep.text.fingerprints import fingerprints
+from opt_prep.text.scanner import Scanned
+from opt_prep.text.spans import skip_spaces, trim_spaces
+from opt_prep.text.words import Lexicon
+
+
+def passage_columns(sides: tuple[Scanned, Scanned], lexicon: Lexicon) -> dict[str, pa.Array]:
+    sequences = index_features(*sides)
+    found = search(sequences)
+    twins, twin_spans = _wordless_twins(sides)
+    order = np.argsort(pairs := np.concatenate([found.pairs, twins]), kind="stable")
+    spans = np.concatenate([place_edges(sides, sequences, found, lexicon), twin_spans])[order]
+    shares = np.concatenate([similarities(sequences, found.runs), np.ones(len(twins))])[order]
+    fields, columns = {"similarity": arrays.numbers(shares.astype(np.float32))}, {}
+    for index, (name, side) in enumerate(zip(schema.SIDES, sides, strict=True)):
+        own = _describe(side, pairs[order], spans[:, index, 0], spans[:, index, 1])
+        fields |= {f"{name}_{key}": values for key, values in own.items()}
+        columns[f"{name}_matched"] = arrays.numbers(_matched(side, spans[:, index]).astype(np.float32))
+    passages = arrays.structs(schema.PASSAGE, *(fields[field.name] for field in schema.PASSAGE))
+    bounds = np.searchsorted(pairs[order], np.arange(len(sides[0].offsets)))
+    return columns | {"passages": arrays.lists(passages, bounds)}
+
+
+def _wordless_twins(sides: tuple[Scanned, Scanned]) -> tuple[Ints, Ints]:
+    """The pairs of equal documents in which the search has no word to go by, and their spans."""
+    source, target = sides
+    bounds = source.sentences.bounds
+    pairs = np.flatnonzero((np.diff(source.words.bounds[bounds]) == 0) & (np.diff(bounds) > 0))
+    if len(pairs):
+        same = np.equal(*(fingerprints(side.data, side.offsets) for side in sides)).all(axis=1)
+        pairs = pairs[(same & (np.diff(target.sentences.bounds) > 0))[pairs]]
+    edges = [
+        [own.starts[own.bounds[pairs]], own.ends[own.bounds[pairs + 1] - 1]]
+        for own in (source.clean_sentences, target.clean_sentences)
+    ]
+    spans = np.array(edges, np.int64).transpose(2, 0, 1)
+    seen = (spans[..., 1] > spans[..., 0]).all(axis=1)
+    return pairs[seen], spans[seen]
+
+
+def _describe(side: Scanned, pairs: Ints, starts: Ints, ends: Ints) -> dict[str, pa.Array]:
+    sentences = side.clean_sentences
+    found = {
+        "first": np.searchsorted(sentences.ends, starts, "right") - sentences.bounds[pairs],
+        "last": np.searchsorted(sentences.starts, ends) - 1 - sentences.bounds[pairs],
+    }
+    if not side.from_lists:
+        found |= {"start": side.given_places(starts, False), "end": side.given_places(ends, True)}
+    unknown = dict.fromkeys(("start", "end"), pa.nulls(len(pairs), pa.int32()))
+    return unknown | {key: arrays.numbers(values.astype(np.int32)) for key, values in found.items()}
+
+
+def _matched(side: Scanned, spans: Ints) -> Floats:
+    """By document: the share of its sentences' characters that lie in any of the spans."""
+    sentences, spans = side.clean_sentences, spans[np.argsort(spans[:, 0])]
+    inside, whole = np.zeros((2, len(sentences.starts)), np.int64)
+    _measure(side.clean.data, side.kinds, sentences.starts, sentences.ends, spans, inside, whole)
+    inside, whole = (np.diff(arrays.offsets_of(each)[sentences.bounds]) for each in (inside, whole))
+    return inside / np.maximum(whole, 1)
+
+
+@kernel
+def _measure(
+    data: Bytes, kinds: Bytes, starts: Ints, ends: Ints, spans: Ints, inside: Ints, whole: Ints
+) -> None:
+    """Count each sentence's characters, and those in the spans, whose starts ascend."""
+    span = 0
+    for sentence in range(len(starts)):
+        position = skip_spaces(data, starts[sentence], ends[sentence], kinds)
+        end = trim_spaces(data, position, ends[sentence], kinds)
+        whole[sentence] = count_code_points(data, position, end)
+        while span < len(spans) and spans[span, 0] < end:
+            start, stop = max(spans[span, 0], position), min(spans[span, 1], end)
+            if stop > start:
+                inside[sentence] += count_code_points(data, start, stop)
+                position = stop
+            if spans[span, 1] > end:
+                break
+            span += 1

@@ -1,0 +1,119 @@
+"""The whole documents behind a folder's rows, read again from the run's inputs."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core.batch import PairBatch
+from opt_prep.core.errors import InputError
+from opt_prep.core.options import PathName, listed
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.datasets.catalog import dataset_paths
+from opt_prep.pairing.discovery import open_inputs
+from opt_prep.pairing.input import PairInput
+from opt_prep.shards.description import Origin, RunDescription
+from opt_prep.shards.inventory import read_run
+from opt_prep.shards.reading import read_shards
+from opt_prep.storage import files, locations
+from opt_prep.storage.folder import FolderStore
+from opt_prep.text.fingerprints import document_ids
+
+_log = logging.getLogger(__name__)
+_PATH_OPTIONS = ("docs", "source_docs", "target_docs")
+_KEY = ("id", "source_id", "target_id")
+
+
+class OriginalsError(InputError):
+    """The inputs are not recorded, or have moved or changed."""
+
+
+def origin_of(inputs: Sequence[str], reading: ReadOptions) -> Origin | None:
+    inputs = dataset_paths(reading) if reading.dataset else inputs
+    paths = {name: listed(getattr(reading, name) or ()) for name in _PATH_OPTIONS}
+    if not all(map(_can_be_recorded, [*inputs, *(each for own in paths.values() for each in own)])):
+        return None
+    anchored = {name: list(map(locations.anchored, own)) for name, own in paths.items() if own}
+    return Origin(list(map(locations.anchored, inputs)), anchored)
+
+
+def _can_be_recorded(location: str) -> bool:
+    if locations.is_remote(location):
+        return not any(mark in location for mark in "?@")
+    return not files.is_pipe(location)
+
+
+class Originals:
+    """`moved` names the inputs in place of those that the run recorded. Raises `OriginalsError`."""
+
+    def __init__(self, folder: PathName, moved: Sequence[str] = ()) -> None:
+        self._folder, run = os.fspath(folder), read_run(FolderStore(folder))
+        if missing := [name for name in _KEY if name not in (run.columns or _KEY)]:
+            raise OriginalsError(
+                f"{folder} was written without {', '.join(missing)}, which say whose rows it holds"
+            )
+        if not moved and run.origin is None:
+            raise OriginalsError(f"{folder} does not record where its inputs are")
+        try:
+            self._inputs = _open_again(run, moved)
+            unchanged = [each.fingerprint() for each in self._inputs] == [
+                each.fingerprint for each in run.inputs
+            ]
+        except InputError as error:
+            raise OriginalsError(f"the inputs of {folder} cannot be read again ({error})") from None
+        if not unchanged and not moved:
+            raise OriginalsError(f"the inputs of {folder} have changed since it was written")
+        if not unchanged and run.origin:
+            _log.warning(
+                "these inputs may differ from those of %s; if a text does, its offsets are wrong", folder
+            )
+
+    def beside_rows(
+        self, split: str | None = None, columns: Sequence[str] | None = None
+    ) -> Iterator[tuple[pa.RecordBatch, PairBatch]]:
+        """All rows in order, in batches, each with the pairs that gave it."""
+        pairs = _pairs_of(each for each in self._inputs if split in (None, each.split or "train"))
+        keys: list[tuple[str, ...]] = []
+        batch, place = None, 0
+        for rows in read_shards(self._folder, split, columns=columns and [*_KEY, *columns]):
+            found: list[int] = []
+            for row, key in enumerate(zip(*(rows[name].to_pylist() for name in _KEY), strict=True)):
+                # Pairs that were rejected or left out are passed over.
+                while place == len(keys) or keys[place] != key:
+                    if place < len(keys):
+                        place += 1
+                        continue
+                    if batch and found:
+                        yield rows.slice(row - len(found), len(found)), batch.take(np.array(found))
+                    if (batch := next(pairs, None)) is None:
+                        raise OriginalsError(f"the inputs of {self._folder} no longer hold the pair {key[0]}")
+                    keys, place, found = _keys(batch), 0, []
+                found.append(place)
+                place += 1
+            if batch and found:
+                yield rows.slice(len(rows) - len(found)), batch.take(np.array(found))
+
+
+def _open_again(run: RunDescription, moved: Sequence[str]) -> list[PairInput]:
+    paths = run.origin.paths if run.origin else {}
+    reading = ReadOptions.from_dict(run.reading | paths | {"dataset": None, "keep": (), "on_error": "skip"})
+    opened = open_inputs(moved or (run.origin.inputs if run.origin else ()), reading)
+    if len(opened) != len(run.inputs):
+        raise InputError(f"they are {len(opened):,} and were {len(run.inputs):,}")
+    for pair_input, recorded in zip(opened, run.inputs, strict=True):
+        # Ids are made from these.
+        pair_input.name, pair_input.split = recorded.name, recorded.split
+    return opened
+
+
+def _pairs_of(inputs: Iterable[PairInput]) -> Iterator[PairBatch]:
+    for pair_input in inputs:
+        for chunk in pair_input.chunks(2**62):
+            yield from pair_input.load_what_fits(chunk).batches
+
+
+def _keys(batch: PairBatch) -> list[tuple[str, ...]]:
+    columns = batch.ids, document_ids(batch.source), document_ids(batch.target)
+    return list(zip(*(column.to_pylist() for column in columns), strict=True))
