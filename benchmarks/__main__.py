@@ -130,6 +130,23 @@ class Bench:
         cold = measure(demo, OPT_PREP_CACHE=str(self.folder / "cache"))
         print_table("Start-up", [*rows, {"run": "demo, nothing compiled", "time": f"{cold.seconds:.0f} s"}])
 
+    def matches(self) -> None:
+        rows = []
+        for name in ("pan", "large"):
+            path = self.input(f"{name}.csv")
+            commands = {flag: self.select(path, *flag.split()) for flag in ("", "--passages", "--links")}
+            for command in commands.values():
+                self.output_size(command)
+            usages = compare(commands, self.runs, self.out)
+            plain = usages[""].seconds
+            cells = {
+                flag
+                or "select": f"{each.seconds:.2f} s ({each.seconds / plain:.2f}), {each.megabytes:.0f} MB"
+                for flag, each in usages.items()
+            }
+            rows.append({"workload": name, **cells})
+        print_table("Passages and links", rows)
+
     def json(self) -> None:
         command = python("-m", "benchmarks.json_reader", self.input("pan.jsonl"))
         subprocess.run(list(map(str, command)), check=True)
@@ -138,7 +155,7 @@ class Bench:
         subprocess.run(list(map(str, python("-m", "benchmarks.solver"))), check=True)
 
 
-_PARTS = ("end-to-end", "stages", "cores", "growth", "start", "json", "solver")
+_PARTS = ("end-to-end", "stages", "cores", "growth", "start", "matches", "json", "solver")
 
 
 @click.command(help=__doc__)

@@ -42,7 +42,7 @@ def read_rows(path: Path) -> Iterator[Row]:
 
 def pan() -> Iterator[Row]:
     """The PAN 2013 training pairs, with a mark before each plagiarised passage."""
-    folder = _data() / "pan13" / "train"
+    folder = data_folder() / "pan13" / "train"
     annotations = {path.stem: path for path in folder.glob("*/*.xml")}
     for suspicious, origin in map(str.split, (folder / "pairs").read_text().splitlines()):
         source, target = _plain(folder / "susp" / suspicious), _plain(folder / "src" / origin)
@@ -96,7 +96,7 @@ def distinct() -> Iterator[Row]:
 def abstracts() -> Iterator[Row]:
     """300,000 random pairs of the abstracts in aan-small."""
     texts = sorted(
-        {text for _, *both in read_rows(_data() / "aan-small" / "train_cite.csv") for text in both}
+        {text for _, *both in read_rows(data_folder() / "aan-small" / "train_cite.csv") for text in both}
     )
     for source, target in np.random.default_rng(0).integers(len(texts), size=(300_000, 2)):
         yield 0, texts[source], texts[target]
@@ -108,7 +108,7 @@ def large() -> Iterator[Row]:
 
     def side(name: str) -> str:
         sentences: list[str] = []
-        for path in sorted((_data() / "pan13" / "train" / name).glob("*.txt")):
+        for path in sorted((data_folder() / "pan13" / "train" / name).glob("*.txt")):
             sentences += opt_prep.select(_plain(path), "", k="all").source_sentences
             if len(sentences) >= 20_000:
                 break
@@ -117,7 +117,7 @@ def large() -> Iterator[Row]:
     yield 0, side("susp"), side("src")
 
 
-def _data() -> Path:
+def data_folder() -> Path:
     if "OPT_PREP_DATA" not in os.environ:
         raise SystemExit("Set OPT_PREP_DATA to a folder that holds pan13/train and aan-small.")
     return Path(os.environ["OPT_PREP_DATA"])

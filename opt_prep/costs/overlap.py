@@ -25,12 +25,12 @@ def plain_overlap(terms: Terms) -> Overlap:
     )
 
 
-def weighted_overlap(terms: Terms) -> Overlap:
+def weighted_overlap(terms: Terms, length_prior: float = _LENGTH_PRIOR) -> Overlap:
     """A cosine over words weighted by their rarity in the pair."""
     weights = rarity_weights(terms)
     rows, columns = terms.source, terms.target
     row_norms, column_norms = (
-        1 / np.sqrt(sentence_weights(side, weights) + _LENGTH_PRIOR) for side in (rows, columns)
+        1 / np.sqrt(sentence_weights(side, weights) + length_prior) for side in (rows, columns)
     )
     _discount_tiny_words(terms.word_ids, TINY, weights)
     return Overlap(rows, columns, terms.bounds, weights, row_norms, column_norms, False, _WEAKEST_LINK)

@@ -42,7 +42,7 @@ def origin_of(inputs: Sequence[str], reading: ReadOptions) -> Origin | None:
 def _can_be_recorded(location: str) -> bool:
     if locations.is_remote(location):
         return not any(mark in location for mark in "?@")
-    return not files.is_pipe(location)
+    return os.path.isdir(location) or not files.is_pipe(location)
 
 
 class Originals:

@@ -21,11 +21,12 @@ from opt_prep.text.scanner import Scanned
 _LEAST_WORTH = 0.2
 # A sentence's further link must explain this share of the shorter sentence that no stronger link has.
 _LEAST_NEW = 0.07
+# Small, so that the shortest sentence is still linked to its copy.
+_LENGTH_PRIOR = 0.1
 
 
 def link_columns(sides: tuple[Scanned, Scanned], characters: Characters) -> dict[str, pa.Array]:
-    overlap = weighted_overlap(index_terms(*(_in_grams(side, characters) for side in sides)))
-    overlap = overlap._replace(floor=_LEAST_WORTH / MOST_FACTOR)
+    overlap = gram_overlap(sides, characters)._replace(floor=_LEAST_WORTH / MOST_FACTOR)
     bounds = overlap.rows.bounds, overlap.columns.bounds
     prior = order_prior(*best_partners(overlap, no_prior(*bounds)), *bounds)
     sources, targets, similarities = _candidates(*best_partners(overlap, prior))
@@ -38,6 +39,11 @@ def link_columns(sides: tuple[Scanned, Scanned], characters: Characters) -> dict
     )
     fields = map(arrays.numbers, (*numbers, similarities[kept].astype(np.float32)))
     return {"links": arrays.lists(arrays.structs(schema.LINK, *fields), link_bounds)}
+
+
+def gram_overlap(sides: tuple[Scanned, Scanned], characters: Characters) -> Overlap:
+    """The similarity of the `default` preset, over runs of four letters in place of words."""
+    return weighted_overlap(index_terms(*(_in_grams(side, characters) for side in sides)), _LENGTH_PRIOR)
 
 
 def _in_grams(side: Scanned, characters: Characters) -> Scanned:

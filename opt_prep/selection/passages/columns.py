@@ -18,8 +18,9 @@ from opt_prep.text.words import Lexicon
 
 def passage_columns(sides: tuple[Scanned, Scanned], lexicon: Lexicon) -> dict[str, pa.Array]:
     sequences = index_features(*sides)
+    twins, twin_spans = _twins(sides)
     found = search(sequences)
-    twins, twin_spans = _wordless_twins(sides)
+    found = found.chosen(~np.isin(found.pairs, twins))
     order = np.argsort(pairs := np.concatenate([found.pairs, twins]), kind="stable")
     spans = np.concatenate([place_edges(sides, sequences, found, lexicon), twin_spans])[order]
     shares = np.concatenate([similarities(sequences, found.runs), np.ones(len(twins))])[order]
@@ -33,14 +34,14 @@ def passage_columns(sides: tuple[Scanned, Scanned], lexicon: Lexicon) -> dict[st
     return columns | {"passages": arrays.lists(passages, bounds)}
 
 
-def _wordless_twins(sides: tuple[Scanned, Scanned]) -> tuple[Ints, Ints]:
-    """The pairs of equal documents in which the search has no word to go by, and their spans."""
+def _twins(sides: tuple[Scanned, Scanned]) -> tuple[Ints, Ints]:
+    """The pairs of equal documents, and their spans. The search needs words, which these may lack."""
     source, target = sides
-    bounds = source.sentences.bounds
-    pairs = np.flatnonzero((np.diff(source.words.bounds[bounds]) == 0) & (np.diff(bounds) > 0))
-    if len(pairs):
-        same = np.equal(*(fingerprints(side.data, side.offsets) for side in sides)).all(axis=1)
-        pairs = pairs[(same & (np.diff(target.sentences.bounds) > 0))[pairs]]
+    alike = np.equal(*(np.diff(side.offsets) for side in sides))
+    alike &= np.minimum(*(np.diff(side.sentences.bounds) for side in sides)) > 0
+    if alike.any():
+        alike &= np.equal(*(fingerprints(side.data, side.offsets) for side in sides)).all(axis=1)
+    pairs = np.flatnonzero(alike)
     edges = [
         [own.starts[own.bounds[pairs]], own.ends[own.bounds[pairs + 1] - 1]]
         for own in (source.clean_sentences, target.clean_sentences)

@@ -73,19 +73,26 @@ def _equal_words(source: Indices, target: Indices, ours: int, theirs: int, way: 
 
 
 @step
+def _share_a_word(source: Indices, target: Indices, edges: Ints, ours: int, theirs: int) -> bool:
+    """Among the words between a passage's two edges and these."""
+    for own in source[min(edges[0], ours) : max(edges[0], ours), 0]:
+        for other in target[min(edges[1], theirs) : max(edges[1], theirs), 0]:
+            if own and own == other:
+                return True
+    return False
+
+
+@step
 def _trim_edge(source: Indices, target: Indices, runs: Ints, edge: int) -> bool:
     """Move one passage's starts or ends to those of a copy, if one is near."""
     way, height, width = 1 - 2 * edge, runs[0, 1] - runs[0, 0], runs[1, 1] - runs[1, 0]
     needed = min(_EQUAL_WORDS, max(height, width))
-    for ours in range(min(_SLACK, height - needed) + 1):
-        for theirs in range(min(_SLACK, width - needed) + 1):
-            first, other = runs[0, edge] + way * ours, runs[1, edge] + way * theirs
-            # Were words left out on both sides, this would be an edit within the passage.
-            if (
-                ours * theirs == 0
-                and _equal_words(source, target, first - edge, other - edge, way, needed) == needed
-            ):
-                runs[0, edge], runs[1, edge] = first, other
+    for dropped in range(min(_SLACK, height - needed) + 1):
+        for also in range(min(_SLACK, width - needed) + 1):
+            ours, theirs = runs[0, edge] + way * dropped, runs[1, edge] + way * also
+            equal = _equal_words(source, target, ours - edge, theirs - edge, way, needed)
+            if equal == needed and not _share_a_word(source, target, runs[:, edge], ours, theirs):
+                runs[0, edge], runs[1, edge] = ours, theirs
                 return True
     return False
 

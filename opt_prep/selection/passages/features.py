@@ -35,8 +35,9 @@ def index_features(source: Scanned, target: Scanned) -> tuple[WordSequence, Word
     sides = _empty_sequence(source, room), _empty_sequence(target, room)
     most = int(np.max(np.diff(sides[0].bounds) + np.diff(sides[1].bounds)))
     table = np.zeros(4 << most.bit_length(), np.uint32)
-    _index_pairs(source.words.ids, target.words.ids, table, np.zeros(room, np.uint64), *sides)
-    return sides
+    size = _index_pairs(source.words.ids, target.words.ids, table, np.zeros(room, np.uint64), *sides)
+    first, second = (side._replace(counts=side.counts[:size]) for side in sides)
+    return first, second
 
 
 def _empty_sequence(side: Scanned, room: int) -> WordSequence:
@@ -108,7 +109,7 @@ def _index_pairs(
     keys: Hashes,
     source: WordSequence,
     target: WordSequence,
-) -> None:
+) -> int:
     size = 1
     for pair in range(len(source.bounds) - 1):
         first = size
@@ -118,3 +119,4 @@ def _index_pairs(
         first = size
         size = _number_word_pairs(target.counts, pair, table, keys, first, size, source)
         size = _number_word_pairs(source.counts, pair, table, keys, first, size, target)
+    return size

@@ -128,7 +128,10 @@ def _widen(search: _Search, pair: int, core: Run, run: Run, theirs: Run) -> tupl
     # A long run looks further, so that the rounds stay few.
     margin = max(rules.margin, _length(theirs) // 4)
     seen = max(theirs[0] - margin, other[pair]), min(theirs[1] + margin, other[pair + 1])
-    patience = rules.copy_patience if _length(core) >= rules.copy_words else rules.patience
+    is_sentence = search.own.opens[core[0]] and search.own.opens[core[1]]
+    patience = (
+        rules.copy_patience if _length(core) * (1 + is_sentence) >= rules.copy_words else rules.patience
+    )
     return _best_run(search, pair, _Round(core, run, seen, (own[pair], own[pair + 1])), rules.toll, patience)
 
 

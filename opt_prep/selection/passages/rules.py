@@ -18,7 +18,8 @@ class Rules(NamedTuple):
     # What a run gains by ending where a sentence does.
     sentence_edge: float = 3.0
     # A run stops growing once it has lost this much since its best point. One that starts from `copy_words`
-    # equal words has less patience, so that it does not bridge a sentence of the writer's own.
+    # equal words, or from half as many that are a whole sentence, has less patience,
+    # so that it does not bridge a sentence of the writer's own.
     patience: float = 27.0
     copy_patience: float = 4.0
     copy_words: int = 12
@@ -36,6 +37,8 @@ class Rules(NamedTuple):
     shortest_summary: int = 40
     # A shorter passage may be a part of a summary.
     longest_quote: int = 32
+    # The mean credit of a summary's words outside such passages.
+    least_retold: float = 0.55
     # The summarised text is the run in which more than this share of the words recur in the summary.
     summarised_share: float = 0.06
 

@@ -18,9 +18,7 @@ def search(sides: tuple[WordSequence, WordSequence], rules: Rules = RULES) -> Pi
     """The passages of a batch, in the order of the source, in which they do not overlap."""
     pieces = _joined(grow_pieces(*sides, find_seeds(*sides), rules), rules.gap)
     pieces = pieces.chosen(_are_passages(sides, pieces, rules))
-    runs = pieces.runs[:, 0]
-    covered = _covered(runs[runs[:, 1] - runs[:, 0] > rules.longest_quote], len(sides[0].features))
-    pieces = _with_summaries(pieces, find_summaries(*sides, covered, rules))
+    pieces = _with_summaries(pieces, find_summaries(*sides, pieces.runs[:, 0], rules))
     return pieces.chosen(np.argsort(pieces.runs[:, 0, 0]))
 
 
@@ -56,10 +54,6 @@ def _are_passages(sides: tuple[WordSequence, WordSequence], pieces: Pieces, rule
     sound = strong | short_copies
     chains = np.cumsum(~(touching & sound & np.roll(sound, 1)))
     return (np.bincount(chains, strong)[chains] > 0) | sentences & many
-
-
-def _covered(runs: Ints, words: int) -> Flags:
-    return np.cumsum(np.bincount(runs[:, 0], minlength=words) - np.bincount(runs[:, 1], minlength=words)) > 0
 
 
 def _with_summaries(pieces: Pieces, summaries: Pieces) -> Pieces:

@@ -11,7 +11,7 @@ from opt_prep.selection.ranking import rank
 
 # Words on each side of a seed that may support it.
 _AROUND = 4
-_LEAST_SUPPORT = 2
+_LEAST_SUPPORT = 3
 # A pair of words is tried at no more places in the target, so that repetitive text stays fast.
 _MOST_PLACES = 4
 

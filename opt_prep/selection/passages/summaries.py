@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from opt_prep.core.arrays import Flags, Floats, Indices
-from opt_prep.jit.decorators import kernel, step
+from opt_prep.core.arrays import Flags, Floats, Indices, Int32s, Ints
+from opt_prep.jit.decorators import inlined, kernel, step
 from opt_prep.selection.passages.features import WordSequence, clear_counts, count_features, neighbour_credit
 from opt_prep.selection.passages.growing import Pieces, Run
 from opt_prep.selection.passages.rules import Rules
@@ -14,22 +14,26 @@ _LONGEST_SUMMARISED = 4000
 _LEAST_RATIO = 3
 # What shared neighbours add to a shared word's credit of 1.
 _PAIR_CREDIT = 1.5
-# Text that shares more of its pairs of words was copied, not summarised.
+# Text that shares more of its pairs of words was copied.
 _MOST_PAIRS = 0.95
-# A word of a passage is no evidence, but a summary that touches the passage takes it in.
+# A word of a long passage is no evidence, but a summary that touches the passage takes it in.
 _COVERED_GAIN = 0.01
 
 
-def find_summaries(own: WordSequence, other: WordSequence, covered: Flags, rules: Rules) -> Pieces:
-    """At most one a pair: a run of `own` that sums up `other`. `covered` words are in long passages."""
+def find_summaries(own: WordSequence, other: WordSequence, passages: Ints, rules: Rules) -> Pieces:
+    """At most one a pair: a run of `own` that sums up `other`. `passages` are the runs found so far."""
     count, longest = len(own.bounds) - 1, max(np.diff(own.bounds).max(), np.diff(other.bounds).max())
+    steps, lengths = np.zeros(len(own.features), np.int32), passages[:, 1] - passages[:, 0]
+    steps[passages[:, 0]] += lengths
+    steps[passages[:, 1]] -= lengths
     found = Pieces(np.arange(count), np.zeros((count, 2, 2), np.int64), np.zeros(count))
-    _search_pairs(own, other, covered, rules, np.zeros(len(own.counts), np.uint32), np.empty(longest), found)
+    counts = np.zeros(len(own.counts), np.uint32)
+    _search_pairs(own, other, np.cumsum(steps, dtype=np.int32), rules, counts, np.empty(longest), found)
     return found.chosen(found.credits > 0)
 
 
 @step
-def best_sentences(gains: Floats, opens: Flags) -> tuple[Run, float]:
+def _best_sentences(gains: Floats, opens: Flags) -> tuple[Run, float]:
     """The run of whole sentences whose words gain most, and that gain."""
     best, most, start, gain = (0, 0), 0.0, 0, 0.0
     for word in range(len(gains)):
@@ -41,20 +45,37 @@ def best_sentences(gains: Floats, opens: Flags) -> tuple[Run, float]:
     return best, most
 
 
+@inlined
+def _credit(own: WordSequence, word: int, other_counts: Indices) -> float:
+    """A word that this document uses throughout marks no part of it."""
+    feature = own.features[word, 0]
+    if not feature:
+        return 0.0
+    return (1.0 + _PAIR_CREDIT * neighbour_credit(own.features, word, other_counts)) / np.sqrt(
+        own.counts[feature]
+    )
+
+
+@step
+def _is_retold(own: WordSequence, other_counts: Indices, covers: Int32s, run: Run, rules: Rules) -> bool:
+    """Whether the run is more than copied sentences, with or without unrelated text between them."""
+    pairs, surplus = 0.0, 0.0
+    for word in range(run[0], run[1]):
+        pairs += neighbour_credit(own.features, word, other_counts)
+        surplus += 0.0 if covers[word] else _credit(own, word, other_counts) - rules.least_retold
+    return surplus > -1.0 and pairs < _MOST_PAIRS * (run[1] - run[0])
+
+
 @step
 def _summary(
-    own: WordSequence, other_counts: Indices, covered: Flags, pair: int, rules: Rules, gains: Floats
+    own: WordSequence, other_counts: Indices, covers: Int32s, pair: int, rules: Rules, gains: Floats
 ) -> tuple[Run, float]:
+    """`covers` holds the length of the passage that each word is in."""
     first, last = own.bounds[pair], own.bounds[pair + 1]
     for word in range(first, last):
-        feature, credit = own.features[word, 0], 0.0
-        if feature:
-            # A word that this document uses throughout marks no part of it.
-            credit = (1.0 + _PAIR_CREDIT * neighbour_credit(own.features, word, other_counts)) / np.sqrt(
-                own.counts[feature]
-            )
-        gains[word - first] = _COVERED_GAIN if covered[word] else credit - rules.summary_toll
-    run, gain = best_sentences(gains[: last - first], own.opens[first:])
+        gain = _credit(own, word, other_counts) - rules.summary_toll
+        gains[word - first] = _COVERED_GAIN if covers[word] > rules.longest_quote else gain
+    run, gain = _best_sentences(gains[: last - first], own.opens[first:])
     return (first + run[0], first + run[1]), gain
 
 
@@ -63,23 +84,15 @@ def _summarised(other: WordSequence, summary_counts: Indices, pair: int, share: 
     first, last = other.bounds[pair], other.bounds[pair + 1]
     for word in range(first, last):
         gains[word - first] = (summary_counts[other.features[word, 0]] > 0) - share
-    run, _ = best_sentences(gains[: last - first], other.opens[first:])
+    run, _ = _best_sentences(gains[: last - first], other.opens[first:])
     return first + run[0], first + run[1]
-
-
-@step
-def _shared_pairs(features: Indices, start: int, end: int, other_counts: Indices) -> float:
-    total = 0.0
-    for word in range(start, end):
-        total += neighbour_credit(features, word, other_counts)
-    return total / (end - start)
 
 
 @kernel
 def _search_pairs(
     own: WordSequence,
     other: WordSequence,
-    covered: Flags,
+    covers: Int32s,
     rules: Rules,
     counts: Indices,
     gains: Floats,
@@ -88,10 +101,9 @@ def _search_pairs(
     for pair in range(len(own.bounds) - 1):
         if other.bounds[pair + 1] - other.bounds[pair] > _LONGEST_SUMMARISED:
             continue
-        (start, end), gain = _summary(own, other.counts, covered, pair, rules, gains)
-        if gain < rules.least_summary or end - start < rules.shortest_summary:
-            continue
-        if _shared_pairs(own.features, start, end, other.counts) > _MOST_PAIRS:
+        (start, end), gain = _summary(own, other.counts, covers, pair, rules, gains)
+        is_enough = gain >= rules.least_summary and end - start >= rules.shortest_summary
+        if not (is_enough and _is_retold(own, other.counts, covers, (start, end), rules)):
             continue
         count_features(own.features, start, end, counts)
         whole = _summarised(other, counts, pair, rules.summarised_share, gains)
