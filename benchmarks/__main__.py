@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import workloads
+from benchmarks import mining, workloads
 from benchmarks.timing import Command, compare, empty, measure, print_table, python
 
 # The baseline takes minutes on the long workloads, so it runs on this share of their rows and is scaled up.
@@ -147,6 +147,12 @@ class Bench:
             rows.append({"workload": name, **cells})
         print_table("Passages and links", rows)
 
+    def mining(self) -> None:
+        mining.against_peers(self.out, self.runs)
+
+    def mining_growth(self) -> None:
+        mining.growth(self.folder, self.out)
+
     def json(self) -> None:
         command = python("-m", "benchmarks.json_reader", self.input("pan.jsonl"))
         subprocess.run(list(map(str, command)), check=True)
@@ -155,7 +161,18 @@ class Bench:
         subprocess.run(list(map(str, python("-m", "benchmarks.solver"))), check=True)
 
 
-_PARTS = ("end-to-end", "stages", "cores", "growth", "start", "matches", "json", "solver")
+_PARTS = (
+    "end-to-end",
+    "stages",
+    "cores",
+    "growth",
+    "start",
+    "matches",
+    "mining",
+    "mining-growth",
+    "json",
+    "solver",
+)
 
 
 @click.command(help=__doc__)

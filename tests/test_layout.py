@@ -9,7 +9,18 @@ import opt_prep
 
 ORDER = [
     *("core", "storage", "jit", "formats", "documents", "datasets", "pairing", "text", "costs", "transport"),
-    *("selection", "shards", "execution", "evaluation", "reports", "training", "experiments", "api", "cli"),
+    *(
+        "selection",
+        "shards",
+        "execution",
+        "corpus",
+        "evaluation",
+        "reports",
+        "training",
+        "experiments",
+        "api",
+        "cli",
+    ),
 ]
 PACKAGE = Path(opt_prep.__file__).parent
 TREES = {

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from opt_prep.api.calls import Request, WithInputs, library_call
 from opt_prep.core.errors import UsageError
 from opt_prep.core.options import PathName, listed, required, same_as
-from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.read_options import DocumentOptions, ReadOptions
 from opt_prep.execution.options import RunOptions
 from opt_prep.storage.writing import check_writable
 
@@ -15,16 +14,9 @@ _SUFFIXES = (".parquet", ".jsonl")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExtractRequest(Request, WithInputs):
+class ExtractRequest(Request, DocumentOptions, WithInputs):
     out: PathName = field(metadata=required("A .parquet or .jsonl file.", "FILE"))
-    on_error: Literal["fail", "skip"] = same_as(
-        ReadOptions, "on_error", help="Stop at a bad file, or name it and go on."
-    )
-    encoding: str | None = same_as(ReadOptions, "encoding")
     jobs: int | None = same_as(RunOptions, "jobs")
-    max_record_mb: int = same_as(ReadOptions, "max_record_mb")
-    max_pages: int = same_as(ReadOptions, "max_pages")
-    max_extract_seconds: int = same_as(ReadOptions, "max_extract_seconds")
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from opt_prep.formats.table import Table
 from opt_prep.pairing.single import single_pair
 from opt_prep.pairing.tables import TableInput
 from opt_prep.selection.engine import Engine
+from opt_prep.selection.presets import with_files_read
 from opt_prep.shards.columns import choose_columns
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def select(request: PairRequest) -> Selection:
     >>> select("Bees dance. Tides follow the moon.", "The moon drives tides. Owls hunt.", k=1).source_text
     'Tides follow the moon.'
     """
-    settings, pair = request.part(Settings), single_pair(request.source, request.target)
+    settings, pair = with_files_read(request.part(Settings)), single_pair(request.source, request.target)
     rows = _engine(settings).select(pair, _schema(settings))
     return selection_of(rows.to_pylist()[0])
 

@@ -16,6 +16,8 @@ from opt_prep.core.errors import OptPrepError
 _COMMANDS = [
     "select",
     "extract",
+    "common",
+    "mine",
     "download",
     "verify",
     "evaluate",

@@ -61,7 +61,9 @@ def _flags(run: RunDescription) -> Iterator[str]:
     defaults = Settings().to_dict() | ReadOptions().to_dict()
     columns = run.columns and ",".join(run.columns)
     for name, value in (run.settings | run.reading | run.storing() | {"columns": columns}).items():
-        if value not in (None, []) and (name in _ALWAYS_SHOWN or value != defaults.get(name)):
+        if name == "ignore_text" and value:
+            yield f"--ignore ({counted(len(value), 'line')})"
+        elif value not in (None, []) and (name in _ALWAYS_SHOWN or value != defaults.get(name)):
             for each in value if isinstance(value, list) else [value]:
                 yield flag(name) if each is True else f"{flag(name)} {each}"
 

@@ -28,6 +28,11 @@ def offsets_of(lengths: ArrayLike) -> Ints:
     return offsets
 
 
+def owners(offsets: Ints) -> Ints:
+    """For each item of consecutive runs, the number of its run."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
 def with_room(fill: Callable[[int], tuple[_Filled, int]], room: int) -> _Filled:
     """Run a kernel whose number of results is not known. Room for the worst case would be slow to allocate.
 

@@ -16,6 +16,7 @@ from opt_prep.core.options import (
     listed,
     option,
     refusal,
+    same_as,
 )
 
 DatasetName = Literal["demo", "pan13", "aan", "oc", "s2orc", "pan"]
@@ -167,3 +168,16 @@ class ReadOptions(TableOptions):
                 ) from None
             name = codecs.lookup(self.encoding).name
             self._set("encoding", name.removesuffix("-sig"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DocumentOptions(Options):
+    """What applies to a collection of documents that are not in pairs."""
+
+    on_error: Literal["fail", "skip"] = same_as(
+        ReadOptions, "on_error", help="Stop at a bad file, or name it and go on."
+    )
+    encoding: str | None = same_as(ReadOptions, "encoding")
+    max_record_mb: int = same_as(ReadOptions, "max_record_mb")
+    max_pages: int = same_as(ReadOptions, "max_pages")
+    max_extract_seconds: int = same_as(ReadOptions, "max_extract_seconds")

@@ -1,11 +1,11 @@
 """Everything that decides a pair's row. Light enough for `--help` to import."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from opt_prep.core.errors import UsageError
-from opt_prep.core.options import EVERYDAY, LIMITS, SELECTING, Options, option
+from opt_prep.core.options import EVERYDAY, LIMITS, SELECTING, Options, PathName, listed, option
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_TOKENIZER = "google-bert/bert-base-uncased"
@@ -92,6 +92,17 @@ class Settings(Options):
     links: bool = option(
         False, EVERYDAY, "Also link all sentences that say the same, with splits and merges."
     )
+    ignore: PathName | Sequence[PathName] = option(
+        (),
+        EVERYDAY,
+        "A file of text that takes no part, such as a licence or a prompt. Repeatable.",
+        metavar="FILE",
+        repeatable=True,
+    )
+    # The lines of `ignore` move here once they are read, so that shards record the text and not its place.
+    ignore_text: str | Sequence[str] = option(
+        (), SELECTING, "The same as --ignore, with the text itself. Repeatable.", repeatable=True
+    )
 
     @classmethod
     def from_record(cls, values: Mapping[str, Any]) -> Self:
@@ -102,6 +113,11 @@ class Settings(Options):
         # So that 1 and 1.0 are recorded alike.
         self._set("eps", float(self.eps))
         self._set("reg", self.reg and float(self.reg))
+        self._set("ignore", tuple(listed(self.ignore or ())))
+        texts = [self.ignore_text] if isinstance(self.ignore_text, str) else self.ignore_text or ()
+        self._set(
+            "ignore_text", tuple(filter(None, (line.strip() for text in texts for line in text.splitlines())))
+        )
         if self.spacy_model and self.segmenter != "spacy":
             raise UsageError("--spacy-model needs --segmenter spacy")
         if self.encoder and self.cost != "embedding":

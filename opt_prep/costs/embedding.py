@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from opt_prep.core.errors import OptPrepError
 from opt_prep.core.extras import require
 from opt_prep.core.sparse import SparseMatrices, from_dense
-from opt_prep.text.scanner import Scanned
+from opt_prep.text.scanned import Scanned
 
 Vectors = NDArray[np.float32]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Hashes, Indices, Ints
 from opt_prep.jit.decorators import inlined, kernel, step
-from opt_prep.text.scanner import Scanned
+from opt_prep.text.scanned import Scanned
 from opt_prep.text.words import Words
 
 

@@ -10,6 +10,8 @@ from opt_prep.documents.extraction.kinds import ExtractionError, ExtractionLimit
 from opt_prep.formats import encodings
 from opt_prep.formats.detection import foreign_kind
 from opt_prep.formats.table import too_large
+from opt_prep.storage import files
+from opt_prep.storage.compression import compression_of
 from opt_prep.storage.content import HEAD_BYTES, FileContent, read
 
 _log = logging.getLogger(__name__)
@@ -17,6 +19,8 @@ _ENCRYPTED_OFFICE = "EncryptedPackage".encode("utf-16-le")
 _DECLARED_ENCODING = re.compile(rb"(?i)<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*[\"']?([\w-]+)")
 # Browsers read these as the larger code pages that pages so declared are really in.
 _MEANT = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gbk", "shift_jis": "cp932", "euc_kr": "cp949"}
+# No limit is lower.
+_SMALL_BYTES = 1 << 20
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*")
 
 
@@ -80,6 +84,8 @@ def _declared_encoding(page: bytes) -> str | None:
 
 def _read_whole(location: str, limit_mb: int) -> bytes:
     """A file's bytes, decompressed."""
+    if (small := files.read_small(location, _SMALL_BYTES)) is not None and not compression_of(small):
+        return small
     content, limit = FileContent(location), limit_mb << 20
     data = content.probe()
     if len(data) == HEAD_BYTES:

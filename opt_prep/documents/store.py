@@ -3,12 +3,13 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 
 from opt_prep.core.errors import InputError
 from opt_prep.formats.table import Faults
-from opt_prep.formats.values import joined, sentence_lists
+from opt_prep.formats.values import is_list, joined, sentence_lists
 
 # UTF-8: a text, or its sentences.
 Document = bytes | list[bytes]
@@ -45,9 +46,22 @@ class DocumentStore(ABC):
             except InputError as error:
                 faults[row] = str(error)
                 found.append(b"")
-        texts = joined([each if isinstance(each, bytes) else b"" for each in found])
-        lists = [each if isinstance(each, list) else None for each in found]
-        return texts, sentence_lists(lists) if any(each is not None for each in lists) else None
+        return as_columns(found)
+
+
+def as_columns(documents: Sequence[Document]) -> tuple[pa.Array, pa.Array | None]:
+    texts = joined([each if isinstance(each, bytes) else b"" for each in documents])
+    lists = [each if isinstance(each, list) else None for each in documents]
+    return texts, sentence_lists(lists) if any(each is not None for each in lists) else None
+
+
+def as_documents(column: pa.Array) -> list[Any]:
+    """Each cell as a `Document`, or None."""
+    return column.cast(pa.list_(pa.large_binary()) if is_list(column.type) else pa.large_binary()).to_pylist()
+
+
+def as_text(document: Document) -> bytes:
+    return document if isinstance(document, bytes) else b"\n\n".join(document)
 
 
 def digest(items: Iterable[object]) -> str:

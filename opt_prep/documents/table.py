@@ -6,13 +6,11 @@ import pickle
 import threading
 from collections.abc import Iterable, Sequence
 
-import pyarrow as pa
-
 from opt_prep.core import arrays
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import Paths, listed
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.documents.store import Document, DocumentStore, digest
+from opt_prep.documents.store import Document, DocumentStore, as_documents, digest
 from opt_prep.formats import values
 from opt_prep.formats.chunks import START
 from opt_prep.formats.columns import ColumnNames
@@ -77,8 +75,8 @@ class DocumentTable(DocumentStore):
     def _add(self, rows: RawRows, id_name: str, text_name: str, location: str) -> None:
         ids = values.as_text(rows.columns[id_name], id_name, rows.faults, empty_is_null=True)
         rows.faults.add(~arrays.validity(ids), f"{id_name!r} is missing")
-        documents = _as_bytes(rows.columns[text_name])
-        lists = _as_bytes(rows.lists[text_name]) if text_name in rows.lists else [None] * rows.count
+        documents = as_documents(rows.columns[text_name])
+        lists = as_documents(rows.lists[text_name]) if text_name in rows.lists else [None] * rows.count
         for row, name in enumerate(ids.to_pylist()):
             document = documents[row] if lists[row] is None else lists[row]
             if row in rows.faults:
@@ -105,12 +103,14 @@ def open_documents(tables: Paths, options: ReadOptions) -> DocumentTable:
 _open = functools.lru_cache(maxsize=2)(DocumentTable)
 
 
+def holds_documents(location: str, options: ReadOptions) -> bool:
+    """Whether a table has the columns of `--docs`."""
+    try:
+        return _is_header(open_table(FileContent(location), options, _is_header).names)
+    except InputError:
+        return False
+
+
 def _is_header(names: Sequence[str]) -> bool:
     columns = ColumnNames([name for name in names if len(name) < 200])
     return any(map(columns.has, _IDS)) and any(map(columns.has, _TEXTS))
-
-
-def _as_bytes(column: pa.Array) -> list[Document | None]:
-    return column.cast(
-        pa.list_(pa.large_binary()) if values.is_list(column.type) else pa.large_binary()
-    ).to_pylist()

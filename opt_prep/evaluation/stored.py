@@ -78,11 +78,14 @@ def _measure_matches(
     asked = [name for name in OPTIONAL_FIELDS if getattr(settings, name) and name in (written or [name])]
     if not asked:
         return {}, None
-    from opt_prep.shards.originals import Originals, OriginalsError
+    from opt_prep.corpus.originals import open_originals
+    from opt_prep.shards.originals import OriginalsError
 
     parts, kinds = [], []
     try:
-        for rows, batch in Originals(folder).beside_rows(split, [*asked, "source_count", "target_count"]):
+        for rows, batch in open_originals(folder).beside_rows(
+            split, [*asked, "source_count", "target_count"]
+        ):
             parts.append(measure_matches(rows, batch, "passages" in asked, "links" in asked))
             kinds.append(kinds_of(batch))
     except (OriginalsError, PairError) as error:

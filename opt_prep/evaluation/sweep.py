@@ -32,10 +32,10 @@ from opt_prep.pairing.input import PairInput
 from opt_prep.selection.choice import choose, rank_sides
 from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.engine import in_parts
-from opt_prep.selection.presets import resolve
+from opt_prep.selection.presets import resolve, with_files_read
 from opt_prep.selection.rows import build_rows
 from opt_prep.selection.selectors import SELECTORS
-from opt_prep.text.scanner import Scanned
+from opt_prep.text.scanned import Scanned
 
 # Settings that agree on these see the same similarities, and so the same pair scores.
 COMPARING = ("preset", "cost", "segmenter")
@@ -47,7 +47,9 @@ _PARTNERS = {"encoder": ("cost", "embedding"), "spacy_model": ("segmenter", "spa
 
 def combine(options: Mapping[str, Any], swept: Mapping[str, Sequence[Any]]) -> list[Settings]:
     """Every combination of the swept values, less those that differ only in what their selector ignores."""
-    found = []
+    # Read once, since the file may be a pipe.
+    text = with_files_read(Settings(ignore=options["ignore"], ignore_text=options["ignore_text"])).ignore_text
+    options, found = {**options, "ignore": (), "ignore_text": text}, []
     for values in itertools.product(*(swept[name] for name in SWEPT)):
         chosen = {**options, **dict(zip(SWEPT, values, strict=True))}
         for name, (partner, value) in _PARTNERS.items():
@@ -155,14 +157,15 @@ def _measure_chunk(
 
 def _rankings(comparison: Comparison, scores: Scores, settings: Settings) -> list[list[np.ndarray]]:
     """Every document's sentence numbers, best first."""
+    rankings = zip(comparison.sides, rank_sides(comparison, scores, settings, None), strict=True)
     return [
-        [ranked.sentences[start:end] - start for start, end in itertools.pairwise(ranked.bounds.tolist())]
-        for ranked in rank_sides(comparison, scores, settings, None)
+        np.split(side.numbers(ranked.sentences, arrays.owners(ranked.bounds)), ranked.bounds[1:-1])
+        for side, ranked in rankings
     ]
 
 
 def _sentence_bytes(side: Scanned) -> np.ndarray:
-    return _bytes_by_list(arrays.lists(side.texts(), side.sentences.bounds))
+    return _bytes_by_list(arrays.lists(side.all_texts(), side.whole.given.bounds))
 
 
 def _bytes_by_list(sentences: pa.Array) -> np.ndarray:

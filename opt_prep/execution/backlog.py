@@ -24,6 +24,7 @@ def describe_run(job: Job, columns: list[str] | None, origin: Origin | None) -> 
         shard_size=job.shard_size,
         columns=columns,
         min_score=job.min_score,
+        needs_passage=job.needs_passage,
         origin=origin,
         inputs=[RecordedInput(s.name, s.split or "train", s.fingerprint(), s.size()) for s in job.inputs],
         tables=_local(path for each in job.inputs for path in each.tables()),

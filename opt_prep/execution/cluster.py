@@ -6,7 +6,7 @@ import functools
 import itertools
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import distributed
@@ -84,6 +84,25 @@ def run_on_dask(
         check_unchanged(job.inputs[file], folder.run.inputs[file])
 
 
+def map_on_dask(work: Callable[[Any], int], items: Sequence[Any], scheduler: str) -> Iterator[int]:
+    """`work` goes to each worker once. Results come in any order."""
+    with _connect(scheduler) as client:
+        sent = client.submit(_same, _Opaque(work), pure=False)
+        futures = [client.submit(_call, sent, _Opaque(item), pure=False) for item in items]
+        yield from (future.result() for future in distributed.as_completed(futures, loop=client.loop))
+
+
+class _Opaque:
+    """Keeps Dask from searching a value for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _call(work: _Opaque, item: _Opaque) -> object:
+    return work.value(item.value)
+
+
 @contextlib.contextmanager
 def _connect(scheduler: str) -> Iterator[distributed.Client]:
     try:
@@ -156,7 +175,14 @@ def _run_units(setup: _Setup, pair_input: PairInput, extents: list[_Extent]) -> 
     if not folder.store.is_prepared():
         raise OptPrepError(f"a worker cannot see {folder.store.location}; {_SHARING}")
     with _making_engine:
-        job = Job([pair_input], setup.settings, size, _cached_engine(setup.settings), folder.run.min_score)
+        job = Job(
+            [pair_input],
+            setup.settings,
+            size,
+            _cached_engine(setup.settings),
+            folder.run.min_score,
+            folder.run.needs_passage,
+        )
     if job.description != folder.run.description():
         raise OptPrepError(
             "a worker would give other rows than this process; install the same versions of opt-prep, "

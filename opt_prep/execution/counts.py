@@ -29,7 +29,7 @@ class Counts:
     overflowing: int = 0
     # Rows of empty cells, which are no records.
     blank_rows: int = 0
-    # Pairs below `--min-score`.
+    # Pairs below `--min-score`, or in which `mine` found no passage.
     left_out: int = 0
 
     def __add__(self, other: Counts) -> Counts:

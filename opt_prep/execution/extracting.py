@@ -10,7 +10,7 @@ from opt_prep.core import arrays
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import METADATA_KEY
 from opt_prep.documents.extraction.kinds import extractor_version
-from opt_prep.documents.store import DocumentStore
+from opt_prep.documents.store import DocumentStore, as_text
 from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.values import joined
 
@@ -43,10 +43,9 @@ class TextTable:
 
     def _text(self, name: str) -> bytes | InputError:
         try:
-            document = self._store.get(name)
+            return as_text(self._store.get(name))
         except InputError as error:
             return error
-        return document if isinstance(document, bytes) else b"\n\n".join(document)
 
     def _reject(self, name: str, error: InputError) -> None:
         if not self._skip:

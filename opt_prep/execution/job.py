@@ -1,7 +1,6 @@
 """Inputs through the engine: the part of a run that is the same wherever its rows go."""
 
 import json
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,22 +11,17 @@ import pyarrow as pa
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Ints
 from opt_prep.core.batch import PairBatch, Reject
-from opt_prep.core.errors import InputError, UsageError
+from opt_prep.core.errors import UsageError
 from opt_prep.core.schema import METADATA_KEY, optional_fields, row_schema
 from opt_prep.core.settings import Settings
 from opt_prep.execution.counts import Counts, count_rows
+from opt_prep.execution.loading import check_rejects, log_rejects
 from opt_prep.execution.options import DEFAULT_SHARD_SIZE
 from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.chunks import Chunk, Position
 from opt_prep.pairing.input import PairInput
 from opt_prep.selection.engine import Engine, in_parts
 from opt_prep.shards.layout import Unit
-
-_log = logging.getLogger(__name__)
-
-
-class BadRecordError(InputError):
-    """A record that `--on-error skip` would have passed over."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +53,11 @@ class Job:
         shard_size: int = DEFAULT_SHARD_SIZE,
         engine: Engine | None = None,
         min_score: float | None = None,
+        needs_passage: bool = False,
     ) -> None:
         """`engine` is one that was made from these settings before, to save making it again."""
         self.inputs, self.shard_size, self.min_score = inputs, shard_size, min_score
+        self.needs_passage = needs_passage
         self.engine = engine or Engine(settings)
         self.description = self.engine.description()
         asked, kept = optional_fields(settings), inputs[0].kept_fields()
@@ -91,14 +87,10 @@ class Job:
             yield from result.rows
 
     def log_rejects(self, unit: Unit, rejects: Iterable[Reject]) -> None:
-        for reject in rejects:
-            _log.warning("skipped %s: %s", self.inputs[unit.file].place(reject.record), reject.cause)
+        log_rejects(self.inputs[unit.file], rejects)
 
     def check_rejects(self, unit: Unit, rejects: Sequence[Reject]) -> None:
-        """A bad record stops the run, unless its input says to skip."""
-        pair_input = self.inputs[unit.file]
-        if rejects and pair_input.options.on_error == "fail":
-            raise BadRecordError(f"{pair_input.place(rejects[0].record)}: {rejects[0].cause}")
+        check_rejects(self.inputs[unit.file], rejects)
 
     def select(self, item: tuple[Unit, Chunk]) -> ChunkResult:
         """All the work that one thread does on one chunk."""
@@ -128,4 +120,5 @@ class Job:
 
     def _wanted(self, rows: pa.RecordBatch) -> Flags:
         scores = arrays.values_of(rows["score"], np.float32).astype(np.float64)
-        return scores >= (-np.inf if self.min_score is None else self.min_score)
+        wanted = scores >= (-np.inf if self.min_score is None else self.min_score)
+        return wanted & (np.diff(arrays.offsets_in(rows["passages"])) > 0) if self.needs_passage else wanted

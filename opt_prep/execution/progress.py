@@ -1,12 +1,19 @@
 """How far a run has come."""
 
-from collections.abc import Callable, Mapping, Sequence
+from __future__ import annotations
 
-from opt_prep.execution.job import ChunkResult
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
 from opt_prep.formats.chunks import Position
+
+if TYPE_CHECKING:
+    from opt_prep.execution.job import ChunkResult
 
 # Told how many more records are done, and what share of this process's work is, where that is known.
 Progress = Callable[[int, float | None], None]
+# Begins the next stage of a longer run, given the noun for what it counts.
+Stages = Callable[[str], Progress | None]
 
 
 def by_position(

@@ -9,9 +9,11 @@ import pyarrow as pa
 from opt_prep.core.errors import OptPrepError, UsageError
 from opt_prep.core.extras import require
 from opt_prep.core.schema import SPLITS
+from opt_prep.execution import repeats
 from opt_prep.execution.backlog import Backlog, describe_run
 from opt_prep.execution.counts import Counts, Summary
-from opt_prep.execution.job import BadRecordError, Job
+from opt_prep.execution.job import Job
+from opt_prep.execution.loading import BadRecordError
 from opt_prep.execution.local import Committed, run_locally
 from opt_prep.execution.options import RunOptions
 from opt_prep.execution.progress import Progress, by_position
@@ -68,6 +70,8 @@ def write_shards(
     finished = folder.finish()
     if not finished and not how.ranked:
         raise OptPrepError(f"{out} lost shards during the run; run the same command again")
+    if finished and written.rows and set(repeats.COLUMNS) <= set(schema.names) and not job.needs_passage:
+        repeats.warn_of_repeats_in(out)
     return Summary(**asdict(resumed + written), resumed_rows=resumed.rows, finished=finished)
 
 
@@ -85,6 +89,7 @@ def stream_rows(
     files = [file for file in range(len(job.inputs)) if share.touches(file)]
     report = by_position(progress, sizes, dict.fromkeys(files, START))
     total = Counts()
+    sample: list[pa.RecordBatch] = []
 
     def batches() -> Iterator[pa.RecordBatch]:
         nonlocal total
@@ -92,12 +97,15 @@ def stream_rows(
             # There is no folder to list them in, so each one is logged.
             job.log_rejects(result.unit, result.rejects)
             report(result)
+            room = max(repeats.SAMPLED_ROWS - total.rows, 0)
+            sample.extend(rows.select(repeats.COLUMNS).slice(0, room) for rows in result.rows if room)
             total += result.counts
             yield from result.rows
 
     for part in ENCODERS[output_format](batches(), schema):
         with job.engine.times.stage("write"):
             write(part)
+    repeats.warn_of_repeats(sample)
     return Summary(**asdict(total))
 
 

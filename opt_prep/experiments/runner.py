@@ -29,6 +29,7 @@ from opt_prep.experiments.recipe import Recipe, RecipeRow
 from opt_prep.experiments.results import Runs
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.input import paths_of
+from opt_prep.selection.presets import with_files_read
 from opt_prep.storage.writing import refuse_to_replace
 from opt_prep.training.digests import digest
 from opt_prep.training.run_folder import read_metrics, remove_model
@@ -58,7 +59,7 @@ class Dataset:
 
     def key(self, settings: Settings) -> str:
         # Only what differs from the defaults, so that a new setting does not orphan finished cells.
-        chosen = sorted(settings.to_dict().items() - Settings().to_dict().items())
+        chosen = sorted(with_files_read(settings).to_dict().items() - Settings().to_dict().items())
         return digest([self._contents, chosen, ALGORITHM_REVISION])
 
 

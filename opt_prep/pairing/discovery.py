@@ -12,6 +12,7 @@ import pyarrow as pa
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.read_options import INPUT_FORMATS, ReadOptions
 from opt_prep.datasets.catalog import dataset_paths
+from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES
 from opt_prep.formats.detection import format_named_by
 from opt_prep.pairing.cross import CrossInput, FileListing
 from opt_prep.pairing.files import FileInput
@@ -24,6 +25,7 @@ from opt_prep.storage.backend import Entry
 _log = logging.getLogger(__name__)
 # What Hugging Face's libraries keep beside the data.
 _METADATA = ("dataset_dict.json", "dataset_info.json", "dataset_infos.json")
+_IF_DOCUMENTS = ". To find the pairs that share text among documents, use 'opt-prep mine'"
 
 
 class _Found(NamedTuple):
@@ -98,9 +100,14 @@ def _warn_of_repeats(found: list[_Found]) -> None:
 def _open(found: _Found, options: ReadOptions) -> PairInput:
     if found.is_pan:
         _refuse_keep(options, "a PAN corpus")
-    return (PanInput if found.is_pan else FileInput)(
-        found.location, locations.as_unicode(found.name), found.split, options
-    )
+    try:
+        return (PanInput if found.is_pan else FileInput)(
+            found.location, locations.as_unicode(found.name), found.split, options
+        )
+    except InputError as error:
+        if locations.suffix_of(found.location) not in DOCUMENT_SUFFIXES:
+            raise
+        raise InputError(f"{error}{_IF_DOCUMENTS}") from None
 
 
 def _refuse_keep(options: ReadOptions, what: str) -> None:
@@ -123,6 +130,7 @@ def _find(location: str, options: ReadOptions) -> list[_Found]:
     if not found:
         raise InputError(
             f"{location} holds no PAN corpus and no file in a known format ({', '.join(INPUT_FORMATS)})"
+            + _IF_DOCUMENTS * _holds_document_files(location, entry)
         )
     splits = {each.split for each in found} - {None}
     if options.split and ((entry and len(splits) > 1) or (options.dataset and splits)):
@@ -132,6 +140,11 @@ def _find(location: str, options: ReadOptions) -> list[_Found]:
             )
         return [each for each in found if each.split == options.split]
     return [each._replace(split=options.split or each.split) for each in found]
+
+
+def _holds_document_files(location: str, entry: Entry | None) -> bool:
+    names = (name for name, _ in files.walk(location)) if entry and entry.is_folder else ()
+    return any(locations.suffix_of(name) in DOCUMENT_SUFFIXES for name in names)
 
 
 def _at(location: str, entry: Entry, options: ReadOptions) -> Iterator[_Found]:

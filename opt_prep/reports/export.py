@@ -69,10 +69,17 @@ class Export:
         require_columns(self._folder, self._settings, needed, present)
 
     def _open_originals(self) -> "Originals":
-        from opt_prep.shards.originals import Originals, OriginalsError
+        from opt_prep.corpus.originals import open_originals
+
+        with self._advising():
+            return open_originals(self._folder, listed(self._options.inputs))
+
+    @contextlib.contextmanager
+    def _advising(self) -> Iterator[None]:
+        from opt_prep.shards.originals import OriginalsError
 
         try:
-            return Originals(self._folder, listed(self._options.inputs))
+            yield
         except OriginalsError as error:
             raise InputError(
                 f"{error}. Shards hold only where {self._options.rows} lie, not their texts; "
@@ -83,8 +90,9 @@ class Export:
         rows, split = self._options.rows, self._options.split
         if self._originals:
             expand = LinkRows(self._settings) if rows == "links" else passage_rows
-            for batch, originals in self._originals.beside_rows(split):
-                yield from expand(self._pairs(batch), originals)
+            with self._advising():
+                for batch, originals in self._originals.beside_rows(split):
+                    yield from expand(self._pairs(batch), originals)
             return
         for batch in read_shards(self._folder, split, batch_size=_BATCH_ROWS):
             for pair in self._pairs(batch):

@@ -74,7 +74,7 @@ class LinkRows:
 
     def _sentences(self, pairs: Sequence[Row], originals: PairBatch, side: str) -> Iterator[list[Row]]:
         scanned = self._scanner.scan(getattr(originals, side).text, side)
-        texts, bounds = scanned.texts().to_pylist(), scanned.sentences.bounds.tolist()
+        texts, bounds = scanned.all_texts().to_pylist(), scanned.whole.given.bounds.tolist()
         spans = scanned.all_spans()
         for pair, first, end in zip(pairs, bounds, bounds[1:], strict=False):
             if end - first != pair[f"{side}_count"]:

@@ -14,7 +14,7 @@ from opt_prep.costs.repeats import find_originals
 from opt_prep.costs.terms import Terms
 from opt_prep.selection.costs import Cost
 from opt_prep.text.fingerprints import fingerprints
-from opt_prep.text.scanner import Scanned
+from opt_prep.text.scanned import Scanned
 from opt_prep.transport.problem import TransportPlans
 
 

@@ -14,7 +14,7 @@ from opt_prep.costs.overlap import plain_overlap, weighted_overlap
 from opt_prep.costs.terms import Terms
 from opt_prep.selection.budget import check_links, links_needed
 from opt_prep.selection.presets import preset_for
-from opt_prep.text.scanner import Scanned
+from opt_prep.text.scanned import Scanned
 
 Sides = tuple[Scanned, Scanned]
 

@@ -32,7 +32,7 @@ class Engine:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = resolve(settings)
+        self.settings = settings = resolve(settings)
         self.times = StageTimes()
         preset = preset_for(settings)
         self.scanner = Scanner(settings, drop_stop_words=preset.drop_stop_words, stem=preset.stem)

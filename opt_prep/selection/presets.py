@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from opt_prep.core.options import listed
 from opt_prep.core.settings import DEFAULT_ENCODER, DEFAULT_TOKENIZER, Settings
 
 
@@ -50,9 +51,19 @@ def preset_for(settings: Settings) -> Preset:
     return replace(preset, reg=settings.reg or preset.reg, iters=settings.iters or preset.iters)
 
 
+def with_files_read(settings: Settings) -> Settings:
+    if not settings.ignore:
+        return settings
+    from opt_prep.documents.reading import read_document
+
+    return replace(
+        settings, ignore=(), ignore_text=(*settings.ignore_text, *map(read_document, listed(settings.ignore)))
+    )
+
+
 def resolve(settings: Settings) -> Settings:
-    """The same settings with nothing left to the preset or to a default model."""
-    preset = preset_for(settings)
+    """The same settings with nothing left to the preset, to a default model or to a file."""
+    settings, preset = with_files_read(settings), preset_for(settings)
     encoder = (settings.encoder or DEFAULT_ENCODER) if settings.cost == "embedding" else None
     tokenizer = (settings.tokenizer or DEFAULT_TOKENIZER) if settings.max_tokens else None
     return replace(settings, reg=preset.reg, iters=preset.iters, encoder=encoder, tokenizer=tokenizer)

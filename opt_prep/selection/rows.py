@@ -15,7 +15,7 @@ from opt_prep.selection.sums import coverages, top_three_means
 from opt_prep.text.excerpts import joined_texts
 from opt_prep.text.fingerprints import document_ids
 from opt_prep.text.labelled import labelled_sentences
-from opt_prep.text.scanner import Scanned
+from opt_prep.text.scanned import Scanned
 
 
 def build_rows(
@@ -39,7 +39,7 @@ def build_rows(
         own = {
             **_selection(side, (scores.source, scores.target)[index], kept[index]),
             "id": document_ids(documents, comparison.fingerprints[index]),
-            "count": _ints(np.diff(side.sentences.bounds)),
+            "count": _ints(side.counts()),
             "coverage": _floats(coverages(comparison.best[index], side.sentences.bounds, side.words.bounds)),
             "gold": gold_sentences(documents, side, name),
         }
@@ -58,7 +58,7 @@ def match_scores(comparison: Comparison) -> Floats:
 
 def gold_sentences(documents: Documents, side: Scanned, name: str) -> pa.Array:
     """One side's labelled sentence numbers; null where the input has none."""
-    bounds = side.sentences.bounds
+    bounds = side.whole.given.bounds
     if documents.gold is not None:
         _check_gold(documents.gold, np.diff(bounds), name)
         return documents.gold
@@ -66,8 +66,9 @@ def gold_sentences(documents: Documents, side: Scanned, name: str) -> pa.Array:
         return pa.nulls(len(bounds) - 1, pa.list_(pa.int32()))
     spans = side.all_spans()
     labelled = np.flatnonzero(labelled_sentences(documents.gold_spans, spans))
-    choice = Choice(labelled, np.searchsorted(labelled, bounds))
-    return arrays.lists(_numbers_within(choice, bounds), choice.bounds, arrays.validity(documents.gold_spans))
+    lists = np.searchsorted(labelled, bounds)
+    numbers = _ints(labelled - bounds[arrays.owners(lists)])
+    return arrays.lists(numbers, lists, arrays.validity(documents.gold_spans))
 
 
 def _check_gold(gold: pa.Array, counts: Ints, name: str) -> None:
@@ -91,7 +92,9 @@ def _selection(side: Scanned, scores: Floats, choice: Choice) -> dict[str, pa.Ar
     return {
         "text": joined_texts(sentences, choice.bounds),
         "sentences": arrays.lists(sentences, choice.bounds),
-        "indices": arrays.lists(_numbers_within(choice, side.sentences.bounds), choice.bounds),
+        "indices": arrays.lists(
+            _ints(side.numbers(choice.sentences, arrays.owners(choice.bounds))), choice.bounds
+        ),
         "scores": arrays.lists(_floats(scores[choice.sentences]), choice.bounds),
         "spans": spans,
     }
@@ -102,7 +105,14 @@ def _alignments(comparison: Comparison, scores: Scores, kept: tuple[Choice, Choi
     masses = scores.plans.link_masses if scores.plans else None
     rows, links, bounds = align(matrices, masses, *kept)
     mass = pa.nulls(len(links), pa.float32()) if masses is None else _floats(masses[links])
-    fields = _ints(rows), _ints(matrices.columns[links]), mass, _floats(matrices.values[links])
+    pairs = arrays.owners(bounds)
+    source, target = (
+        _ints(side.numbers(within + side.sentences.bounds[pairs], pairs))
+        for side, within in zip(
+            comparison.sides, (rows, matrices.columns[links].astype(np.int64)), strict=True
+        )
+    )
+    fields = source, target, mass, _floats(matrices.values[links])
     return arrays.lists(arrays.structs(schema.ALIGNMENT, *fields), bounds)
 
 
@@ -110,10 +120,6 @@ def _converged(comparison: Comparison, scores: Scores) -> pa.Array:
     if scores.plans is None:
         return pa.nulls(len(comparison.batch), pa.bool_())
     return arrays.numbers(scores.plans.converged, scores.plans.rounds > 0)
-
-
-def _numbers_within(choice: Choice, sentence_bounds: Ints) -> pa.Array:
-    return _ints(choice.sentences - np.repeat(sentence_bounds[:-1], np.diff(choice.bounds)))
 
 
 def _ints(values: np.ndarray) -> pa.Array:

@@ -12,7 +12,7 @@ from opt_prep.core.arrays import offsets_of
 from opt_prep.core.errors import OptPrepError, UsageError
 from opt_prep.core.extras import require
 from opt_prep.selection.ranking import Choice
-from opt_prep.text.scanner import Scanned
+from opt_prep.text.scanned import Scanned
 
 # A side stops after passing over this many sentences: what fits further down is short, not good.
 _MOST_MISSES = 8

@@ -44,6 +44,8 @@ class Origin:
     inputs: list[str]
     # By option, such as `docs`.
     paths: dict[str, list[str]]
+    # For `mine`, whose documents' ids are their paths: the folder that those are relative to.
+    mined_in: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,8 @@ class RunDescription:
     columns: list[str] | None
     inputs: list[RecordedInput]
     min_score: float | None = None
+    # Whether pairs without a passage are left out, as `mine` does.
+    needs_passage: bool = False
     # None for a pipe, for a URL that may hold a secret, and in release 0.1.
     origin: Origin | None = None
     # Where the local inputs lay, so that no command writes over them. Release 0.1 did not record this.
@@ -106,7 +110,7 @@ class RunDescription:
 
     def changes_since(self, old: RunDescription) -> list[str]:
         """Why this run's rows might differ from the old one's."""
-        options = list(_changed_options(old._options(), self._options()))
+        options = list(changed_options(old._options(), self._options()))
         changes = [*options, *_changed_inputs(old.inputs, self.inputs)]
         if len(changes) > len(options) and old.extractor and self.extractor not in (None, old.extractor):
             changes.append(f"the extractor of documents was {old.extractor} and is now {self.extractor}")
@@ -136,10 +140,15 @@ class RunDescription:
         )
 
 
-def _changed_options(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+def changed_options(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
     for name in {**old, **new}:
         if name not in _FREE_TO_CHANGE and old.get(name) != new.get(name):
-            yield f"{flag(name)} was {_shown(old.get(name))} and is now {_shown(new.get(name))}"
+            was, now = _shown(old.get(name)), _shown(new.get(name))
+            yield (
+                "the text of --ignore has changed"
+                if name == "ignore_text"
+                else f"{flag(name)} was {was} and is now {now}"
+            )
 
 
 def _shown(value: object) -> str:

@@ -22,7 +22,7 @@ from opt_prep.storage.locations import is_remote
 
 _log = logging.getLogger(__name__)
 _MOST_CHANGES_NAMED = 8
-_START_OVER = "Give --overwrite to start again, or choose another --out."
+START_OVER = "Give --overwrite to start again, or choose another --out."
 
 
 class ShardFolder:
@@ -38,17 +38,15 @@ class ShardFolder:
         self._claim: bytes | None = None
         self._metadata = run.description()
         self._old_reject_lists: set[str] = set()
-        self._refuse_foreign()
+        refuse_foreign(store)
         if overwrite:
-            self._clear()
+            clear(store)
         # Shards come after run.json, so they are looked for first.
         has_shards = any(map(layout.unit_of_shard, list_splits(store)))
         if (content := store.read(layout.RUN)) is not None:
             self._accept(content)
         elif has_shards:
-            raise OptPrepError(
-                f"{store.locate(layout.RUN)} is missing, so nothing can be kept. {_START_OVER}"
-            )
+            raise OptPrepError(f"{store.locate(layout.RUN)} is missing, so nothing can be kept. {START_OVER}")
 
     def resume(self, owns: Callable[[Unit], bool]) -> tuple[dict[Unit, CommitRecord], dict[int, int]]:
         """The caller's sound units, and the inputs' known lengths. Its other units are made ready to redo."""
@@ -146,30 +144,6 @@ class ShardFolder:
         raised = (value > record.limits.get(name, value) for name, value in self.run.limits().items())
         return record.rejected > 0 and any(raised)
 
-    def _refuse_foreign(self) -> None:
-        try:
-            names = self.store.entries().keys() - {"lost+found"}
-        except NotADirectoryError:
-            raise OptPrepError(
-                f"{self.store.location} is a file or lies below one; give --out a new or empty folder"
-            ) from None
-        if names and layout.STATE not in names:
-            raise OptPrepError(
-                f"{self.store.location} holds files that opt-prep did not write, such as {min(names)}. "
-                "They are never replaced: give --out a new or empty folder."
-            )
-
-    def _clear(self) -> None:
-        """In an order that leaves a truthful folder wherever it stops."""
-        store = self.store
-        if layout.STATE not in store.entries():
-            return
-        store.remove([layout.SUCCESS, *filter(layout.unit_of_shard, list_splits(store))])
-        for folder in (layout.LENGTHS, layout.RECORDS, layout.REJECTS, DRAFTS):
-            store.remove(store.entries(folder))
-        store.put(layout.CLEARED, b"")
-        store.remove([layout.RUN])
-
     def _hold_claim(self) -> None:
         """Claim the folder, or check that no other command has taken it since."""
         content = self.store.read(layout.RUN)
@@ -185,14 +159,41 @@ class ShardFolder:
         old, location = RunDescription.from_json(content, self.store.locate(layout.RUN)), self.store.location
         if old.token != self.run.token and any(not each.fingerprint for each in old.inputs + self.run.inputs):
             raise OptPrepError(
-                f"{location} holds an earlier run, and stdin or a pipe cannot be resumed. {_START_OVER}"
+                f"{location} holds an earlier run, and stdin or a pipe cannot be resumed. {START_OVER}"
             )
         if changes := self.run.changes_since(old):
             if len(changes) > _MOST_CHANGES_NAMED:
                 changes[_MOST_CHANGES_NAMED:] = [f"and {len(changes) - _MOST_CHANGES_NAMED:,} more changes"]
             listed = "".join(f"  {change}\n" for change in changes)
             raise OptPrepError(
-                f"{location} holds another run, which this one cannot resume:\n{listed}{_START_OVER}"
+                f"{location} holds another run, which this one cannot resume:\n{listed}{START_OVER}"
             )
         # Limits may differ from run to run, but every shard has the same metadata.
         self._claim, self._metadata = content, old.description()
+
+
+def refuse_foreign(store: FolderStore) -> None:
+    try:
+        names = store.entries().keys() - {"lost+found"}
+    except NotADirectoryError:
+        raise OptPrepError(
+            f"{store.location} is a file or lies below one; give --out a new or empty folder"
+        ) from None
+    if names and layout.STATE not in names:
+        raise OptPrepError(
+            f"{store.location} holds files that opt-prep did not write, such as {min(names)}. "
+            "They are never replaced: give --out a new or empty folder."
+        )
+
+
+def clear(store: FolderStore) -> None:
+    """In an order that leaves a truthful folder wherever it stops."""
+    if layout.STATE not in store.entries():
+        return
+    store.remove(
+        [layout.SUCCESS, layout.COMMON, layout.GROUPS, *filter(layout.unit_of_shard, list_splits(store))]
+    )
+    for folder in (layout.LENGTHS, layout.RECORDS, layout.REJECTS, layout.MINING, DRAFTS):
+        store.remove(store.entries(folder))
+    store.put(layout.CLEARED, b"")
+    store.remove([layout.RUN])

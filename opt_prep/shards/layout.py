@@ -11,6 +11,8 @@ RUN = f"{STATE}/run.json"
 # Keeps an emptied folder recognisable on stores where empty folders do not exist.
 CLEARED = f"{STATE}/cleared"
 LENGTHS, RECORDS, REJECTS = (f"{STATE}/{name}" for name in ("lengths", "units", "rejects"))
+# What `mine` adds. Readers of Parquet pass over names that begin with an underscore.
+COMMON, GROUPS, MINING = "_common.txt", "_groups.jsonl", f"{STATE}/mining"
 
 _SHARD = re.compile(rf"(?:{'|'.join(SPLITS)})/part-(\d{{5,}})-(\d{{5,}})\.parquet")
 _STATE_FILE = re.compile(r".*/(\d{5,})-(\d{5,})(?:\.\w+)*")

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -15,15 +16,13 @@ from opt_prep.datasets.catalog import dataset_paths
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.input import PairInput
 from opt_prep.shards.description import Origin, RunDescription
-from opt_prep.shards.inventory import read_run
 from opt_prep.shards.reading import read_shards
 from opt_prep.storage import files, locations
-from opt_prep.storage.folder import FolderStore
 from opt_prep.text.fingerprints import document_ids
 
 _log = logging.getLogger(__name__)
 _PATH_OPTIONS = ("docs", "source_docs", "target_docs")
-_KEY = ("id", "source_id", "target_id")
+KEY = ("id", "source_id", "target_id")
 
 
 class OriginalsError(InputError):
@@ -33,27 +32,38 @@ class OriginalsError(InputError):
 def origin_of(inputs: Sequence[str], reading: ReadOptions) -> Origin | None:
     inputs = dataset_paths(reading) if reading.dataset else inputs
     paths = {name: listed(getattr(reading, name) or ()) for name in _PATH_OPTIONS}
-    if not all(map(_can_be_recorded, [*inputs, *(each for own in paths.values() for each in own)])):
+    if not all(map(can_be_recorded, [*inputs, *(each for own in paths.values() for each in own)])):
         return None
     anchored = {name: list(map(locations.anchored, own)) for name, own in paths.items() if own}
     return Origin(list(map(locations.anchored, inputs)), anchored)
 
 
-def _can_be_recorded(location: str) -> bool:
+def can_be_recorded(location: str) -> bool:
     if locations.is_remote(location):
         return not any(mark in location for mark in "?@")
     return os.path.isdir(location) or not files.is_pipe(location)
 
 
-class Originals:
-    """`moved` names the inputs in place of those that the run recorded. Raises `OriginalsError`."""
+class Originals(ABC):
+    """Raises `OriginalsError`, when it is made or when it comes to a row."""
 
-    def __init__(self, folder: PathName, moved: Sequence[str] = ()) -> None:
-        self._folder, run = os.fspath(folder), read_run(FolderStore(folder))
-        if missing := [name for name in _KEY if name not in (run.columns or _KEY)]:
-            raise OriginalsError(
-                f"{folder} was written without {', '.join(missing)}, which say whose rows it holds"
-            )
+    def __init__(self, folder: PathName, run: RunDescription) -> None:
+        self._folder = os.fspath(folder)
+        if missing := [name for name in KEY if name not in (run.columns or KEY)]:
+            raise OriginalsError(f"{folder} was written without {', '.join(missing)}, which name its pairs")
+
+    @abstractmethod
+    def beside_rows(
+        self, split: str | None = None, columns: Sequence[str] | None = None
+    ) -> Iterator[tuple[pa.RecordBatch, PairBatch]]:
+        """All rows in order, in batches, each with the pairs that gave it."""
+
+
+class InputPairs(Originals):
+    """For the shards of `select`. `moved` names the inputs in place of those that the run recorded."""
+
+    def __init__(self, folder: PathName, run: RunDescription, moved: Sequence[str]) -> None:
+        super().__init__(folder, run)
         if not moved and run.origin is None:
             raise OriginalsError(f"{folder} does not record where its inputs are")
         try:
@@ -73,13 +83,12 @@ class Originals:
     def beside_rows(
         self, split: str | None = None, columns: Sequence[str] | None = None
     ) -> Iterator[tuple[pa.RecordBatch, PairBatch]]:
-        """All rows in order, in batches, each with the pairs that gave it."""
         pairs = _pairs_of(each for each in self._inputs if split in (None, each.split or "train"))
         keys: list[tuple[str, ...]] = []
         batch, place = None, 0
-        for rows in read_shards(self._folder, split, columns=columns and [*_KEY, *columns]):
+        for rows in read_shards(self._folder, split, columns=columns and [*KEY, *columns]):
             found: list[int] = []
-            for row, key in enumerate(zip(*(rows[name].to_pylist() for name in _KEY), strict=True)):
+            for row, key in enumerate(zip(*(rows[name].to_pylist() for name in KEY), strict=True)):
                 # Pairs that were rejected or left out are passed over.
                 while place == len(keys) or keys[place] != key:
                     if place < len(keys):

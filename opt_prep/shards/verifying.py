@@ -36,7 +36,7 @@ class Verification:
     faults: dict[str, str]
     strays: list[str]
     marked_finished: bool
-    # Pairs below `--min-score`.
+    # Pairs below `--min-score`, or in which `mine` found no passage.
     left_out: int = 0
 
     @property

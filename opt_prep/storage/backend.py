@@ -31,6 +31,11 @@ class Backend(ABC):
     @abstractmethod
     def read(self, location: str) -> bytes: ...
 
+    def read_range(self, location: str, start: int, end: int) -> bytes:
+        with self.open(location) as stream:
+            stream.seek(start)
+            return stream.read(end - start)
+
     @abstractmethod
     def look_up(self, location: str) -> Entry: ...
 

@@ -10,10 +10,13 @@ _MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ\0": "xz"}
 # pzstd begins with a frame that holds no data. bzip2 has a block, or for an empty stream the end.
 _MAGIC |= {b"\x50\x2a\x4d\x18": "zstd"}
 _MAGIC |= {b"BZh%d%s" % (level, block): "bzip2" for level in range(1, 10) for block in (b"1AY", b"\x17rE")}
+_MAGICS = tuple(_MAGIC)
 _READ_BYTES = 1 << 18
 
 
 def compression_of(head: bytes) -> str | None:
+    if not head.startswith(_MAGICS):
+        return None
     return next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
 
 

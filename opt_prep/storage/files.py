@@ -57,6 +57,24 @@ def read_bytes(location: str) -> bytes:
             raise
 
 
+def read_small(location: str, most: int) -> bytes | None:
+    """A small local file in the fewest calls to the system. None for all else, a failure included."""
+    try:
+        if is_remote(location) or location == STDIN:
+            return None
+        status = os.stat(location)
+        if not stat.S_ISREG(status.st_mode) or status.st_size >= most:
+            return None
+        descriptor = os.open(location, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            data = os.read(descriptor, status.st_size + 1)
+        finally:
+            os.close(descriptor)
+    except (OSError, ValueError):
+        return None
+    return data if len(data) == status.st_size else None
+
+
 def look_up(location: str) -> Entry | None:
     with reading(location), contextlib.suppress(FileNotFoundError, NotADirectoryError):
         return backend_of(location).look_up(location)

@@ -43,6 +43,15 @@ class FolderStore:
             return self._backend.read(self._path(name))
         return None
 
+    def read_range(self, name: str, start: int, end: int) -> bytes:
+        with self._failures():
+            return self._backend.read_range(self._path(name), start, end) if end > start else b""
+
+    def exists(self, name: str) -> bool:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._failures():
+            return bool(self._backend.look_up(self._path(name)))
+        return False
+
     def read_many(self, names: Sequence[str]) -> list[bytes | None]:
         if self._backend.readers == 1:
             return list(map(self.read, names))

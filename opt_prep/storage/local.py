@@ -56,6 +56,7 @@ class LocalBackend(Backend):
 
     def create(self, draft: Draft, location: str, staging: str) -> None:
         draft.seal()
+        Path(location).parent.mkdir(exist_ok=True)
         try:
             os.link(draft.path, location)
         except OSError:

@@ -11,6 +11,7 @@ COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 _URL = re.compile(
     r"(?P<scheme>(?:\w+::)*[a-zA-Z][\w+.-]+://)(?P<path>(?:\[[\da-f:]+\]|.)*?)(?P<chain>::.*)?", re.DOTALL
 )
+_PLAIN_SUFFIX = re.compile(r"\w(\.[a-z0-9]+)\Z")
 
 
 def is_remote(location: str) -> bool:
@@ -58,6 +59,10 @@ def base_name(location: str) -> str:
 
 def suffix_of(location: str) -> str:
     """Under that of a compression, if it has one."""
+    # A short cut, since this is asked several times for each file of a collection.
+    plain = _PLAIN_SUFFIX.search(location, max(len(location) - 12, 0))
+    if plain and "://" not in location and plain[1] not in COMPRESSED_SUFFIXES:
+        return plain[1]
     stem, suffix = os.path.splitext(base_name(location).lower())
     return os.path.splitext(stem)[1] if suffix in COMPRESSED_SUFFIXES else suffix
 

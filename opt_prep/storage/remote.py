@@ -46,6 +46,11 @@ class RemoteBackend(Backend):
         store, path = _resolve(location)
         return store.cat_file(path)
 
+    def read_range(self, location: str, start: int, end: int) -> bytes:
+        """An open stream would read megabytes ahead."""
+        store, path = _resolve(location)
+        return store.cat_file(path, start=start, end=end)
+
     def look_up(self, location: str) -> Entry:
         store, path = _resolve(location)
         return _entry(store.info(path))

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import logging
 import threading
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +15,16 @@ from opt_prep.core.errors import PairError
 from opt_prep.core.settings import Settings
 from opt_prep.text.cleaning.passes import CleanText
 from opt_prep.text.conventions import conventions_of
-from opt_prep.text.excerpts import sentence_texts
 from opt_prep.text.language import load_language, tables_hash
 from opt_prep.text.lines import find_blocks
 from opt_prep.text.plausibility import fits_language
+from opt_prep.text.scanned import AllSentences, Scanned
 from opt_prep.text.sentences import Sentences, scan_sentences
-from opt_prep.text.spans import to_code_points
 from opt_prep.text.stemming import NativeStemmer, algorithm_for, stemmer_version
-from opt_prep.text.words import Lexicon, Words, new_lexicon, new_memo, scan_words
+from opt_prep.text.words import Lexicon, new_lexicon, new_memo, scan_words
+
+if TYPE_CHECKING:
+    from opt_prep.text.ignoring import IgnoredText
 
 _per_thread = threading.local()
 
@@ -30,47 +32,6 @@ _per_thread = threading.local()
 @functools.lru_cache(maxsize=2)
 def _shared_memo(word_rules: tuple[str, bool, bool]) -> Hashes:
     return new_memo()
-
-
-@dataclass(frozen=True)
-class Scanned:
-    """Document d is the bytes `data[offsets[d]:offsets[d + 1]]`. Sentences are numbered through the batch."""
-
-    data: Bytes
-    offsets: Ints
-    sentences: Sentences
-    words: Words
-    from_lists: bool
-    kinds: Bytes
-    # The text as shards show it and as it was scanned, and the sentences in each.
-    clean: CleanText
-    shown_sentences: Sentences
-    clean_sentences: Sentences
-
-    def texts(self, chosen: Ints | slice = slice(None)) -> pa.Array:
-        """These sentences as they stand in a shard."""
-        spans = self.shown_sentences
-        return sentence_texts(self.clean.shown, spans.starts[chosen], spans.ends[chosen], self.kinds)
-
-    def code_point_spans(self, chosen: Ints, bounds: Ints) -> Sentences:
-        """Offsets of ascending sentences into their documents; `bounds` says which document has which."""
-        spans = Sentences(self.sentences.starts[chosen], self.sentences.ends[chosen], bounds)
-        to_code_points(self.data, self.offsets, bounds, spans.starts, spans.ends)
-        return spans
-
-    def all_spans(self) -> Sentences:
-        return self.code_point_spans(np.arange(self.sentences.bounds[-1]), self.sentences.bounds)
-
-    def given_places(self, places: Ints, are_ends: bool) -> Ints:
-        """Starts or ends in the scanned text, in any order, as code points of their documents as given."""
-        distinct, order = np.unique(places, return_inverse=True)
-        # As spans of one byte, each of which lies in one document.
-        starts = distinct - are_ends
-        spans = Sentences(starts, starts + 1, np.searchsorted(starts, self.clean.offsets))
-        spans = self.clean.in_given(self.clean.in_shown(spans))
-        found = spans.ends if are_ends else spans.starts
-        to_code_points(self.data, self.offsets, spans.bounds, found.copy(), found)
-        return found[order]
 
 
 class Scanner:
@@ -86,6 +47,7 @@ class Scanner:
             from opt_prep.text.spacy_sentences import SpacySegmenter
 
             self._spacy = SpacySegmenter(settings.lang, settings.spacy_model, self.language)
+        self._ignored = self._read_ignored() if settings.ignore_text else None
 
     def tables_hash(self) -> str:
         """Changes when a library upgrade would change sentences or words."""
@@ -115,13 +77,41 @@ class Scanner:
             given = clean.in_given(shown)
         self._check_length(scanned, side)
         self._check_language(clean.data, scanned)
+        kept = np.arange(len(scanned.starts))
+        if self._ignored:
+            scanned, kept = self._without_ignored(clean, scanned, self._ignored)
         words = scan_words(clean.data, scanned.starts, scanned.ends, self.lexicon())
+        whole = AllSentences(given, shown, kept)
         return Scanned(
-            data, offsets, given, words, from_lists, self.language.characters.kinds, clean, shown, scanned
+            data, offsets, clean, scanned, words, whole, from_lists, self.language.characters.kinds
         )
 
     def clean(self, data: Bytes, offsets: Ints) -> CleanText:
         return CleanText(data, offsets, self.language, self._settings.markup == "auto")
+
+    def _read_ignored(self) -> "IgnoredText":
+        from opt_prep.text.ignoring import index_ignored
+        from opt_prep.text.wording import scan_wording
+
+        data = arrays.read_only("\n".join(self._settings.ignore_text).encode())
+        clean = self.clean(data, np.array([0, len(data)]))
+        blocks = find_blocks(clean.data, clean.offsets, self.language, "break")
+        return index_ignored(
+            scan_wording(clean.data, scan_sentences(clean.data, blocks.offsets, self.language), self.language)
+        )
+
+    def _without_ignored(
+        self, clean: CleanText, sentences: Sentences, ignored: "IgnoredText"
+    ) -> tuple[Sentences, Ints]:
+        """Blanks the scanned text. Returns the sentences of which something is left, and their numbers."""
+        from opt_prep.text.ignoring import blank_out
+        from opt_prep.text.wording import scan_wording
+
+        clean.data, left = blank_out(
+            clean.data, sentences, scan_wording(clean.data, sentences, self.language), ignored
+        )
+        kept = np.flatnonzero((left.ends > left.starts) | (sentences.ends == sentences.starts))
+        return Sentences(left.starts[kept], left.ends[kept], np.searchsorted(kept, left.bounds)), kept
 
     def _split(self, clean: CleanText) -> Sentences:
         # spaCy is left to itself unless it is told otherwise.

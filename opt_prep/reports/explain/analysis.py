@@ -8,7 +8,7 @@ import numpy as np
 
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
-from opt_prep.core.schema import SIDES, row_schema
+from opt_prep.core.schema import SIDES, optional_fields, row_schema
 from opt_prep.core.settings import Settings
 from opt_prep.execution.job import DEFAULT_SHARD_SIZE
 from opt_prep.formats.chunks import Chunk
@@ -20,6 +20,7 @@ from opt_prep.selection.comparison import Comparison
 from opt_prep.selection.engine import Engine
 from opt_prep.selection.rows import build_rows
 from opt_prep.selection.selectors import SELECTORS
+from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import Scanner
 
 
@@ -102,21 +103,30 @@ def _record(pair_input: PairInput, chunk: Chunk, record: int) -> PairBatch:
     return batch.take(np.flatnonzero(batch.records == record))
 
 
+def _for_all(side: Scanned, values: np.ndarray, ignored: int) -> np.ndarray:
+    """With a value for each ignored sentence too."""
+    spread = np.full(side.counts()[0], ignored, values.dtype)
+    spread[side.whole.kept] = values
+    return spread
+
+
 def _analyse(engine: Engine, names: Sequence[str] | None, comparison: Comparison) -> PairAnalysis:
     scores = SELECTORS[engine.settings.selector](comparison, engine.settings)
-    shape = row_schema()
+    shape = row_schema(kept=optional_fields(engine.settings))
     shape = shape.remove(shape.get_field_index("label"))
     (row,) = build_rows(comparison, scores, choose(comparison, scores, engine.settings), shape).to_pylist()
     sides = []
-    for index, (partners, similarities) in enumerate(best_partners(comparison, scores)):
-        role, other = SIDES[index], SIDES[1 - index]
+    for index, (found, strengths) in enumerate(best_partners(comparison, scores)):
+        role, other, own = SIDES[index], SIDES[1 - index], comparison.sides[index]
+        partners = _for_all(own, np.append(comparison.sides[1 - index].whole.kept, -1)[found], -1)
+        similarities = _for_all(own, strengths, 0)
         for each in row["alignments"]:
             partners[each[role]], similarities[each[role]] = each[other], each["similarity"]
         side = ExplainedDocument(
             role=role,
             name=names[index] if names else row[f"{role}_id"],
-            sentences=comparison.sides[index].texts().to_pylist(),
-            scores=(scores.source, scores.target)[index].tolist(),
+            sentences=own.all_texts().to_pylist(),
+            scores=_for_all(own, (scores.source, scores.target)[index], 0).tolist(),
             selected=frozenset(row[f"{role}_indices"]),
             labelled=frozenset(row[f"{role}_gold"] or ()),
             aligned={each[role]: each[other] for each in row["alignments"]},

@@ -15,7 +15,7 @@ from opt_prep.selection.linking.order import MOST_FACTOR, no_prior, order_prior
 from opt_prep.selection.linking.partners import Partners, best_partners
 from opt_prep.text.characters import Characters
 from opt_prep.text.grams import scan_grams
-from opt_prep.text.scanner import Scanned
+from opt_prep.text.scanned import Scanned
 
 # The similarity that a link needs, under the prior for order.
 _LEAST_WORTH = 0.2
@@ -34,8 +34,8 @@ def link_columns(sides: tuple[Scanned, Scanned], characters: Characters) -> dict
     kept = kept[np.lexsort((targets[kept], sources[kept]))]
     link_bounds = np.searchsorted(sources[kept], bounds[0])
     numbers = (
-        (sentences[kept] - np.repeat(own[:-1], np.diff(link_bounds))).astype(np.int32)
-        for sentences, own in zip((sources, targets), bounds, strict=True)
+        side.numbers(sentences[kept], arrays.owners(link_bounds)).astype(np.int32)
+        for sentences, side in zip((sources, targets), sides, strict=True)
     )
     fields = map(arrays.numbers, (*numbers, similarities[kept].astype(np.float32)))
     return {"links": arrays.lists(arrays.structs(schema.LINK, *fields), link_bounds)}
@@ -47,7 +47,7 @@ def gram_overlap(sides: tuple[Scanned, Scanned], characters: Characters) -> Over
 
 
 def _in_grams(side: Scanned, characters: Characters) -> Scanned:
-    spans = side.clean_sentences
+    spans = side.sentences
     return replace(side, words=scan_grams(side.clean.data, spans.starts, spans.ends, characters))
 
 

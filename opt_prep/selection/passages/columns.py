@@ -5,14 +5,14 @@ import pyarrow as pa
 
 from opt_prep.core import arrays, schema
 from opt_prep.core.arrays import Bytes, Floats, Ints
-from opt_prep.jit.bits import count_code_points
-from opt_prep.jit.decorators import kernel
+from opt_prep.jit.bits import BLOCK, bytes_between, count_code_points, low_bits
+from opt_prep.jit.decorators import inlined, kernel
+from opt_prep.jit.intrinsics import count_bits
 from opt_prep.selection.passages.edges import place_edges
 from opt_prep.selection.passages.features import index_features
 from opt_prep.selection.passages.search import search, similarities
 from opt_prep.text.fingerprints import fingerprints
-from opt_prep.text.scanner import Scanned
-from opt_prep.text.spans import skip_spaces, trim_spaces
+from opt_prep.text.scanned import Scanned
 from opt_prep.text.words import Lexicon
 
 
@@ -44,7 +44,7 @@ def _twins(sides: tuple[Scanned, Scanned]) -> tuple[Ints, Ints]:
     pairs = np.flatnonzero(alike)
     edges = [
         [own.starts[own.bounds[pairs]], own.ends[own.bounds[pairs + 1] - 1]]
-        for own in (source.clean_sentences, target.clean_sentences)
+        for own in (source.sentences, target.sentences)
     ]
     spans = np.array(edges, np.int64).transpose(2, 0, 1)
     seen = (spans[..., 1] > spans[..., 0]).all(axis=1)
@@ -52,10 +52,10 @@ def _twins(sides: tuple[Scanned, Scanned]) -> tuple[Ints, Ints]:
 
 
 def _describe(side: Scanned, pairs: Ints, starts: Ints, ends: Ints) -> dict[str, pa.Array]:
-    sentences = side.clean_sentences
+    sentences = side.sentences
     found = {
-        "first": np.searchsorted(sentences.ends, starts, "right") - sentences.bounds[pairs],
-        "last": np.searchsorted(sentences.starts, ends) - 1 - sentences.bounds[pairs],
+        "first": side.numbers(np.searchsorted(sentences.ends, starts, "right"), pairs),
+        "last": side.numbers(np.searchsorted(sentences.starts, ends) - 1, pairs),
     }
     if not side.from_lists:
         found |= {"start": side.given_places(starts, False), "end": side.given_places(ends, True)}
@@ -64,28 +64,33 @@ def _describe(side: Scanned, pairs: Ints, starts: Ints, ends: Ints) -> dict[str,
 
 
 def _matched(side: Scanned, spans: Ints) -> Floats:
-    """By document: the share of its sentences' characters that lie in any of the spans."""
-    sentences, spans = side.clean_sentences, spans[np.argsort(spans[:, 0])]
+    """By document: the share of its sentences' characters, less spaces, that lie in any of the spans."""
+    sentences, spans = side.sentences, spans[np.argsort(spans[:, 0])]
     inside, whole = np.zeros((2, len(sentences.starts)), np.int64)
-    _measure(side.clean.data, side.kinds, sentences.starts, sentences.ends, spans, inside, whole)
+    _measure(side.clean.data, sentences.starts, sentences.ends, spans, inside, whole)
     inside, whole = (np.diff(arrays.offsets_of(each)[sentences.bounds]) for each in (inside, whole))
     return inside / np.maximum(whole, 1)
 
 
+@inlined
+def _count_visible(data: Bytes, start: int, end: int) -> int:
+    count = count_code_points(data, start, end)
+    for position in range(start, end, BLOCK):
+        count -= count_bits(bytes_between(data, position, 0, 32) & low_bits(end - position))
+    return count
+
+
 @kernel
-def _measure(
-    data: Bytes, kinds: Bytes, starts: Ints, ends: Ints, spans: Ints, inside: Ints, whole: Ints
-) -> None:
+def _measure(data: Bytes, starts: Ints, ends: Ints, spans: Ints, inside: Ints, whole: Ints) -> None:
     """Count each sentence's characters, and those in the spans, whose starts ascend."""
     span = 0
     for sentence in range(len(starts)):
-        position = skip_spaces(data, starts[sentence], ends[sentence], kinds)
-        end = trim_spaces(data, position, ends[sentence], kinds)
-        whole[sentence] = count_code_points(data, position, end)
+        position, end = starts[sentence], ends[sentence]
+        whole[sentence] = _count_visible(data, position, end)
         while span < len(spans) and spans[span, 0] < end:
             start, stop = max(spans[span, 0], position), min(spans[span, 1], end)
             if stop > start:
-                inside[sentence] += count_code_points(data, start, stop)
+                inside[sentence] += _count_visible(data, start, stop)
                 position = stop
             if spans[span, 1] > end:
                 break

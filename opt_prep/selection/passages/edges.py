@@ -10,7 +10,7 @@ from opt_prep.jit.utf8 import decode, previous
 from opt_prep.selection.passages.features import WordSequence
 from opt_prep.selection.passages.growing import Pieces
 from opt_prep.text.characters import MARK, SPACE, UNSPACED
-from opt_prep.text.scanner import Scanned
+from opt_prep.text.scanned import Scanned
 from opt_prep.text.spans import kind_at, skip_spaces, trim_spaces
 from opt_prep.text.words import Lexicon, locate_words
 
@@ -55,7 +55,7 @@ def place_edges(
 
 def _walk(side: Scanned, pairs: Ints, edges: Ints, edge: int, copied: Flags, lexicon: Lexicon) -> _Walk:
     """An edge that is no copy's goes to that of its sentence when only stop words lie between."""
-    bounds, spans, words = side.words.bounds, side.clean_sentences, edges - edge
+    bounds, spans, words = side.words.bounds, side.sentences, edges - edge
     sentences = np.searchsorted(bounds, words, "right") - 1
     starts, ends = spans.starts[sentences], spans.ends[sentences]
     places = locate_words(side.clean.data, starts, ends, words - bounds[sentences], lexicon)[edge]

@@ -8,7 +8,7 @@ from opt_prep.core.arrays import Flags, Hashes, Indices, Ints
 from opt_prep.costs.terms import find_or_add
 from opt_prep.jit.bits import mix
 from opt_prep.jit.decorators import inlined, kernel, step
-from opt_prep.text.scanner import Scanned
+from opt_prep.text.scanned import Scanned
 
 # A pair of words lies at most so far apart. Their order does not matter.
 REACH = 2

@@ -210,7 +210,7 @@ def test_words_are_found_again_by_their_numbers():
     writer = Writer()
     text = writer.text(5)
     scanned = SCANNER.scan(arrays.strings([text]), "side")
-    bounds, spans = scanned.words.bounds, scanned.clean_sentences
+    bounds, spans = scanned.words.bounds, scanned.sentences
     sentences = np.repeat(np.arange(5), np.diff(bounds))
     numbers = np.arange(bounds[-1]) - bounds[sentences]
     found = locate_words(

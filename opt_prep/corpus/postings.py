@@ -1,0 +1,64 @@
+"""What the index knows of a document: its pairs of neighbouring stems, and the patterns of its sentences.
+
+A posting is one number. From the top: 40 bits of a feature's hash, 12 for the document within its segment,
+and 12 for the block of words where the feature first stands there.
+"""
+
+import numpy as np
+
+from opt_prep.core.arrays import Hashes, Ints
+from opt_prep.jit.bits import mix
+from opt_prep.jit.decorators import kernel
+from opt_prep.text.scanned import Scanned
+
+DOCUMENT_BITS = BLOCK_BITS = 12
+PLACE_BITS = DOCUMENT_BITS + BLOCK_BITS
+_BLOCK_WORDS = 32
+_HASH = np.uint64(2**64 - 2**PLACE_BITS)
+
+
+def word_pair_postings(scanned: Scanned) -> Hashes:
+    """Sorted. The order of a pair's two words does not matter."""
+    postings = np.empty(len(scanned.words.ids), np.uint64)
+    count = _list_word_pairs(scanned.words.ids, scanned.words.bounds[scanned.sentences.bounds], postings)
+    return _first_in_each_document(postings[:count])
+
+
+def pattern_postings(patterns: Hashes, documents: Ints) -> Hashes:
+    """Sorted. Takes each sentence's pattern and document."""
+    postings = patterns & _HASH | documents.astype(np.uint64) << np.uint64(BLOCK_BITS)
+    return _first_in_each_document(postings[patterns != 0])
+
+
+def features_of(postings: Hashes) -> Hashes:
+    return postings >> np.uint64(PLACE_BITS)
+
+
+def documents_of(places: Ints) -> Ints:
+    return places >> BLOCK_BITS
+
+
+def places_of(postings: Hashes, first_document: int = 0) -> Ints:
+    """Document and block in one number, with the documents counted from this one."""
+    return (postings & ~_HASH).view(np.int64) + (first_document << BLOCK_BITS)
+
+
+def _first_in_each_document(postings: Hashes) -> Hashes:
+    postings.sort()
+    owners, firsts = postings >> np.uint64(BLOCK_BITS), np.ones(len(postings), np.bool_)
+    np.not_equal(owners[1:], owners[:-1], out=firsts[1:])
+    return postings[firsts]
+
+
+@kernel
+def _list_word_pairs(words: Hashes, bounds: Ints, postings: Hashes) -> int:
+    count = 0
+    for document in range(len(bounds) - 1):
+        for word in range(bounds[document], bounds[document + 1] - 1):
+            # The blocks of a very long document start again from 0, which only blurs where a match is.
+            block = (word - bounds[document]) // _BLOCK_WORDS % (1 << BLOCK_BITS)
+            postings[count] = mix(words[word] + words[word + 1]) & _HASH | np.uint64(
+                document << BLOCK_BITS | block
+            )
+            count += 1
+    return count

@@ -1,0 +1,90 @@
+"""Sentences as they are worded: all their words, and which of them may be a name or a number."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from opt_prep.core.arrays import Bytes, Hashes, Ints
+from opt_prep.jit.bits import ONE, ZERO, mix
+from opt_prep.jit.decorators import inlined, kernel, step
+from opt_prep.text.characters import DIGIT, UPPER
+from opt_prep.text.folding import Spelling, new_spelling
+from opt_prep.text.language import Language
+from opt_prep.text.sentences import Sentences
+from opt_prep.text.spans import kind_at
+from opt_prep.text.tokens import Tokens, split_words
+
+# What a word may be. Names and numbers are what changes from one copy of a template to the next.
+PLAIN, NAME, NUMBER = range(3)
+# A sentence needs so many plain words to be known without its names, and without its first word.
+_LEAST_PLAIN, _PLENTY_PLAIN = 3, 8
+
+
+class Wording(NamedTuple):
+    """Sentence i has the words `bounds[i]:bounds[i + 1]`."""
+
+    tokens: Tokens
+    sorts: Bytes
+    bounds: Ints
+
+
+def scan_wording(data: Bytes, sentences: Sentences, language: Language) -> Wording:
+    # A word takes two bytes with its separator. Pages that are never written cost nothing.
+    room = int(((sentences.ends - sentences.starts) // 2 + 1).sum())
+    tokens = Tokens(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.uint64))
+    wording = Wording(tokens, np.empty(room, np.uint8), np.zeros(len(sentences.starts) + 1, np.int64))
+    _split_sentences(data, sentences.starts, sentences.ends, language, new_spelling(), wording)
+    return wording
+
+
+def sentence_patterns(wording: Wording) -> Hashes:
+    """For each sentence, a hash that stays the same when a name or a date changes. 0 for mere numbers."""
+    patterns = np.empty(len(wording.bounds) - 1, np.uint64)
+    _hash_sentences(wording.tokens.keys, wording.sorts, wording.bounds, patterns)
+    return patterns
+
+
+@inlined
+def chained(state: np.uint64, key: np.uint64) -> np.uint64:
+    return mix(mix(state + ONE) ^ key)
+
+
+@kernel
+def _split_sentences(
+    data: Bytes, starts: Ints, ends: Ints, language: Language, spelling: Spelling, wording: Wording
+) -> None:
+    tokens = wording.tokens
+    for sentence in range(len(starts)):
+        first = wording.bounds[sentence]
+        rest = Tokens(tokens.starts[first:], tokens.ends[first:], tokens.keys[first:])
+        count = split_words(data, starts[sentence], ends[sentence], language, spelling, rest)
+        for word in range(first, first + count):
+            kind = kind_at(data, tokens.starts[word], language.characters.kinds)[0]
+            has_digit = kind == DIGIT or 48 <= data[tokens.ends[word] - 1] <= 57
+            wording.sorts[word] = NUMBER if has_digit else NAME if kind == UPPER else PLAIN
+        wording.bounds[sentence + 1] = first + count
+
+
+@step
+def _pattern(keys: Hashes, sorts: Bytes) -> np.uint64:
+    plain = numbers = 0
+    for sort in sorts:
+        plain, numbers = plain + (sort == PLAIN), numbers + (sort == NUMBER)
+    if numbers == len(sorts):
+        return ZERO
+    # The first word has a capital anyway.
+    opener = sorts[0] == NAME and plain < _PLENTY_PLAIN
+    names_vary, state, in_gap = plain + opener >= _LEAST_PLAIN, ZERO, False
+    for word in range(len(keys)):
+        varies = sorts[word] == NUMBER or (sorts[word] == NAME and names_vary and not (opener and word == 0))
+        if not (varies and in_gap):
+            state = chained(state, ZERO if varies else keys[word])
+        in_gap = varies
+    return state
+
+
+@kernel
+def _hash_sentences(keys: Hashes, sorts: Bytes, bounds: Ints, patterns: Hashes) -> None:
+    for sentence in range(len(patterns)):
+        first, last = bounds[sentence], bounds[sentence + 1]
+        patterns[sentence] = _pattern(keys[first:last], sorts[first:last])
