@@ -30,6 +30,6 @@ def command(**options: Any) -> None:
     for line in found.sentences if place == "stdout" else ():
         click.echo(printable(line) if sys.stdout.isatty() else line.encode())
     say(f"Wrote {counted(len(found.sentences), 'common sentence')} to {place}")
-    say(f"  that is one in at least {found.min_docs:,} of {counted(found.documents, 'different document')}")
+    say(f"  each stands in at least {found.min_docs:,} of {counted(found.documents, 'different document')}")
     if found.sentences and place != "stdout":
         say(f"  read them, and then give 'opt-prep select' the option --ignore {place}")

@@ -59,7 +59,7 @@ class KeptIndex:
                 f"{place} has index format {manifest['format_version']}; upgrade opt-prep to read it"
             )
         if manifest.get("lang") != settings.lang:
-            raise UsageError(f"{place} was made with --lang {manifest.get('lang')}; give the same")
+            raise UsageError(f"{place} was made for the language {manifest.get('lang')}; give that as --lang")
         if manifest.get("word_tables") != scanner_for(settings).tables_hash():
             _log.warning("%s was made with other word tables, so a few matches may be missed", place)
 

@@ -21,7 +21,7 @@ _SUFFIXES = {
     ".xlsm": "xlsx",
 }
 _MAGIC = {b"PAR1": "parquet", ARROW_FILE_MAGIC: "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\x03\x04": "xlsx"}
-_IF_DOCUMENT = ". If it is one document, name it in a table of pairs, or give its folder to --cross"
+_IF_DOCUMENT = ". If it is one document, name it in a table of pairs"
 _FOREIGN = {
     b"%PDF-": "a PDF",
     b"\xd0\xcf\x11\xe0": "an old or encrypted Office file",

@@ -154,3 +154,12 @@ def test_sigkill_while_uploading(cli, s3, tmp_path):
     assert "unfinished" in cli("verify", "s3://bucket/killed").stderr
     assert "were there already" in cli(*args, "--shard-size", 1).stderr
     assert [row["id"] for row in rows_at("s3://bucket/killed")] == [pair["id"] for pair in pairs]
+
+
+def test_mining_with_its_index_and_work_on_s3(s3, tmp_path):
+    s3.mkdir("mining")
+    texts = [pair["source"] for pair in make_pairs(3)]
+    path = write_lines(tmp_path / "docs.jsonl", [{"id": n, "text": each} for n, each in enumerate(texts * 2)])
+    found = opt_prep.mine(path, index="s3://mining/index", out="s3://mining/shards")
+    assert found.rows == opt_prep.mine(path, out=tmp_path / "shards").rows >= 3
+    assert list(opt_prep.read_shards("s3://mining/shards")) == list(opt_prep.read_shards(tmp_path / "shards"))
