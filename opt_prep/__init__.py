@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from opt_prep.api.audit import audit as audit
     from opt_prep.api.common import common as common
     from opt_prep.api.download import download as download
     from opt_prep.api.evaluate import evaluate as evaluate
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
     from opt_prep.api.explain import explain as explain
     from opt_prep.api.export import export as export
     from opt_prep.api.extract import extract as extract
+    from opt_prep.api.matcher import load_matcher as load_matcher
     from opt_prep.api.memory import select as select
     from opt_prep.api.memory import select_frame as select_frame
     from opt_prep.api.memory import select_table as select_table
     from opt_prep.api.mine import mine as mine
+    from opt_prep.api.pairs import pairs as pairs
     from opt_prep.api.predict import predict as predict
     from opt_prep.api.run import run as run
     from opt_prep.api.select import select_files as select_files
@@ -44,13 +47,16 @@ _EXPORTS = {
     "SoftSelection": "training.soft",
     "Transport": "transport.matrix",
     "UsageError": "core.errors",
+    "audit": "api.audit",
     "common": "api.common",
     "download": "api.download",
     "evaluate": "api.evaluate",
     "explain": "api.explain",
     "export": "api.export",
     "extract": "api.extract",
+    "load_matcher": "api.matcher",
     "mine": "api.mine",
+    "pairs": "api.pairs",
     "partial_transport": "transport.matrix",
     "predict": "api.predict",
     "read_shards": "shards.reading",

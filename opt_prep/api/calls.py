@@ -13,6 +13,7 @@ from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from opt_prep.core.errors import OptPrepError, UsageError
 from opt_prep.core.options import Declared, Options, Paths
+from opt_prep.core.settings import LoadedTokenizer
 
 _Keywords = ParamSpec("_Keywords")
 _Request = TypeVar("_Request", bound="Request")
@@ -126,6 +127,10 @@ def _make_request(
         raise UsageError(
             f"{function} has no keyword {', '.join(unknown)}; its options are {', '.join(declared)}"
         )
+    if isinstance(keywords.get("tokenizer"), LoadedTokenizer):
+        from opt_prep.selection.tokenizers import name_of_loaded
+
+        keywords["tokenizer"] = name_of_loaded(keywords["tokenizer"])
     for name in keywords.keys() & declared.keys():
         keywords[name] = _with_type_checked(declared[name], keywords[name])
     request = kind(*args, **keywords)

@@ -17,6 +17,7 @@ from opt_prep.storage.writing import check_writable, write_whole
 if TYPE_CHECKING:
     from opt_prep.evaluation.measures import Evaluation
     from opt_prep.evaluation.summary import Report
+    from opt_prep.formats.table import Table
     from opt_prep.pairing.input import PairInput
 
 _PLOTTED_COUNTS = (1, 2, 3, 5, 10, 20)
@@ -24,6 +25,10 @@ _PLOTTED_COUNTS = (1, 2, 3, 5, 10, 20)
 _RESULTS = {
     "predict": {"prediction", "probability", "source_indices"},
     "export": {"source_text", "source_coverage"},
+}
+_INSTEAD = {
+    "predict": "Give that file by itself, to score its predictions",
+    "export": "Evaluate the pairs that it was made from, or their shards",
 }
 _IMAGE_FORMATS = ("png", "svg", "pdf")
 # The options that were fixed when shards were written.
@@ -72,8 +77,9 @@ class EvaluateRequest(Request, ReadOptions, Settings, WithInputs):
 def evaluate(request: EvaluateRequest) -> "Report":
     """Measure selections against labelled sentences, and scores against labels.
 
-    `inputs` are pairs, as for `select_files`, or folders of shards. Give a list, as in `k=[3, 5]`, to compare
-    every combination on the same pairs. The result is what `opt-prep evaluate --json` prints.
+    `inputs` are pairs, as for `select_files`, folders of shards, or files of `predict`. Give a list, as in
+    `k=[3, 5]`, to compare every combination on the same pairs.
+    The result is what `opt-prep evaluate --json` prints.
     """
     image_format = Path(request.plot).suffix[1:].lower() if request.plot else ""
     if request.plot and image_format not in _IMAGE_FORMATS:
@@ -92,10 +98,13 @@ def evaluate(request: EvaluateRequest) -> "Report":
 
 
 def _measure(request: EvaluateRequest) -> "Evaluation":
+    from opt_prep.evaluation.predictions import evaluate_predictions
     from opt_prep.evaluation.stored import evaluate_shards, holds_shards
     from opt_prep.shards.provenance import input_paths
 
     inputs = listed(request.inputs)
+    if predictions := _predictions_among(request, inputs):
+        return evaluate_predictions(predictions)
     if not (folders := list(filter(holds_shards, inputs))):
         return _measure_inputs(request, inputs)
     if len(folders) < len(inputs):
@@ -105,6 +114,27 @@ def _measure(request: EvaluateRequest) -> "Evaluation":
     if plot := request.plot:
         check_writable(plot, (path for folder in folders for path in input_paths(folder, plot)))
     return evaluate_shards(folders, request.values("k") if "k" in request.given else (), request.split)
+
+
+def _predictions_among(request: EvaluateRequest, inputs: list[str]) -> "dict[str, Table]":
+    from opt_prep.evaluation.predictions import open_predictions
+
+    reading = request.part(ReadOptions)
+    if request.source_col or not inputs or not open_predictions(inputs[0], reading):
+        return {}
+    tables = {each: table for each in inputs if (table := open_predictions(each, reading))}
+    if len(tables) < len(set(inputs)):
+        raise UsageError(
+            f"{inputs[0]} holds predictions, which cannot be evaluated together with other inputs"
+        )
+    if refused := [
+        flag(name)
+        for name in sorted(
+            request.given & (Settings.declared().keys() - {"seed"} | {"plot", "sample", "split"})
+        )
+    ]:
+        raise UsageError(f"{', '.join(refused)} cannot apply to the predictions in {inputs[0]}")
+    return tables
 
 
 def _measure_inputs(request: EvaluateRequest, inputs: list[str]) -> "Evaluation":
@@ -133,5 +163,5 @@ def _refuse_results(request: EvaluateRequest, inputs: Sequence["PairInput"]) -> 
             if columns <= set(pair_input.column_names()):
                 raise InputError(
                     f"{pair_input.location} is the output of 'opt-prep {command}', which holds only "
-                    "the selected sentences. Evaluate the pairs that it was made from, or their shards"
+                    "the selected sentences. " + _INSTEAD[command]
                 )

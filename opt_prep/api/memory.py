@@ -2,10 +2,10 @@
 
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
@@ -48,7 +48,7 @@ class PairRequest(Request, Settings, _TwoDocuments):
 
 @dataclass(frozen=True)
 class _OneTable:
-    pairs: "pa.Table | pa.RecordBatch | pd.DataFrame"
+    pairs: "pa.Table | pa.RecordBatch | pd.DataFrame | Mapping[str, Any]"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +83,7 @@ def select(request: PairRequest) -> Selection:
 
 @library_call(TableRequest)
 def select_table(request: TableRequest) -> pa.Table:
-    """Select for each row of an Arrow table or a pandas frame. Returns shard rows, in order."""
+    """Select for each row of an Arrow table, a pandas frame or a mapping of columns. Returns shard rows."""
     return _select_rows(request)[0]
 
 
@@ -93,7 +93,7 @@ def select_frame(request: TableRequest) -> "pd.DataFrame":
     table, positions = _select_rows(request)
     frame = table.to_pandas()
     if _is_frame(request.pairs):
-        index = request.pairs.index[positions]
+        index = cast("pd.DataFrame", request.pairs).index[positions]
         # pandas refuses to sort or merge by a name that is both a column and a level of the index.
         frame.index = index.set_names([None if name in frame.columns else name for name in index.names])
     return frame
@@ -106,8 +106,7 @@ def _schema(settings: Settings) -> pa.Schema:
 
 def _select_rows(request: TableRequest) -> tuple[pa.Table, list[int]]:
     """The rows, and the position in the input of each."""
-    reading = request.part(ReadOptions)
-    pairs = TableInput("the table", "table", request.split, reading, _as_table(request.pairs, reading))
+    pairs = table_input(request.pairs, request.part(ReadOptions))
     job = Job([pairs], request.part(Settings), min_score=request.min_score)
     names, batches, positions = choose_columns(job.schema, request.columns).names, [], []
     for result in job.results(request.jobs):
@@ -117,11 +116,15 @@ def _select_rows(request: TableRequest) -> tuple[pa.Table, list[int]]:
     return pa.Table.from_batches(batches, job.schema).select(names), positions
 
 
+def table_input(pairs: Any, reading: ReadOptions) -> TableInput:
+    return TableInput("the table", "table", reading.split, reading, _as_table(pairs, reading))
+
+
 def _as_table(pairs: Any, reading: ReadOptions) -> Table:
     if _is_frame(pairs):
         return FrameTable(pairs, reading)
     try:
-        return MemoryTable(pa.table(pairs), reading)
+        return MemoryTable(pa.table(dict(pairs) if isinstance(pairs, Mapping) else pairs), reading)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(
             f"pairs must be an Arrow table or a pandas frame, or convert to one: {error}"

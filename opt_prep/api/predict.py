@@ -55,4 +55,5 @@ def predict(request: PredictRequest) -> int:
     predictor = Predictor(run)
     limits = {name: value for name in ("max_sentences", "max_links") if (value := getattr(request, name))}
     job = Job(inputs, replace(predictor.settings, **limits))
+    predictor.warn_if_selection_changed(job.description)
     return write_rows(out, predictor.schema(job), predictor.predict(job, request.jobs))

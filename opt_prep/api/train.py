@@ -1,15 +1,12 @@
 """`train`."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from opt_prep.api.calls import Request, library_call
-from opt_prep.core.errors import UsageError
 from opt_prep.core.options import EVERYDAY, HIERARCHICAL, PathName, option, required
 from opt_prep.storage.cache import user_folder
-from opt_prep.storage.locations import is_remote
 from opt_prep.training.environment import prepare_training
 from opt_prep.training.options import TrainOptions
 
@@ -34,18 +31,16 @@ class TrainRequest(Request, TrainOptions, _OneFolder):
 
 @library_call(TrainRequest)
 def train(request: TrainRequest) -> dict[str, Any]:
-    """Train a matcher on shards, save it in the folder `out`, and return what its `metrics.json` holds.
+    """Train a matcher on a folder or URL of shards, save it in the folder `out`, and return its metrics.
 
     The same call again resumes an unfinished run. Needs the `train` extra.
     """
     options = request.part(TrainOptions)
-    if is_remote(os.fspath(request.shards)):
-        raise UsageError(f"train reads a local folder; copy {request.shards} to one first")
     prepare_training()
 
     from opt_prep.training.train import train_matcher
 
     cache_dir = Path(request.cache_dir or user_folder() / "sentence-vectors")
     return train_matcher(
-        Path(request.shards), Path(request.out), options, overwrite=request.overwrite, cache_dir=cache_dir
+        request.shards, Path(request.out), options, overwrite=request.overwrite, cache_dir=cache_dir
     )

@@ -25,8 +25,8 @@ from opt_prep.core.printable import printable
 def command(as_json: bool = False, differences: bool = False, **options: Any) -> None:
     """Measure selections against labelled sentences, and scores against labels.
 
-    INPUTS are pairs, as for `select`, or folders of shards. Give an option several values, as in
-    `--selector opt,greedy --k 3,5`, to compare every combination on the same pairs.
+    INPUTS are pairs, as for `select`, folders of shards, or the output of `predict`. Give an option several
+    values, as in `--selector opt,greedy --k 3,5`, to compare every combination on the same pairs.
     """
     report = evaluate(**options)
 

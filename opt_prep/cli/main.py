@@ -18,6 +18,8 @@ _COMMANDS = [
     "extract",
     "common",
     "mine",
+    "pairs",
+    "audit",
     "download",
     "verify",
     "evaluate",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self, runtime_checkable
 
 from opt_prep.core.errors import UsageError
 from opt_prep.core.options import EVERYDAY, LIMITS, SELECTING, Options, PathName, listed, option
@@ -17,11 +17,24 @@ CostName = Literal["overlap", "embedding"]
 SegmenterName = Literal["fast", "spacy"]
 
 
+@runtime_checkable
+class LoadedTokenizer(Protocol):
+    """One of transformers or of tokenizers. The library takes it in place of a name."""
+
+    def get_vocab(self, *args: Any, **keywords: Any) -> dict[str, int]: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings(Options):
     """How sentences are selected. Shards record these, and `predict` selects with the same."""
 
     k: SentenceCount = option(5, EVERYDAY, "Sentences to keep on each side.", least=1)
+    source_k: SentenceCount | None = option(
+        None, SELECTING, "Sentences to keep of the source.", least=1, usually="--k"
+    )
+    target_k: SentenceCount | None = option(
+        None, SELECTING, "Sentences to keep of the target.", least=1, usually="--k"
+    )
     eps: float = option(
         0.25,
         EVERYDAY,
@@ -57,7 +70,7 @@ class Settings(Options):
         "Keep only as many of the k sentences as fit a model's window of this many tokens.",
         least=1,
     )
-    tokenizer: str | None = option(
+    tokenizer: str | LoadedTokenizer | None = option(
         None,
         SELECTING,
         "The name or folder of the model that counts --max-tokens.",
@@ -109,6 +122,13 @@ class Settings(Options):
         """As shards or a run stored them. What was no option then gets the value that acts as it did."""
         return cls.from_dict({"lines": "wrap", "markup": "none", **values})
 
+    def counts(self) -> tuple[int | None, int | None]:
+        """How many sentences the source and the target keep. None for all."""
+        source, target = (
+            None if (k := own or self.k) == "all" else int(k) for own in (self.source_k, self.target_k)
+        )
+        return source, target
+
     def check(self) -> None:
         # So that 1 and 1.0 are recorded alike.
         self._set("eps", float(self.eps))
@@ -124,5 +144,5 @@ class Settings(Options):
             raise UsageError("--encoder needs --cost embedding")
         if self.tokenizer and self.max_tokens is None:
             raise UsageError("--tokenizer needs --max-tokens")
-        if self.invert and self.k == "all" and self.max_tokens is None:
+        if self.invert and None in self.counts() and self.max_tokens is None:
             raise UsageError("--invert with --k all would keep nothing; give --k a number")

@@ -98,15 +98,11 @@ class Mining:
 
     def run(self, how: RunOptions, stages: Stages) -> None:
         """Whatever is missing."""
-        search = self.search
         run_stage(Indexer(self._settings, self._skip), self._tasks, how, stages("document"))
         if self._addition:
             index, number, addition = self._addition
             index.add(number, addition)
-        run_stage(search.take_survey, [None], how, None)
-        if not all(file.exists() for file in search.candidate_files()):
-            run_stage(search.vote, search.partitions(), how, stages("partition"))
-            run_stage(search.shortlist, range(len(search.sources)), how, stages("source"))
+        self.search.run(how, stages)
 
     def survey(self) -> Survey:
         """Only this run's documents count as rejected, not those that an index lacks from before."""

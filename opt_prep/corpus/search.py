@@ -22,7 +22,10 @@ from opt_prep.corpus.options import MiningOptions
 from opt_prep.corpus.repeated import as_texts, repeated_sentences
 from opt_prep.corpus.segments import WORD_PAIRS, Segment, scan_documents
 from opt_prep.corpus.votes import MOST_HOLDERS, TARGET_BITS, Electorate, cast_votes, count_votes, least_score
+from opt_prep.execution.options import RunOptions
+from opt_prep.execution.progress import Stages
 from opt_prep.execution.repeats import least_documents
+from opt_prep.execution.stages import run_stage
 from opt_prep.shards.layout import MINING
 from opt_prep.storage.folder import FolderStore
 
@@ -64,6 +67,8 @@ class Search:
     among: bool
     settings: Settings
     options: MiningOptions
+    # The score that a candidate needs, in place of the usual one.
+    least: float | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -86,6 +91,13 @@ class Search:
 
     def partitions(self) -> list[range]:
         return partitions(WORD_PAIRS, int(self.catalogue.word_pairs.sum()))
+
+    def run(self, how: RunOptions, stages: Stages) -> None:
+        """Whatever is missing of the three stages."""
+        run_stage(self.take_survey, [None], how, None)
+        if not all(file.exists() for file in self.candidate_files()):
+            run_stage(self.vote, self.partitions(), how, stages("partition"))
+            run_stage(self.shortlist, range(len(self.sources)), how, stages("source"))
 
     def take_survey(self, _: object = None) -> int:
         """Stage 1: the text to ignore, and the groups."""
@@ -111,7 +123,7 @@ class Search:
         if not file.exists():
             votes = np.concatenate([self._votes_file(each).numbers(segment) for each in self.partitions()])
             least = np.minimum(
-                least_score(len(catalogue.ids)), _LEAST_SHARE * catalogue.word_pairs[first:end]
+                self.least or least_score(len(catalogue.ids)), _LEAST_SHARE * catalogue.word_pairs[first:end]
             )
             sources, targets, scores = count_votes(votes, least)
             copies = first + np.flatnonzero(catalogue.earlier_copies[first:end] * self.among)

@@ -1,7 +1,7 @@
 """Shard rows to one number a pair and metric. Fresh selections and stored shards take the same way."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,9 +21,9 @@ Measures = dict[str, Floats]
 
 @dataclass(frozen=True)
 class Candidate:
-    """One line of a report: its settings, and its measures of every pair."""
+    """One line of a report: its settings, and its measures of every pair. Predictions have no settings."""
 
-    settings: Settings
+    settings: Settings | None
     measures: Measures
     # The folder, when it was read from shards.
     shards: str | None = None
@@ -42,12 +42,12 @@ def measure(
     rows: pa.RecordBatch,
     kept: Sequence[list[list[int]]],
     rankings: Sequence[Sequence[Iterable[int]]],
-    k: int | None,
+    cutoffs: Sequence[int | None],
 ) -> Measures:
     """`kept` and `rankings` hold sentence numbers by side and pair. A pair without labels measures NaN."""
     measures = {name: np.asarray(rows[name], np.float64) for name in PAIR_SCORES}
     negative = [label in (0, "0") for label in rows["label"].to_pylist()]
-    for side, own_kept, own_rankings in zip(SIDES, kept, rankings, strict=True):
+    for side, own_kept, own_rankings, k in zip(SIDES, kept, rankings, cutoffs, strict=True):
         found = np.full((len(rows), len(SENTENCE_METRICS)), math.nan)
         for pair, gold in enumerate(rows[f"{side}_gold"].to_pylist()):
             if gold and not negative[pair]:
@@ -62,10 +62,15 @@ def measure(
     return measures
 
 
-def cutoff(settings: Settings) -> int | None:
-    """The k of R@k. There is none when k does not limit what is kept."""
-    return None if settings.k == "all" or settings.invert else settings.k
+def cutoff(settings: Settings) -> tuple[int | None, int | None]:
+    """Each side's k of R@k. There is none when k does not limit what is kept."""
+    return (None, None) if settings.invert else settings.counts()
 
 
 def concatenate(parts: Sequence[Measures]) -> Measures:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def scores_among(names: Collection[str]) -> list[str]:
+    """A model's probability if there is one, and the scores that need no training."""
+    return [name for name in ("probability", *PAIR_SCORES) if name in names]

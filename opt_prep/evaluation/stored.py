@@ -111,8 +111,13 @@ def _measure_cuts(rows: pa.RecordBatch, cuts: list[Settings]) -> list[Measures]:
         for side in SIDES
     ]
     return [
-        measure(rows, [[ranking[:k] for ranking in side] for side in rankings], rankings, k)
-        for k in map(cutoff, cuts)
+        measure(
+            rows,
+            [[ranking[:k] for ranking in side] for side, k in zip(rankings, ks, strict=True)],
+            rankings,
+            ks,
+        )
+        for ks in map(cutoff, cuts)
     ]
 
 

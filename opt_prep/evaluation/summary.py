@@ -1,5 +1,6 @@
 """An evaluation's metrics with their intervals: the report that `evaluate --json` prints."""
 
+import json
 import math
 from typing import Any, TypedDict
 
@@ -9,7 +10,7 @@ from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.schema import SIDES
 from opt_prep.evaluation import metrics
 from opt_prep.evaluation.matches import match_statistics
-from opt_prep.evaluation.measures import PAIR_SCORES, SENTENCE_METRICS, Evaluation, Measures
+from opt_prep.evaluation.measures import SENTENCE_METRICS, Evaluation, Measures, scores_among
 from opt_prep.evaluation.metrics import Statistic
 from opt_prep.evaluation.thresholds import ThresholdProtocol, choose_protocol
 
@@ -49,12 +50,13 @@ def summarise(evaluation: Evaluation, rounds: int = 1000, seed: int = 0, resampl
     `resample` is "pair", or the side whose documents are drawn, each with all its pairs.
     """
     protocol, first = choose_protocol(evaluation.pairs), evaluation.candidates[0].measures
-    labelled = {side: int(np.isfinite(first[f"{side}_recall"]).sum()) for side in SIDES}
+    labelled = {side: int(np.isfinite(first.get(f"{side}_recall", [])).sum()) for side in SIDES}
     deciders = _Deciders(protocol) if protocol else None
     pairs = evaluation.pairs
     kinds = pairs["kind"].to_pylist() if "kind" in pairs.column_names else [None] * len(pairs)
     statistics = [
         _of_sentences(each.measures)
+        | _of_predictions(each.measures, protocol)
         | match_statistics(each.measures, kinds)
         | (deciders.statistics(each.measures) if deciders else {})
         for each in evaluation.candidates
@@ -63,26 +65,27 @@ def summarise(evaluation: Evaluation, rounds: int = 1000, seed: int = 0, resampl
     results = []
     for candidate, own in zip(evaluation.candidates, estimates, strict=True):
         result: Measured = {
-            "settings": candidate.settings.to_dict(),
+            "settings": json.loads(json.dumps(candidate.settings.to_dict())) if candidate.settings else {},
             "shards": candidate.shards,
             "metrics": {name: _spread(values) for name, values in own.items()},
             "differences": {name: _spread(values - estimates[0][name]) for name, values in own.items()},
             "thresholds": {
                 name: _number(protocol.threshold(candidate.measures[name]))
-                for name in PAIR_SCORES
+                for name in scores_among(candidate.measures)
                 if protocol
             },
         }
         results.append(result)
     notes = list(evaluation.notes)
-    if not any(labelled.values()):
+    if not any(labelled.values()) and "prediction" not in first:
         notes.append("No positive pair has source_gold or target_gold, so there is no R@k, P@k or MRR.")
     if "cases" in first and "plagdet" not in statistics[0]:
         notes.append("No pair has labelled passages on both sides, as PAN 2013 does, so there is no plagdet.")
     if "links_found" in first and "link_f1" not in statistics[0]:
         notes.append("No pair has gold_links, so the links are not scored.")
     if not protocol:
-        notes.append("The labels are not a mix of 0 and 1, so there is no AUC, accuracy or F1.")
+        lacking = "AUC or threshold" if "prediction" in first else "AUC, accuracy or F1"
+        notes.append(f"The labels are not a mix of 0 and 1, so there is no {lacking}.")
     return {
         "pairs": len(evaluation.pairs),
         "labelled_pairs": labelled,
@@ -105,11 +108,27 @@ def _units(evaluation: Evaluation, resample: str) -> Ints:
 
 def _of_sentences(measures: Measures) -> dict[str, Statistic]:
     names = [f"{side}_{metric}" for side in SIDES for metric in SENTENCE_METRICS]
-    found = {name: metrics.mean_of(measures[name]) for name in names if np.isfinite(measures[name]).any()}
+    found = {
+        name: metrics.mean_of(measures[name]) for name in names if np.isfinite(measures.get(name, [])).any()
+    }
     for unit in ("text", "sentences"):
         if f"{unit}_kept" in measures:
             found[f"{unit}_kept"] = metrics.ratio_of(measures[f"{unit}_kept"], measures[f"{unit}_read"])
     return found
+
+
+def _of_predictions(measures: Measures, protocol: ThresholdProtocol | None) -> dict[str, Statistic]:
+    """F1 is the match's, or else the mean over the classes."""
+    if "prediction" not in measures:
+        return {}
+    true, said = measures["label"], measures["prediction"]
+    counted = protocol.scored if protocol else np.isfinite(true)
+    classes = [1] if protocol else np.union1d(true[counted], said[counted])
+    each = [metrics.f1_of((said == one) & counted, (true == one) & counted) for one in classes]
+    return {
+        "prediction_accuracy": metrics.ratio_of((true == said) & counted, counted),
+        "prediction_f1": lambda weights: float(np.mean(np.nan_to_num([f1(weights) for f1 in each]))),
+    }
 
 
 class _Deciders:
@@ -122,7 +141,7 @@ class _Deciders:
     def statistics(self, measures: Measures) -> dict[str, Statistic]:
         return {
             f"{name}_{metric}": statistic
-            for name in PAIR_SCORES
+            for name in scores_among(measures)
             for metric, statistic in self._of_scores(measures[name]).items()
         }
 

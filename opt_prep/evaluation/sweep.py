@@ -74,7 +74,7 @@ class _Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Group:
+class _Alike:
     job: Job
     members: list[Settings]
 
@@ -113,7 +113,7 @@ def evaluate_inputs(
     members: dict[tuple[str, ...], list[Settings]] = {}
     for settings in candidates:
         members.setdefault(tuple(getattr(settings, name) for name in COMPARING), []).append(settings)
-    groups = [_Group(Job(inputs, each[0]), each) for each in members.values()]
+    groups = [_Alike(Job(inputs, each[0]), each) for each in members.values()]
     work = functools.partial(_measure_chunk, groups, share, candidates[0].seed)
     parts, skipped = [], 0
     for part, rejected in ordered_map(work, groups[0].job.chunks(), jobs):
@@ -132,7 +132,7 @@ def evaluate_inputs(
 
 
 def _measure_chunk(
-    groups: list[_Group], share: float, seed: int, item: tuple[Unit, Chunk]
+    groups: list[_Alike], share: float, seed: int, item: tuple[Unit, Chunk]
 ) -> tuple[_Part | None, int]:
     """A pair that any group rejects is left out of all, so that candidates can be compared pair by pair."""
     unit, chunk = item
@@ -157,7 +157,7 @@ def _measure_chunk(
 
 def _rankings(comparison: Comparison, scores: Scores, settings: Settings) -> list[list[np.ndarray]]:
     """Every document's sentence numbers, best first."""
-    rankings = zip(comparison.sides, rank_sides(comparison, scores, settings, None), strict=True)
+    rankings = zip(comparison.sides, rank_sides(comparison, scores, settings), strict=True)
     return [
         np.split(side.numbers(ranked.sentences, arrays.owners(ranked.bounds)), ranked.bounds[1:-1])
         for side, ranked in rankings

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from opt_prep.core.schema import SIDES
 from opt_prep.evaluation.matches import LINK_METRICS, PASSAGE_METRICS
-from opt_prep.evaluation.measures import PAIR_SCORES
 from opt_prep.evaluation.summary import Measured, Report
 from opt_prep.evaluation.sweep import COMPARING, SWEPT, matters
 
 _SENTENCE_HEADINGS = {"recall": "R@k", "precision": "P@k", "mrr": "MRR"}
 _PAIR_HEADINGS = {"auc": "AUC", "accuracy": "accuracy", "f1": "F1"}
+_PREDICTION_METRICS = ("prediction_accuracy", "prediction_f1")
 _KEPT_HEADINGS = {"text_kept": "text kept", "sentences_kept": "sentences kept"}
 
 
@@ -32,6 +32,8 @@ def format_report(report: Report, differences: bool = False) -> str:
 def describe(results: Sequence[Measured], always: Sequence[str] = ()) -> list[dict[str, str]]:
     """For each result, the settings that tell it from the others."""
     settings = [result["settings"] for result in results]
+    if not settings[0]:
+        return [{"shards": str(result["shards"])} if len(results) > 1 else {} for result in results]
     # A preset or a selector brings its own reg and iters, which need no column then.
     own_reg = len({(each["preset"], each["reg"]) for each in settings}) > len(
         {each["preset"] for each in settings}
@@ -50,6 +52,8 @@ def describe(results: Sequence[Measured], always: Sequence[str] = ()) -> list[di
 
 def _sentence_tables(report: Report, differences: bool) -> Iterator[str]:
     results = report["results"]
+    if not results[0]["settings"]:
+        return
     kept = next(name for name in _KEPT_HEADINGS if name in results[0]["metrics"])
     sides = [side for side in SIDES if f"{side}_recall" in results[0]["metrics"]]
     for side in sides or [""]:
@@ -77,7 +81,12 @@ def _distinct(results: Sequence[Measured], names: Sequence[str]) -> Iterator[tup
 
 def _match_tables(report: Report, differences: bool) -> Iterator[str]:
     results = report["results"]
-    for title, names in (("Passages", PASSAGE_METRICS), ("Links", LINK_METRICS)):
+    predictions = "The model's predictions" + (", on the same pairs as below" if report["protocol"] else "")
+    for title, names in (
+        ("Passages", PASSAGE_METRICS),
+        ("Links", LINK_METRICS),
+        (predictions, _PREDICTION_METRICS),
+    ):
         suffixes = [
             name.removeprefix(names[0]) for name in results[0]["metrics"] if name.startswith(names[0])
         ]
@@ -103,7 +112,7 @@ def _pair_table(report: Report, differences: bool) -> Iterator[str]:
     results, lines = report["results"], []
     for result, label in _distinct(results, COMPARING):
         relative = differences and result is not results[0]
-        for score in PAIR_SCORES:
+        for score in result["thresholds"]:
             cells = {
                 text: _cell(result, f"{score}_{name}", relative) for name, text in _PAIR_HEADINGS.items()
             }

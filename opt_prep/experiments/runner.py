@@ -90,7 +90,7 @@ def run_recipe(
     for dataset in datasets:
         for row in recipe.rows:
             for seed in range(recipe.seeds):
-                key = digest([dataset.key(row.settings), row.options.to_dict()])
+                key = digest([dataset.key(row.settings), row.options.identity()])
                 cell = out / "runs" / dataset.folder_name / f"{row.options.arch}-{key}" / f"seed-{seed}"
                 metrics = read_metrics(cell)
                 if metrics is None:

@@ -18,6 +18,7 @@ from opt_prep.pairing.cross import CrossInput, FileListing
 from opt_prep.pairing.files import FileInput
 from opt_prep.pairing.input import PairInput
 from opt_prep.pairing.pan import PanInput, is_pan_folder
+from opt_prep.pairing.sets import SET_MANIFEST, SPLIT_FILES, with_own_documents
 from opt_prep.pairing.splits import split_named_in, split_of_folder
 from opt_prep.storage import files, locations
 from opt_prep.storage.backend import Entry
@@ -100,6 +101,7 @@ def _warn_of_repeats(found: list[_Found]) -> None:
 def _open(found: _Found, options: ReadOptions) -> PairInput:
     if found.is_pan:
         _refuse_keep(options, "a PAN corpus")
+    options = with_own_documents(found.location, options)
     try:
         return (PanInput if found.is_pan else FileInput)(
             found.location, locations.as_unicode(found.name), found.split, options
@@ -169,6 +171,8 @@ def _within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_Found]:
     if "state.json" in entries and "dataset_info.json" in entries:
         yield from _saved_dataset(folder, prefix)
         return
+    if SET_MANIFEST in entries:
+        entries = {name: entries[name] for name in SPLIT_FILES.values() if name in entries}
     visible = {name: entry for name, entry in entries.items() if not locations.is_hidden(name)}
     tables = _tables_among([name for name, entry in visible.items() if not entry.is_folder], options)
     document_tables = {files.identity(each) for side in options.document_tables() for each in side} - {None}

@@ -7,18 +7,18 @@ from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.presets import preset_for
 from opt_prep.selection.ranking import Choice, rank
 from opt_prep.selection.selectors import BLIND_SELECTORS
-from opt_prep.selection.window import Window
+from opt_prep.selection.window import SentenceLimits, Window
 
 
 def rank_sides(
-    comparison: Comparison, scores: Scores, settings: Settings, k: int | None
+    comparison: Comparison, scores: Scores, settings: Settings, limits: SentenceLimits = (None, None)
 ) -> tuple[Choice, Choice]:
-    """Each side's k best sentences (all for None), best first."""
+    """Each side's best sentences, best first."""
     skip_repeats = preset_for(settings).skip_repeats and settings.selector not in BLIND_SELECTORS
     source, target = (
         rank(values, side.sentences.bounds, k, originals if skip_repeats else None)
-        for values, side, originals in zip(
-            (scores.source, scores.target), comparison.sides, comparison.originals, strict=True
+        for values, side, originals, k in zip(
+            (scores.source, scores.target), comparison.sides, comparison.originals, limits, strict=True
         )
     )
     return source, target
@@ -27,7 +27,7 @@ def rank_sides(
 def window_for(settings: Settings) -> Window | None:
     """Takes resolved settings."""
     return (
-        Window(settings.tokenizer, settings.max_tokens)
+        Window(str(settings.tokenizer), settings.max_tokens)
         if settings.tokenizer and settings.max_tokens
         else None
     )
@@ -35,16 +35,16 @@ def window_for(settings: Settings) -> Window | None:
 
 def choose(comparison: Comparison, scores: Scores, settings: Settings) -> tuple[Choice, Choice]:
     """The sentences that each side keeps, in document order. Takes resolved settings."""
-    k, window = None if settings.k == "all" else settings.k, window_for(settings)
-    source, target = rank_sides(comparison, scores, settings, None if window else k)
+    limits, window = settings.counts(), window_for(settings)
+    source, target = rank_sides(comparison, scores, settings, (None, None) if window else limits)
     if window:
-        source, target = window.fit(comparison.sides, (source, target), k)
+        source, target = window.fit(comparison.sides, (source, target), limits)
     if settings.invert:
         source = _others(source, comparison.sides[0].sentences.bounds)
         target = _others(target, comparison.sides[1].sentences.bounds)
         if window:
             # From the start, as a model that truncates reads: the runners-up would be a selection again.
-            source, target = window.fit(comparison.sides, (source, target), None)
+            source, target = window.fit(comparison.sides, (source, target), (None, None))
     return Choice(np.sort(source.sentences), source.bounds), Choice(np.sort(target.sentences), target.bounds)
 
 

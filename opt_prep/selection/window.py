@@ -1,29 +1,29 @@
 """Keep the best whole sentences that fit a model's window."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from opt_prep.core.arrays import offsets_of
-from opt_prep.core.errors import OptPrepError, UsageError
-from opt_prep.core.extras import require
+from opt_prep.core.errors import UsageError
 from opt_prep.selection.ranking import Choice
+from opt_prep.selection.tokenizers import load_tokenizer
 from opt_prep.text.scanned import Scanned
 
 # A side stops after passing over this many sentences: what fits further down is short, not good.
 _MOST_MISSES = 8
-_TOKENIZER_FILE = "tokenizer.json"
+
+# How many sentences each side may keep. None for any number.
+SentenceLimits = tuple[int | None, int | None]
 
 
 class Window:
     """At most `size` tokens for a source text and a target text, encoded as one pair with special tokens."""
 
     def __init__(self, tokenizer: str, size: int) -> None:
-        self._tokenizer, self._size = _load_tokenizer(tokenizer), size
+        self._tokenizer, self._size = load_tokenizer(tokenizer), size
         special = self.count("", "")
         self._room = size - special
         if self._room < 2:
@@ -36,7 +36,7 @@ class Window:
         return len(self._tokenizer.encode(source, target))
 
     def fit(
-        self, sides: tuple[Scanned, Scanned], ranked: Sequence[Choice], k: int | None
+        self, sides: tuple[Scanned, Scanned], ranked: Sequence[Choice], limits: SentenceLimits
     ) -> tuple[Choice, Choice]:
         """Of each side's ranking, the sentences that fit. Their order is that of the ranking."""
         texts = [side.texts().to_pylist() for side in sides]
@@ -44,7 +44,7 @@ class Window:
         for pair in range(len(ranked[0].bounds) - 1):
             queues = [
                 _Queue(self._tokenizer, own, each.sentences[each.bounds[pair] : each.bounds[pair + 1]], k)
-                for own, each in zip(texts, ranked, strict=True)
+                for own, each, k in zip(texts, ranked, limits, strict=True)
             ]
             self._fill(*queues)
             for own, queue in zip(kept, queues, strict=True):
@@ -112,44 +112,3 @@ class _Queue:
             text = " " + self._texts[sentence]
             self._sizes[sentence] = len(self._tokenizer.encode(text, add_special_tokens=False))
         return self._sizes[sentence]
-
-
-@functools.lru_cache(maxsize=4)
-def _load_tokenizer(name: str) -> Any:
-    require("tokens", "tokenizers", "huggingface_hub", "transformers")
-    try:
-        tokenizer = _from_file(name) or _converted(name)
-    except Exception as error:  # `tokenizers` raises plain exceptions.
-        cause = str(error).partition("\n")[0]
-        raise OptPrepError(f"--tokenizer {name} is not a model name or folder that loads: {cause}") from None
-    # Some files ask for both, which would hide the true length.
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
-
-
-def _from_file(name: str) -> Any:
-    """The model's `tokenizer.json`, if it has one. Reading it takes neither transformers nor torch."""
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
-    from tokenizers import Tokenizer
-
-    path = Path(name)
-    if path.is_dir():
-        path /= _TOKENIZER_FILE
-    elif not path.exists():
-        try:
-            path = Path(hf_hub_download(name, _TOKENIZER_FILE))
-        except EntryNotFoundError:
-            return None
-    return Tokenizer.from_file(str(path)) if path.exists() else None
-
-
-def _converted(name: str) -> Any:
-    """Older models have only a vocabulary, from which transformers builds the tokenizer."""
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(name)
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise ValueError("it has no vocabulary")
-    return tokenizer.backend_tokenizer

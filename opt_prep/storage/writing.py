@@ -47,16 +47,18 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Draft]:
 
 
 @contextlib.contextmanager
-def whole_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A folder that takes this name, a free one or an empty folder's, if the block ends without an error."""
+def whole_folder(path: str | os.PathLike[str], replacing: bool = False) -> Iterator[Path]:
+    """A folder that takes this name, if the block ends without an error."""
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     draft.mkdir(parents=True)
     try:
         yield draft
+        old = draft.with_suffix(".old")
         if target.exists():
-            target.rmdir()
+            target.rename(old) if replacing else target.rmdir()
         draft.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from opt_prep.storage import files
+
 
 def digest(value: object) -> str:
     """A short name for any JSON value."""
@@ -16,8 +18,11 @@ def digest(value: object) -> str:
 
 
 def file_digest(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    state = hashlib.sha256()
+    with files.reading(path), files.backend_of(path).open(path) as file:
+        while block := file.read(4 << 20):
+            state.update(block)
+    return state.hexdigest()
 
 
 def text_hashes(texts: Iterable[str]) -> NDArray[np.uint64]:

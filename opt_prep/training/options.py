@@ -53,6 +53,11 @@ class TrainOptions(Options):
     max_eval_pairs: int | None = option(
         None, TRAINING, "Validate and test on fixed samples of this many pairs each.", least=1
     )
+    hold_out: Literal["source", "both"] = option(
+        "source",
+        TRAINING,
+        "For a split that the shards lack: keep its sources out of train, or its targets too.",
+    )
     segment_length: int | None = option(
         None, TRAINING, "Tokens that XLNet reads at a time.", least=1, usually=str(DEFAULT_SEGMENT_LENGTH)
     )
@@ -86,6 +91,12 @@ class TrainOptions(Options):
     @property
     def hierarchical(self) -> bool:
         return self.arch != "transformer"
+
+    def identity(self) -> dict[str, Any]:
+        """As `to_dict`, less the defaults of later options, since names on disk are made of it."""
+        return {
+            name: value for name, value in self.to_dict().items() if (name, value) != ("hold_out", "source")
+        }
 
     def resolved(self) -> "TrainOptions":
         """Fill in every default that does not depend on the pretrained model."""

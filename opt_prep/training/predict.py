@@ -12,6 +12,7 @@ import pyarrow as pa
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
 from opt_prep.core.settings import Settings
+from opt_prep.evaluation.measures import PAIR_SCORES
 from opt_prep.execution.job import Job
 from opt_prep.training.architectures import load_matcher
 from opt_prep.training.data.labels import Classes
@@ -50,6 +51,8 @@ class Predictor:
             *both("sentences", pa.string()),
             *both("indices", pa.int32()),
             *(field for name in self._rankings for field in both(name, pa.float64())),
+            # So that `evaluate` can set the model beside the scores that need no training.
+            *(job.schema.field(name) for name in ("split", *PAIR_SCORES)),
         ]
         kept = list(job.inputs[0].kept_fields())
         for name in {field.name for field in fields} & {field.name for field in kept}:
@@ -58,7 +61,6 @@ class Predictor:
 
     def predict(self, job: Job, jobs: int | None = None) -> Iterator[pa.RecordBatch]:
         """One row for each pair of a job that selects with `self.settings`, in input order."""
-        self._warn_if_selection_changed(job)
         schema = self.schema(job)
         for rows in job.rows(jobs):
             for start in range(0, len(rows), _ROWS_AT_ONCE):
@@ -90,9 +92,9 @@ class Predictor:
                 answer[f"{side}_{name}"] = output[f"{side}_{name}"][: len(document.indices)].tolist()
         return answer
 
-    def _warn_if_selection_changed(self, job: Job) -> None:
+    def warn_if_selection_changed(self, description: dict[str, Any]) -> None:
         for name, what in [("algorithm", "algorithm revision"), ("word_tables", "word tables")]:
-            then, now = getattr(self.record, name), job.description[name]
+            then, now = getattr(self.record, name), description[name]
             if then != now:
                 log.warning(
                     "the run's shards were selected with %s %s, and this opt-prep has %s. "

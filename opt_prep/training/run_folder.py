@@ -2,6 +2,7 @@
 
 RUN/opt-prep-run.json   format version, options, classes and the selection settings
 RUN/metrics.json        written last: a run that has it is finished
+RUN/held-out.json       the ids of the pairs that were held out of train, by split
 RUN/checkpoints/        only while the run is unfinished
 RUN/...                 the best model's own files
 """
@@ -18,11 +19,13 @@ from typing import Any
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.options import flag
 from opt_prep.core.settings import Settings
+from opt_prep.core.wording import shortened
 from opt_prep.storage.writing import write_whole
 
 RUN_FORMAT_VERSION = 1
 RECORD_FILE = "opt-prep-run.json"
 METRICS_FILE = "metrics.json"
+HELD_OUT_FILE = "held-out.json"
 CHECKPOINTS_FOLDER = "checkpoints"
 
 
@@ -105,6 +108,13 @@ def start_run(folder: Path, record: RunRecord, overwrite: bool) -> None:
         record.write(folder)
 
 
+def list_held_out(folder: Path, ids: Mapping[str, list[str]]) -> None:
+    if ids:
+        _write_json(folder / HELD_OUT_FILE, ids)
+    else:
+        (folder / HELD_OUT_FILE).unlink(missing_ok=True)
+
+
 def remove_model(folder: Path) -> None:
     names = RunRecord.read(folder).model_files
     for path in list(folder.iterdir()):
@@ -131,7 +141,7 @@ def _remove(path: Path) -> None:
 
 
 def _changes(old: RunRecord, new: RunRecord) -> list[str]:
-    changes = _differences(old.options, new.options)
+    changes = _differences({"hold_out": "source"} | old.options, new.options)
     changes += [
         f"the shards' {change}"
         for change in _differences(Settings.from_record(old.settings).to_dict(), new.settings)
@@ -143,7 +153,7 @@ def _changes(old: RunRecord, new: RunRecord) -> list[str]:
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [
-        f"{flag(name)} was {old.get(name)} and is now {value}"
+        f"{flag(name)} was {shortened(str(old.get(name)))} and is now {shortened(str(value))}"
         for name, value in new.items()
         if old.get(name) != value
     ]

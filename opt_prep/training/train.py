@@ -9,12 +9,14 @@ from typing import Any
 
 from transformers import Trainer, TrainingArguments, set_seed
 
+from opt_prep.core.options import PathName
 from opt_prep.shards.reading import open_shards
 from opt_prep.storage.writing import refuse_to_replace
 from opt_prep.training import run_folder
 from opt_prep.training.architectures import create_matcher
 from opt_prep.training.callbacks import BatchTimer, EpochReport
 from opt_prep.training.data.examples import Examples, write_examples
+from opt_prep.training.data.leaks import describe_leaks
 from opt_prep.training.data.splits import SplitPlan, plan_splits
 from opt_prep.training.digests import digest, file_digest
 from opt_prep.training.matcher import Matcher
@@ -27,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def train_matcher(
-    shards: Path,
+    shards: PathName,
     out: Path,
     options: TrainOptions,
     *,
@@ -57,11 +59,15 @@ def train_matcher(
     if arguments.process_index == 0:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in plan.splits.items())
         log.info("\n".join([*plan.notes, f"Pairs: {sizes}."]))
+        for leak in describe_leaks(plan.splits):
+            log.warning(leak)
 
     arguments.distributed_state.wait_for_everyone()  # all have checked `out` before it changes
     with arguments.main_process_first(local=False):
         if arguments.process_index == 0:
             run_folder.start_run(out, record, overwrite)
+            held_out = {name: split.values("id") for name, split in plan.splits.items() if split.held_out}
+            run_folder.list_held_out(out, held_out)
     examples = _prepare_examples(matcher, plan, record, arguments, examples_dir or checkpoints)
     trainer = build_trainer(matcher, arguments, examples, plan.classes)
     metrics = _fit_and_score(trainer, examples["test"], plan, out)
@@ -77,9 +83,9 @@ def train_matcher(
     return metrics
 
 
-def _read_shards(shards: Path, options: TrainOptions) -> tuple[SplitPlan, RunRecord]:
+def _read_shards(shards: PathName, options: TrainOptions) -> tuple[SplitPlan, RunRecord]:
     opened = open_shards(shards)
-    plan = plan_splits(opened.files, str(shards), options.max_pairs, options.max_eval_pairs)
+    plan = plan_splits(opened.files, str(shards), options.max_pairs, options.max_eval_pairs, options.hold_out)
     contents = {name: list(map(file_digest, paths)) for name, paths in opened.files.items()}
     record = RunRecord(
         options=options.to_dict(),
@@ -96,6 +102,7 @@ def _prepare_examples(
     matcher: Matcher, plan: SplitPlan, record: RunRecord, arguments: TrainingArguments, folder: Path
 ) -> dict[str, Examples]:
     limits = [record.options["max_pairs"], record.options["max_eval_pairs"]]
+    limits += ["both"] * (record.options["hold_out"] == "both")
     key = digest([record.shards_digest, limits, matcher.encoding_key()])
     examples = {}
     with arguments.main_process_first():

@@ -82,7 +82,8 @@ def test_damage_another_language_and_a_later_format_are_named(archive):
 
 def test_an_index_of_format_1_opens(tmp_path):
     shutil.unpack_archive(Path(__file__).with_name("index-1.tar.xz"), tmp_path, filter="data")
-    copy = "Barn owls hunt voles over wet meadows at dusk, and their soft feathers make almost no sound."
+    copy = "Barn owls hunt voles over wet meadows at dusk, "
+    copy += "and their soft feathers make almost no sound in flight."
     write_documents(tmp_path / "new", {"essay": copy})
     opt_prep.mine(tmp_path / "new", index=tmp_path / "index", out=tmp_path / "shards")
     assert [(row["target_id"], row["source_matched"]) for row in rows_of(tmp_path / "shards")] == [

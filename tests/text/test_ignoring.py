@@ -32,7 +32,10 @@ def left(document, **options):
         "Name: Maria Lopez",
         "Date: 17 October 2024",
         "THIS DOCUMENT IS THE PROPERTY OF ACME CORP AND IS INTENDED SOLELY FOR THE NAMED RECIPIENT.",
-        "This document is the property of\nMaria de la Cruz and is in-\ntended solely for the recipient.",
+        (
+            "This document is the property of\nMaria de la Cruz and is intended sole-\nly for the "
+            "named recipient."
+        ),
         "If you <b>received</b> it in error on 2024-10-17, please notify the sender and delete every copy.",
     ],
 )

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+import opt_prep
 from tests.training.support import invoke, make_shards, read_jsonl, succeed, topic_pairs, write_jsonl
 
 NEW = topic_pairs(12, seed=9)
@@ -104,7 +105,15 @@ def test_predict_takes_the_limits_that_its_errors_advise(trained, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-def test_evaluate_does_not_select_again_from_predictions(suffix, trained, tmp_path):
+def test_evaluate_scores_predictions_beside_the_plain_scores(suffix, trained, tmp_path):
     out = tmp_path / f"out.{suffix}"
     succeed("predict", trained[0], write_jsonl(tmp_path / "pairs.jsonl", topic_pairs(4)), "--out", out)
-    assert "output of 'opt-prep predict'" in invoke("evaluate", out).stderr
+    metrics = opt_prep.evaluate(out)["results"][0]["metrics"]
+    assert [
+        metrics[name]["value"] for name in ("prediction_accuracy", "prediction_f1", "probability_auc")
+    ] == [1, 1, 1]
+    assert (
+        metrics["score_auc"]
+        == opt_prep.evaluate(tmp_path / "pairs.jsonl")["results"][0]["metrics"]["score_auc"]
+    )
+    assert "The model's predictions" in succeed("evaluate", out).stdout

@@ -33,7 +33,7 @@ class Pieces(NamedTuple):
         return Pieces(self.pairs[which], self.runs[which], self.credits[which])
 
 
-class _Search(NamedTuple):
+class _View(NamedTuple):
     """One side's view. The rest is scratch space: both runs' feature counts, and its words' states."""
 
     own: WordSequence
@@ -57,7 +57,7 @@ def grow_pieces(source: WordSequence, target: WordSequence, seeds: Seeds, rules:
     """In the order of the source. A source word is in one piece at most; a target word may be in several."""
     counts = np.zeros((2, len(source.counts)), np.uint32)
     forth, back = (
-        _Search(own, other, rules, counts[0], counts[1], np.zeros(len(own.features), np.uint8))
+        _View(own, other, rules, counts[0], counts[1], np.zeros(len(own.features), np.uint8))
         for own, other in ((source, target), (target, source))
     )
     room = len(seeds.sources)
@@ -67,7 +67,7 @@ def grow_pieces(source: WordSequence, target: WordSequence, seeds: Seeds, rules:
 
 
 @inlined
-def _credit(search: _Search, word: int, inside: bool, odds: float) -> float:
+def _credit(search: _View, word: int, inside: bool, odds: float) -> float:
     """`odds` are those against a word of which the pair has one standing in the other run by chance."""
     feature, rules = search.own.features[word, 0], search.rules
     theirs, ours = search.other_counts[feature], search.own_counts[feature]
@@ -82,7 +82,7 @@ def _credit(search: _Search, word: int, inside: bool, odds: float) -> float:
 
 @inlined
 def _reach(
-    search: _Search, edge: int, limit: int, run: Run, odds: float, toll: float, patience: float
+    search: _View, edge: int, limit: int, run: Run, odds: float, toll: float, patience: float
 ) -> tuple[int, float]:
     """Walk from an edge toward a limit. Returns the edge that gains most, and the credit up to there."""
     rules, opens, ahead = search.rules, search.own.opens, limit > edge
@@ -100,7 +100,7 @@ def _reach(
 
 
 @step
-def _best_run(search: _Search, pair: int, turn: _Round, toll: float, patience: float) -> tuple[Run, float]:
+def _best_run(search: _View, pair: int, turn: _Round, toll: float, patience: float) -> tuple[Run, float]:
     """The run that replaces this round's, and its credit."""
     own, other, (core, run, seen, limits) = search.own, search.other, turn
     words = own.bounds[pair + 1] - own.bounds[pair] + other.bounds[pair + 1] - other.bounds[pair]
@@ -123,7 +123,7 @@ def _length(run: Run) -> int:
 
 
 @step
-def _widen(search: _Search, pair: int, core: Run, run: Run, theirs: Run) -> tuple[Run, float]:
+def _widen(search: _View, pair: int, core: Run, run: Run, theirs: Run) -> tuple[Run, float]:
     rules, own, other = search.rules, search.own.bounds, search.other.bounds
     # A long run looks further, so that the rounds stay few.
     margin = max(rules.margin, _length(theirs) // 4)
@@ -136,13 +136,13 @@ def _widen(search: _Search, pair: int, core: Run, run: Run, theirs: Run) -> tupl
 
 
 @step
-def _trim(search: _Search, pair: int, core: Run, run: Run, theirs: Run, credit: float) -> tuple[Run, float]:
+def _trim(search: _View, pair: int, core: Run, run: Run, theirs: Run, credit: float) -> tuple[Run, float]:
     toll = max(search.rules.toll, search.rules.final_toll * credit / _length(run))
     return _best_run(search, pair, _Round(core, run, theirs, run), toll, np.inf)
 
 
 @step
-def _grow(forth: _Search, back: _Search, pair: int, ours: Run, theirs: Run) -> tuple[Run, Run, float]:
+def _grow(forth: _View, back: _View, pair: int, ours: Run, theirs: Run) -> tuple[Run, Run, float]:
     """From the seed's equal words on both sides: the two runs, and their credit."""
     source, target, source_credit, target_credit = ours, theirs, 0.0, 0.0
     for _ in range(_MOST_ROUNDS):
@@ -169,7 +169,7 @@ def _free_part(states: Bytes, first: int, end: int) -> Run:
 
 
 @kernel
-def _grow_pairs(forth: _Search, back: _Search, seeds: Seeds, pieces: Pieces) -> int:
+def _grow_pairs(forth: _View, back: _View, seeds: Seeds, pieces: Pieces) -> int:
     states, count = forth.states, 0
     for pair in range(len(seeds.bounds) - 1):
         height = forth.own.bounds[pair + 1] - forth.own.bounds[pair]
