@@ -153,6 +153,9 @@ class Bench:
     def mining_growth(self) -> None:
         mining.growth(self.folder, self.out)
 
+    def report(self) -> None:
+        subprocess.run(list(map(str, python("-m", "benchmarks.report"))), check=True)
+
     def json(self) -> None:
         command = python("-m", "benchmarks.json_reader", self.input("pan.jsonl"))
         subprocess.run(list(map(str, command)), check=True)
@@ -170,6 +173,7 @@ _PARTS = (
     "matches",
     "mining",
     "mining-growth",
+    "report",
     "json",
     "solver",
 )

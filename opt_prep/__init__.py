@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from opt_prep.api.mine import mine as mine
     from opt_prep.api.pairs import pairs as pairs
     from opt_prep.api.predict import predict as predict
+    from opt_prep.api.report import report as report
     from opt_prep.api.run import run as run
     from opt_prep.api.select import select_files as select_files
     from opt_prep.api.selection import Selection as Selection
@@ -60,6 +61,7 @@ _EXPORTS = {
     "partial_transport": "transport.matrix",
     "predict": "api.predict",
     "read_shards": "shards.reading",
+    "report": "api.report",
     "run": "api.run",
     "select": "api.memory",
     "select_files": "api.select",

@@ -11,6 +11,7 @@ def test_the_commands_that_download_nothing_work_when_pasted_in_order(tmp_path):
     offline = (ROOT / "README.md").read_text("utf-8").partition("These download")[0]
     commands = [line for line in re.findall(r"^    (.+)", offline, re.MULTILINE) if "pip install" not in line]
     assert len(commands) >= 7
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     script = ["bash", "-euo", "pipefail", "-c", "\n".join(commands)]
     done = subprocess.run(

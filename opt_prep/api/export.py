@@ -30,10 +30,7 @@ def export(request: ExportRequest) -> int:
     """Write a folder of shards as one sorted table, and return the number of rows."""
     if request.out == "-":
         raise UsageError("export writes a file; only the command line streams to '-'")
-    if Path(request.out).resolve().is_relative_to(Path(request.shards).resolve()):
-        raise UsageError(
-            f"--out must lie outside {request.shards}: other files there break readers of the shards"
-        )
+    check_outside(request.out, request.shards)
     if request.output_format == "pan":
         from opt_prep.reports.pan_xml import write_detections
 
@@ -60,3 +57,8 @@ def open_export(request: ExportRequest) -> "Export":
     from opt_prep.reports.export import Export
 
     return Export(request.shards, options)
+
+
+def check_outside(out: PathName, shards: PathName) -> None:
+    if Path(out).resolve().is_relative_to(Path(shards).resolve()):
+        raise UsageError(f"--out must lie outside {shards}: other files there break readers of the shards")

@@ -25,6 +25,7 @@ _COMMANDS = [
     "evaluate",
     "export",
     "explain",
+    "report",
     "train",
     "predict",
     "run",

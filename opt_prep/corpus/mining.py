@@ -79,6 +79,7 @@ class Mining:
                 [[each.name for each in side] for side in (self.search.targets, sources)]
                 + [bool(given.against)]
             ),
+            "among": not given.against,
             "version": f"{ALGORITHM_REVISION} {scanner_for(self._settings).tables_hash()}",
         }
 

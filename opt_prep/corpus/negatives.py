@@ -16,7 +16,7 @@ from opt_prep.corpus.pool import DocumentPool
 _MOST_BANDS, _TARGETS_A_BAND = 16, 24
 # One shared pair of words makes a hard candidate, and from the second score on it has a passage anyway.
 _HARD_SCORES = 0.4, 20.0
-_HARD_ROUNDS, _RANDOM_ROUNDS, _SHUFFLES = 4, 4, 12
+_HARD_ROUNDS, _RANDOM_ROUNDS, _SHUFFLES = 4, 10, 6
 
 Pair = tuple[int, int]
 
@@ -67,9 +67,21 @@ class NegativeDraw:
     def random(self) -> list[Pair]:
         """All that is left, as far as it can be dealt."""
         found: list[Pair] = []
+        best = found
         for _ in range(_RANDOM_ROUNDS):
-            found += self._checked([pair for _ in range(_SHUFFLES) for pair in self._take(self._shuffled())])
-        return found
+            found = found + self._checked(
+                [pair for _ in range(_SHUFFLES) for pair in self._take(self._shuffled())]
+            )
+            best = max(best, found, key=len)
+            if not (left := self._stock.total()):
+                break
+            # What is left fits nothing that is left, so as many pairs are undone to give it partners.
+            found = [found[at] for at in self._rng.permutation(len(found))]
+            for source, target in found[:left]:
+                self._barred.remove(frozenset((self._copies[source], self._copies[target])))
+                self._move(source, target, 1)
+            found = found[left:]
+        return best
 
     def _shuffled(self) -> Iterable[Pair]:
         """A band has as many places as targets, so sorting both by band pairs them within it."""

@@ -2,11 +2,14 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from opt_prep.core.arrays import Flags
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import PathName
@@ -24,7 +27,7 @@ from opt_prep.formats.table import Faults
 from opt_prep.shards import layout
 from opt_prep.shards.description import Origin, RunDescription
 from opt_prep.shards.inventory import read_run
-from opt_prep.shards.originals import KEY, InputPairs, Originals, OriginalsError
+from opt_prep.shards.originals import KEY, InputPairs, Originals, OriginalsError, TextsOf
 from opt_prep.shards.reading import read_shards
 from opt_prep.storage.folder import FolderStore
 
@@ -39,6 +42,29 @@ def open_originals(folder: PathName, moved: Sequence[str] = ()) -> Originals:
     if run.origin and run.origin.mined_in is not None:
         return MinedPairs(folder, run, run.origin, moved)
     return InputPairs(folder, run, moved)
+
+
+def documents_beside_rows(
+    folder: PathName, moved: Sequence[str], split: str | None, columns: list[str], wanted: Flags
+) -> Iterator[tuple[int, dict[str, Any], list[Any] | str]]:
+    """Each wanted row with its place, and with its two documents or else why they are missing."""
+    done = 0
+    try:
+        for rows, texts_of in open_originals(folder, moved).lazily(split, columns):
+            for row in np.flatnonzero(wanted[done : done + len(rows)]).tolist():
+                yield done + row, rows.slice(row, 1).to_pylist()[0], texts_of(row)
+            done += len(rows)
+    except OriginalsError as error:
+        places = itertools.count()
+        for rows in read_shards(folder, split, columns=columns):
+            for cells, place in zip(rows.to_pylist(), places, strict=False):
+                if place >= done and wanted[place]:
+                    yield place, cells, str(error)
+
+
+def candidate_files(store: FolderStore) -> list[CandidateFile]:
+    names = (name for name in store.entries(layout.MINING) if name.endswith(".candidates"))
+    return [CandidateFile(store, name) for name in sorted(names, key=lambda name: (len(name), name))]
 
 
 class MinedPairs(Originals):
@@ -62,15 +88,27 @@ class MinedPairs(Originals):
             for batch in as_pairs(pairs, documents, np.arange(len(rows)), "train", Faults()).batches:
                 yield rows.slice(batch.records[0], len(batch)), batch
 
+    def lazily(self, split: str | None, columns: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, TextsOf]]:
+        """A document that has changed costs only its own pairs."""
+
+        def texts(sides: list[list[tuple[str, int]]], row: int) -> list[Any] | str:
+            try:
+                found = [self.document(*named[row]) for named in sides]
+            except OriginalsError as error:
+                return str(error)
+            return [
+                each.decode() if isinstance(each, bytes) else list(map(bytes.decode, each)) for each in found
+            ]
+
+        for rows, pairs in self.beside_candidates(split, columns):
+            yield rows, functools.partial(texts, named_sides(pairs))
+
     def beside_candidates(
         self, split: str | None, columns: Sequence[str] | None
     ) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch]]:
         """The rows, each with the candidate that it was."""
         store = FolderStore(self._folder)
-        files = (name for name in store.entries(layout.MINING) if name.endswith(".candidates"))
-        tables = (
-            CandidateFile(store, name).pairs() for name in sorted(files, key=lambda name: (len(name), name))
-        )
+        tables = (file.pairs() for file in candidate_files(store))
         candidates = ((name, table, row) for table in tables for row, name in enumerate(pair_ids(table)))
         for rows in read_shards(
             self._folder, split, columns=columns and [*KEY, *columns], batch_size=_BATCH_ROWS

@@ -35,6 +35,7 @@ _LEAST_SHARE = 0.3
 _MOST_EQUAL_TARGETS = 8
 # A shorter repeated text is a stock phrase.
 _SHORTEST_GROUP_BYTES = 60
+SURVEY = f"{MINING}/survey"
 _loading = threading.Lock()
 
 
@@ -80,7 +81,7 @@ class Search:
 
     @property
     def survey_file(self) -> BucketFile:
-        return BucketFile(self.store, f"{MINING}/survey")
+        return BucketFile(self.store, SURVEY)
 
     def candidate_files(self) -> list[CandidateFile]:
         """One for each segment of sources."""

@@ -64,7 +64,7 @@ def _cut(count: int, ends: Ints, room: Floats, seed: int) -> Ints:
                 graph,
                 vweights=np.bincount(both[0], minlength=count),
                 eweights=weights,
-                tpwgts=(shares / shares.sum() * (1 - 1e-6)).tolist(),
+                tpwgts=_summing_to_one(shares),
                 recursive=True,
                 options=pymetis.Options(seed=seed % 2**31, ncuts=4),
             ).vertex_part
@@ -74,3 +74,10 @@ def _cut(count: int, ends: Ints, room: Floats, seed: int) -> Ints:
         tried.append((np.abs(np.log(got / wanted)).max(), found))
         shares = shares * np.sqrt(wanted / got)
     return parts[min(tried, key=lambda each: each[0])[1]]
+
+
+def _summing_to_one(shares: Floats) -> list[float]:
+    """Exactly, as PyMetis demands, and with none at 0."""
+    steps = np.maximum(np.floor(shares / shares.sum() * 2**16), 1)
+    steps[steps.argmax()] += 2**16 - steps.sum()
+    return (steps / 2**16).tolist()

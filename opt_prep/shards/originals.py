@@ -1,9 +1,11 @@
 """The whole documents behind a folder's rows, read again from the run's inputs."""
 
+import functools
 import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +25,8 @@ from opt_prep.text.fingerprints import document_ids
 _log = logging.getLogger(__name__)
 _PATH_OPTIONS = ("docs", "source_docs", "target_docs")
 KEY = ("id", "source_id", "target_id")
+# Gives a row's two documents as texts or lists of sentences, or else why they are missing.
+TextsOf = Callable[[int], list[Any] | str]
 
 
 class OriginalsError(InputError):
@@ -57,6 +61,14 @@ class Originals(ABC):
         self, split: str | None = None, columns: Sequence[str] | None = None
     ) -> Iterator[tuple[pa.RecordBatch, PairBatch]]:
         """All rows in order, in batches, each with the pairs that gave it."""
+
+    def lazily(self, split: str | None, columns: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, TextsOf]]:
+        """The same, for a caller that needs the documents of only some rows."""
+
+        def texts(batch: PairBatch, row: int) -> list[Any]:
+            return [side.text[row].as_py() for side in (batch.source, batch.target)]
+
+        return ((rows, functools.partial(texts, batch)) for rows, batch in self.beside_rows(split, columns))
 
 
 class InputPairs(Originals):

@@ -156,4 +156,4 @@ def test_components_equal_their_twin(edges):
 def test_citations_keep_three_quarters_and_pass_the_audit(corpora, tmp_path):
     summary = opt_prep.pairs(corpora / "aan-small", out=tmp_path / "set")
     assert summary.cut <= 0.25 * (summary.read - summary.not_positive)
-    assert [each for each in opt_prep.audit(tmp_path / "set")["findings"]] == []
+    assert opt_prep.audit(tmp_path / "set")["findings"] == []

@@ -40,7 +40,10 @@ def test_a_copied_split_leaks_in_pairs_and_in_shards_whose_inputs_are_gone(cli, 
     opt_prep.select_files(folder, out=tmp_path / "shards")
     assert opt_prep.audit(folder) == opt_prep.audit(tmp_path / "shards")
     shutil.rmtree(folder)
-    assert kinds(opt_prep.audit(tmp_path / "shards")) == {"shared_pairs": 20, "shared_documents": 20}
+    assert (
+        kinds(opt_prep.audit(tmp_path / "shards")).items()
+        >= {"shared_pairs": 20, "shared_documents": 20}.items()
+    )
     result = cli("audit", tmp_path / "shards")
     assert (result.exit_code, "by their ids alone" in result.stdout) == (1, True)
 

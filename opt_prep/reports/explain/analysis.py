@@ -10,6 +10,7 @@ from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES, optional_fields, row_schema
 from opt_prep.core.settings import Settings
+from opt_prep.core.wording import counted
 from opt_prep.execution.job import DEFAULT_SHARD_SIZE
 from opt_prep.formats.chunks import Chunk
 from opt_prep.pairing.input import PairInput
@@ -49,6 +50,9 @@ class PairAnalysis:
     sides: tuple[ExplainedDocument, ExplainedDocument]
     heat: HeatMap
     scanner: Scanner
+    # The documents as given, and their files if they have no ids.
+    texts: list[str | list[str]]
+    names: Sequence[str]
 
     def words(self, side: int, sentence: int) -> list[Word]:
         return locate_words(self.sides[side].sentences[sentence], self.scanner)
@@ -68,6 +72,9 @@ class PairAnalysis:
             f"preset {settings.preset}, cost {settings.cost}, selector {settings.selector}, k {settings.k}, "
             f"eps {settings.eps}" + (", inverted" if settings.invert else ""),
         ]
+        if settings.passages:
+            shares = (f"{row[f'{side}_matched']:.1%} of the {side}" for side in SIDES)
+            lines.append(f"{counted(len(row['passages']), 'passage')}, with {' and '.join(shares)}")
         return lines + (["the solver did not converge"] if row["converged"] is False else [])
 
 
@@ -124,7 +131,11 @@ def _analyse(engine: Engine, names: Sequence[str] | None, comparison: Comparison
             partners[each[role]], similarities[each[role]] = each[other], each["similarity"]
         side = ExplainedDocument(
             role=role,
-            name=names[index] if names else row[f"{role}_id"],
+            name=names[index]
+            if names
+            else row[f"{role}_id"]
+            if (comparison.batch.source, comparison.batch.target)[index].ids
+            else f"of {row['id']}",
             sentences=own.all_texts().to_pylist(),
             scores=_for_all(own, (scores.source, scores.target)[index], 0).tolist(),
             selected=frozenset(row[f"{role}_indices"]),
@@ -134,5 +145,6 @@ def _analyse(engine: Engine, names: Sequence[str] | None, comparison: Comparison
             similarities=similarities.tolist(),
         )
         sides.append(side)
+    texts = [side.text[0].as_py() for side in (comparison.batch.source, comparison.batch.target)]
     heat = heat_map(comparison, scores, engine.settings)
-    return PairAnalysis(engine.settings, row, (sides[0], sides[1]), heat, engine.scanner)
+    return PairAnalysis(engine.settings, row, (sides[0], sides[1]), heat, engine.scanner, texts, names or ())

@@ -26,19 +26,24 @@ class HeatMap:
 
 def heat_map(comparison: Comparison, scores: Scores, settings: Settings) -> HeatMap:
     matrices, plans = comparison.similarities, scores.plans
-    height, width = int(matrices.row_bounds[-1]), int(matrices.column_bounds[-1])
+    # Ignored sentences keep their places.
+    height, width = (int(side.counts()[0]) for side in comparison.sides)
+    kept_rows, kept_columns = (side.whole.kept for side in comparison.sides)
     down, across = (max(-(-count // _MOST_CELLS), 1) for count in (height, width))
     tops, lefts = np.arange(0, height, down), np.arange(0, width, across)
     cells = np.zeros((len(tops), len(lefts)))
     if plans and cells.size:
         # Sentences without a common word get mass too, though never more than they would with one.
         background, reg = plan_scale(comparison, settings)
-        rows = np.maximum.reduceat(plans.row_potentials, tops)
-        columns = np.maximum.reduceat(plans.column_potentials, lefts)
+        rows, columns = np.full(len(tops), -np.inf), np.full(len(lefts), -np.inf)
+        np.maximum.at(rows, kept_rows // down, plans.row_potentials)
+        np.maximum.at(columns, kept_columns // across, plans.column_potentials)
         cells = np.exp(rows[:, None] + columns + background / reg)
     for row, links, columns in _rows(matrices):
         np.maximum.at(
-            cells[row // down], columns // across, (plans.link_masses if plans else matrices.values)[links]
+            cells[kept_rows[row] // down],
+            kept_columns[columns] // across,
+            (plans.link_masses if plans else matrices.values)[links],
         )
     return HeatMap(cells, (down, across), plans is not None)
 

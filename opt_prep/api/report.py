@@ -1,0 +1,40 @@
+"""`report`."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+
+from opt_prep.api.calls import Request, library_call
+from opt_prep.api.export import check_outside
+from opt_prep.core.errors import UsageError
+from opt_prep.core.options import EVERYDAY, PathName, listed, option, required, same_as
+from opt_prep.core.read_options import SplitName
+from opt_prep.reports.options import ExportOptions
+from opt_prep.storage.writing import check_writable
+
+
+@dataclass(frozen=True)
+class ReportRequest(Request):
+    shards: PathName
+    _: KW_ONLY
+    out: PathName = field(metadata=required("An .html file.", "FILE"))
+    top: int = option(10_000, EVERYDAY, "Hold only so many pairs, those that match most.", least=1)
+    split: SplitName | None = same_as(ExportOptions, "split", help="Show only this split.")
+    inputs: PathName | Sequence[PathName] = same_as(
+        ExportOptions, "inputs", help="Where the run's inputs are now. Repeatable."
+    )
+
+
+@library_call(ReportRequest)
+def report(request: ReportRequest) -> int:
+    """Write one page on which a person can review a folder of shards, and return its number of pairs."""
+    if request.out == "-":
+        raise UsageError("report writes a file; give --out its name")
+    check_outside(request.out, request.shards)
+
+    from opt_prep.reports.report import write_report
+    from opt_prep.shards.provenance import input_paths
+
+    moved = listed(request.inputs)
+    check_writable(request.out, itertools.chain(moved, input_paths(request.shards, request.out)))
+    return write_report(request.shards, request.out, request.top, request.split, moved)

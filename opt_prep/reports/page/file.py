@@ -1,0 +1,66 @@
+"""The page as bytes. Users' text enters it only as JSON, and its policy lets only its own script run."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterator
+from html import escape
+from importlib import resources
+from string import Template
+from typing import Any, BinaryIO
+
+from opt_prep.core.printable import printable
+
+# Items in one element. The page parses an element only when it needs one of them.
+BLOCK = 64
+_SCRIPTS = ("text.js", "data.js", "marks.js", "pair.js", "overview.js")
+
+
+class Blocks:
+    """Numbered items of one kind, which wait in a stream until the page's head is written."""
+
+    def __init__(self, kind: str, stream: BinaryIO) -> None:
+        self._kind, self._stream, self._count = kind, stream, 0
+
+    def add(self, item: object) -> int:
+        """Returns its number."""
+        block, place = divmod(self._count, BLOCK)
+        opening = "</script>" * bool(block) + f'<script id="{self._kind}{block}" type="application/json">'
+        self._stream.write((("\n" if place else opening) + as_json(item)).encode())
+        self._count += 1
+        return self._count - 1
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._stream.seek(0)
+        while part := self._stream.read(1 << 20):
+            yield part
+        yield b"</script>" * bool(self._count)
+
+
+def as_json(value: object) -> str:
+    """On one line, and with nothing that could end its element or open a comment."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return text.replace("<", "\\u003c").encode(errors="backslashreplace").decode()
+
+
+def page_bytes(title: str, index: dict[str, Any], *blocks: Blocks) -> Iterator[bytes]:
+    """The list can be drawn before the documents, which come last, have been read."""
+    script = '"use strict";\n' + "".join(map(_asset, _SCRIPTS))
+    yield (
+        Template(_asset("page.html"))
+        .substitute(
+            title=escape(printable(title)),
+            style=_asset("page.css"),
+            index=as_json(index | {"block": BLOCK}),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+        .encode()
+    )
+    for each in blocks:
+        yield from each
+    yield b"\n</body>\n</html>\n"
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")

@@ -1,0 +1,159 @@
+import io
+import json
+import os
+from pathlib import Path
+
+import pypdf
+import pytest
+from playwright.sync_api import expect
+
+import opt_prep
+from tests.prose import Writer
+
+
+@pytest.fixture
+def show(visit):
+    def open_pair(source, target, **options):
+        opt_prep.explain(source=source, target=target, html="page.html", **options)
+        return visit()
+
+    return open_pair
+
+
+def text_of(page, selector):
+    return "".join(page.locator(selector).all_text_contents())
+
+
+def test_a_copy_an_honest_essay_and_an_empty_file_look_different(show):
+    writer = Writer()
+    article, copied = writer.text(30), writer.text(20)
+    page = show(f"{writer.text(20)} {copied}", f"{copied} {article}")
+    assert text_of(page, "#source .match") == text_of(page, "#target .match") == copied
+    assert page.locator(".share").first.text_content().endswith("% of it matches the target.")
+    assert "the document under check" in text_of(page, "section:first-child header")
+    expect(show(article, article).locator(".share").first).to_have_text("All of it matches the target.")
+    for other in (writer.text(30), ""):
+        page = show(article, other)
+        assert (page.locator(".text .match").count(), page.locator("#source .kept").count() > 0) == (0, True)
+        assert "Nothing in it matches" in text_of(page, ".share")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_matches_kept_and_ignored_text_differ_in_either_scheme(show, scheme):
+    writer = Writer()
+    copied, notice = writer.text(8), "Do not copy this page."
+    page = show(
+        f"{notice} 🌙 {copied} Owls nap.", copied, ignore_text=notice, k=1, selector="lead", invert=True
+    )
+    page.emulate_media(color_scheme=scheme)
+    style = (
+        "node => ['backgroundColor', 'textDecorationLine'].map(name => getComputedStyle(node)[name]).join()"
+    )
+    looks = {
+        page.locator(f"#source {selector}").last.evaluate(style)
+        for selector in (".match:not(.kept)", ".kept:not(.match)", ".ignored")
+    }
+    assert (len(looks), text_of(page, "#source .ignored")) == (3, notice)
+    assert page.locator("body").evaluate(style).startswith("rgb(255") == (scheme == "light")
+
+
+@pytest.mark.parametrize("counts", [(400, 30), (30, 400)])
+def test_printing_loses_nothing_and_leaves_no_blank_page(show, counts):
+    writer = Writer()
+    page = show(
+        f"{writer.text(counts[0])} Here the source ends.", f"{writer.text(counts[1])} Here the target ends."
+    )
+    pages = [each.extract_text() for each in pypdf.PdfReader(io.BytesIO(page.pdf())).pages]
+    assert len(pages) > 5
+    assert all(map(str.strip, pages))
+    assert all(f"Herethe{side}ends." in "".join("".join(pages).split()) for side in ("source", "target"))
+
+
+def test_on_a_phone_each_side_has_the_whole_width_and_its_file_name(visit):
+    folder = Path("a-long-folder-name-" * 8, "another-long-one-" * 8)
+    folder.mkdir(parents=True)
+    for name in ("essay.txt", "article.txt"):
+        (folder / name).write_text(Writer().text(30))
+    opt_prep.explain([folder / "essay.txt", folder / "article.txt"], html="page.html")
+    page = visit()
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert min(page.locator(side).bounding_box()["width"] for side in ("#source", "#target")) > 360
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    expect(page.get_by_text("essay.txt", exact=True)).to_be_in_viewport(ratio=1)
+
+
+def test_a_pair_of_a_table_goes_by_its_id(visit):
+    Path("pairs.jsonl").write_text(
+        json.dumps({"id": "essay-7", "source": "Owls hunt.", "target": "Cats nap."})
+    )
+    opt_prep.explain("pairs.jsonl", row=1, html="page.html")
+    assert visit().locator("h2").all_text_contents() == ["The source of essay-7", "The target of essay-7"]
+
+
+def test_a_click_beside_a_cell_goes_to_that_pair_in_the_text_the_ring_and_the_status(show):
+    writer = Writer(vocabulary=200_000)
+    source, target = writer.sentences(1500), writer.sentences(1500)
+    target[40], target[1400] = source[1300], source[100]
+    page = show(source, target)
+    page.click("#plan summary")
+    shown = [
+        float(each.rpartition(" ")[2]) for each in page.locator("#alignments button").all_text_contents()
+    ]
+    assert shown == sorted(shown, reverse=True)
+    for row, column in ((1300, 40), (100, 1400)):
+        page.click("#map", position={"x": 280 * column / 1500 + 4, "y": 280 * row / 1500 - 4})
+        assert text_of(page, ".active") == source[row] * 2
+        expect(page.locator("#status")).to_contain_text(f"Source sentence {row} and target sentence {column}")
+        assert page.locator("#cursor").evaluate("node => parseFloat(node.style.top)") == pytest.approx(
+            row / 15, abs=1
+        )
+        for side in ("#source", "#target"):
+            expect(page.locator(f"{side} .active").first).to_be_in_viewport(ratio=1)
+            expect(page.locator(f"{side} .active").last).to_be_in_viewport(ratio=1)
+
+
+def test_shared_words_stand_out_in_a_chosen_pair_and_the_map_is_darkest_there(show):
+    page = show(
+        ["Bees dance.", "🌙 Tides follow the moon closely."],
+        "Taxes rise. Snow falls. The moon closely drives tides.",
+        k=1,
+    )
+    page.click("#plan summary")
+    page.click("#alignments button")
+    assert page.locator("#source .active.word").all_text_contents() == ["Tides", "moon", "closely"]
+    darkness = page.evaluate(
+        "[...document.querySelector('canvas').getContext('2d').getImageData(0, 0, 3, 2).data]"
+    )[3::4]
+    assert darkness.index(255) == 5
+
+
+def test_direction_follows_most_letters_and_an_override_is_shown(show):
+    arabic = "Python هي لغة برمجة سهلة التعلم وواسعة الانتشار."
+    page = show(f"{arabic} This one is \u202eplain English.", "Eulen jagen.", lang="de")
+    found = page.locator("#source .sentence").evaluate_all(
+        "all => all.map(node => [getComputedStyle(node).direction, node.lang])"
+    )
+    assert found == [["rtl", "ar"], ["ltr", "de"]]
+    assert "\u202e" not in text_of(page, "#source")
+    assert text_of(page, "#source .control") == "U+202E"
+
+
+def test_markup_in_documents_and_names_stays_text(visit):
+    markup = "</script><script>document.title='ran'</script> tide <img src=x> &amp; $index <!--<script> moon"
+    names = ['<b>a\u202e"', os.fsdecode(b"<i>\xff")]
+    for name in names:
+        Path(name).write_text(markup)
+    opt_prep.explain(names, html="page.html")
+    page = visit()
+    assert text_of(page, "#source") == markup
+    assert page.title().startswith("<b>a")
+    assert page.locator("img, b, section i").count() == 0
+
+
+@pytest.mark.parametrize("selector", ["opt", "lead"])
+@pytest.mark.parametrize("source", ["", "Bees dance."])
+def test_a_pair_without_a_match_has_a_page(show, source, selector):
+    page = show(source, "Owls hunt.", selector=selector)
+    for place in ("#plan summary", "#map", "#target span"):
+        page.click(place)
+    assert text_of(page, "#alignments") == "No kept sentences share a word."
