@@ -131,10 +131,13 @@ class Bench:
         print_table("Start-up", [*rows, {"run": "demo, nothing compiled", "time": f"{cold.seconds:.0f} s"}])
 
     def matches(self) -> None:
-        rows = []
+        rows, ranker = [], self.folder / "ranker.json"
+        citations = workloads.data_folder() / "citations" / "dev.jsonl"
+        measure(python("-m", "opt_prep", "fit", citations, "--out", ranker))
         for name in ("pan", "large"):
             path = self.input(f"{name}.csv")
             commands = {flag: self.select(path, *flag.split()) for flag in ("", "--passages", "--links")}
+            commands["--ranker"] = self.select(path, "--ranker", ranker)
             for command in commands.values():
                 self.output_size(command)
             usages = compare(commands, self.runs, self.out)
@@ -145,7 +148,7 @@ class Bench:
                 for flag, each in usages.items()
             }
             rows.append({"workload": name, **cells})
-        print_table("Passages and links", rows)
+        print_table("Passages, links and a ranker", rows)
 
     def mining(self) -> None:
         mining.against_peers(self.out, self.runs)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from opt_prep.api.explain import explain as explain
     from opt_prep.api.export import export as export
     from opt_prep.api.extract import extract as extract
+    from opt_prep.api.fit import fit as fit
     from opt_prep.api.matcher import load_matcher as load_matcher
     from opt_prep.api.memory import select as select
     from opt_prep.api.memory import select_frame as select_frame
@@ -55,6 +56,7 @@ _EXPORTS = {
     "explain": "api.explain",
     "export": "api.export",
     "extract": "api.extract",
+    "fit": "api.fit",
     "load_matcher": "api.matcher",
     "mine": "api.mine",
     "pairs": "api.pairs",

@@ -23,6 +23,7 @@ _COMMANDS = [
     "download",
     "verify",
     "evaluate",
+    "fit",
     "export",
     "explain",
     "report",

@@ -87,7 +87,10 @@ def print_summary(request: SelectRequest, summary: Summary, seconds: float) -> N
     # The records of release 0.1 may count more than was read.
     share = min(summary.text_kept / max(summary.text_read, 1), 1.0)
     k = " and ".join(dict.fromkeys(str(own or request.k) for own in (request.source_k, request.target_k)))
-    say(f"  preset {request.preset}, selector {request.selector}, k {k}, eps {request.eps}")
+    say(
+        f"  preset {request.preset}, selector {request.selector}, k {k}, eps {request.eps}"
+        + ", with a ranker" * bool(request.ranker)
+    )
     say(f"  kept {share:.1%} of {summary.text_read / 1e6:,.2f} MB of text")
     empty = counted(summary.empty_documents, "empty document")
     say(f"  {counted(summary.not_converged, 'pair')} did not converge; {empty}")

@@ -63,6 +63,8 @@ def _flags(run: RunDescription) -> Iterator[str]:
     for name, value in (run.settings | run.reading | run.storing() | {"columns": columns}).items():
         if name == "ignore_text" and value:
             yield f"--ignore ({counted(len(value), 'line')})"
+        elif name == "ranker" and value:
+            yield "--ranker (recorded)"
         elif value not in (None, []) and (name in _ALWAYS_SHOWN or value != defaults.get(name)):
             for each in value if isinstance(value, list) else [value]:
                 yield flag(name) if each is True else f"{flag(name)} {each}"

@@ -116,6 +116,10 @@ class Settings(Options):
     ignore_text: str | Sequence[str] = option(
         (), SELECTING, "The same as --ignore, with the text itself. Repeatable.", repeatable=True
     )
+    # Once the file is read, its JSON stands here in place of its path.
+    ranker: PathName | None = option(
+        None, EVERYDAY, "A file of 'opt-prep fit', which ranks the sentences anew.", metavar="FILE"
+    )
 
     @classmethod
     def from_record(cls, values: Mapping[str, Any]) -> Self:

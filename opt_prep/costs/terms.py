@@ -29,6 +29,9 @@ class Terms(NamedTuple):
     bounds: Ints
     word_ids: Hashes
 
+    def side(self, index: int) -> SideTerms:
+        return self.target if index else self.source
+
 
 def index_terms(source: Scanned, target: Scanned) -> Terms:
     room = len(source.words.ids) + len(target.words.ids) + 2

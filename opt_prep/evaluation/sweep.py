@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -33,8 +34,8 @@ from opt_prep.selection.choice import choose, rank_sides
 from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.engine import in_parts
 from opt_prep.selection.presets import resolve, with_files_read
+from opt_prep.selection.ranker.model import check_fits
 from opt_prep.selection.rows import build_rows
-from opt_prep.selection.selectors import SELECTORS
 from opt_prep.text.scanned import Scanned
 
 # Settings that agree on these see the same similarities, and so the same pair scores.
@@ -47,9 +48,10 @@ _PARTNERS = {"encoder": ("cost", "embedding"), "spacy_model": ("segmenter", "spa
 
 def combine(options: Mapping[str, Any], swept: Mapping[str, Sequence[Any]]) -> list[Settings]:
     """Every combination of the swept values, less those that differ only in what their selector ignores."""
-    # Read once, since the file may be a pipe.
-    text = with_files_read(Settings(ignore=options["ignore"], ignore_text=options["ignore_text"])).ignore_text
-    options, found = {**options, "ignore": (), "ignore_text": text}, []
+    # Read once, since a file may be a pipe.
+    in_files = ("ignore", "ignore_text", "ranker")
+    read = with_files_read(Settings(**{name: options[name] for name in in_files}))
+    options, found = {**options, **{name: getattr(read, name) for name in in_files}}, []
     for values in itertools.product(*(swept[name] for name in SWEPT)):
         chosen = {**options, **dict(zip(SWEPT, values, strict=True))}
         for name, (partner, value) in _PARTNERS.items():
@@ -89,7 +91,7 @@ class _Alike:
         text_read = sum(_sentence_bytes(side) for side in comparison.sides)
         for _, run in itertools.groupby(self.members, lambda each: (each.selector, each.reg, each.eps)):
             alike = list(run)
-            scores = SELECTORS[alike[0].selector](comparison, alike[0])
+            scores = self.job.engine.score(comparison, alike[0])
             rankings = _rankings(comparison, scores, alike[0])
             for settings in alike:
                 rows = build_rows(comparison, scores, choose(comparison, scores, settings), self.job.schema)
@@ -113,6 +115,9 @@ def evaluate_inputs(
     members: dict[tuple[str, ...], list[Settings]] = {}
     for settings in candidates:
         members.setdefault(tuple(getattr(settings, name) for name in COMPARING), []).append(settings)
+    for settings in candidates:
+        if settings.ranker:
+            check_fits(json.loads(str(settings.ranker)), settings)
     groups = [_Alike(Job(inputs, each[0]), each) for each in members.values()]
     work = functools.partial(_measure_chunk, groups, share, candidates[0].seed)
     parts, skipped = [], 0

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core.arrays import Flags, Floats, Ints
+from opt_prep.corpus.splitting import components
 from opt_prep.evaluation.metrics import fit_threshold
 
 _FOLDS = 5
@@ -57,11 +58,19 @@ def choose_protocol(pairs: pa.Table) -> ThresholdProtocol | None:
         text = f"on the {tested:,} test pairs, with thresholds fitted on the {others:,} other pairs"
         return ThresholdProtocol(positive, labelled, np.where(test, 0, -1), text)
     rows = np.flatnonzero(labelled)
-    groups, text = _groups(*(pairs[name].take(rows).to_pylist() for name in ("source_id", "target_id")))
     folds = np.full(len(labels), -1)
-    folds[rows] = _deal(groups)
+    folds[rows], _, text = linked_folds(
+        *(pairs[name].take(rows).to_pylist() for name in ("source_id", "target_id"))
+    )
     text = f"on {len(rows):,} pairs, with thresholds cross-validated in {folds.max() + 1} folds {text}"
     return ThresholdProtocol(positive, labelled, folds, text)
+
+
+def linked_folds(sources: list[str], targets: list[str]) -> tuple[Ints, Ints, str]:
+    """From the documents' ids: each pair's fold, its group of linked pairs, and what the folds share."""
+    groups, text = _groups(sources, targets)
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+    return np.array(_deal(groups)), np.array([numbers[group] for group in groups]), text
 
 
 def _groups(sources: list[str], targets: list[str]) -> tuple[Sequence[Hashable], str]:
@@ -76,19 +85,10 @@ def _groups(sources: list[str], targets: list[str]) -> tuple[Sequence[Hashable],
     return range(len(sources)), "that share documents"
 
 
-def _components(sources: list[str], targets: list[str]) -> list[str]:
+def _components(sources: list[str], targets: list[str]) -> list[int]:
     """For each pair, one document that stands for all those linked to it by a chain of pairs."""
-    parents: dict[str, str] = {}
-
-    def root(document: str) -> str:
-        while (parent := parents.setdefault(document, document)) != document:
-            parents[document] = parents[parent]
-            document = parent
-        return document
-
-    for source, target in zip(sources, targets, strict=True):
-        parents[root(source)] = root(target)
-    return list(map(root, sources))
+    names, ends = np.unique(np.array(sources + targets, object), return_inverse=True)
+    return components(len(names), *ends.reshape(2, -1))[ends[: len(sources)]].tolist()
 
 
 def _deal(groups: Sequence[Hashable]) -> list[int]:

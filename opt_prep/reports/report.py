@@ -51,7 +51,7 @@ def write_report(folder: PathName, out: PathName, top: int, split: str | None, m
             )
             _log.warning("%s If the inputs have moved, name them with --inputs.", notes[0])
         title = (
-            f"{counted(int(wanted.sum()), 'pair')} of "
+            f"{counted(int(wanted.sum()), 'pair')} in "
             f"{locations.base_name(locations.anchored(store.location))}"
         )
         among = json.loads(store.read(PLAN) or b"{}").get("among", False)

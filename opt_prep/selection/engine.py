@@ -15,7 +15,7 @@ from opt_prep.core.timing import StageTimes
 from opt_prep.costs.terms import index_terms
 from opt_prep.selection.budget import TOO_LARGE, BatchTooLargeError, LinkBudget
 from opt_prep.selection.choice import choose, window_for
-from opt_prep.selection.comparison import Comparison
+from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.costs import COSTS, Cost, Sides
 from opt_prep.selection.presets import preset_for, resolve
 from opt_prep.selection.rows import build_rows
@@ -41,6 +41,11 @@ class Engine:
         self._stem_scanner = Scanner(settings, drop_stop_words=True, stem=True) if own_words else None
         self._budget = LinkBudget()
         self._cost: Cost = COSTS[settings.cost](self.settings)
+        self._ranker = None
+        if settings.ranker:
+            from opt_prep.selection.ranker.model import Ranker
+
+            self._ranker = Ranker(settings, self.scanner)
         # A tokenizer that does not load must stop the run before it writes anything.
         window_for(self.settings)
 
@@ -57,9 +62,14 @@ class Engine:
         """The batch's rows. It raises what `compare` does."""
         with self.compare(batch) as comparison:
             with self.times.stage("solve"):
-                scores = SELECTORS[self.settings.selector](comparison, self.settings)
+                scores = self.score(comparison, self.settings)
             with self.times.stage("rows"):
                 return build_rows(comparison, scores, choose(comparison, scores, self.settings), shape)
+
+    def score(self, comparison: Comparison, settings: Settings) -> Scores:
+        """`settings` may differ from the engine's in the selector and its options."""
+        scores = SELECTORS[settings.selector](comparison, settings)
+        return self._ranker.rescore(comparison, scores) if self._ranker else scores
 
     @contextlib.contextmanager
     def compare(self, batch: PairBatch) -> Iterator[Comparison]:

@@ -52,13 +52,20 @@ def preset_for(settings: Settings) -> Preset:
 
 
 def with_files_read(settings: Settings) -> Settings:
-    if not settings.ignore:
-        return settings
-    from opt_prep.documents.reading import read_document
+    """The same settings with the content of `ignore` and `ranker` in place of their paths."""
+    if settings.ignore:
+        from opt_prep.documents.reading import read_document
 
-    return replace(
-        settings, ignore=(), ignore_text=(*settings.ignore_text, *map(read_document, listed(settings.ignore)))
-    )
+        texts = (*settings.ignore_text, *map(read_document, listed(settings.ignore)))
+        settings = replace(settings, ignore=(), ignore_text=texts)
+    if settings.ranker and not (place := str(settings.ranker)).startswith('{"'):
+        from opt_prep.selection.ranker.model import checked_ranker
+        from opt_prep.storage.files import read_bytes
+
+        settings = replace(
+            settings, ranker=checked_ranker(read_bytes(place).decode("utf-8-sig", "replace"), place)
+        )
+    return settings
 
 
 def resolve(settings: Settings) -> Settings:

@@ -19,6 +19,10 @@ _DECLARED = Settings.declared() | ReadOptions.declared()
 # A limit decides whether a record gives a row, but never what is in one.
 _LIMITS = [name for name, each in _DECLARED.items() if each.about.resume == "limit"]
 _FREE_TO_CHANGE = {name for name, each in _DECLARED.items() if each.about.resume != "compared"}
+_CONTENTS = {
+    "ignore_text": "the text of --ignore has changed",
+    "ranker": "the content of --ranker has changed",
+}
 _DEFAULTS = {name: each.default for name, each in _DECLARED.items()}
 
 
@@ -72,7 +76,7 @@ class RunDescription:
     # The versions that turned document files into text, if the inputs name such files.
     extractor: str | None = None
     written_by: str = f"opt-prep {__version__}"
-    # Tells apart two runs on streams, which have no fingerprints.
+    # Tells apart two runs, even on streams, which have no fingerprints. Commits expect it to come last.
     token: str = field(default_factory=lambda: os.urandom(8).hex())
 
     def to_json(self) -> bytes:
@@ -144,11 +148,7 @@ def changed_options(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[
     for name in {**old, **new}:
         if name not in _FREE_TO_CHANGE and old.get(name) != new.get(name):
             was, now = _shown(old.get(name)), _shown(new.get(name))
-            yield (
-                "the text of --ignore has changed"
-                if name == "ignore_text"
-                else f"{flag(name)} was {was} and is now {now}"
-            )
+            yield _CONTENTS.get(name) or f"{flag(name)} was {was} and is now {now}"
 
 
 def _shown(value: object) -> str:

@@ -21,7 +21,7 @@ from opt_prep.storage.folder import DRAFTS, FolderStore
 from opt_prep.storage.locations import is_remote
 
 _log = logging.getLogger(__name__)
-_MOST_CHANGES_NAMED = 8
+_MOST_CHANGES_NAMED, _TOKEN_BYTES = 8, 256
 START_OVER = "Give --overwrite to start again, or choose another --out."
 
 
@@ -146,6 +146,8 @@ class ShardFolder:
 
     def _hold_claim(self) -> None:
         """Claim the folder, or check that no other command has taken it since."""
+        if self._claim and self._still_ours(self._claim):
+            return
         content = self.store.read(layout.RUN)
         if content is None and self._claim is None:
             self.store.create(layout.RUN, self.run.to_json())
@@ -154,6 +156,13 @@ class ShardFolder:
             raise OptPrepError(f"{self.store.location} was removed or overwritten during this run")
         if content != self._claim:
             self._accept(content)
+
+    def _still_ours(self, claim: bytes) -> bool:
+        """The file lists every input, so only its end is read, where its token stands."""
+        start = max(len(claim) - _TOKEN_BYTES, 0)
+        with contextlib.suppress(FileNotFoundError):
+            return self.store.read_range(layout.RUN, start, len(claim) + 1) == claim[start:]
+        return False
 
     def _accept(self, content: bytes) -> None:
         old, location = RunDescription.from_json(content, self.store.locate(layout.RUN)), self.store.location

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import logging
 import threading
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -85,6 +86,13 @@ class Scanner:
         return Scanned(
             data, offsets, clean, scanned, words, whole, from_lists, self.language.characters.kinds
         )
+
+    def word_ids(self, words: Sequence[str]) -> Hashes:
+        """0 for a stop word, and for anything that is not one word."""
+        texts = arrays.strings([f"{word} " for word in words])
+        edges = arrays.offsets_in(texts)
+        found = scan_words(arrays.bytes_in(texts), edges[:-1], edges[1:], self.lexicon())
+        return np.append(found.ids, np.uint64(0))[found.bounds[:-1]] * (np.diff(found.bounds) == 1)
 
     def clean(self, data: Bytes, offsets: Ints) -> CleanText:
         return CleanText(data, offsets, self.language, self._settings.markup == "auto")

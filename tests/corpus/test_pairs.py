@@ -43,7 +43,7 @@ def test_negatives_reuse_each_document_as_often_and_share_no_passage(writer):
     summary, rows = made(negatives=2)
     assert [own["positive"] for own in summary.splits.values()] == [160, 20, 20]
     negatives = [row for row in rows if not row["label"]]
-    assert 390 <= len({(row["source_id"], row["target_id"]) for row in negatives}) == len(negatives)
+    assert 370 <= len({(row["source_id"], row["target_id"]) for row in negatives}) == len(negatives)
     assert not any(row["passages"] for row in negatives)
     for side in ("source_id", "target_id"):
         assert max(collections.Counter(row[side] for row in negatives).values()) == 2

@@ -20,7 +20,6 @@ from opt_prep.selection.choice import choose
 from opt_prep.selection.comparison import Comparison
 from opt_prep.selection.engine import Engine
 from opt_prep.selection.rows import build_rows
-from opt_prep.selection.selectors import SELECTORS
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import Scanner
 
@@ -118,7 +117,7 @@ def _for_all(side: Scanned, values: np.ndarray, ignored: int) -> np.ndarray:
 
 
 def _analyse(engine: Engine, names: Sequence[str] | None, comparison: Comparison) -> PairAnalysis:
-    scores = SELECTORS[engine.settings.selector](comparison, engine.settings)
+    scores = engine.score(comparison, engine.settings)
     shape = row_schema(kept=optional_fields(engine.settings))
     shape = shape.remove(shape.get_field_index("label"))
     (row,) = build_rows(comparison, scores, choose(comparison, scores, engine.settings), shape).to_pylist()

@@ -1,0 +1,1 @@
+"""Fitting a ranker on labelled sentences, and measuring what it gains."""

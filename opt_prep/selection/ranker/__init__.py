@@ -1,0 +1,1 @@
+"""A small linear model that ranks sentences anew. `opt-prep fit` makes one."""
