@@ -7,8 +7,10 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
+from opt_prep.core import arrays
 from opt_prep.core.errors import InputError, OptPrepError
 from opt_prep.core.options import PathName, listed
 from opt_prep.core.schema import MATCHED, SIDES, optional_fields, row_schema
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
 _STANDARD = frozenset(row_schema().names)
 _TEXTS = [f"{side}_text" for side in SIDES]
-_BATCH_ROWS = 128
+_BATCH_ROWS = 512
 
 
 class Export:
@@ -44,6 +46,9 @@ class Export:
         self._scores = [name for name in (*PAIR_SCORES, *MATCHED) if name in present and name in ours]
         leading = [name for name in PAIR_COLUMNS if name in present]
         self._columns = [*leading, *self._scores, *own, *self._kept.values()]
+        needed = {*leading, *self._scores, *self._kept, *NEEDED.get(options.rows, own)}
+        needed |= {f"{side}_spans" for side in SIDES if options.rows == "alignments"}
+        self._read = [name for name in present if name in needed] or None
         self._originals = self._open_originals() if options.rows in ("passages", "links") else None
         self.count = 0
 
@@ -94,9 +99,27 @@ class Export:
                 for batch, originals in self._originals.beside_rows(split):
                     yield from expand(self._pairs(batch), originals)
             return
-        for batch in read_shards(self._folder, split, batch_size=_BATCH_ROWS):
+        least = self._least()
+        for batch in read_shards(self._folder, split, columns=self._read, batch_size=_BATCH_ROWS):
+            if least is not None:
+                batch = batch.take(
+                    arrays.numbers(np.flatnonzero(arrays.values_of(batch[self._key], np.float32) >= least))
+                )
             for pair in self._pairs(batch):
                 yield from alignment_rows(pair) if rows == "alignments" else [pair]
+
+    def _least(self) -> float | None:
+        """A value that no row among the top ones is below, so that the others need not become Python's."""
+        options = self._options
+        if not options.top or options.rows != "pairs" or options.sort == "input":
+            return None
+        best = np.empty(0, np.float32)
+        for batch in read_shards(self._folder, options.split, columns=[self._key], batch_size=1 << 16):
+            best = np.sort(np.append(best, arrays.values_of(batch[self._key], np.float32)))[
+                -min(options.top, 2**62) :
+            ]
+        # Rows are sorted by their rounded values, so one a little lower may tie.
+        return float(best[0] - 1e-5 * abs(best[0])) if len(best) else None
 
     def _pairs(self, batch: pa.RecordBatch) -> list[Row]:
         return [

@@ -12,6 +12,7 @@ from opt_prep.execution.job import Job
 from opt_prep.execution.options import RunOptions
 from opt_prep.execution.runs import write_shards
 from opt_prep.pairing.discovery import open_inputs
+from opt_prep.storage.folder import FolderStore
 from tests.execution.support import contents, identities, make_pairs, rows_in, shards_in, write_lines
 
 
@@ -220,3 +221,12 @@ def test_select_files_checks_its_options(pairs, out):
         with pytest.raises(opt_prep.UsageError):
             opt_prep.select_files(pairs, **{"out": out, **options})
     assert not out.exists()
+
+
+def test_a_commit_does_not_read_the_whole_list_of_inputs(tmp_path, monkeypatch):
+    for number in range(30):
+        write_lines(tmp_path / "pairs" / f"{number}.jsonl", make_pairs(1, number))
+    names, read = [], FolderStore.read
+    monkeypatch.setattr(FolderStore, "read", lambda store, name: names.append(name) or read(store, name))
+    assert opt_prep.select_files(tmp_path / "pairs", out=tmp_path / "out").rows == 30
+    assert 0 < names.count(".opt-prep/run.json") < 10
