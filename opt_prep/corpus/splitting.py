@@ -46,7 +46,7 @@ def split_graph(count: int, sources: Ints, targets: Ints, shares: Sequence[float
 
 
 def _cut(count: int, ends: Ints, room: Floats, seed: int) -> Ints:
-    """With METIS (Karypis and Kumar 1998). A node weighs as much as it has pairs."""
+    """With METIS. A node weighs as much as it has pairs."""
     import pymetis
 
     parts = np.flatnonzero(room > 0)
