@@ -37,8 +37,6 @@ def pairs(request: SetRequest) -> "SetSummary":
     It adds negative pairs, and makes splits that share no document.
     """
     options, reading = request.part(SetOptions), request.part(ReadOptions)
-    if reading.label_type == "string":
-        raise UsageError("pairs needs labels that are numbers; give --label-col '' if every pair is positive")
 
     from opt_prep.corpus.originals import open_originals
     from opt_prep.corpus.pool import document_pool

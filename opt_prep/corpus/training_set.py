@@ -114,6 +114,10 @@ class TrainingSet:
         return summary
 
     def _add(self, batch: PairBatch) -> None:
+        if batch.labels.type == pa.string():
+            raise InputError(
+                "pairs needs labels that are numbers; give --label-col '' if every pair is positive"
+            )
         self._read += len(batch)
         positive = [label is None or label > 0 for label in batch.labels.to_pylist()]
         if len(batch := batch.take(np.flatnonzero(positive))):

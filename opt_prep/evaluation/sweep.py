@@ -34,7 +34,7 @@ from opt_prep.selection.choice import choose, rank_sides
 from opt_prep.selection.comparison import Comparison, Scores
 from opt_prep.selection.engine import in_parts
 from opt_prep.selection.presets import resolve, with_files_read
-from opt_prep.selection.ranker.model import check_fits
+from opt_prep.selection.ranker.file import check_fits
 from opt_prep.selection.rows import build_rows
 from opt_prep.text.scanned import Scanned
 

@@ -59,7 +59,7 @@ def with_files_read(settings: Settings) -> Settings:
         texts = (*settings.ignore_text, *map(read_document, listed(settings.ignore)))
         settings = replace(settings, ignore=(), ignore_text=texts)
     if settings.ranker and not (place := str(settings.ranker)).startswith('{"'):
-        from opt_prep.selection.ranker.model import checked_ranker
+        from opt_prep.selection.ranker.file import checked_ranker
         from opt_prep.storage.files import read_bytes
 
         settings = replace(

@@ -18,7 +18,12 @@ from tests.execution.support import ROOT, flip_a_byte, shards_in
 
 SOURCE, TARGET = "Owls hunt at night. The moon drives the tides.", "Trains run late. Tides follow the moon."
 PAIRS = pa.table({"source": [SOURCE], "target": [TARGET]})
-COMMAND_LINE_ONLY = {"output_format": "select", "as_json": "evaluate", "differences": "evaluate"}
+COMMAND_LINE_ONLY = {
+    ("select", "output_format"),
+    ("evaluate", "as_json"),
+    ("evaluate", "differences"),
+    ("audit", "as_json"),
+}
 
 
 @pytest.fixture
@@ -33,7 +38,7 @@ def test_every_flag_is_a_keyword(name):
     parameters = inspect.signature(function).parameters
     assert not any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     flags = {each.name for each in main.get_command(None, name).params if each.param_type_name == "option"}
-    assert {each for each in flags if COMMAND_LINE_ONLY.get(each) != name} <= parameters.keys()
+    assert {each for each in flags if (name, each) not in COMMAND_LINE_ONLY} <= parameters.keys()
 
 
 @pytest.mark.skipif(not find_spec("mypy"), reason="needs mypy")

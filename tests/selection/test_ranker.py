@@ -10,7 +10,7 @@ from opt_prep.core.settings import Settings
 from opt_prep.core.sparse import to_dense
 from opt_prep.pairing.single import single_pair
 from opt_prep.selection.engine import Engine
-from opt_prep.selection.ranker.features import FEATURES, RARITY_FEATURES
+from opt_prep.selection.ranker.file import FEATURES, RARITY_FEATURES
 from tests.prose import Writer
 
 

@@ -15,8 +15,7 @@ from opt_prep.evaluation.fitting.learning import SideModel, learn, teaches, word
 from opt_prep.evaluation.thresholds import linked_folds
 from opt_prep.selection.engine import Engine
 from opt_prep.selection.presets import preset_for
-from opt_prep.selection.ranker.features import FEATURES, RARITY_FEATURES
-from opt_prep.selection.ranker.model import FITTED_WITH, RANKER_FORMAT_VERSION
+from opt_prep.selection.ranker.file import FEATURES, FITTED_WITH, RANKER_FORMAT_VERSION, RARITY_FEATURES
 from opt_prep.selection.ranking import rank
 from opt_prep.text.words import find_words
 

@@ -14,22 +14,6 @@ from opt_prep.jit.intrinsics import count_bits
 from opt_prep.selection.comparison import Comparison
 from opt_prep.selection.ranking import rank
 
-FEATURES = (
-    *("score", "rank", "best_similarity", "all_similarities", "previous", "next", "nearby"),
-    *(
-        "length",
-        "length_squared",
-        "position",
-        "off_centre",
-        "sentence_number",
-        "letters",
-        "digits",
-        "capitals",
-    ),
-    *("shared_words", "sole_holder", "topic_of_other", "topic_of_own"),
-)
-# These two need the rarity of words in the corpus that was fitted on.
-RARITY_FEATURES = ("rarity", "shared_rarity")
 _LOGS = np.log(np.arange(1, 1025))
 
 

@@ -1,62 +1,20 @@
-"""A ranker's file, and the scores that it gives."""
+"""The scores that a ranker gives."""
 
 import json
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from opt_prep.core.arrays import Hashes, Ints
-from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.schema import SIDES
 from opt_prep.core.settings import Settings
 from opt_prep.jit.bits import ONE, ZERO
 from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.selection.comparison import Comparison, Scores
-from opt_prep.selection.ranker.features import (
-    FEATURES,
-    RARITY_FEATURES,
-    document_maxima,
-    sentence_features,
-    term_sums,
-)
+from opt_prep.selection.ranker.features import document_maxima, sentence_features, term_sums
+from opt_prep.selection.ranker.file import FEATURES, RARITY_FEATURES, check_fits
 from opt_prep.selection.sums import weighted_sums
 from opt_prep.text.scanner import Scanner
-
-RANKER_FORMAT_VERSION = 1
-# The settings that decide what its features mean.
-FITTED_WITH = ("lang", "preset", "cost", "selector")
-_LARGEST_WEIGHT = 1e6
-
-
-def checked_ranker(text: str, place: str) -> str:
-    """The file's content on one line, as settings record it."""
-    try:
-        stored = json.loads(text)
-        if (version := stored["format_version"]) != RANKER_FORMAT_VERSION:
-            raise InputError(f"{place} has ranker format {version!r}; upgrade opt-prep to read it")
-        sides = list(filter(None, (stored[side] for side in SIDES)))
-        numbers = [stored["rarity"], *(side[name] for side in sides for name in ("weights", "cues"))]
-        known = all(side["weights"].keys() <= {*FEATURES, *RARITY_FEATURES} for side in sides)
-        finite = all(abs(value) < _LARGEST_WEIGHT for each in numbers for value in each.values())
-        if known and finite and stored["fitted_with"].keys() >= set(FITTED_WITH):
-            return json.dumps(stored, separators=(",", ":"))
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError):
-        pass
-    raise InputError(f"{place} is not a ranker, or is damaged; make one with 'opt-prep fit'")
-
-
-def check_fits(stored: dict[str, Any], settings: Settings) -> None:
-    fitted = stored["fitted_with"]
-    if differences := [name for name in FITTED_WITH if fitted[name] != getattr(settings, name)]:
-        named = "; ".join(
-            f"--{name} is {getattr(settings, name)} here, and {fitted[name]} there" for name in differences
-        )
-        raise UsageError(
-            f"the ranker was fitted with other settings: {named}. Give the same, or fit it again"
-        )
 
 
 class Ranker:
