@@ -39,7 +39,11 @@ class Blocks:
 
 def as_json(value: object) -> str:
     """On one line, and with nothing that could end its element or open a comment."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    escaped, plain = (
+        json.dumps(value, ensure_ascii=each, separators=(",", ":"), allow_nan=False) for each in (True, False)
+    )
+    # Browsers parse pure ASCII faster, which is worth a little length.
+    text = escaped if len(escaped) < 1.5 * len(plain) else plain
     return text.replace("<", "\\u003c").encode(errors="backslashreplace").decode()
 
 
