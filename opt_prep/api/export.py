@@ -42,7 +42,7 @@ def export(request: ExportRequest) -> int:
     check_writable(
         request.out, itertools.chain(listed(request.inputs), input_paths(request.shards, request.out))
     )
-    write_whole(request.out, map(str.encode, table.lines()))
+    write_whole(request.out, table.blocks())
     return table.count
 
 

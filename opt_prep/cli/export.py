@@ -29,9 +29,9 @@ def command(out: str, **options: Any) -> None:
 def _print_table(request: ExportRequest) -> int:
     table = open_export(request)
     if sys.stdout.isatty():
-        for line in table.lines():
+        for line in (line for lines in table.lines() for line in lines.to_pylist()):
             click.echo(printable(line.rstrip("\r\n")))
     else:
-        sys.stdout.buffer.writelines(map(str.encode, table.lines()))
+        sys.stdout.buffer.writelines(table.blocks())
         sys.stdout.buffer.flush()
     return table.count

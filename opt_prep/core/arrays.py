@@ -104,6 +104,12 @@ def bytes_in(array: pa.Array) -> Bytes:
     return read_only(array.buffers()[2])
 
 
+def content_of(array: pa.Array) -> memoryview:
+    """The bytes of a string array's values, end to end."""
+    offsets = offsets_in(array)
+    return bytes_in(array)[offsets[0] : offsets[-1]].data
+
+
 def validity(array: pa.Array) -> Flags:
     if array.null_count in (0, len(array)):
         return np.full(len(array), array.null_count == 0)

@@ -1,6 +1,7 @@
 """The shard format: one explicit schema, and what its metadata records."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pyarrow as pa
 
@@ -10,6 +11,9 @@ FORMAT_VERSION = 1
 # Rises whenever the same settings would give other rows.
 ALGORITHM_REVISION = 2
 METADATA_KEY = b"opt_prep"
+
+# One row as Python objects.
+Row = dict[str, Any]
 
 SIDES = ("source", "target")
 MATCHED = ("source_matched", "target_matched")

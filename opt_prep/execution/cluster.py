@@ -16,8 +16,8 @@ from opt_prep.core.errors import InputError, OptPrepError
 from opt_prep.core.settings import Settings
 from opt_prep.execution.backlog import Backlog, check_unchanged
 from opt_prep.execution.job import Job
-from opt_prep.execution.local import Committed, write_unit
 from opt_prep.execution.progress import Progress
+from opt_prep.execution.writers import Committed, write_unit
 from opt_prep.formats.chunks import Position
 from opt_prep.pairing.input import PairInput
 from opt_prep.selection.engine import Engine

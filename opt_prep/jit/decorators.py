@@ -12,6 +12,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from opt_prep.jit.cache import attach_cache
+from opt_prep.jit.compiler import StepCompiler
 
 # In compiled code this is the plain `int`, which `int(x)` does not widen to.
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
@@ -41,9 +42,9 @@ def kernel(function: _Function) -> _Function:
 def step(function: _Function) -> _Function:
     """Compile a part of a kernel."""
     # Said outright, since otherwise it takes its caller's setting.
-    return register_jitable(forceinline=False, **_OPTIONS)(function)
+    return register_jitable(forceinline=False, pipeline_class=StepCompiler, **_OPTIONS)(function)
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a part of an inner loop, for which a call would cost too much."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, pipeline_class=StepCompiler, **_OPTIONS)(function)

@@ -1,32 +1,33 @@
 """Shards as one flat, sorted table for people who screen documents."""
 
 import contextlib
-import json
-import math
-import sqlite3
+import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
-from opt_prep.core.errors import InputError, OptPrepError
+from opt_prep.core.arrays import Floats
+from opt_prep.core.errors import InputError
 from opt_prep.core.options import PathName, listed
 from opt_prep.core.schema import MATCHED, SIDES, optional_fields, row_schema
 from opt_prep.evaluation.measures import PAIR_COLUMNS, PAIR_SCORES
+from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.safe_csv import csv_line
-from opt_prep.reports.export_rows import GIVEN, NEEDED, LinkRows, Row, alignment_rows, passage_rows, short
+from opt_prep.formats.table_lines import csv_lines, json_lines
+from opt_prep.reports.export_rows import GIVEN, NEEDED, LinkRows, Parts, alignment_rows, passage_rows, short
 from opt_prep.reports.options import ExportOptions
+from opt_prep.reports.sorting import Run, highest_first, merged
 from opt_prep.shards.columns import require_columns
-from opt_prep.shards.reading import open_shards, read_shards
+from opt_prep.shards.reading import RowGroup, open_shards, row_groups
 
 if TYPE_CHECKING:
     from opt_prep.shards.originals import Originals
 
 _STANDARD = frozenset(row_schema().names)
 _TEXTS = [f"{side}_text" for side in SIDES]
-_BATCH_ROWS = 512
 
 
 class Export:
@@ -35,10 +36,10 @@ class Export:
     def __init__(self, folder: PathName, options: ExportOptions) -> None:
         self._folder, self._options = folder, options
         self._key = "score" if options.sort == "input" else options.sort
-        first = next(read_shards(folder, options.split, batch_size=1), None)
+        first = next(row_groups(folder, options.split), None)
         self._settings = open_shards(folder).settings
         optional = optional_fields(self._settings)
-        present = (first.schema if first else row_schema(kept=optional)).names
+        present = (first.schema() if first else row_schema(kept=optional)).names
         ours = _STANDARD | {field.name for field in optional}
         self._check_columns([name for name in present if name in ours])
         own = GIVEN.get(options.rows) or [name for name in _TEXTS if name in present]
@@ -52,18 +53,18 @@ class Export:
         self._originals = self._open_originals() if options.rows in ("passages", "links") else None
         self.count = 0
 
-    def lines(self) -> Iterator[str]:
+    def lines(self) -> Iterator[pa.Array]:
+        """In blocks. Each line has its ending."""
         options = self._options
         if options.output_format != "jsonl":
-            yield "\ufeff" * bool(options.bom) + csv_line(self._columns)
-        keyed = (
-            (0.0 if options.sort == "input" else row[self._key], self._line(row))
-            for row in self._rows()
-            if options.min_score is None or row[self._key] >= options.min_score
-        )
-        for line in _highest_first(keyed, options.top):
-            self.count += 1
-            yield line
+            yield arrays.strings(["\ufeff" * bool(options.bom) + csv_line(self._columns)])
+        runs = self._runs()
+        for lines in _cut_off(runs, options.top) if options.sort == "input" else merged(runs, options.top):
+            self.count += len(lines)
+            yield lines
+
+    def blocks(self) -> Iterator[memoryview]:
+        return map(arrays.content_of, self.lines())
 
     def _check_columns(self, present: list[str]) -> None:
         needed = list(NEEDED.get(self._options.rows, ()))
@@ -91,78 +92,63 @@ class Export:
                 "name the run's inputs with --inputs"
             ) from None
 
-    def _rows(self) -> Iterator[Row]:
-        rows, split = self._options.rows, self._options.split
-        if self._originals:
-            expand = LinkRows(self._settings) if rows == "links" else passage_rows
-            with self._advising():
-                for batch, originals in self._originals.beside_rows(split):
-                    yield from expand(self._pairs(batch), originals)
-            return
-        least = self._least()
-        for batch in read_shards(self._folder, split, columns=self._read, batch_size=_BATCH_ROWS):
-            if least is not None:
-                batch = batch.take(
-                    arrays.numbers(np.flatnonzero(arrays.values_of(batch[self._key], np.float32) >= least))
-                )
-            for pair in self._pairs(batch):
-                yield from alignment_rows(pair) if rows == "alignments" else [pair]
-
-    def _least(self) -> float | None:
-        """A value that no row among the top ones is below, so that the others need not become Python's."""
+    def _runs(self) -> Iterator[Run]:
         options = self._options
-        if not options.top or options.rows != "pairs" or options.sort == "input":
-            return None
-        best = np.empty(0, np.float32)
-        for batch in read_shards(self._folder, options.split, columns=[self._key], batch_size=1 << 16):
-            best = np.sort(np.append(best, arrays.values_of(batch[self._key], np.float32)))[
-                -min(options.top, 2**62) :
-            ]
-        # Rows are sorted by their rounded values, so one a little lower may tie.
-        return float(best[0] - 1e-5 * abs(best[0])) if len(best) else None
+        if self._originals:
+            expand = LinkRows(self._settings) if options.rows == "links" else passage_rows
+            with self._advising():
+                batches = self._originals.beside_rows(options.split)
+                yield from ordered_map(lambda each: self._run(each[0], expand(*each)), batches, None)
+            return
+        groups = row_groups(self._folder, options.split)
+        if options.top and options.rows == "pairs" and options.sort != "input":
+            yield from self._top_runs(list(groups))
+        else:
+            yield from ordered_map(self._run_of_group, groups, None)
 
-    def _pairs(self, batch: pa.RecordBatch) -> list[Row]:
-        return [
-            pair
-            | {name: short(pair[name]) for name in self._scores}
-            | {new: pair[old] for old, new in self._kept.items()}
-            for pair in batch.to_pylist()
+    def _run_of_group(self, group: RowGroup) -> Run:
+        rows = group.read(self._read)
+        return self._run(rows, alignment_rows(rows) if self._options.rows == "alignments" else None)
+
+    def _top_runs(self, groups: list[RowGroup]) -> Iterator[Run]:
+        """The keys are read first, and then only the groups that hold one of the highest."""
+        keys = ordered_map(lambda group: _keys(short(group.read([self._key])[self._key])), groups, None)
+        best = np.sort(highest_first(np.concatenate([np.empty(0), *keys]), self._options.top))
+        bounds = arrays.offsets_of([group.rows for group in groups])
+        parts = zip(groups, np.split(best, np.searchsorted(best, bounds[1:])), bounds, strict=False)
+        wanted = ((group, arrays.numbers(own - first)) for group, own, first in parts if len(own))
+        return ordered_map(lambda each: self._run(each[0].read(self._read).take(each[1])), wanted, None)
+
+    def _run(self, rows: pa.RecordBatch, parts: Parts | None = None) -> Run:
+        """The lines for these pairs, or for their parts."""
+        options = self._options
+        pairs, own = parts or Parts(np.arange(len(rows)), {})
+        columns = dict(zip(rows.schema.names, rows.columns, strict=True))
+        columns |= {name: short(rows[name]) for name in self._scores}
+        columns |= {new: rows[old] for old, new in self._kept.items()}
+        if self._key in own:
+            keys = _keys(own[self._key])
+        else:
+            keys = _keys(columns[self._key])[pairs] if self._key in self._scores else np.zeros(len(pairs))
+        order = np.arange(len(keys)) if options.sort == "input" else highest_first(keys, options.top)
+        order = order if options.min_score is None else order[keys[order] >= options.min_score]
+        of_parts, of_pairs = arrays.numbers(order), arrays.numbers(pairs[order])
+        given = GIVEN.get(options.rows, ())
+        table = [
+            own[name].take(of_parts) if name in given else columns[name].take(of_pairs)
+            for name in self._columns
         ]
-
-    def _line(self, row: Row) -> str:
-        cells = [_plain(row[name]) for name in self._columns]
-        if self._options.output_format != "jsonl":
-            return csv_line(_to_json(cell) if isinstance(cell, list | dict) else cell for cell in cells)
-        return _to_json(dict(zip(self._columns, cells, strict=True))) + "\n"
+        encode = json_lines if options.output_format == "jsonl" else csv_lines
+        return Run(keys[order], encode(pa.RecordBatch.from_arrays(table, self._columns)))
 
 
-def _highest_first(keyed: Iterable[tuple[float, str]], top: int | None) -> Iterator[str]:
-    """A stable sort in a temporary SQLite database, which spills to disk and leaves no file behind."""
-    try:
-        with contextlib.closing(sqlite3.connect("")) as database:
-            database.execute("CREATE TABLE lines (key REAL, line TEXT)")
-            # Rows are read in input order; the index holds only the keys, so no text is sorted.
-            database.executemany("INSERT INTO lines VALUES (?, ?)", keyed)
-            database.execute("CREATE INDEX by_key ON lines (key DESC)")
-            query = "SELECT line FROM lines ORDER BY key DESC, rowid LIMIT ?"
-            for (line,) in database.execute(query, [min(top or -1, 2**62)]):
-                yield line
-    except sqlite3.Error as error:
-        raise OptPrepError(
-            f"sorting failed ({error}); set TMPDIR to a folder with room for the table"
-        ) from None
+def _keys(column: pa.Array) -> Floats:
+    return np.where(arrays.validity(column), arrays.values_of(column, np.float64), np.nan)
 
 
-def _plain(value: Any) -> Any:
-    """Any Arrow value as one that JSON has."""
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else str(value)
-
-
-def _to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _cut_off(runs: Iterable[Run], top: int | None) -> Iterator[pa.Array]:
+    room = min(top or sys.maxsize, sys.maxsize)
+    for run in runs:
+        yield run.lines[:room]
+        if (room := room - len(run.lines)) <= 0:
+            return

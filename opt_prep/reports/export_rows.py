@@ -1,14 +1,26 @@
-"""The rows of `export`: one for each pair, or for each of its alignments, passages or links."""
+"""The rows of `export`: one for each alignment, passage or link of a pair."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Ints
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
 from opt_prep.core.settings import Settings
 
-Row = dict[str, Any]
+_DIGITS = 6
+_POWERS_OF_TEN = np.array([float(f"1e{exponent}") for exponent in range(-4, _DIGITS + 1)])
+
+
+class Parts(NamedTuple):
+    """Columns with a row for each part of some pairs, and the pair that each belongs to."""
+
+    pairs: Ints
+    columns: dict[str, pa.Array]
 
 
 def _both(*names: str) -> list[str]:
@@ -28,33 +40,45 @@ NEEDED = {
 }
 
 
-def short(value: float | None) -> float | None:
-    """A float32 without the digits that widening it made up. `--min-score` compares what the cell shows."""
-    return None if value is None else float(f"{value:.6g}")
+def short(column: pa.Array) -> pa.Array:
+    """Float32s without the digits that widening makes up. `--min-score` compares what the cell shows."""
+    valid = arrays.validity(column)
+    values = np.where(valid, arrays.values_of(column, np.float32), 0).astype(np.float64)
+    places = np.searchsorted(_POWERS_OF_TEN, abs(values), "right")
+    # Within these powers the product is exact, so this rounds as printing does.
+    scales = 10 ** (len(_POWERS_OF_TEN) - 1 - np.minimum(places, len(_POWERS_OF_TEN) - 1))
+    rounded = np.rint(values * scales) / scales
+    for row in np.flatnonzero((places % len(_POWERS_OF_TEN) == 0) & (values != 0)).tolist():
+        rounded[row] = float(f"{values[row]:.{_DIGITS}g}")
+    return arrays.numbers(rounded, valid)
 
 
-def alignment_rows(pair: Row) -> Iterator[Row]:
-    for alignment in pair["alignments"]:
-        row = {**pair, "similarity": short(alignment["similarity"]), "mass": short(alignment["mass"])}
-        for side in SIDES:
-            place, spans = pair[f"{side}_indices"].index(alignment[side]), pair.get(f"{side}_spans")
-            row[f"{side}_index"], row[f"{side}_sentence"] = alignment[side], pair[f"{side}_sentences"][place]
-            row |= {f"{side}_{edge}": spans[place][edge] if spans else None for edge in ("start", "end")}
-        yield row
+def alignment_rows(rows: pa.RecordBatch) -> Parts:
+    pairs, columns = _unnested(rows["alignments"])
+    for side in SIDES:
+        kept = rows[f"{side}_indices"]
+        places = np.searchsorted(_numbered(_owners(kept), kept.flatten()), _numbered(pairs, columns[side]))
+        columns[f"{side}_index"] = columns[side]
+        columns[f"{side}_sentence"] = rows[f"{side}_sentences"].flatten().take(arrays.numbers(places))
+        columns |= _edges(
+            rows, side, pairs, places - arrays.offsets_in(kept)[pairs] + arrays.offsets_in(kept)[0]
+        )
+    return Parts(pairs, columns | {"mass": short(columns["mass"])})
 
 
-def passage_rows(pairs: Sequence[Row], originals: PairBatch) -> Iterator[Row]:
-    texts = zip(originals.source.text.to_pylist(), originals.target.text.to_pylist(), strict=True)
-    for pair, documents in zip(pairs, texts, strict=True):
-        for passage in pair["passages"]:
-            row = {**pair, **passage, "similarity": short(passage["similarity"])}
-            for side, document in zip(SIDES, documents, strict=True):
-                row[f"{side}_text"] = (
-                    document[passage[f"{side}_start"] : passage[f"{side}_end"]]
-                    if isinstance(document, str)
-                    else " ".join(document[passage[f"{side}_first"] : passage[f"{side}_last"] + 1])
-                )
-            yield row
+def passage_rows(rows: pa.RecordBatch, originals: PairBatch) -> Parts:
+    pairs, columns = _unnested(rows["passages"])
+    for side in SIDES:
+        documents = getattr(originals, side).text.to_pylist()
+        edges = (columns[f"{side}_{edge}"].to_pylist() for edge in ("start", "end", "first", "last"))
+        texts = [
+            document[start:end] if isinstance(document, str) else " ".join(document[first : last + 1])
+            for document, start, end, first, last in zip(
+                map(documents.__getitem__, pairs), *edges, strict=True
+            )
+        ]
+        columns[f"{side}_text"] = arrays.strings(texts, large=True)
+    return Parts(pairs, columns)
 
 
 class LinkRows:
@@ -65,28 +89,48 @@ class LinkRows:
 
         self._scanner = Scanner(settings, drop_stop_words=True, stem=True)
 
-    def __call__(self, pairs: Sequence[Row], originals: PairBatch) -> Iterator[Row]:
-        source, target = (self._sentences(pairs, originals, side) for side in SIDES)
-        for pair, sources, targets in zip(pairs, source, target, strict=True):
-            for link in pair["links"]:
-                similarity = {"similarity": short(link["similarity"])}
-                yield pair | sources[link["source"]] | targets[link["target"]] | similarity
-
-    def _sentences(self, pairs: Sequence[Row], originals: PairBatch, side: str) -> Iterator[list[Row]]:
-        scanned = self._scanner.scan(getattr(originals, side).text, side)
-        texts, bounds = scanned.all_texts().to_pylist(), scanned.whole.given.bounds.tolist()
-        spans = scanned.all_spans()
-        for pair, first, end in zip(pairs, bounds, bounds[1:], strict=False):
-            if end - first != pair[f"{side}_count"]:
+    def __call__(self, rows: pa.RecordBatch, originals: PairBatch) -> Parts:
+        pairs, columns = _unnested(rows["links"])
+        for side in SIDES:
+            scanned = self._scanner.scan(getattr(originals, side).text, side)
+            changed = scanned.counts() != arrays.values_of(rows[f"{side}_count"], np.int32)
+            for pair in np.flatnonzero(changed)[:1].tolist():
                 raise InputError(
-                    f"the {side} of {pair['id']} now splits into other sentences; select it again"
+                    f"the {side} of {rows['id'][pair]} now splits into other sentences; select it again"
                 )
-            yield [
-                {
-                    f"{side}_sentence": texts[number],
-                    f"{side}_index": number - first,
-                    f"{side}_start": None if scanned.from_lists else int(spans.starts[number]),
-                    f"{side}_end": None if scanned.from_lists else int(spans.ends[number]),
-                }
-                for number in range(first, end)
-            ]
+            chosen = scanned.whole.given.bounds[pairs] + arrays.values_of(columns[side], np.int32)
+            spans, valid = scanned.all_spans(), np.full(len(pairs), not scanned.from_lists)
+            columns |= {
+                f"{side}_index": columns[side],
+                f"{side}_sentence": scanned.all_texts(chosen),
+                f"{side}_start": arrays.numbers(spans.starts[chosen], valid),
+                f"{side}_end": arrays.numbers(spans.ends[chosen], valid),
+            }
+        return Parts(pairs, columns)
+
+
+def _owners(lists: pa.Array) -> Ints:
+    return arrays.owners(arrays.offsets_in(lists))
+
+
+def _unnested(lists: pa.Array) -> Parts:
+    items = lists.flatten()
+    columns = {field.name: column for field, column in zip(items.type, items.flatten(), strict=True)}
+    return Parts(_owners(lists), columns | {"similarity": short(columns["similarity"])})
+
+
+def _numbered(pairs: Ints, sentences: pa.Array) -> Ints:
+    """One number for a pair and a sentence, which ascends as they do."""
+    return pairs << 32 | arrays.values_of(sentences, np.int32)
+
+
+def _edges(rows: pa.RecordBatch, side: str, pairs: Ints, places: Ints) -> dict[str, pa.Array]:
+    """The start and end of the kept sentence at each place. Lists of sentences have none."""
+    names = f"{side}_start", f"{side}_end"
+    if f"{side}_spans" not in rows.schema.names:
+        return dict.fromkeys(names, pa.nulls(len(pairs), pa.int32()))
+    spans = rows[f"{side}_spans"]
+    found = spans.values.take(
+        arrays.numbers(arrays.offsets_in(spans)[pairs] + places, arrays.validity(spans)[pairs])
+    )
+    return dict(zip(names, found.flatten(), strict=True))

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.options import PathName
-from opt_prep.reports.export_rows import Row
+from opt_prep.core.schema import Row
 from opt_prep.shards.columns import require_columns
 from opt_prep.shards.inventory import read_run
 from opt_prep.shards.reading import open_shards, read_shards

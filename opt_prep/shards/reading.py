@@ -1,5 +1,6 @@
 """Open a shard folder, and read its rows in batches."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,30 @@ class _Shard:
     name: str
     split: str
     rows: int
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    """About 8 MB of one shard. Any thread may read it."""
+
+    store: FolderStore
+    shard: str
+    footer: pq.FileMetaData
+    number: int
+
+    @property
+    def rows(self) -> int:
+        return self.footer.row_group(self.number).num_rows
+
+    def schema(self) -> pa.Schema:
+        with _opened(self.store, self.shard, self.footer) as file:
+            return file.schema_arrow
+
+    def read(self, columns: Sequence[str] | None) -> pa.RecordBatch:
+        with _opened(self.store, self.shard, self.footer) as file:
+            table = file.read_row_group(self.number, columns, use_threads=False)
+        batches = table.to_batches()
+        return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
 
 def open_shards(path: str | os.PathLike[str]) -> Shards:
@@ -77,16 +102,26 @@ def read_shards(
         if not 0 <= index < count:
             raise UsageError(f"{name} is {index}, but must be from 0 to {count - 1}, as there are {count}")
     store = FolderStore(path)
-    run = read_run(store)
-    splits = [name for name in SPLITS if any(each.split == name for each in run.inputs)]
-    if split not in (None, *splits):
-        raise UsageError(f"{store.location} has no split {split!r}; it has {', '.join(splits)}")
-    shards = [each for each in _committed_shards(store, run, allow_unfinished) if split in (None, each.split)]
+    shards = _shards_of_split(store, split, allow_unfinished)
     if shards and columns is not None:
         with store.open(shards[0].name) as stream:
             columns = choose_columns(pq.read_schema(stream), columns).names
     wanted = _part(_part(range(sum(shard.rows for shard in shards)), rank, world_size), worker, num_workers)
     return _in_batches(_read_rows(store, shards, wanted, columns), batch_size)
+
+
+def row_groups(path: str | os.PathLike[str], split: str | None = None) -> Iterator[RowGroup]:
+    """All rows in order, in portions that have not been read yet."""
+    store = FolderStore(path)
+    return (group for shard in _shards_of_split(store, split, False) for group in _groups_of(store, shard))
+
+
+def _shards_of_split(store: FolderStore, split: str | None, allow_unfinished: bool) -> list[_Shard]:
+    run = read_run(store)
+    splits = [name for name in SPLITS if any(each.split == name for each in run.inputs)]
+    if split not in (None, *splits):
+        raise UsageError(f"{store.location} has no split {split!r}; it has {', '.join(splits)}")
+    return [each for each in _committed_shards(store, run, allow_unfinished) if split in (None, each.split)]
 
 
 def _committed_shards(store: FolderStore, run: RunDescription, allow_unfinished: bool) -> list[_Shard]:
@@ -117,23 +152,36 @@ def _overlaps(sizes: Iterable[int], wanted: range) -> Iterator[tuple[int, range]
         first += size
 
 
+@contextlib.contextmanager
+def _opened(store: FolderStore, name: str, footer: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
+    with store.open(name) as stream:
+        try:
+            yield pq.ParquetFile(stream, metadata=footer, page_checksum_verification=True, pre_buffer=False)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{store.locate(name)} cannot be read ({error}); {_RUN_AGAIN}") from None
+
+
+def _group_sizes(file: pq.ParquetFile, shard: _Shard) -> list[int]:
+    if file.metadata.num_rows != shard.rows:
+        raise pa.ArrowInvalid("it has another number of rows than its record")
+    return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+
+
+def _groups_of(store: FolderStore, shard: _Shard) -> list[RowGroup]:
+    with _opened(store, shard.name) as file:
+        sizes = _group_sizes(file, shard)
+        return [RowGroup(store, shard.name, file.metadata, number) for number in range(len(sizes))]
+
+
 def _read_rows(
     store: FolderStore, shards: list[_Shard], wanted: range, columns: Sequence[str] | None
 ) -> Iterator[pa.Table]:
     for index, rows in _overlaps((shard.rows for shard in shards), wanted):
-        name = shards[index].name
-        with store.open(name) as stream:
-            try:
-                file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
-                if file.metadata.num_rows != shards[index].rows:
-                    raise pa.ArrowInvalid("it has another number of rows than its record")
-                sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
-                for group, inside in _overlaps(sizes, rows):
-                    # Without threads: loaders fork, and run a reader on every core already.
-                    table = file.read_row_group(group, columns, use_threads=False)
-                    yield table.slice(inside.start, len(inside))
-            except (OSError, pa.ArrowException) as error:
-                raise InputError(f"{store.locate(name)} cannot be read ({error}); {_RUN_AGAIN}") from None
+        with _opened(store, shards[index].name) as file:
+            for group, inside in _overlaps(_group_sizes(file, shards[index]), rows):
+                # Without threads: loaders fork, and run a reader on every core already.
+                table = file.read_row_group(group, columns, use_threads=False)
+                yield table.slice(inside.start, len(inside))
 
 
 def _in_batches(tables: Iterable[pa.Table], size: int) -> Iterator[pa.RecordBatch]:

@@ -32,7 +32,7 @@ class Draft:
     def __exit__(self, *_: object) -> None:
         self.discard()
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         if not self._stream.closed:
             self._stream.write(data)
             self.digest.update(data)

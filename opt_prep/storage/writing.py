@@ -63,7 +63,7 @@ def whole_folder(path: str | os.PathLike[str], replacing: bool = False) -> Itera
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def write_whole(path: str | os.PathLike[str], blocks: Iterable[bytes]) -> None:
+def write_whole(path: str | os.PathLike[str], blocks: Iterable[bytes | memoryview]) -> None:
     """A pipe or a device cannot be replaced, so it is written to directly."""
     check_writable(path)
     is_device = Path(path).exists() and not Path(path).is_file()

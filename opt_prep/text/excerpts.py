@@ -30,8 +30,11 @@ def joined_texts(sentences: pa.Array, bounds: Ints) -> pa.Array:
 
 @inlined
 def _plain_length(data: Bytes, position: int) -> int:
-    """How many of the next 64 bytes are printable ASCII or a single space before it."""
-    visible = bytes_between(data, position, 33, 126)
+    """How many of the next 64 bytes are surely visible, or a single space before such a byte."""
+    visible = bytes_between(data, position, 33, 126) | bytes_between(data, position, 0x80, 0xFF)
+    # The first bytes of the spaces and control characters outside ASCII.
+    visible &= ~(bytes_between(data, position, 0xC2, 0xC2) | bytes_between(data, position, 0xEF, 0xEF))
+    visible &= ~bytes_between(data, position, 0xE1, 0xE3)
     return min(lowest_bit(~(visible | bytes_between(data, position, 32, 32) & (visible >> ONE))), BLOCK)
 
 

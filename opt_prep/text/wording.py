@@ -8,11 +8,12 @@ from opt_prep.core.arrays import Bytes, Hashes, Ints
 from opt_prep.jit.bits import ONE, ZERO, mix
 from opt_prep.jit.decorators import inlined, kernel, step
 from opt_prep.text.characters import DIGIT, UPPER
-from opt_prep.text.folding import Spelling, new_spelling
+from opt_prep.text.folding import Spelling, new_spelling, word_key
 from opt_prep.text.language import Language
 from opt_prep.text.sentences import Sentences
 from opt_prep.text.spans import kind_at
-from opt_prep.text.tokens import Tokens, split_words
+from opt_prep.text.token_blocks import Tokens, written_key
+from opt_prep.text.tokens import split_words
 
 # What a word may be. Names and numbers are what changes from one copy of a template to the next.
 PLAIN, NAME, NUMBER = range(3)
@@ -57,10 +58,13 @@ def _split_sentences(
     for sentence in range(len(starts)):
         first = wording.bounds[sentence]
         rest = Tokens(tokens.starts[first:], tokens.ends[first:], tokens.keys[first:])
-        count = split_words(data, starts[sentence], ends[sentence], language, spelling, rest)
+        count = split_words(data, starts[sentence], ends[sentence], language, rest)
         for word in range(first, first + count):
-            kind = kind_at(data, tokens.starts[word], language.characters.kinds)[0]
-            has_digit = kind == DIGIT or 48 <= data[tokens.ends[word] - 1] <= 57
+            start, end = tokens.starts[word], tokens.ends[word]
+            if tokens.keys[word] == written_key(data, start, end):
+                tokens.keys[word] = word_key(data, start, end, language.characters, spelling)
+            kind = kind_at(data, start, language.characters.kinds)[0]
+            has_digit = kind == DIGIT or 48 <= data[end - 1] <= 57
             wording.sorts[word] = NUMBER if has_digit else NAME if kind == UPPER else PLAIN
         wording.bounds[sentence + 1] = first + count
 

@@ -15,7 +15,8 @@ from opt_prep.jit.utf8 import decode, previous
 from opt_prep.text.folding import Spelling, compose, fold, new_spelling, spell
 from opt_prep.text.language import Language
 from opt_prep.text.stemming import StemmerCalls
-from opt_prep.text.tokens import Tokens, split_words
+from opt_prep.text.token_blocks import Tokens
+from opt_prep.text.tokens import split_words
 from opt_prep.text.vocabulary import ENDING, LEFTOVER, STOP_WORD, roles_of
 
 # Set in the id of a stem of one or two bytes.
@@ -96,13 +97,14 @@ def _without_endings(letters: Bytes, size: int, language: Language) -> int:
 
 
 @step
-def _identify(data: Bytes, start: int, end: int, key: np.uint64, lexicon: Lexicon) -> np.uint64:
+def _identify(data: Bytes, start: int, end: int, lexicon: Lexicon) -> np.uint64:
     """The id of a word that is not in the memo."""
     language, spelling, calls = lexicon.language, lexicon.spelling, lexicon.stemmer
+    count = fold(data, start, end, language.characters, spelling.points)
+    key = hash_bytes(spelling.letters, 0, spell(spelling, count))
     roles = roles_of(language.known_words, key) if lexicon.drop_stop_words else 0
     if roles & STOP_WORD:
         return ZERO
-    count = fold(data, start, end, language.characters, spelling.points)
     size = spell(spelling, compose(spelling.points, count, language.characters))
     if lexicon.cut_endings:
         size = _without_endings(spelling.letters, size, language)
@@ -128,7 +130,7 @@ def _look_up(data: Bytes, tokens: Tokens, index: int, lexicon: Lexicon) -> np.ui
     slot = key & np.uint64(len(memo) - 1)
     word = memo[slot, 1]
     if memo[slot, 0] ^ word != key:
-        word = _identify(data, tokens.starts[index], tokens.ends[index], key, lexicon)
+        word = _identify(data, tokens.starts[index], tokens.ends[index], lexicon)
         memo[slot, 0], memo[slot, 1] = key ^ word, word
     return word
 
@@ -157,7 +159,7 @@ def _scan_sentences(
     count = ZERO
     for sentence in range(len(starts)):
         start, end = starts[sentence], ends[sentence]
-        found = split_words(data, start, end, lexicon.language, lexicon.spelling, tokens)
+        found = split_words(data, start, end, lexicon.language, tokens)
         for key in tokens.keys[:found]:
             prefetch(lexicon.memo, (key & np.uint64(len(lexicon.memo) - 1)) << ONE)
         for index in range(found):
@@ -170,7 +172,7 @@ def _scan_sentences(
 
 @kernel
 def _identify_tokens(data: Bytes, lexicon: Lexicon, tokens: Tokens) -> int:
-    found = split_words(data, 0, len(data), lexicon.language, lexicon.spelling, tokens)
+    found = split_words(data, 0, len(data), lexicon.language, tokens)
     for index in range(found):
         tokens.keys[index] = _word_id(data, 0, len(data), tokens, index, lexicon)
     return found
@@ -181,7 +183,7 @@ def _locate(data: Bytes, numbers: Ints, lexicon: Lexicon, tokens: Tokens, spans:
     """Narrow each span from a sentence to one of its words."""
     for span in range(len(numbers)):
         start, end, number = spans.starts[span], spans.ends[span], 0
-        for index in range(split_words(data, start, end, lexicon.language, lexicon.spelling, tokens)):
+        for index in range(split_words(data, start, end, lexicon.language, tokens)):
             if _word_id(data, start, end, tokens, index, lexicon) != ZERO:
                 if number == numbers[span]:
                     spans.starts[span], spans.ends[span] = tokens.starts[index], tokens.ends[index]
