@@ -14,6 +14,7 @@ from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.core.sparse import to_dense
 from opt_prep.costs.links import find_links
+from opt_prep.evaluation.groups import EACH_ROW
 from opt_prep.evaluation.matches import match_statistics
 from opt_prep.evaluation.sweep import evaluate_inputs
 from opt_prep.pairing.discovery import open_inputs
@@ -32,9 +33,9 @@ Links = set[tuple[int, int]]
 def passages() -> None:
     folder = data_folder() / "pan13" / "train"
     found = evaluate_inputs(open_inputs([folder], ReadOptions()), [resolve(Settings(passages=True))])
-    targets = found.pairs["target_id"].to_pylist()
+    targets = (folder / "pairs").read_text().split()[1::2]
     halves = np.array([zlib.crc32((folder / "src" / name).read_bytes()) % 2 for name in targets])
-    statistics = match_statistics(found.candidates[0].measures, found.pairs["kind"].to_pylist())
+    statistics = match_statistics(found.candidates[0].measures, found.pairs, EACH_ROW)
     weights = {"tuned on": halves == 0, "held out": halves == 1, "all": halves >= 0}
     rows = [
         {

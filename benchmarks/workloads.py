@@ -153,6 +153,15 @@ def abstracts() -> Iterator[Row]:
         yield 0, texts[source], texts[target]
 
 
+def small(count: int) -> Iterator[Row]:
+    """Labelled pairs of a few words, in which no document recurs."""
+    rng = np.random.default_rng(0)
+    for start in range(0, count, 100_000):
+        for row, (label, *words) in enumerate(rng.integers([2] + [6] * 6, size=(100_000, 7)).tolist(), start):
+            a, b, c, d, e, f = (f"word{each}" for each in words)
+            yield label, f"Source{row} {a} {b}. Then {c}.", f"Target{row} {a if label else d} {e}. Then {f}."
+
+
 def large() -> Iterator[Row]:
     """One pair of 20,000 by 20,000 sentences, from PAN's documents set end to end."""
     import opt_prep
@@ -202,7 +211,7 @@ def _write_parquet(rows: Iterable[Row], path: Path) -> None:
 
 _WORKLOADS: dict[str, Callable[[], Iterator[Row]]] = {
     f.__name__: f for f in (pan, distinct, english, russian, chinese, abstracts, large)
-}
+} | {f"small-{count}": functools.partial(small, count) for count in (500_000, 5_000_000)}
 _WRITERS = {".csv": write_csv, ".jsonl": _write_json_lines, ".parquet": _write_parquet}
 
 

@@ -16,6 +16,8 @@ METADATA_KEY = b"opt_prep"
 Row = dict[str, Any]
 
 SIDES = ("source", "target")
+PAIR_COLUMNS = ["id", "source_id", "target_id", "split", "label"]
+PAIR_SCORES = ["score", "source_coverage", "target_coverage", "cosine"]
 MATCHED = ("source_matched", "target_matched")
 SPLITS = ("train", "validation", "test")
 LABEL_TYPES = {"int": pa.int64(), "float": pa.float64(), "string": pa.string()}

@@ -15,7 +15,7 @@ from opt_prep.core.schema import SIDES
 from opt_prep.corpus.buckets import BucketFile
 from opt_prep.corpus.catalogue import Catalogue, Shelf
 from opt_prep.documents.store import Document, as_columns
-from opt_prep.formats.chunks import Chunk, Position
+from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.table import Faults
 from opt_prep.pairing.batches import sort_out
 from opt_prep.pairing.input import PairInput
@@ -71,7 +71,7 @@ class CandidateInput(PairInput):
     def __post_init__(self) -> None:
         self.bounds = arrays.offsets_of([file.counts()[0] for file in self.files])
 
-    def skim(self, start: Position) -> Iterator[Chunk]:
+    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
         for file, first, end in zip(self.files, self.bounds.tolist(), self.bounds[1:].tolist(), strict=False):
             if end > max(first, start.record):
                 pairs = file.pairs().slice(max(start.record - first, 0))

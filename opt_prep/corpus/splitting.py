@@ -1,24 +1,29 @@
 """Splits that share no document. The documents are the nodes of a graph, and the pairs its edges."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opt_prep.core.arrays import Floats, Ints, offsets_of
 
 # A cut costs the small splits most, so their shares are corrected a few times.
 _CORRECTIONS = 4
+_EDGES_AT_ONCE = 1 << 18
 
 
-def components(count: int, sources: Ints, targets: Ints) -> Ints:
+def components(count: int, sources: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
     """For each node, the lowest one that a chain of edges links it to."""
-    roots = np.arange(count)
-    while (apart := roots[sources] != roots[targets]).any():
-        sources, targets = sources[apart], targets[apart]
-        ends = roots[sources], roots[targets]
-        np.minimum.at(roots, np.maximum(*ends), np.minimum(*ends))
-        while ((further := roots[roots]) != roots).any():
-            roots = further
+    roots, has_joined = np.arange(count, dtype=sources.dtype), True
+    while has_joined:
+        earlier, has_joined = roots.copy(), False
+        for start in range(0, len(sources), _EDGES_AT_ONCE):
+            ends = [earlier[each[start : start + _EDGES_AT_ONCE]] for each in (sources, targets)]
+            has_joined |= bool((ends[0] != ends[1]).any())
+            np.minimum.at(roots, np.maximum(*ends), np.minimum(*ends))
+        while ((earlier := roots[roots]) != roots).any():
+            roots = earlier
     return roots
 
 

@@ -85,7 +85,7 @@ def _bound_links(overlap: Overlap, bounds: Ints) -> None:
     rows, columns = overlap.rows, overlap.columns
     for pair in range(len(bounds)):
         meetings = 0
-        for term in range(overlap.term_bounds[pair], overlap.term_bounds[pair + 1]):
+        for term in range(np.uint64(overlap.term_bounds[pair]), np.uint64(overlap.term_bounds[pair + 1])):
             meetings += int64(rows.spread[term]) * int64(columns.spread[term])
         cells = (rows.bounds[pair + 1] - rows.bounds[pair]) * (
             columns.bounds[pair + 1] - columns.bounds[pair]

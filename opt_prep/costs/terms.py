@@ -45,11 +45,12 @@ def index_terms(source: Scanned, target: Scanned) -> Terms:
         )
         for side in (source, target)
     ]
-    terms = Terms(sides[0], sides[1], np.ones(len(source.offsets), np.int64), np.zeros(room, np.uint64))
+    terms = Terms(sides[0], sides[1], np.ones(len(source.offsets), np.int64), np.empty(room, np.uint64))
     words = sum(np.diff(side.words.bounds[side.sentences.bounds]) for side in (source, target))
     table = np.zeros(4 << int(np.max(words)).bit_length(), np.uint32)
+    terms.word_ids[0] = 0
     _index_pairs(source.words, target.words, table, np.zeros(room, np.uint32), terms)
-    return terms
+    return terms._replace(word_ids=terms.word_ids[: terms.bounds[-1]])
 
 
 @inlined

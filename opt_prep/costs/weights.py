@@ -82,7 +82,7 @@ def _log_count(count: int) -> float:
 def _fill_cosines(terms: Terms, cosines: Floats) -> None:
     for pair in range(len(cosines)):
         product = source_square = target_square = 0.0
-        for term in range(terms.bounds[pair], terms.bounds[pair + 1]):
+        for term in range(np.uint64(terms.bounds[pair]), np.uint64(terms.bounds[pair + 1])):
             source, target = _log_count(terms.source.counts[term]), _log_count(terms.target.counts[term])
             product += source * target
             source_square += source * source

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.core.arrays import Floats
+from opt_prep.core.arrays import Flags, Floats
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import PairError
 from opt_prep.core.schema import SIDES
-from opt_prep.evaluation.measures import Measures
+from opt_prep.evaluation.groups import Groups
+from opt_prep.evaluation.measures import AllMeasures, Measures
 from opt_prep.evaluation.metrics import Statistic, ratio_of
+from opt_prep.evaluation.pairs import Pairs
 
 # A start and an end in the source, and in the target.
 Rectangle = Sequence[tuple[int, int]]
@@ -66,24 +68,23 @@ def tally_passages(cases: Sequence[Rectangle], detections: Sequence[Rectangle]) 
     )
 
 
-def match_statistics(measures: Measures, kinds: Sequence[str | None]) -> dict[str, Statistic]:
+def match_statistics(measures: AllMeasures, pairs: Pairs, groups: Groups) -> dict[str, Statistic]:
     """A metric of one kind of pair is named as in `plagdet/summary-obfuscation`."""
     found: dict[str, Statistic] = {}
     if "cases" in measures and measures["cases"].any():
-        found |= _of_passages(measures, np.ones(len(kinds)), "")
-        for kind in sorted(set(filter(None, kinds))):
-            own = np.array([each == kind for each in kinds], np.float64)
-            found |= _of_passages(measures, own, f"/{kind}") if own @ measures["cases"] else {}
+        found |= _of_passages(measures, np.ones(pairs.count, np.bool_), groups, "")
+        for kind, own in pairs.of_kinds():
+            found |= _of_passages(measures, own, groups, f"/{kind}") if measures["cases"][own].any() else {}
     if "links_labelled" in measures and measures["links_labelled"].any():
-        labelled, linked, right = (measures[name] for name in _LINK_TALLIES)
+        labelled, linked, right = (groups.sums(measures[name]) for name in _LINK_TALLIES)
         ratios = ratio_of(right, linked), ratio_of(right, labelled), ratio_of(2 * right, linked + labelled)
         found |= dict(zip(LINK_METRICS, ratios, strict=True))
     return found
 
 
-def _of_passages(measures: Measures, counted: Floats, suffix: str) -> dict[str, Statistic]:
+def _of_passages(measures: AllMeasures, counted: Flags, groups: Groups, suffix: str) -> dict[str, Statistic]:
     precision, recall, granularity = (
-        ratio_of(measures[above] * counted, measures[below] * counted)
+        ratio_of(measures[above] * counted, measures[below] * counted, groups)
         for above, below in (
             ("detections_covered", "detections"),
             ("cases_covered", "cases"),

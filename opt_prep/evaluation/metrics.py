@@ -1,15 +1,18 @@
 """The metrics, as plain functions. A ranking lists sentence numbers, best first."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opt_prep.core.arrays import Floats, Ints
+from opt_prep.core.arrays import Flags, Floats
+from opt_prep.evaluation.groups import EACH_ROW, MOST_GROUPS, Groups
 
-# A metric over rows, each counted as often as its weight says. NaN where it is not defined.
+# A metric over groups of rows, each counted as often as its weight says. NaN where it is not defined.
 Statistic = Callable[[Floats], float]
+_RANKED_AT_ONCE = 1 << 18
 
 
 def recall_at_k(ranking: Sequence[int], labelled: Collection[int], k: int | None = None) -> float:
@@ -46,60 +49,84 @@ def fit_threshold(scores: ArrayLike, positive: ArrayLike) -> float:
 
     It lies midway between two scores, or is infinite when one answer for all rows is best.
     """
-    values, levels = np.unique(np.asarray(scores, np.float64), return_inverse=True)
-    # Raising the threshold past a row gains one if it is negative, and loses one if it is positive.
-    gains = np.bincount(levels, np.where(positive, -1.0, 1.0), len(values))
-    thresholds = np.concatenate([[-np.inf], (values[:-1] + values[1:]) / 2, [np.inf]])
-    return float(thresholds[np.argmax(np.concatenate([[0.0], np.cumsum(gains)]))])
+    negatives, positives = _sorted_by_class(np.asarray(scores), np.asarray(positive, np.bool_))
+    # The best one lies just below a positive row's score, or above all.
+    right = np.searchsorted(negatives, positives)
+    right -= np.arange(len(positives), dtype=np.int32)
+    if not len(positives) or right.max() + len(positives) < len(negatives):
+        return math.inf if len(negatives) else -math.inf
+    lowest = positives[right.argmax()]
+    below = (each[: np.searchsorted(each, lowest)][-1:].tolist() for each in (negatives, positives))
+    return (max(itertools.chain(*below), default=-math.inf) + float(lowest)) / 2
 
 
-def ratio_of(numerators: ArrayLike, denominators: ArrayLike) -> Statistic:
-    above, below = np.asarray(numerators, np.float64), np.asarray(denominators, np.float64)
+def ratio_of(numerators: ArrayLike, denominators: ArrayLike, groups: Groups = EACH_ROW) -> Statistic:
+    above, below = groups.sums(numerators), groups.sums(denominators)
     return lambda weights: _divide(weights @ above, weights @ below)
 
 
-def mean_of(values: ArrayLike) -> Statistic:
+def mean_of(values: ArrayLike, groups: Groups = EACH_ROW) -> Statistic:
     """Rows that are NaN do not count."""
-    return ratio_of(np.nan_to_num(values), ~np.isnan(values))
+    defined = ~np.isnan(values)
+    return ratio_of(np.where(defined, values, 0), defined, groups)
 
 
-def auc_of(scores: ArrayLike, positive: ArrayLike) -> Statistic:
+def auc_of(scores: ArrayLike, positive: ArrayLike, groups: Groups = EACH_ROW) -> Statistic:
+    if np.size(scores) > MOST_GROUPS:
+        return _linear_auc_of(np.asarray(scores), np.asarray(positive, np.bool_), groups)
     values, levels = np.unique(scores, return_inverse=True)
     cells = 2 * levels + np.asarray(positive, np.bool_)
 
     def statistic(weights: Floats) -> float:
-        negatives, positives = np.bincount(cells, weights, 2 * len(values)).reshape(-1, 2).T
+        negatives, positives = np.bincount(cells, groups.spread(weights), 2 * len(values)).reshape(-1, 2).T
         return _divide(positives @ (np.cumsum(negatives) - negatives / 2), positives.sum() * negatives.sum())
 
     return statistic
 
 
-def accuracy_of(predicted: ArrayLike, positive: ArrayLike) -> Statistic:
-    return mean_of(np.equal(predicted, positive).astype(np.float64))
+def _linear_auc_of(scores: Floats, positive: Flags, groups: Groups) -> Statistic:
+    """Exact for equal weights, and right to first order for others (DeLong et al. 1988). It is quick."""
+    classes, means = _sorted_by_class(scores, positive), []
+    for own, others in ((positive, classes[0]), (~positive, classes[1])):
+        # Twice the number of the other class's rows that each one is above.
+        above = np.zeros(len(scores), np.uint32)
+        for start in range(0, len(scores), _RANKED_AT_ONCE):
+            rows = start + np.flatnonzero(own[start : start + _RANKED_AT_ONCE])
+            rows = rows[np.argsort(scores[rows])]
+            above[rows] = np.searchsorted(others, scores[rows]) + np.searchsorted(
+                others, scores[rows], "right"
+            )
+        means.append(ratio_of(groups.sums(above) / max(2 * len(others), 1), groups.sums(own)))
+    exact = means[0](np.ones(groups.size or len(scores)))
+    return lambda weights: means[0](weights) + (1 - means[1](weights)) - exact
 
 
-def f1_of(predicted: ArrayLike, positive: ArrayLike) -> Statistic:
+def _sorted_by_class(scores: Floats, positive: Flags) -> tuple[Floats, Floats]:
+    negatives, positives = scores[~positive], scores[positive]
+    negatives.sort()
+    positives.sort()
+    return negatives, positives
+
+
+def accuracy_of(predicted: ArrayLike, positive: ArrayLike, groups: Groups = EACH_ROW) -> Statistic:
+    right = np.equal(predicted, positive)
+    return ratio_of(right, np.ones_like(right), groups)
+
+
+def f1_of(predicted: ArrayLike, positive: ArrayLike, groups: Groups = EACH_ROW) -> Statistic:
     """F1 of the positive class."""
-    said, true = np.asarray(predicted, np.float64), np.asarray(positive, np.float64)
-    return ratio_of(2 * said * true, said + true)
+    said, true = np.asarray(predicted, np.int8), np.asarray(positive, np.int8)
+    return ratio_of(2 * said * true, said + true, groups)
 
 
-def bootstrap(
-    statistics: Sequence[Statistic], rows: int, rounds: int = 1000, seed: int = 0, groups: Ints | None = None
-) -> Floats:
-    """Each statistic on `rounds` resamples of the rows, as a (statistics, rounds) array.
+def bootstrap(statistics: Sequence[Statistic], groups: int, rounds: int = 1000, seed: int = 0) -> Floats:
+    """Each statistic on `rounds` resamples of so many groups, as a (statistics, rounds) array.
 
     All see the same resamples, so the difference of two of its lines is a paired bootstrap.
-    Rows with the same number in `groups`, counted from 0, are drawn together.
     """
-    generator = np.random.default_rng(seed)
-    groups = np.arange(rows) if groups is None else groups
-    count = int(groups.max(initial=0)) + 1
-    samples = np.empty((len(statistics), rounds))
+    generator, samples = np.random.default_rng(seed), np.empty((len(statistics), rounds))
     for number in range(rounds):
-        weights = np.bincount(generator.integers(count, size=count), minlength=count).astype(np.float64)[
-            groups
-        ]
+        weights = np.bincount(generator.integers(groups, size=groups), minlength=groups).astype(np.float64)
         samples[:, number] = [statistic(weights) for statistic in statistics]
     return samples
 

@@ -1,29 +1,35 @@
 """Measure shards that are already written."""
 
 import os
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from opt_prep.core import arrays
 from opt_prep.core.errors import InputError, PairError, UsageError
-from opt_prep.core.schema import OPTIONAL_FIELDS, SIDES
+from opt_prep.core.schema import OPTIONAL_FIELDS, PAIR_COLUMNS, PAIR_SCORES, SIDES
 from opt_prep.core.settings import Settings
+from opt_prep.evaluation.columns import StoredColumns
 from opt_prep.evaluation.matches import kinds_of, measure_matches
 from opt_prep.evaluation.measures import (
-    PAIR_COLUMNS,
-    PAIR_SCORES,
+    AllMeasures,
     Candidate,
     Evaluation,
     Measures,
-    concatenate,
+    Ranked,
     cutoff,
     measure,
 )
+from opt_prep.evaluation.pairs import Pairs
+from opt_prep.execution.threads import ordered_map
+from opt_prep.shards.columns import choose_columns
 from opt_prep.shards.inventory import read_run
 from opt_prep.shards.layout import RUN
-from opt_prep.shards.reading import open_shards, read_shards
+from opt_prep.shards.reading import RowGroup, open_shards, row_groups
 from opt_prep.storage.folder import FolderStore
 
 _COLUMNS = [
@@ -46,7 +52,7 @@ def evaluate_shards(
     folders: Sequence[str], counts: Sequence[Any] = (), split: str | None = None
 ) -> Evaluation:
     """One candidate for each folder and each k in `counts`; without any, at the folder's own k."""
-    tables, candidates, notes = [], [], [_NOTE]
+    first, candidates, notes = None, [], [_NOTE]
     for folder in folders:
         written = open_shards(folder).settings
         if (least := read_run(FolderStore(folder)).min_score) is not None:
@@ -54,46 +60,58 @@ def evaluate_shards(
                 f"{folder} lacks the pairs that score below {least}, so what they miss is not counted."
             )
         cuts = [_cut(written, k, folder) for k in dict.fromkeys(counts or [written.k])]
-        pairs, parts = [], []
-        for rows in read_shards(folder, split, columns=_COLUMNS):
-            pairs.append(rows.select(PAIR_COLUMNS))
-            parts.append(_measure_cuts(rows, cuts))
-        if not pairs:
-            raise InputError(f"{folder} has no pairs to evaluate")
-        tables.append(pa.Table.from_batches(pairs))
-        if not tables[-1]["id"].equals(tables[0]["id"]):
+        pairs, measures = _measure_folder(folder, split, cuts)
+        first = first or pairs
+        if pairs is not first and not np.array_equal(pairs.columns["id"], first.columns["id"]):
             raise InputError(f"{folder} and {folders[0]} hold different pairs; evaluate them one at a time")
-        matches, kinds = _measure_matches(folder, written, split, notes)
-        tables[-1] = tables[-1].append_column("kind", kinds) if kinds else tables[-1]
-        by_cut = zip(cuts, zip(*parts, strict=True), strict=True)
-        candidates += [Candidate(settings, concatenate(own) | matches, folder) for settings, own in by_cut]
-    return Evaluation(tables[0], candidates, notes)
+        matches = _measure_matches(folder, written, split, pairs, notes)
+        for settings, own in zip(cuts, measures, strict=True):
+            candidates.append(Candidate(settings, ChainMap(own, matches), folder))  # type: ignore[arg-type]
+    assert first
+    return Evaluation(first, candidates, notes)
+
+
+def _measure_folder(
+    folder: str, split: str | None, cuts: list[Settings]
+) -> tuple[Pairs, list[StoredColumns]]:
+    def measured(group: RowGroup) -> tuple[pa.RecordBatch, list[Measures]]:
+        rows = group.read(choose_columns(group.schema(), _COLUMNS).names)
+        return rows.select(PAIR_COLUMNS), _measure_cuts(rows, cuts)
+
+    pairs, measures = Pairs(), [StoredColumns() for _ in cuts]
+    for rows, parts in ordered_map(measured, row_groups(folder, split), None):
+        pairs.add(rows)
+        for stored, part in zip(measures, parts, strict=True):
+            stored.append(part)
+    if not pairs.count:
+        raise InputError(f"{folder} has no pairs to evaluate")
+    return pairs, measures
 
 
 def _measure_matches(
-    folder: str, settings: Settings, split: str | None, notes: list[str]
-) -> tuple[Measures, pa.ChunkedArray | None]:
+    folder: str, settings: Settings, split: str | None, pairs: Pairs, notes: list[str]
+) -> AllMeasures:
     """The labels of passages and links are not in the shards, so the inputs are read again."""
     written = read_run(FolderStore(folder)).columns
     asked = [name for name in OPTIONAL_FIELDS if getattr(settings, name) and name in (written or [name])]
     if not asked:
-        return {}, None
+        return {}
     from opt_prep.corpus.originals import open_originals
     from opt_prep.shards.originals import OriginalsError
 
-    parts, kinds = [], []
+    measures = StoredColumns()
     try:
         for rows, batch in open_originals(folder).beside_rows(
             split, [*asked, "source_count", "target_count"]
         ):
-            parts.append(measure_matches(rows, batch, "passages" in asked, "links" in asked))
-            kinds.append(kinds_of(batch))
+            measures.append(measure_matches(rows, batch, "passages" in asked, "links" in asked))
+            pairs.add_kinds(kinds_of(batch))
     except (OriginalsError, PairError) as error:
         notes.append(
             f"The {' and '.join(asked)} are not scored, since their labels are in the inputs: {error}."
         )
-        return {}, None
-    return concatenate(parts), pa.chunked_array(kinds)
+        return {}
+    return measures
 
 
 def _cut(written: Settings, k: Any, folder: str) -> Settings:
@@ -106,20 +124,15 @@ def _cut(written: Settings, k: Any, folder: str) -> Settings:
 
 
 def _measure_cuts(rows: pa.RecordBatch, cuts: list[Settings]) -> list[Measures]:
-    rankings = [
-        list(map(_by_score, rows[f"{side}_indices"].to_pylist(), rows[f"{side}_scores"].to_pylist()))
-        for side in SIDES
-    ]
+    rankings = [_by_score(rows[f"{side}_indices"], rows[f"{side}_scores"]) for side in SIDES]
     return [
-        measure(
-            rows,
-            [[ranking[:k] for ranking in side] for side, k in zip(rankings, ks, strict=True)],
-            rankings,
-            ks,
-        )
+        measure(rows, [ranking.first(k) for ranking, k in zip(rankings, ks, strict=True)], rankings, ks)
         for ks in map(cutoff, cuts)
     ]
 
 
-def _by_score(indices: list[int], scores: list[float]) -> list[int]:
-    return [index for _, index in sorted(zip((-score for score in scores), indices, strict=True))]
+def _by_score(indices: pa.Array, scores: pa.Array) -> Ranked:
+    """Ties go to the earlier sentence, which is stored first."""
+    kept = Ranked.from_lists(indices)
+    order = np.lexsort((-arrays.values_of(scores.flatten(), np.float32), arrays.owners(kept.bounds)))
+    return Ranked(kept.sentences[order], kept.bounds)

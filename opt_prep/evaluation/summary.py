@@ -1,17 +1,20 @@
 """An evaluation's metrics with their intervals: the report that `evaluate --json` prints."""
 
+import hashlib
 import json
 import math
 from typing import Any, TypedDict
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats, Ints
+from opt_prep.core.arrays import Floats, Int32s
 from opt_prep.core.schema import SIDES
 from opt_prep.evaluation import metrics
+from opt_prep.evaluation.groups import Groups
 from opt_prep.evaluation.matches import match_statistics
-from opt_prep.evaluation.measures import SENTENCE_METRICS, Evaluation, Measures, scores_among
+from opt_prep.evaluation.measures import SENTENCE_METRICS, AllMeasures, Evaluation, scores_among
 from opt_prep.evaluation.metrics import Statistic
+from opt_prep.evaluation.pairs import Pairs, first_places, in_order_of_appearance
 from opt_prep.evaluation.thresholds import ThresholdProtocol, choose_protocol
 
 
@@ -51,17 +54,16 @@ def summarise(evaluation: Evaluation, rounds: int = 1000, seed: int = 0, resampl
     """
     protocol, first = choose_protocol(evaluation.pairs), evaluation.candidates[0].measures
     labelled = {side: int(np.isfinite(first.get(f"{side}_recall", [])).sum()) for side in SIDES}
-    deciders = _Deciders(protocol) if protocol else None
-    pairs = evaluation.pairs
-    kinds = pairs["kind"].to_pylist() if "kind" in pairs.column_names else [None] * len(pairs)
+    groups = Groups.pooled(_units(evaluation.pairs, resample), seed)
+    deciders = _Deciders(protocol, groups) if protocol else None
     statistics = [
-        _of_sentences(each.measures)
-        | _of_predictions(each.measures, protocol)
-        | match_statistics(each.measures, kinds)
+        _of_sentences(each.measures, groups)
+        | _of_predictions(each.measures, protocol, groups)
+        | match_statistics(each.measures, evaluation.pairs, groups)
         | (deciders.statistics(each.measures) if deciders else {})
         for each in evaluation.candidates
     ]
-    estimates = _estimate(statistics, _units(evaluation, resample), rounds, seed)
+    estimates = _estimate(statistics, groups.size, rounds, seed)
     results = []
     for candidate, own in zip(evaluation.candidates, estimates, strict=True):
         result: Measured = {
@@ -87,7 +89,7 @@ def summarise(evaluation: Evaluation, rounds: int = 1000, seed: int = 0, resampl
         lacking = "AUC or threshold" if "prediction" in first else "AUC, accuracy or F1"
         notes.append(f"The labels are not a mix of 0 and 1, so there is no {lacking}.")
     return {
-        "pairs": len(evaluation.pairs),
+        "pairs": evaluation.pairs.count,
         "labelled_pairs": labelled,
         "protocol": protocol.description if protocol else None,
         "bootstrap": rounds,
@@ -98,35 +100,39 @@ def summarise(evaluation: Evaluation, rounds: int = 1000, seed: int = 0, resampl
     }
 
 
-def _units(evaluation: Evaluation, resample: str) -> Ints:
+def _units(pairs: Pairs, resample: str) -> Int32s:
     if resample == "pair":
-        return np.arange(len(evaluation.pairs))
-    return np.asarray(
-        evaluation.pairs[f"{resample}_id"].combine_chunks().dictionary_encode().indices, np.int64
-    )
+        return np.arange(pairs.count, dtype=np.int32)
+    return in_order_of_appearance(first_places(pairs.columns[f"{resample}_id"]))
 
 
-def _of_sentences(measures: Measures) -> dict[str, Statistic]:
+def _of_sentences(measures: AllMeasures, groups: Groups) -> dict[str, Statistic]:
     names = [f"{side}_{metric}" for side in SIDES for metric in SENTENCE_METRICS]
     found = {
-        name: metrics.mean_of(measures[name]) for name in names if np.isfinite(measures.get(name, [])).any()
+        name: metrics.mean_of(measures[name], groups)
+        for name in names
+        if np.isfinite(measures.get(name, [])).any()
     }
     for unit in ("text", "sentences"):
         if f"{unit}_kept" in measures:
-            found[f"{unit}_kept"] = metrics.ratio_of(measures[f"{unit}_kept"], measures[f"{unit}_read"])
+            found[f"{unit}_kept"] = metrics.ratio_of(
+                measures[f"{unit}_kept"], measures[f"{unit}_read"], groups
+            )
     return found
 
 
-def _of_predictions(measures: Measures, protocol: ThresholdProtocol | None) -> dict[str, Statistic]:
+def _of_predictions(
+    measures: AllMeasures, protocol: ThresholdProtocol | None, groups: Groups
+) -> dict[str, Statistic]:
     """F1 is the match's, or else the mean over the classes."""
     if "prediction" not in measures:
         return {}
     true, said = measures["label"], measures["prediction"]
     counted = protocol.scored if protocol else np.isfinite(true)
     classes = [1] if protocol else np.union1d(true[counted], said[counted])
-    each = [metrics.f1_of((said == one) & counted, (true == one) & counted) for one in classes]
+    each = [metrics.f1_of((said == one) & counted, (true == one) & counted, groups) for one in classes]
     return {
-        "prediction_accuracy": metrics.ratio_of((true == said) & counted, counted),
+        "prediction_accuracy": metrics.ratio_of((true == said) & counted, counted, groups),
         "prediction_f1": lambda weights: float(np.mean(np.nan_to_num([f1(weights) for f1 in each]))),
     }
 
@@ -134,11 +140,11 @@ def _of_predictions(measures: Measures, protocol: ThresholdProtocol | None) -> d
 class _Deciders:
     """Candidates that differ only in selector, k or eps have the same scores, and share their statistics."""
 
-    def __init__(self, protocol: ThresholdProtocol) -> None:
-        self._protocol, self._rows = protocol, np.flatnonzero(protocol.scored)
+    def __init__(self, protocol: ThresholdProtocol, groups: Groups) -> None:
+        self._protocol, self._groups = protocol, groups.among(protocol.scored)
         self._known: dict[bytes, dict[str, Statistic]] = {}
 
-    def statistics(self, measures: Measures) -> dict[str, Statistic]:
+    def statistics(self, measures: AllMeasures) -> dict[str, Statistic]:
         return {
             f"{name}_{metric}": statistic
             for name in scores_among(measures)
@@ -146,32 +152,25 @@ class _Deciders:
         }
 
     def _of_scores(self, scores: Floats) -> dict[str, Statistic]:
-        key = scores.tobytes()
+        key = hashlib.sha256(scores.data).digest()
         if key not in self._known:
-            positive, predicted = (
-                self._protocol.positive[self._rows],
-                self._protocol.predict(scores)[self._rows],
-            )
+            rows = self._protocol.scored
+            positive, predicted = self._protocol.positive[rows], self._protocol.predict(scores)[rows]
             self._known[key] = {
-                "auc": self._on_scored_rows(metrics.auc_of(scores[self._rows], positive)),
-                "accuracy": self._on_scored_rows(metrics.accuracy_of(predicted, positive)),
-                "f1": self._on_scored_rows(metrics.f1_of(predicted, positive)),
+                "auc": metrics.auc_of(scores[rows], positive, self._groups),
+                "accuracy": metrics.accuracy_of(predicted, positive, self._groups),
+                "f1": metrics.f1_of(predicted, positive, self._groups),
             }
         return self._known[key]
 
-    def _on_scored_rows(self, statistic: Statistic) -> Statistic:
-        return lambda weights: statistic(weights[self._rows])
-
 
 def _estimate(
-    statistics: list[dict[str, Statistic]], units: Ints, rounds: int, seed: int
+    statistics: list[dict[str, Statistic]], groups: int, rounds: int, seed: int
 ) -> list[dict[str, Floats]]:
     """Each statistic's value, followed by its bootstrap samples."""
     distinct = list(dict.fromkeys(statistic for own in statistics for statistic in own.values()))
-    samples = metrics.bootstrap(distinct, len(units), rounds, seed, units)
-    found = {
-        each: np.append(each(np.ones(len(units))), own) for each, own in zip(distinct, samples, strict=True)
-    }
+    samples = metrics.bootstrap(distinct, groups, rounds, seed)
+    found = {each: np.append(each(np.ones(groups)), own) for each, own in zip(distinct, samples, strict=True)}
     # Shards of the same pairs may differ in what is labelled; only what all have can be compared.
     shared = [name for name in statistics[0] if all(name in own for own in statistics)]
     return [{name: found[own[name]] for name in shared} for own in statistics]

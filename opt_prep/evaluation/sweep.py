@@ -13,18 +13,12 @@ import pyarrow as pa
 from opt_prep.core import arrays
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
-from opt_prep.core.schema import SIDES
+from opt_prep.core.schema import PAIR_COLUMNS, SIDES
 from opt_prep.core.settings import Settings
+from opt_prep.evaluation.columns import StoredColumns
 from opt_prep.evaluation.matches import kinds_of, measure_matches
-from opt_prep.evaluation.measures import (
-    PAIR_COLUMNS,
-    Candidate,
-    Evaluation,
-    Measures,
-    concatenate,
-    cutoff,
-    measure,
-)
+from opt_prep.evaluation.measures import Candidate, Evaluation, Measures, Ranked, concatenate, cutoff, measure
+from opt_prep.evaluation.pairs import Pairs
 from opt_prep.evaluation.sampling import sample
 from opt_prep.execution.job import Job, Unit
 from opt_prep.execution.threads import ordered_map
@@ -95,7 +89,7 @@ class _Alike:
             rankings = _rankings(comparison, scores, alike[0])
             for settings in alike:
                 rows = build_rows(comparison, scores, choose(comparison, scores, settings), self.job.schema)
-                kept = [rows[f"{side}_indices"].to_pylist() for side in SIDES]
+                kept = [Ranked.from_lists(rows[f"{side}_indices"]) for side in SIDES]
                 text_kept = sum(_bytes_by_list(rows[f"{side}_sentences"]) for side in SIDES)
                 measures[settings] = measure(rows, kept, rankings, cutoff(settings))
                 measures[settings] |= {"text_kept": np.asarray(text_kept), "text_read": np.asarray(text_read)}
@@ -120,18 +114,21 @@ def evaluate_inputs(
             check_fits(json.loads(str(settings.ranker)), settings)
     groups = [_Alike(Job(inputs, each[0]), each) for each in members.values()]
     work = functools.partial(_measure_chunk, groups, share, candidates[0].seed)
-    parts, skipped = [], 0
-    for part, rejected in ordered_map(work, groups[0].job.chunks(), jobs):
+    pairs, measures, skipped = Pairs(), {each: StoredColumns() for each in candidates}, 0
+    for part, rejected in ordered_map(work, groups[0].job.chunks(jobs), jobs):
         skipped += rejected
         if part:
-            parts.append(part)
+            pairs.add(part.pairs)
+            pairs.add_kinds(part.pairs["kind"])
+            for settings, stored in measures.items():
+                stored.append(part.measures[settings])
             if progress:
                 progress(len(part.records))
-    if not parts:
+    if not pairs.count:
         raise InputError("there are no pairs to evaluate" + ("; raise --sample" if share < 1 else ""))
     return Evaluation(
-        pa.Table.from_batches([part.pairs for part in parts]),
-        [Candidate(each, concatenate([part.measures[each] for part in parts])) for each in candidates],
+        pairs,
+        [Candidate(each, measures[each]) for each in candidates],
         [f"Bad rows skipped: {skipped:,}."] if skipped else [],
     )
 
@@ -160,11 +157,11 @@ def _measure_chunk(
     return _Part(records[valid], pairs, measures) if valid.any() else None, len(rejected)
 
 
-def _rankings(comparison: Comparison, scores: Scores, settings: Settings) -> list[list[np.ndarray]]:
+def _rankings(comparison: Comparison, scores: Scores, settings: Settings) -> list[Ranked]:
     """Every document's sentence numbers, best first."""
     rankings = zip(comparison.sides, rank_sides(comparison, scores, settings), strict=True)
     return [
-        np.split(side.numbers(ranked.sentences, arrays.owners(ranked.bounds)), ranked.bounds[1:-1])
+        Ranked(side.numbers(ranked.sentences, arrays.owners(ranked.bounds)), ranked.bounds)
         for side, ranked in rankings
     ]
 

@@ -10,7 +10,7 @@ from opt_prep.core.errors import InputError
 from opt_prep.documents.extraction.kinds import extractor_version
 from opt_prep.execution.job import Job
 from opt_prep.execution.ranks import Share
-from opt_prep.formats.chunks import START, Chunk, Position
+from opt_prep.formats.chunks import START, Chunk, Pace, Position
 from opt_prep.pairing.input import PairInput
 from opt_prep.shards.description import Origin, RecordedInput, RunDescription
 from opt_prep.shards.layout import Unit, unit_count
@@ -84,13 +84,9 @@ class Backlog:
         size = self._run.shard_size
         return min(size, self.lengths[unit.file] - unit.number * size) if unit.file in self.lengths else size
 
-    def chunks(self) -> Iterator[tuple[Unit, Chunk]]:
+    def chunks(self, jobs: int | None) -> Iterator[tuple[Unit, Chunk]]:
         """Those of the wanted units, in order. The others are skimmed, never loaded."""
-        for file in self.files:
-            for chunk in self._skim(file):
-                unit = Unit(file, chunk.first // self._run.shard_size)
-                if self.wants(unit):
-                    yield unit, chunk
+        return (each for each in self._job.read(self._skim, self.files, jobs) if self.wants(each[0]))
 
     def learn_length(self, file: int, records: int) -> None:
         if file not in self.lengths:
@@ -114,11 +110,11 @@ class Backlog:
     def _has_work(self, file: int) -> bool:
         return file not in self.lengths or next(self._wanted_numbers(file), None) is not None
 
-    def _skim(self, file: int) -> Iterator[Chunk]:
+    def _skim(self, file: int, pace: Pace) -> Iterator[Chunk]:
         """Stays a chunk behind the reader, so that a file is checked and measured before its last leaves."""
         pair_input, start, size, held = self._job.inputs[file], self.start(file), self._run.shard_size, None
         end = (max(self._wanted_numbers(file)) + 1) * size if file in self.lengths else math.inf
-        for chunk in pair_input.chunks(size, start):
+        for chunk in pair_input.chunks(size, start, pace):
             if chunk.first >= end:
                 break
             if held:

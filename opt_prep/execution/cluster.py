@@ -17,6 +17,7 @@ from opt_prep.core.settings import Settings
 from opt_prep.execution.backlog import Backlog, check_unchanged
 from opt_prep.execution.job import Job
 from opt_prep.execution.progress import Progress
+from opt_prep.execution.threads import pace_for
 from opt_prep.execution.writers import Committed, write_unit
 from opt_prep.formats.chunks import Position
 from opt_prep.pairing.input import PairInput
@@ -190,7 +191,8 @@ def _run_units(setup: _Setup, pair_input: PairInput, extents: list[_Extent]) -> 
         )
     records = {extent.unit.number: extent.records for extent in extents}
     end = extents[-1].start.record + extents[-1].records
-    chunks = itertools.takewhile(lambda c: c.first < end, pair_input.chunks(size, extents[0].start))
+    found = pair_input.chunks(size, extents[0].start, pace_for(setup.jobs))
+    chunks = itertools.takewhile(lambda c: c.first < end, found)
     # This job has one input, whatever that input's number in the run.
     numbered = ((Unit(0, chunk.first // size), chunk) for chunk in chunks)
     results = job.results(setup.jobs, (each for each in numbered if each[0].number in records))

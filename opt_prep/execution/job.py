@@ -1,7 +1,7 @@
 """Inputs through the engine: the part of a run that is the same wherever its rows go."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,11 +17,12 @@ from opt_prep.core.settings import Settings
 from opt_prep.execution.counts import Counts, count_rows
 from opt_prep.execution.loading import check_rejects, log_rejects
 from opt_prep.execution.options import DEFAULT_SHARD_SIZE
-from opt_prep.execution.threads import ordered_map
-from opt_prep.formats.chunks import Chunk, Position
+from opt_prep.execution.threads import ordered_map, pace_for
+from opt_prep.formats.chunks import START, Chunk, Pace, Position
 from opt_prep.pairing.input import PairInput
 from opt_prep.selection.engine import Engine, in_parts
 from opt_prep.shards.layout import Unit
+from opt_prep.storage.read_ahead import chained
 
 
 @dataclass(frozen=True)
@@ -68,17 +69,34 @@ class Job:
         shape = row_schema(inputs[0].options.label_type, [*asked, *kept])
         self.schema = shape.with_metadata({METADATA_KEY: json.dumps(self.description)})
 
-    def chunks(self, files: Iterable[int] | None = None) -> Iterator[tuple[Unit, Chunk]]:
+    def chunks(self, jobs: int | None, files: Sequence[int] | None = None) -> Iterator[tuple[Unit, Chunk]]:
         """Those of the inputs with these numbers; of all by default."""
-        for file in range(len(self.inputs)) if files is None else files:
-            for chunk in self.inputs[file].chunks(self.shard_size):
+        files = range(len(self.inputs)) if files is None else files
+        return self.read(
+            lambda file, pace: self.inputs[file].chunks(self.shard_size, START, pace), files, jobs
+        )
+
+    def read(
+        self, skim: Callable[[int, Pace], Iterator[Chunk]], files: Sequence[int], jobs: int | None
+    ) -> Iterator[tuple[Unit, Chunk]]:
+        """What `skim` gives for each of these inputs, in order, at the pace for so many threads."""
+        pace = pace_for(jobs)
+        # Readers within readers would hold too much.
+        alone = (
+            pace.readers == 1 or len(files) == 1 or any(self.inputs[file].shares_reading() for file in files)
+        )
+
+        def of_file(file: int) -> Iterator[tuple[Unit, Chunk]]:
+            for chunk in skim(file, pace):
                 yield Unit(file, chunk.first // self.shard_size), chunk
+
+        return self.engine.times.of_each("skim", chained(map(of_file, files), 1 if alone else pace.readers))
 
     def results(
         self, jobs: int | None, chunks: Iterable[tuple[Unit, Chunk]] | None = None
     ) -> Iterator[ChunkResult]:
         """Select from these chunks (all by default), in order."""
-        return ordered_map(self.select, self.chunks() if chunks is None else chunks, jobs)
+        return ordered_map(self.select, self.chunks(jobs) if chunks is None else chunks, jobs)
 
     def rows(self, jobs: int | None = None) -> Iterator[pa.RecordBatch]:
         """All rows in order. Skipped records are logged."""

@@ -18,7 +18,7 @@ def run_locally(
     sizes = [each.size for each in folder.run.inputs]
     report = by_position(progress, sizes, {file: backlog.start(file) for file in backlog.files})
     write = functools.partial(write_unit, job, folder, records_in=backlog.records_in)
-    with contextlib.closing(_reported(job.results(jobs, backlog.chunks()), report)) as results:
+    with contextlib.closing(_reported(job.results(jobs, backlog.chunks(jobs)), report)) as results:
         yield from write_units(write, results, jobs)
 
 

@@ -94,7 +94,9 @@ def stream_rows(
 
     def batches() -> Iterator[pa.RecordBatch]:
         nonlocal total
-        for result in job.results(how.jobs, (each for each in job.chunks(files) if share.owns(each[0]))):
+        for result in job.results(
+            how.jobs, (each for each in job.chunks(how.jobs, files) if share.owns(each[0]))
+        ):
             # There is no folder to list them in, so each one is logged.
             job.log_rejects(result.unit, result.rejects)
             report(result)

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
+from opt_prep.formats.chunks import USUAL_PACE, Pace
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 # How long to wait for threads that are busy, or blocked on a pipe, once their results are not wanted.
@@ -19,6 +21,12 @@ def available_cores() -> int:
     granted = os.environ.get("SLURM_CPUS_PER_TASK", "")
     cores = joblib.cpu_count()
     return max(min(cores, int(granted)), 1) if granted.isdecimal() else cores
+
+
+def pace_for(jobs: int | None) -> Pace:
+    # Asking for the granted cores imports joblib, which a small machine can spare.
+    few = Pace.for_threads(os.cpu_count() or 1) == USUAL_PACE
+    return Pace.for_threads(jobs or (1 if few else available_cores()))
 
 
 def ordered_map(

@@ -1,6 +1,7 @@
 """Parquet files, Arrow files and streams, and tables in memory."""
 
 import contextlib
+import itertools
 import logging
 import os
 from abc import abstractmethod
@@ -12,12 +13,13 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.formats.chunks import CHUNK_BYTES, Chunk, Position
+from opt_prep.formats.chunks import CHUNK_BYTES, USUAL_PACE, Chunk, Pace, Position
 from opt_prep.formats.storage_types import as_classic
 from opt_prep.formats.table import ColumnRequest, RawRows, Table, too_large
 from opt_prep.formats.values import as_documents, is_bytes, is_list, plain_type
 from opt_prep.storage import files, locations
 from opt_prep.storage.content import FileContent, WholeReads
+from opt_prep.storage.read_ahead import chained
 
 _log = logging.getLogger(__name__)
 ARROW_FILE_MAGIC = b"ARROW1"
@@ -36,13 +38,14 @@ class _ArrowTable(Table):
         )
 
     @abstractmethod
-    def batches(self, names: list[str], record: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
         """Batches with their first records' numbers, from this record or from some way before it."""
 
     def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
-        for first, whole in self.batches(list(request.names), start.record):
-            for skipped in range(max(start.record - first, 0), len(whole), _MOST_ROWS):
-                columns = whole.slice(skipped, _MOST_ROWS).columns
+        most = _MOST_ROWS * request.pace.scale
+        for first, whole in self.batches(list(request.names), start.record, request.pace):
+            for skipped in range(max(start.record - first, 0), len(whole), most):
+                columns = whole.slice(skipped, most).columns
                 batch = pa.RecordBatch.from_arrays(list(map(as_classic, columns)), whole.schema.names)
                 yield Chunk.numbered(first + skipped, _row_sizes(batch), batch)
 
@@ -57,7 +60,7 @@ class _ArrowTable(Table):
     def first_row(self, names: Sequence[str]) -> list[object]:
         if not all(is_bytes(plain_type(self._schema.field(name).type)) for name in names):
             return []
-        with contextlib.closing(self.batches(list(dict.fromkeys(names)), 0)) as batches:  # type: ignore[type-var]
+        with contextlib.closing(self.batches(list(dict.fromkeys(names)), 0, USUAL_PACE)) as batches:  # type: ignore[type-var]
             for _, batch in batches:
                 with contextlib.suppress(UnicodeDecodeError, IndexError):
                     return [batch[name][0].as_py() for name in names]
@@ -73,7 +76,7 @@ class MemoryTable(_ArrowTable):
         super().__init__(table.schema, options)
         self._table = table
 
-    def batches(self, names: list[str], record: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
         return _numbered(iter(self._table.select(names).to_batches()), 0)
 
     def size(self) -> int:
@@ -85,7 +88,7 @@ class ParquetTable(_ArrowTable):
         self._content = content
         with self._open() as file:
             super().__init__(file.schema_arrow, options)
-            self._count = file.metadata.num_rows
+            self._count, self._groups = file.metadata.num_rows, file.num_row_groups
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             _check_count("its row groups hold", sum(group.num_rows for group in groups), self._count)
             group = file.metadata.row_group(0) if file.num_row_groups else None
@@ -99,27 +102,41 @@ class ParquetTable(_ArrowTable):
         # would tell too, but Arrow aborts the process when it reads damaged ones.
         return [] if self._has_long_rows else super().first_row(names)
 
-    def batches(self, names: list[str], record: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
+        readers = pace.readers if self.shares_reading() else 1
         with self._open() as file:
-            first, row_bytes = 0, 0
-            for index in range(file.num_row_groups):
-                group = file.metadata.row_group(index)
-                if first + group.num_rows > max(record, first):
-                    # The stated size is too low where a dictionary holds repeated documents.
-                    stated = group.total_byte_size // group.num_rows
-                    decoded = _decode(file, index, names, max(stated, row_bytes))
-                    for number, batch in _numbered(decoded, first):
+            footer, row_bytes = file.metadata, 0
+            sizes = [footer.row_group(index).num_rows for index in range(file.num_row_groups)]
+
+            def of_group(index: int, first: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+                nonlocal row_bytes
+                # The stated size is too low where a dictionary holds repeated documents.
+                stated = footer.row_group(index).total_byte_size // sizes[index]
+                with self._open(footer) if readers > 1 else contextlib.nullcontext(file) as own:
+                    for number, batch in _numbered(
+                        _decode(own, index, names, max(stated, row_bytes), pace), first
+                    ):
                         row_bytes = batch.get_total_buffer_size() // len(batch)
                         yield number, batch
-                first += group.num_rows
+
+            bounds = enumerate(itertools.pairwise(itertools.accumulate(sizes, initial=0)))
+            yield from chained(
+                (of_group(index, first) for index, (first, end) in bounds if end > max(record, first)),
+                readers,
+            )
+
+    def shares_reading(self) -> bool:
+        return self._groups > 1 and self._content.can_seek()
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[Any]:
+    def _open(self, footer: Any = None) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
         with _native_file(self._content) as file:
             # With a buffer, a row group is read page by page rather than whole.
-            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+            yield pq.ParquetFile(
+                file, metadata=footer, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            )
 
 
 class IpcTable(_ArrowTable):
@@ -131,7 +148,7 @@ class IpcTable(_ArrowTable):
     def size(self) -> None:
         return None
 
-    def batches(self, names: list[str], record: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
         with self._open() as reader:
             stored = reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
             for first, batch in _numbered((each.select(names) for each in stored), 0):
@@ -170,7 +187,7 @@ def _native_file(content: FileContent) -> Iterator[Any]:
             yield file
 
 
-def _decode(file: Any, group: int, names: list[str], row_bytes: int) -> Iterator[pa.RecordBatch]:
+def _decode(file: Any, group: int, names: list[str], row_bytes: int, pace: Pace) -> Iterator[pa.RecordBatch]:
     """A row group in batches of about a chunk's size, each sized by the one before."""
     rows = min(CHUNK_BYTES // max(row_bytes, 1) + 1, _PROBED_ROWS)
     declared, found = file.metadata.row_group(group).num_rows, 0
@@ -182,9 +199,8 @@ def _decode(file: Any, group: int, names: list[str], row_bytes: int) -> Iterator
         if (found := found + len(batch)) > declared:
             break
         yield batch.select(names)
-        rows = min(
-            CHUNK_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1) + 1, 4 * rows, _MOST_ROWS
-        )
+        fitting = CHUNK_BYTES * pace.scale * len(batch) // max(batch.get_total_buffer_size(), 1) + 1
+        rows = min(fitting, 4 * rows, _MOST_ROWS * pace.scale)
         file.reader.set_batch_size(rows)
     _check_count(f"row group {group + 1} gives", found, declared)
 

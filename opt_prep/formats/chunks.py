@@ -25,6 +25,22 @@ class Position(NamedTuple):
 START = Position()
 
 
+class Pace(NamedTuple):
+    """How to read so that a number of selecting threads stay busy. It never changes a record."""
+
+    # How many times `CHUNK_BYTES` a chunk holds. Python's work on a chunk, which threads cannot share, hardly
+    # depends on its size.
+    scale: int = 1
+    readers: int = 1
+
+    @classmethod
+    def for_threads(cls, threads: int) -> Pace:
+        return cls(min(max(threads // 4, 1), 4), min(max(threads // 4, 1), 8))
+
+
+USUAL_PACE = Pace()
+
+
 @dataclass(frozen=True)
 class Chunk:
     """Consecutive records that have been found but not parsed. Only the reader that made it can parse it."""
@@ -76,12 +92,12 @@ class Chunk:
             blanks=None if self.blanks is None else self.blanks[start:stop],
         )
 
-    def cut(self, unit_size: int) -> Iterator[Chunk]:
-        """Chunks of about `CHUNK_BYTES`, none of which crosses a multiple of `unit_size` records."""
-        ends, start = arrays.offsets_of(self.sizes), 0
+    def cut(self, unit_size: int, pace: Pace = USUAL_PACE) -> Iterator[Chunk]:
+        """Chunks of about the pace's size, none of which crosses a multiple of `unit_size` records."""
+        ends, start, size = arrays.offsets_of(self.sizes), 0, CHUNK_BYTES * pace.scale
         while start < self.count:
             stop = min(start + unit_size - (self.first + start) % unit_size, self.count)
-            if ends[stop] - ends[start] > CHUNK_BYTES * 3 // 2:
-                stop = min(int(np.searchsorted(ends, ends[start] + CHUNK_BYTES)), stop)
+            if ends[stop] - ends[start] > size * 3 // 2:
+                stop = min(int(np.searchsorted(ends, ends[start] + size)), stop)
             yield self.between(start, stop)
             start = stop

@@ -76,7 +76,7 @@ class CsvTable(FramedTable, Grid):
     def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
         """Blank rows count with the record before them, so each chunk waits for the next frame."""
         held, counts = None, np.zeros(1, np.int64)
-        for position, frame in self.frames(start):
+        for position, frame in self.frames_at(request.pace, start):
             between = self._count_blanks(frame)
             if held:
                 counts[-1] += between[0]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core.arrays import Flags, Ints
-from opt_prep.formats.chunks import Chunk, Position
+from opt_prep.formats.chunks import USUAL_PACE, Chunk, Pace, Position
 from opt_prep.formats.columns import ColumnNames
 
 # Tells a header from the titles and notes above it.
@@ -35,6 +35,7 @@ class ColumnRequest:
     id: str | None = None
     # Other names that a column may have in later records of a table without a header, the best first.
     fallbacks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    pace: Pace = USUAL_PACE
 
 
 @dataclass
@@ -68,6 +69,10 @@ class Table(ABC):
     @abstractmethod
     def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
         """Any thread may call this, with a chunk from `skim` or a part of one."""
+
+    def shares_reading(self) -> bool:
+        """Whether it has work for several readers by itself."""
+        return False
 
     def notes_on(self, request: ColumnRequest) -> list[str]:
         return self.notes

@@ -13,7 +13,7 @@ from opt_prep.core.errors import InputError
 from opt_prep.core.schema import LABEL_TYPES
 from opt_prep.documents.folder import DocumentFiles, weighted_size
 from opt_prep.documents.store import digest
-from opt_prep.formats.chunks import Chunk, Position
+from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.table import Faults
 from opt_prep.pairing.batches import sort_out
 from opt_prep.pairing.input import PairInput
@@ -73,7 +73,7 @@ class CrossInput(PairInput):
         self._own_target = np.array([numbers.get(each, len(numbers)) for each in self.sources.identities()])
         self._firsts = arrays.offsets_of(len(numbers) - (self._own_target < len(numbers)))
 
-    def skim(self, start: Position) -> Iterator[Chunk]:
+    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
         stores = [DocumentFiles(side.folder, self.options) for side in (self.sources, self.targets)]
         for first in range(start.record, self.size(), _PLANNED_PAIRS):
             sources, targets = self._files_of(np.arange(first, min(first + _PLANNED_PAIRS, self.size())))

@@ -16,7 +16,7 @@ from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES, kind_of
 from opt_prep.documents.folder import DocumentFiles
 from opt_prep.documents.store import digest
 from opt_prep.formats import values
-from opt_prep.formats.chunks import START, Chunk, Position
+from opt_prep.formats.chunks import START, Chunk, Pace, Position
 from opt_prep.formats.detection import open_table
 from opt_prep.formats.line_table import LinePairTable
 from opt_prep.formats.table import RawRows
@@ -49,10 +49,10 @@ class FileInput(TableInput):
         if self._roles.holds == TEXTS and self._are_files(self._table.first_row(self._roles.documents)):
             self._roles = replace(self._roles, holds=PATHS)
 
-    def skim(self, start: Position) -> Iterator[Chunk]:
+    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
         for content in self._contents:
             content.stop_keeping()
-        return super().skim(start)
+        return super().skim(start, pace)
 
     def fingerprint(self) -> str | None:
         parts = [content.fingerprint() for content in self._contents]

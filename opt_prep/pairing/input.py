@@ -11,7 +11,7 @@ from opt_prep.core.arrays import Ints
 from opt_prep.core.batch import LoadedPairs, Reject
 from opt_prep.core.errors import MORE_MEMORY
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.formats.chunks import START, Chunk, Position
+from opt_prep.formats.chunks import START, USUAL_PACE, Chunk, Pace, Position
 
 
 @dataclass
@@ -30,7 +30,7 @@ class PairInput(ABC):
     options: ReadOptions
 
     @abstractmethod
-    def skim(self, start: Position) -> Iterator[Chunk]:
+    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
         """The records from a position on, in chunks of any size."""
 
     @abstractmethod
@@ -50,9 +50,9 @@ class PairInput(ABC):
             [each for part in parts for each in part.rejects],
         )
 
-    def chunks(self, unit_size: int, start: Position = START) -> Iterator[Chunk]:
+    def chunks(self, unit_size: int, start: Position = START, pace: Pace = USUAL_PACE) -> Iterator[Chunk]:
         """As `skim`, in a size that suits a thread. No chunk crosses a multiple of `unit_size` records."""
-        return (chunk for found in self.skim(start) for chunk in found.cut(unit_size))
+        return (chunk for found in self.skim(start, pace) for chunk in found.cut(unit_size, pace))
 
     @abstractmethod
     def fingerprint(self) -> str | None:
@@ -77,6 +77,10 @@ class PairInput(ABC):
     def size(self) -> int | None:
         """The value that `Position.offset` runs up to, where that is known."""
         return None
+
+    def shares_reading(self) -> bool:
+        """Whether it has work for several readers by itself."""
+        return False
 
     def column_names(self) -> list[str]:
         return []

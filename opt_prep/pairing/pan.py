@@ -12,7 +12,7 @@ from opt_prep.core import arrays
 from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
 from opt_prep.core.schema import SPAN
 from opt_prep.documents.store import digest
-from opt_prep.formats.chunks import Chunk, Position
+from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.encodings import is_utf8
 from opt_prep.formats.labels import read_labels
 from opt_prep.formats.table import Faults
@@ -42,7 +42,7 @@ def is_pan_folder(names: Collection[str]) -> bool:
 class PanInput(PairInput):
     """A folder with `pairs`, `susp/`, `src/`, and one XML file a pair in any other subfolder."""
 
-    def skim(self, start: Position) -> Iterator[Chunk]:
+    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
         lines = self._lines()[start.record :]
         yield Chunk.numbered(start.record, np.full(len(lines), _USUAL_PAIR_BYTES), lines, self._annotations())
 

@@ -16,7 +16,7 @@ from opt_prep.documents.folder import DocumentFiles
 from opt_prep.documents.store import DocumentStore
 from opt_prep.documents.table import open_documents
 from opt_prep.formats import values
-from opt_prep.formats.chunks import Chunk, Position
+from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.table import ColumnRequest, RawRows, Table
 from opt_prep.pairing.batches import to_batches
 from opt_prep.pairing.input import PairInput
@@ -57,9 +57,9 @@ class TableInput(PairInput):
         # Other inputs of the run may widen these types.
         self.kept = [self._kept_field(name, column) for name, column in self._roles.kept.items()]
 
-    def skim(self, start: Position) -> Iterator[Chunk]:
+    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
         stores = self._stores()
-        for chunk in self._table.skim(self._request(), start):
+        for chunk in self._table.skim(replace(self._request(), pace=pace), start):
             if stores:
                 sides = zip(stores, self._references(chunk), strict=True)
                 named = sum(
@@ -80,6 +80,9 @@ class TableInput(PairInput):
 
     def size(self) -> int | None:
         return self._table.size()
+
+    def shares_reading(self) -> bool:
+        return self._table.shares_reading()
 
     def column_names(self) -> list[str]:
         return self._table.names

@@ -76,6 +76,9 @@ class TripletTable(Table):
     def size(self) -> int | None:
         return self._table.size()
 
+    def shares_reading(self) -> bool:
+        return self._table.shares_reading()
+
     def column_type(self, name: str) -> pa.DataType | None:
         return self._table.column_type(name)
 
@@ -90,7 +93,7 @@ class TripletTable(Table):
             *filter(None, [self._id]),
             *(name for name in request.names if name not in _PAIR_COLUMNS),
         ]
-        return ColumnRequest((*names, *self._further), texts if request.documents else ())
+        return ColumnRequest((*names, *self._further), texts if request.documents else (), pace=request.pace)
 
     def _pairs(self, chunk: Chunk, request: ColumnRequest, target: str) -> RawRows:
         """The anchor with one target. Each column gets one type, so that the targets can be joined."""

@@ -52,7 +52,7 @@ class FileContent:
             )
             if self.compression:
                 stream = stack.enter_context(decompressed(stream, self.compression))
-            if self._can_seek():
+            if self.can_seek():
                 stream.seek(offset)
             else:
                 skip(stream, offset)
@@ -66,7 +66,7 @@ class FileContent:
                 yield self._pipe.whole()
             return
         with self.open() as stream:
-            if self._can_seek():
+            if self.can_seek():
                 yield stream
                 return
             with SpillFile() as copy:
@@ -91,7 +91,7 @@ class FileContent:
             return f"{entry.size} {entry.version}"
         return hashlib.sha256(files.read_bytes(self.location)).hexdigest()
 
-    def _can_seek(self) -> bool:
+    def can_seek(self) -> bool:
         return not (self._pipe or self.compression or locations.is_web(self.location))
 
 

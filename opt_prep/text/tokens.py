@@ -54,9 +54,9 @@ def _next_word(data: Bytes, position: int, end: int, kinds: Bytes, paired: bool)
 
 
 @inlined
-def split_words(data: Bytes, position: int, end: int, language: Language, tokens: Tokens) -> int:
-    """Fill `tokens`, and return their number."""
-    kinds, count, paired = language.characters.kinds, 0, False
+def split_words(data: Bytes, position: int, end: int, language: Language, tokens: Tokens, count: int) -> int:
+    """Add to the `count` tokens that are there, and return the new count."""
+    kinds, paired = language.characters.kinds, False
     while position < end:
         reached = position
         if position <= len(data) - REACH and not paired:

@@ -57,16 +57,15 @@ def _split_sentences(
     tokens = wording.tokens
     for sentence in range(len(starts)):
         first = wording.bounds[sentence]
-        rest = Tokens(tokens.starts[first:], tokens.ends[first:], tokens.keys[first:])
-        count = split_words(data, starts[sentence], ends[sentence], language, rest)
-        for word in range(first, first + count):
+        last = split_words(data, starts[sentence], ends[sentence], language, tokens, first)
+        for word in range(first, last):
             start, end = tokens.starts[word], tokens.ends[word]
             if tokens.keys[word] == written_key(data, start, end):
                 tokens.keys[word] = word_key(data, start, end, language.characters, spelling)
             kind = kind_at(data, start, language.characters.kinds)[0]
             has_digit = kind == DIGIT or 48 <= data[end - 1] <= 57
             wording.sorts[word] = NUMBER if has_digit else NAME if kind == UPPER else PLAIN
-        wording.bounds[sentence + 1] = first + count
+        wording.bounds[sentence + 1] = last
 
 
 @step

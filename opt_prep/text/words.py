@@ -23,6 +23,8 @@ from opt_prep.text.vocabulary import ENDING, LEFTOVER, STOP_WORD, roles_of
 TINY = np.uint64(1 << 63)
 # Set in the memo for a word such as "t", which is dropped from "don't" and kept on its own.
 _LEFTOVER = np.uint64(1 << 62)
+# About so many words are split before any is looked up, and the memo is asked for them so far ahead.
+_GROUP, _AHEAD = 512, np.uint64(24)
 
 
 class Words(NamedTuple):
@@ -61,14 +63,14 @@ def scan_words(data: Bytes, starts: Ints, ends: Ints, lexicon: Lexicon) -> Words
     # A word takes two bytes with its separator. Pages that are never written cost nothing.
     most = (ends - starts) // 2 + 1
     words = Words(np.empty(most.sum(), np.uint64), np.zeros(len(starts) + 1, np.int64))
-    _scan_sentences(data, starts, ends, lexicon, _new_tokens(most.max(initial=0)), words)
+    _scan_sentences(data, starts, ends, lexicon, _new_tokens(most.max(initial=0) + _GROUP), words)
     return Words(words.ids[: words.bounds[-1]], words.bounds)
 
 
 def find_words(sentence: Bytes, lexicon: Lexicon) -> tuple[Ints, Ints, Hashes]:
     """The byte starts, byte ends and ids of the words that `scan_words` finds in one sentence."""
     tokens = _new_tokens(len(sentence) // 2 + 1)
-    counted = np.flatnonzero(tokens.keys[: _identify_tokens(sentence, lexicon, tokens)])
+    counted = np.flatnonzero(tokens.keys[: _identify_tokens(sentence, 0, len(sentence), lexicon, tokens)])
     return tokens.starts[counted], tokens.ends[counted], tokens.keys[counted]
 
 
@@ -125,14 +127,18 @@ def _is_apostrophe(data: Bytes, position: int) -> bool:
 
 
 @inlined
-def _look_up(data: Bytes, tokens: Tokens, index: int, lexicon: Lexicon) -> np.uint64:
-    memo, key = lexicon.memo, tokens.keys[index]
-    slot = key & np.uint64(len(memo) - 1)
-    word = memo[slot, 1]
-    if memo[slot, 0] ^ word != key:
-        word = _identify(data, tokens.starts[index], tokens.ends[index], lexicon)
-        memo[slot, 0], memo[slot, 1] = key ^ word, word
-    return word
+def _look_up_all(data: Bytes, tokens: Tokens, count: int, lexicon: Lexicon) -> None:
+    """Replace each key by what the memo has for it."""
+    memo, keys, mask = lexicon.memo, tokens.keys, np.uint64(len(lexicon.memo) - 1)
+    for index in range(np.uint64(count)):
+        # The memo is too large for the processor's cache.
+        prefetch(memo, (keys[min(index + _AHEAD, np.uint64(count - 1))] & mask) << ONE)
+        key = keys[index]
+        word = memo[key & mask, 1]
+        if memo[key & mask, 0] ^ word != key:
+            word = _identify(data, tokens.starts[index], tokens.ends[index], lexicon)
+            memo[key & mask, 0], memo[key & mask, 1] = key ^ word, word
+        keys[index] = word
 
 
 @step
@@ -143,9 +149,9 @@ def _beside_apostrophe(data: Bytes, start: int, end: int, sentence_start: int, s
 
 
 @inlined
-def _word_id(data: Bytes, start: int, end: int, tokens: Tokens, index: int, lexicon: Lexicon) -> np.uint64:
-    """The id of a token of the sentence `start:end`."""
-    word = _look_up(data, tokens, index, lexicon)
+def _in_sentence(data: Bytes, start: int, end: int, tokens: Tokens, index: np.uint64) -> np.uint64:
+    """The id of a token of the sentence `start:end`, once it has been looked up."""
+    word = tokens.keys[index]
     if word & _LEFTOVER:
         dropped = _beside_apostrophe(data, tokens.starts[index], tokens.ends[index], start, end)
         return ZERO if dropped else word ^ _LEFTOVER
@@ -156,25 +162,39 @@ def _word_id(data: Bytes, start: int, end: int, tokens: Tokens, index: int, lexi
 def _scan_sentences(
     data: Bytes, starts: Ints, ends: Ints, lexicon: Lexicon, tokens: Tokens, words: Words
 ) -> None:
-    count = ZERO
+    first = 0
+    while first < len(starts):
+        # For now, `bounds` says where each sentence's tokens end.
+        last, found = first, 0
+        while last < len(starts) and found < _GROUP:
+            found = split_words(data, starts[last], ends[last], lexicon.language, tokens, found)
+            last += 1
+            words.bounds[last] = found
+        _look_up_all(data, tokens, found, lexicon)
+        _keep_words(data, starts[first:last], ends[first:last], tokens, words.ids, words.bounds[first:])
+        first = last
+
+
+@inlined
+def _keep_words(data: Bytes, starts: Ints, ends: Ints, tokens: Tokens, ids: Hashes, bounds: Ints) -> None:
+    count, index = np.uint64(bounds[0]), ZERO
     for sentence in range(len(starts)):
-        start, end = starts[sentence], ends[sentence]
-        found = split_words(data, start, end, lexicon.language, tokens)
-        for key in tokens.keys[:found]:
-            prefetch(lexicon.memo, (key & np.uint64(len(lexicon.memo) - 1)) << ONE)
-        for index in range(found):
-            word = _word_id(data, start, end, tokens, index, lexicon)
+        end = np.uint64(bounds[sentence + 1])
+        while index < end:
+            ids[count] = word = _in_sentence(data, starts[sentence], ends[sentence], tokens, index)
             # No branch: whether the next word is a stop word cannot be predicted.
-            words.ids[count] = word
             count += np.uint64(word != ZERO)
-        words.bounds[sentence + 1] = int64(count)
+            index += ONE
+        bounds[sentence + 1] = int64(count)
 
 
 @kernel
-def _identify_tokens(data: Bytes, lexicon: Lexicon, tokens: Tokens) -> int:
-    found = split_words(data, 0, len(data), lexicon.language, tokens)
+def _identify_tokens(data: Bytes, start: int, end: int, lexicon: Lexicon, tokens: Tokens) -> int:
+    """Split one sentence, and put ids in place of the keys."""
+    found = split_words(data, start, end, lexicon.language, tokens, 0)
+    _look_up_all(data, tokens, found, lexicon)
     for index in range(found):
-        tokens.keys[index] = _word_id(data, 0, len(data), tokens, index, lexicon)
+        tokens.keys[index] = _in_sentence(data, start, end, tokens, np.uint64(index))
     return found
 
 
@@ -182,9 +202,9 @@ def _identify_tokens(data: Bytes, lexicon: Lexicon, tokens: Tokens) -> int:
 def _locate(data: Bytes, numbers: Ints, lexicon: Lexicon, tokens: Tokens, spans: Tokens) -> None:
     """Narrow each span from a sentence to one of its words."""
     for span in range(len(numbers)):
-        start, end, number = spans.starts[span], spans.ends[span], 0
-        for index in range(split_words(data, start, end, lexicon.language, tokens)):
-            if _word_id(data, start, end, tokens, index, lexicon) != ZERO:
+        number = 0
+        for index in range(_identify_tokens(data, spans.starts[span], spans.ends[span], lexicon, tokens)):
+            if tokens.keys[index] != ZERO:
                 if number == numbers[span]:
                     spans.starts[span], spans.ends[span] = tokens.starts[index], tokens.ends[index]
                 number += 1

@@ -10,9 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from opt_prep.core.errors import InputError
-from opt_prep.core.schema import SIDES
+from opt_prep.core.schema import PAIR_SCORES, SIDES
 from opt_prep.core.settings import Settings
-from opt_prep.evaluation.measures import PAIR_SCORES
 from opt_prep.execution.job import Job
 from opt_prep.training.architectures import load_matcher
 from opt_prep.training.data.labels import Classes

@@ -2,6 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from opt_prep.evaluation.pairs import Pairs
 from opt_prep.evaluation.thresholds import choose_protocol
 
 
@@ -13,7 +14,9 @@ def protocol_for(labels, splits=None, sources=None, targets=None):
         "source_id": sources or [f"s{row}" for row in rows],
         "target_id": targets or [f"t{row}" for row in rows],
     }
-    return choose_protocol(pa.table(columns))
+    pairs = Pairs()
+    pairs.add(pa.record_batch(columns | {"id": list(map(str, rows))}))
+    return choose_protocol(pairs)
 
 
 def test_the_test_split_has_no_say_in_its_threshold():

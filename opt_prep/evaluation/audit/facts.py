@@ -11,10 +11,9 @@ from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import PathName
-from opt_prep.core.schema import SIDES, SPLITS
+from opt_prep.core.schema import PAIR_COLUMNS, PAIR_SCORES, SIDES, SPLITS
 from opt_prep.corpus.originals import open_originals
 from opt_prep.corpus.pool import DocumentPool
-from opt_prep.evaluation.measures import PAIR_COLUMNS, PAIR_SCORES
 from opt_prep.execution.job import Job
 from opt_prep.execution.loading import checked_batches
 from opt_prep.execution.threads import ordered_map

@@ -72,7 +72,7 @@ def read_examples(job: Job, jobs: int | None) -> tuple[SideExamples, SideExample
         job.log_rejects(item[0], rejects)
         return parts
 
-    parts = [part for found in ordered_map(of_chunk, job.chunks(), jobs) for part in found]
+    parts = [part for found in ordered_map(of_chunk, job.chunks(jobs), jobs) for part in found]
     if not parts:
         raise InputError("no positive pair has labelled sentences; give them as source_gold or target_gold")
     source, target = (

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Floats, Ints
+from opt_prep.core.arrays import Floats, Int32s, Ints
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
 from opt_prep.evaluation import metrics
 from opt_prep.evaluation.fitting.examples import SideExamples
 from opt_prep.evaluation.fitting.learning import SideModel, learn, teaches, word_rarities
-from opt_prep.evaluation.thresholds import linked_folds
+from opt_prep.evaluation.folds import linked_folds
+from opt_prep.evaluation.groups import Groups
+from opt_prep.evaluation.pairs import hashes_of
 from opt_prep.selection.engine import Engine
 from opt_prep.selection.presets import preset_for
 from opt_prep.selection.ranker.file import FEATURES, FITTED_WITH, RANKER_FORMAT_VERSION, RARITY_FEATURES
@@ -48,7 +50,9 @@ class FitSummary:
 
 def cross_validate(sides: Sides, engine: Engine, most_pairs: int | None = None, seed: int = 0) -> FitSummary:
     """With `most_pairs`, each fold learns from only so many."""
-    folds, groups, text = linked_folds(sides[0].ids, sides[1].ids)
+    folds, groups, text = linked_folds(
+        np.stack([hashes_of(arrays.strings(side.ids)) for side in sides], axis=1).ravel()
+    )
     usable = [index for index, side in enumerate(sides) if teaches(side).sum() >= _LEAST_PAIRS]
     if not usable:
         raise InputError(
@@ -106,7 +110,7 @@ def as_stored(sides: Sides, engine: Engine, summary: FitSummary) -> dict[str, An
     }
 
 
-def _gain(side: SideExamples, scores: Floats, engine: Engine, index: int, groups: Ints) -> Gain:
+def _gain(side: SideExamples, scores: Floats, engine: Engine, index: int, groups: Int32s) -> Gain:
     k, originals = (
         engine.settings.counts()[index] or 5,
         side.originals if preset_for(engine.settings).skip_repeats else None,
@@ -118,9 +122,8 @@ def _gain(side: SideExamples, scores: Floats, engine: Engine, index: int, groups
         return np.where(side.labels > 0, found / np.clip(side.labels, 1, k), np.nan)
 
     before, after = recalls(side.scores), recalls(scores)
-    low, high = metrics.interval(
-        metrics.bootstrap([metrics.mean_of(after - before)], len(groups), groups=groups)[0]
-    )
+    drawn = Groups.pooled(groups, 0)
+    low, high = metrics.interval(metrics.bootstrap([metrics.mean_of(after - before, drawn)], drawn.size)[0])
     means = (round(float(np.nanmean(each)), 4) for each in (before, after, after - before))
     return Gain(
         int((side.labels > 0).sum()), k, next(means), next(means), next(means), round(low, 4), round(high, 4)
