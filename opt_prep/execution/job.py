@@ -1,6 +1,8 @@
 """Inputs through the engine: the part of a run that is the same wherever its rows go."""
 
+import contextlib
 import json
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,6 +25,8 @@ from opt_prep.pairing.input import PairInput
 from opt_prep.selection.engine import Engine, in_parts
 from opt_prep.shards.layout import Unit
 from opt_prep.storage.read_ahead import chained
+
+_SMALL_CHUNK_BYTES = 32 << 10
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Job:
     ) -> None:
         """`engine` is one that was made from these settings before, to save making it again."""
         self.inputs, self.shard_size, self.min_score = inputs, shard_size, min_score
-        self.needs_passage = needs_passage
+        self.needs_passage, self._one_at_a_time = needs_passage, threading.Lock()
         self.engine = engine or Engine(settings)
         self.description = self.engine.description()
         asked, kept = optional_fields(settings), inputs[0].kept_fields()
@@ -113,6 +117,12 @@ class Job:
     def select(self, item: tuple[Unit, Chunk]) -> ChunkResult:
         """All the work that one thread does on one chunk."""
         unit, chunk = item
+        # A small chunk is nearly all Python, in which threads only get in each other's way.
+        is_small = chunk.documents is None and chunk.sizes.sum() < _SMALL_CHUNK_BYTES
+        with self._one_at_a_time if is_small else contextlib.nullcontext():
+            return self._select(unit, chunk)
+
+    def _select(self, unit: Unit, chunk: Chunk) -> ChunkResult:
         with self.engine.times.stage("parse"):
             loaded = self.inputs[unit.file].load_what_fits(chunk)
         selected, rejects = in_parts(self._select_batch, loaded)

@@ -70,12 +70,13 @@ def write_unit(
 
 def write_units(write: Write, results: Iterator[ChunkResult], jobs: int | None) -> Iterator[Committed]:
     """Yields the units in order, each once it is committed."""
-    for first in results:
+    for number, first in enumerate(results):
         rest = itertools.chain([first], results)
         # The first unit claims the folder, and a run with no other needs no threads.
-        yield write(first.unit, rest)
-        if (threads := jobs or available_cores()) > 1:
-            yield from _Writers(write, threads).run(results)
+        if number == 1 and (threads := jobs or available_cores()) > 1:
+            yield from _Writers(write, threads).run(rest)
+        else:
+            yield write(first.unit, rest)
 
 
 class _Writers:

@@ -11,8 +11,6 @@ _SIGNS = "=+\\-@＝＋－＠"
 _FORMULA_START = re.compile(
     rf'\A(?=[\t\r\n]|[\s\x00-\x1f\ufeff"]*[{_SIGNS}])|(?<=[;\t\r\n])(?=[ "]*[{_SIGNS}])'
 )
-# For Arrow, whose patterns cannot look around: every text with such a place, and perhaps a few more.
-MAY_RUN = rf'^[\t\r\n]|^[\pZ\x00-\x1f\x85\x{{feff}}"]*[{_SIGNS}]|[;\t\r\n][ "]*[{_SIGNS}]'
 
 
 def safe_cell(value: object) -> object:

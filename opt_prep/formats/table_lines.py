@@ -11,11 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Flags
-from opt_prep.formats.safe_csv import MAY_RUN, csv_line
+from opt_prep.core.arrays import Flags, Ints
+from opt_prep.formats.safe_csv import csv_line
 
 # Between these, Arrow and Python spell a number alike.
 _PLAIN_NUMBERS = 1e-4, 1e9
+_SEMICOLON, _SPACE, _BACKSLASH = b"; \\"
+# The bytes that begin a formula's sign, a quote or a space of any kind.
+_DOUBTFUL = np.isin(np.arange(256), [*range(33), *b'"=+-@\xc2\xe1\xe2\xe3\xef'])
 
 
 def csv_lines(rows: pa.RecordBatch) -> pa.Array:
@@ -43,7 +46,7 @@ def _csv_cells(column: pa.Array) -> pa.Array:
     texts = column.cast(pa.large_string())
     quoted = _joined('"', pc.replace_substring(texts, '"', '""'), '"')
     cells = pc.if_else(pc.match_substring_regex(texts, r'[,"\r\n]'), quoted, texts)
-    return _mended(cells, column, arrays.true_in(pc.match_substring_regex(texts, MAY_RUN)), _csv)
+    return _mended(cells, column, _may_run(texts), _csv)
 
 
 def _json_cells(column: pa.Array) -> pa.Array:
@@ -51,7 +54,24 @@ def _json_cells(column: pa.Array) -> pa.Array:
         return _other_cells(column, _json)
     texts = column.cast(pa.large_string())
     cells = _joined('"', pc.replace_substring(texts, '"', '\\"'), '"')
-    return _mended(cells, column, arrays.true_in(pc.match_substring_regex(texts, r"[\x00-\x1f\\]")), _json)
+    data = arrays.bytes_in(texts)
+    return _mended(cells, column, _holding(texts, np.flatnonzero((data < 32) | (data == _BACKSLASH))), _json)
+
+
+def _may_run(texts: pa.Array) -> Flags:
+    """All cells that `safe_cell` would change, and a few more. A pattern takes ten times as long."""
+    data, starts = arrays.bytes_in(texts), arrays.offsets_in(texts)[:-1]
+    if not len(data):
+        return np.zeros(len(texts), np.bool_)
+    inner = np.flatnonzero((data == _SEMICOLON) | (data < 14))
+    following = inner + 1 + (data.take(inner + 1, mode="clip") == _SPACE)
+    doubtful = inner[_DOUBTFUL[data.take(following, mode="clip")]]
+    return (_DOUBTFUL[data.take(starts, mode="clip")] | _holding(texts, doubtful)) & arrays.validity(texts)
+
+
+def _holding(texts: pa.Array, places: Ints) -> Flags:
+    """The cells that have any of these ascending bytes."""
+    return (np.diff(np.searchsorted(places, arrays.offsets_in(texts))) > 0) & arrays.validity(texts)
 
 
 def _other_cells(column: pa.Array, spell: Callable[[Any], str]) -> pa.Array:

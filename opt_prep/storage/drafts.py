@@ -3,13 +3,17 @@
 import contextlib
 import hashlib
 import os
+import threading
 from pathlib import Path
 
 _open_drafts: set[Path] = set()
+# Re-entrant, since a signal's handler may run in the thread that holds it.
+_opening = threading.RLock()
 
 
 def remove_open_drafts() -> None:
-    """For a process that is about to exit without unwinding."""
+    """For a process that is about to exit without unwinding. Its other threads can open no more."""
+    _opening.acquire()
     for path in list(_open_drafts):
         with contextlib.suppress(OSError):
             path.unlink()
@@ -23,8 +27,9 @@ class Draft:
 
     def __init__(self, folder: Path) -> None:
         self.path, self.size, self.digest = folder / f".opt-prep-{os.urandom(8).hex()}", 0, hashlib.sha256()
-        self._stream = self.path.open("xb")
-        _open_drafts.add(self.path)
+        with _opening:
+            _open_drafts.add(self.path)
+            self._stream = self.path.open("xb")
 
     def __enter__(self) -> "Draft":
         return self
