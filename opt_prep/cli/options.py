@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from opt_prep.core.options import EVERYDAY, GROUPS, Declared, Options, flag
+from opt_prep.jit import ahead
 
 # The order within the first group. Its other options follow.
 _FIRST = ("out", "k", "eps", "dataset")
@@ -29,6 +30,8 @@ class _GroupedCommand(click.Command):
             name = str(param.name)
             if isinstance(param, click.Option) and ctx.get_parameter_source(name) == ParameterSource.DEFAULT:
                 del ctx.params[name]
+        if ctx.params.get("jobs") != 1:
+            ahead.allow("opt_prep.cli.warming", "warm_if_useful")
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

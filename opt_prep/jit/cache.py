@@ -18,6 +18,7 @@ from typing import Any
 import numba
 from llvmlite import binding as llvm
 
+from opt_prep.jit import ahead
 from opt_prep.storage import cache
 
 _log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ class _KernelCache:
                 return _rebuild(context, *pickle.loads(payload))
         except Exception:
             _log.debug("cannot load %s from the cache", self._name, exc_info=True)
-        _announce_compiling()
+        _begin_compiling()
         return None
 
     def save_overload(self, *arguments: Any, **_: Any) -> None:
@@ -104,5 +105,6 @@ def _rebuild(context: Any, library: Any, description: Any, *rest: Any) -> Any:
 
 
 @functools.cache
-def _announce_compiling() -> None:
+def _begin_compiling() -> None:
     _log.info("Compiling for this machine. Later runs reuse the result.")
+    ahead.start_if_allowed()

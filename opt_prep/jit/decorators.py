@@ -12,11 +12,11 @@ import numpy as np
 from numba.extending import register_jitable
 
 from opt_prep.jit.cache import attach_cache
-from opt_prep.jit.compiler import StepCompiler
 
 # In compiled code this is the plain `int`, which `int(x)` does not widen to.
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
+_NEWEST_TESTED = 0, 68
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -27,6 +27,15 @@ def _known_to_numba(**private_options: bool) -> dict[str, bool]:
     except ImportError:
         return {}
     return {name: value for name, value in private_options.items() if hasattr(CPUTargetOptions, name)}
+
+
+def _step_options() -> dict[str, type]:
+    """Our compiler reaches so far into Numba that faults could not be caught. A new Numba goes without."""
+    if numba.version_info.short > _NEWEST_TESTED:
+        return {}
+    from opt_prep.jit.compiler import StepCompiler
+
+    return {"pipeline_class": StepCompiler}
 
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", **_known_to_numba(_nrt=False, no_cfunc_wrapper=True)}
@@ -42,9 +51,9 @@ def kernel(function: _Function) -> _Function:
 def step(function: _Function) -> _Function:
     """Compile a part of a kernel."""
     # Said outright, since otherwise it takes its caller's setting.
-    return register_jitable(forceinline=False, pipeline_class=StepCompiler, **_OPTIONS)(function)
+    return register_jitable(forceinline=False, **_step_options(), **_OPTIONS)(function)
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a part of an inner loop, for which a call would cost too much."""
-    return register_jitable(forceinline=True, pipeline_class=StepCompiler, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_step_options(), **_OPTIONS)(function)

@@ -34,6 +34,11 @@ def store(name: str, key: object, payload: bytes) -> None:
         write_whole(path, [_checksum(payload), payload])
 
 
+def is_writable() -> bool:
+    store("probe", None, b"written")
+    return load("probe", None) is not None
+
+
 def _path(name: str, key: object) -> Path:
     # Never a shared temporary folder: whoever can write compiled code here can run it.
     chosen = os.environ.get("OPT_PREP_CACHE") or os.environ.get("NUMBA_CACHE_DIR")

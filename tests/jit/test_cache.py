@@ -99,6 +99,43 @@ def test_it_compiles_without_numbas_private_options(run):
     assert run(change="del cpu.CPUTargetOptions") == [(10, COMPILED)]
 
 
+def test_a_numba_newer_than_the_tested_ones_compiles_steps_its_own_way(run, package):
+    (package / "jit/compiler.py").write_text("raise ImportError")
+    assert run(change="numba.version_info = numba.version_info._replace(short=(9, 0))") == [(10, COMPILED)]
+
+
+def test_a_missing_kernel_starts_the_second_process_and_a_cached_one_does_not(run, package, tmp_path):
+    (package / "selection" / "marking.py").write_text("def mark():\n    open('mark', 'x')\n")
+    # At exit it waits for that process before ending it.
+    change = (
+        "import subprocess; subprocess.Popen.kill = subprocess.Popen.wait\n"
+        "from opt_prep.jit import ahead; ahead.allow('opt_prep.selection.marking', 'mark')"
+    )
+    assert run(change=change) == [(10, COMPILED)]
+    (tmp_path / "mark").unlink()
+    assert run(change=change) == [(10, LOADED)]
+    assert not (tmp_path / "mark").exists()
+
+
+def test_the_second_process_compiles_for_the_types_that_select_uses(tmp_path):
+    script = """
+import opt_prep
+from opt_prep.cli.warming import compile_later_kernels
+from opt_prep.text import sentences, words
+from opt_prep.text.cleaning import broken
+from opt_prep.transport import scaling
+
+kernels = broken.find_broken, sentences._scan_documents, words._scan_sentences, scaling.solve_by_scaling
+compile_later_kernels()
+print(*(len(each.signatures) for each in kernels))
+opt_prep.select_files(dataset="demo", out="shards")
+print(*(len(each.signatures) for each in kernels))
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).split() == [b"0"] + [b"1"] * 7
+    )
+
+
 def test_a_new_kernel_may_call_one_from_the_cache(run, package):
     (package / "selection" / "calling.py").write_text(
         "from opt_prep.costs import summing\nfrom opt_prep.jit.decorators import kernel\n\n"

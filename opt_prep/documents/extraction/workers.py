@@ -12,12 +12,10 @@ import subprocess
 import sys
 import time
 
+from opt_prep.core.child import python_command
 from opt_prep.core.errors import OptPrepError
 from opt_prep.documents.extraction.kinds import ExtractionError, ExtractionLimits
 
-_START = (
-    "import sys; sys.path[:] = sys.argv[1:]; from opt_prep.documents.extraction.serving import serve; serve()"
-)
 _idle: list["subprocess.Popen[bytes]"] = []
 
 
@@ -50,7 +48,7 @@ def _take_worker() -> "subprocess.Popen[bytes]":
             _end(worker)
         return worker
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    worker = subprocess.Popen([sys.executable, "-c", _START, *map(os.path.abspath, sys.path)], **pipes)  # type: ignore[call-overload]
+    worker = subprocess.Popen(python_command("opt_prep.documents.extraction.serving", "serve"), **pipes)  # type: ignore[call-overload]
     assert worker.stdout
     if not worker.stdout.read(1):
         _end(worker)

@@ -40,7 +40,7 @@ class CleanText:
         return _undo(self._to_given, spans)
 
     def _run(self, find: Callable[..., None], *tables: Any) -> list[Edited]:
-        if (edited := edit(find, self.data, self.offsets, *tables)) is None:
+        if not len(self.data) or (edited := edit(find, self.data, self.offsets, *tables)) is None:
             return []
         self.data, self.offsets = edited.data, edited.offsets
         return [edited]
