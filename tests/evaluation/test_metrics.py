@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 from opt_prep.evaluation import metrics
+from opt_prep.evaluation.groups import MOST_GROUPS, Groups
 
 # Few distinct scores, so that many tie.
 ROWS = st.lists(st.tuples(st.integers(0, 5), st.booleans(), st.integers(1, 3)), min_size=2, max_size=25)
@@ -61,3 +62,22 @@ def test_the_interval_of_a_mean_is_the_textbook_one_and_differences_are_paired()
     assert metrics.interval(samples[0]) == pytest.approx(expected, abs=0.015)
     assert metrics.interval(samples[1] - samples[0]) == pytest.approx((0.01, 0.01))
     assert np.array_equal(samples, metrics.bootstrap(statistics, 400))
+
+
+def test_pooled_units_give_the_interval_of_the_units_themselves():
+    rng = np.random.default_rng(2)
+    # Both rows of a unit have one value, so an interval that took rows for units would be too narrow.
+    values = np.repeat(rng.normal(size=3 * MOST_GROUPS), 2)
+    groups = Groups.pooled(np.arange(len(values)) // 2, seed=0)
+    low, high = metrics.interval(metrics.bootstrap([metrics.mean_of(values, groups)], groups.size)[0])
+    assert groups.size == MOST_GROUPS
+    assert high - low == pytest.approx(2 * 1.96 * values.std() / math.sqrt(len(values) / 2), rel=0.1)
+
+
+def test_the_auc_of_many_pairs_is_exact_and_its_resamples_are_close():
+    rng = np.random.default_rng(3)
+    positive = rng.random(2 * MOST_GROUPS) < 0.3
+    scores, weights = (rng.normal(size=len(positive)) + positive).round(1), rng.poisson(1, len(positive))
+    exact, resampled = (roc_auc_score(positive, scores, sample_weight=each) for each in (None, weights))
+    assert metrics.auc(scores, positive) == pytest.approx(exact, abs=1e-12)
+    assert abs(metrics.auc_of(scores, positive)(weights) - resampled) < abs(exact - resampled) / 20

@@ -1,11 +1,18 @@
 import csv
 import json
+import math
 import tracemalloc
 
+import numpy as np
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import opt_prep
+from opt_prep.reports import sorting
 from opt_prep.reports.export import Export
+from opt_prep.reports.export_rows import short
 from opt_prep.reports.options import ExportOptions
 
 TIDES = "Tides follow the moon."
@@ -103,14 +110,39 @@ def test_bad_options_are_usage_errors(cli, shards, tmp_path):
         assert result.exit_code == 2 and message in result.stderr
 
 
-def test_the_table_is_not_held_in_memory(jsonl, tmp_path):
-    opt_prep.select_files(
-        jsonl([{"source": ["word " * 1000], "target": ["word"]}] * 4000), out=tmp_path / "big"
-    )
-    export = Export(str(tmp_path / "big"), ExportOptions())
+def test_the_table_is_not_held_in_memory(jsonl, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    pairs = jsonl([{"source": ["word " * 4000], "target": ["word"]}] * 8000)
+    opt_prep.select_files(pairs, out=tmp_path / "big", shard_size=100)
+    export = Export(tmp_path / "big", ExportOptions())
+    size, in_arrow, before = 0, 0, pa.total_allocated_bytes()
     tracemalloc.start()
-    size = sum(map(len, export.lines()))
+    for block in export.blocks():
+        size, in_arrow = size + len(block), max(in_arrow, pa.total_allocated_bytes() - before)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    # One row group of 8 MB is read at a time.
-    assert size > 20e6 and peak < size / 4
+    assert size > 160e6 and peak + in_arrow < size / 2
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([0.0, 0.5, 1.0, math.nan]), max_size=6), max_size=5), st.integers(0, 9)
+)
+def test_merging_equals_one_stable_sort(parts, top):
+    def in_order(rows):
+        return sorted(rows, key=lambda row: 1 if math.isnan(row[0]) else -row[0])
+
+    parts = [in_order((key, f"{n} {m}\n") for m, key in enumerate(keys)) for n, keys in enumerate(parts)]
+    runs = (
+        sorting.Run(
+            np.array([key for key, _ in rows]), pa.array([line for _, line in rows], pa.large_string())
+        )
+        for rows in parts
+    )
+    lines = [line for block in sorting.merged(runs, top or None) for line in block.to_pylist()]
+    assert lines == [line for _, line in in_order(row for rows in parts for row in rows)][: top or None]
+
+
+@given(st.lists(st.none() | st.floats(width=32, allow_nan=False) | st.floats(0, 1, width=32), max_size=20))
+def test_scores_are_rounded_as_printing_rounds_them(values):
+    expected = [value if value is None else float(f"{value:.6g}") for value in values]
+    assert short(pa.array(values, pa.float32())).to_pylist() == expected

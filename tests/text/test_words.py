@@ -13,6 +13,7 @@ from opt_prep import UsageError
 from opt_prep.core import arrays
 from opt_prep.text.language import load_language
 from opt_prep.text.stemming import NativeStemmer, stemmer_version
+from opt_prep.text.token_blocks import REACH
 from opt_prep.text.words import TINY, new_lexicon, new_memo, scan_words
 
 VOCABULARY = [
@@ -119,3 +120,35 @@ def test_ids_outlive_a_vocabulary_larger_than_the_memo():
 
 def test_the_stemmer_is_known_by_its_packages_version():
     assert stemmer_version("en") == f"english {importlib.metadata.version('PyStemmer')}"
+
+
+PIECES = [
+    *VOCABULARY,
+    "Книги",
+    "КНИГА",
+    "ж" * 16,
+    "Ж" * 17,
+    "Łódź",
+    "ISI",
+    "κόσμος",
+    "도서관",
+    "हिन्दी",
+    "e\u0301",
+]
+PIECES += [*"冰川融化ガ𠀀\u0301\u3099ҁ҂น้×«—，😀'", *" " * 8]
+
+
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=120).map("".join), st.sampled_from(["en", "ru", "tr", "zh"])
+)
+def test_the_quick_ways_to_split_words_equal_the_plain_one(text, lang):
+    language = load_language(lang)
+    lexicon = new_lexicon(language, False, NativeStemmer(None).calls, new_memo())
+
+    def ids(text):
+        data = arrays.read_only(text.encode())
+        return scan_words(data, np.array([0]), np.array([len(data)]), lexicon).ids.tolist()
+
+    # A text this short is split a character at a time.
+    parts = [part for part in text.split(" ") if len(part.encode()) < 32]
+    assert ids(" ".join(parts) + " " * REACH) == [word for part in parts for word in ids(part)]
