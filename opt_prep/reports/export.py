@@ -20,12 +20,13 @@ from opt_prep.reports.export_rows import GIVEN, NEEDED, LinkRows, Parts, alignme
 from opt_prep.reports.options import ExportOptions
 from opt_prep.reports.sorting import Run, highest_first, merged
 from opt_prep.shards.columns import require_columns
-from opt_prep.shards.reading import RowGroup, open_shards, row_groups
+from opt_prep.shards.reading import RowGroup, in_batches, open_shards, row_groups
 
 if TYPE_CHECKING:
     from opt_prep.shards.originals import Originals
 
 _STANDARD = frozenset(row_schema().names)
+_TOP_ROWS_A_RUN = 1024
 _TEXTS = [f"{side}_text" for side in SIDES]
 
 
@@ -115,8 +116,9 @@ class Export:
         best = np.sort(highest_first(np.concatenate([np.empty(0), *keys]), self._options.top))
         bounds = arrays.offsets_of([group.rows for group in groups])
         parts = zip(groups, np.split(best, np.searchsorted(best, bounds[1:])), bounds, strict=False)
-        wanted = ((group, arrays.numbers(own - first)) for group, own, first in parts if len(own))
-        return ordered_map(lambda each: self._run(each[0].read(self._read).take(each[1])), wanted, None)
+        wanted = ((group, own - first) for group, own, first in parts if len(own))
+        taken = ordered_map(lambda each: each[0].take(self._read, each[1]), wanted, None)
+        return map(self._run, in_batches(taken, _TOP_ROWS_A_RUN))
 
     def _run(self, rows: pa.RecordBatch, parts: Parts | None = None) -> Run:
         """The lines for these pairs, or for their parts."""

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Ints
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.schema import SPLITS
 from opt_prep.core.settings import Settings
@@ -60,6 +62,16 @@ class RowGroup:
         batches = table.to_batches()
         return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
+    def take(self, columns: Sequence[str] | None, rows: Ints) -> pa.Table:
+        """These ascending rows. Nothing after the last is decoded."""
+        with _opened(self.store, self.shard, self.footer) as file:
+            batches = file.iter_batches(int(rows[-1]) + 1, [self.number], columns, use_threads=False)
+            head = [next(batches)]
+            # Arrow may give fewer rows than it was asked for.
+            while sum(map(len, head)) <= rows[-1]:
+                head.append(next(batches))
+        return pa.Table.from_batches(head).take(arrays.numbers(rows))
+
 
 def open_shards(path: str | os.PathLike[str]) -> Shards:
     """Refuses a folder that is not finished, or that lacks a shard or part of one."""
@@ -107,7 +119,7 @@ def read_shards(
         with store.open(shards[0].name) as stream:
             columns = choose_columns(pq.read_schema(stream), columns).names
     wanted = _part(_part(range(sum(shard.rows for shard in shards)), rank, world_size), worker, num_workers)
-    return _in_batches(_read_rows(store, shards, wanted, columns), batch_size)
+    return in_batches(_read_rows(store, shards, wanted, columns), batch_size)
 
 
 def row_groups(path: str | os.PathLike[str], split: str | None = None) -> Iterator[RowGroup]:
@@ -184,7 +196,7 @@ def _read_rows(
                 yield table.slice(inside.start, len(inside))
 
 
-def _in_batches(tables: Iterable[pa.Table], size: int) -> Iterator[pa.RecordBatch]:
+def in_batches(tables: Iterable[pa.Table], size: int) -> Iterator[pa.RecordBatch]:
     parts: list[pa.RecordBatch] = []
     room = size
     for rows in (batch for table in tables for batch in table.to_batches()):

@@ -14,6 +14,7 @@ from opt_prep.reports import sorting
 from opt_prep.reports.export import Export
 from opt_prep.reports.export_rows import short
 from opt_prep.reports.options import ExportOptions
+from tests.execution.support import make_pairs
 
 TIDES = "Tides follow the moon."
 PAIRS = [
@@ -108,6 +109,15 @@ def test_bad_options_are_usage_errors(cli, shards, tmp_path):
     ]:
         result = cli("export", shards, *args)
         assert result.exit_code == 2 and message in result.stderr
+
+
+@pytest.mark.parametrize("top", [1, 40, 1100, 5000])
+def test_the_top_rows_are_the_first_of_the_whole_table(jsonl, tmp_path, top):
+    opt_prep.select_files(jsonl(make_pairs(1200, sentences=3)), out=tmp_path / "many", shard_size=170)
+    opt_prep.export(tmp_path / "many", out=tmp_path / "all.csv")
+    opt_prep.export(tmp_path / "many", out=tmp_path / "top.csv", top=top)
+    whole, first = ((tmp_path / name).read_text().splitlines() for name in ("all.csv", "top.csv"))
+    assert len(whole) == 1201 and first == whole[: top + 1]
 
 
 def test_the_table_is_not_held_in_memory(jsonl, tmp_path, monkeypatch):
