@@ -59,11 +59,9 @@ class ShardFolder:
         if inventory.marked_finished and (outdated or not inventory.is_complete()):
             self.store.remove([layout.SUCCESS])
         for unit, fault in findings.faulty.items():
-            # In an unfinished folder, a record without a shard is a commit that was, or still is, under way.
             if fault != MISSING:
                 self.store.remove([inventory.shard(unit)])
-            if fault != MISSING or inventory.marked_finished:
-                _log.warning("%s %s. Writing it again.", inventory.shard(unit), fault)
+            _log.warning("%s %s. Writing it again.", inventory.shard(unit), fault)
         for unit in outdated:
             self.store.remove([inventory.shard(unit), *inventory.record_names[unit]])
             del findings.committed[unit]

@@ -135,7 +135,8 @@ class Inventory:
         records, size = self._records[unit], self._sizes.get(self.shard(unit))
         if size is None:
             fitting = [record for record in records if record.sha256 is None]
-            fault = MISSING if records or self.marked_finished else None
+            # In an unfinished folder, a record without a shard is a commit that was, or still is, under way.
+            fault = MISSING if self.marked_finished else None
         elif not records:
             fitting, fault = [], "is damaged: its commit record is missing or unreadable"
         else:

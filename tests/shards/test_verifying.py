@@ -94,6 +94,15 @@ def test_progress_of_an_unfinished_folder(cli, select_again, tmp_path):
     assert "dev.jsonl has not been read to its end" in result.stdout
 
 
+def test_a_commit_under_way_is_no_damage(cli, folder):
+    (folder / "_SUCCESS").unlink()
+    (folder / _SHARD).unlink()
+    result = cli("verify", folder)
+    assert "unfinished, 7 of 8 units" in result.stdout
+    assert f"{_SHARD} is missing: not written yet" in result.stdout
+    assert "is unfinished" in result.stderr
+
+
 @pytest.mark.parametrize("name", ["_SUCCESS", ".opt-prep/lengths/00002-00023"])
 def test_a_lost_mark_is_written_again_without_any_shard(cli, folder, select_again, name):
     (folder / name).unlink()
