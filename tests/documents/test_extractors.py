@@ -3,9 +3,11 @@
 import gzip
 import http.server
 import threading
+from pathlib import Path
 
 import pytest
 
+from opt_prep.core.child import python_command
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.extraction import workers
@@ -140,11 +142,15 @@ def test_nothing_is_fetched_and_no_outside_entity_is_read(save, tmp_path):
     ("fault", "cause"), [("ctypes.string_at(0)", "crashed"), ("sum(range(10**15))", "--max-extract-seconds")]
 )
 def test_a_crash_or_a_hang_in_a_library_costs_only_its_file(fault, cause, save, monkeypatch):
-    faulty = (
-        "import ctypes, opt_prep.documents.extraction.html as html; sound = html.extract; "
-        f"html.extract = lambda data, limits: {fault} if b'bad' in data else sound(data, limits); serve()"
+    faulty = save(
+        "faulty.py",
+        "import ctypes, opt_prep.documents.extraction.html as html\n"
+        "from opt_prep.documents.extraction.serving import serve\n"
+        "sound = html.extract\n"
+        f"html.extract = lambda data, limits: {fault} if b'bad' in data else sound(data, limits)\n",
     )
-    monkeypatch.setattr(workers, "_START", workers._START.removesuffix("serve()") + faulty)
+    monkeypatch.syspath_prepend(Path(faulty).parent)
+    monkeypatch.setattr(workers, "python_command", lambda _, function: python_command("faulty", function))
     workers._end_idle_workers()
     with pytest.raises(InputError, match=cause):
         read_document(save("a.html", "<p>bad"), ReadOptions(max_extract_seconds=2))
