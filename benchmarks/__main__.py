@@ -1,5 +1,6 @@
 """Measure opt-prep against the alternatives, and print Markdown tables."""
 
+import compileall
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -42,7 +43,8 @@ _PARTS: dict[str, Callable[[Bench], None]] = {
 @click.option("--baseline-runs", default=1, help="The same for the slow baseline; 0 leaves it out.")
 def main(parts: tuple[str, ...], folder: Path, runs: int, baseline_runs: int) -> None:
     bench = Bench(folder, runs, baseline_runs)
-    # Compile before anything is timed.
+    # Compile before anything is timed. A clone may lack the bytecode that an installed package has.
+    compileall.compile_dir(Path(__file__).parents[1] / "opt_prep", quiet=1)
     bench.output_size(bench.select(bench.input("pan.csv")))
     bench.output_size(bench.select("--dataset", "demo"))
     for part in parts or _PARTS:
