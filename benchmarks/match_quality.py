@@ -13,16 +13,16 @@ from benchmarks.workloads import data_folder
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.core.sparse import to_dense
-from opt_prep.costs.links import find_links
 from opt_prep.evaluation.groups import EACH_ROW
 from opt_prep.evaluation.matches import match_statistics
 from opt_prep.evaluation.sweep import evaluate_inputs
+from opt_prep.matching.linking.columns import gram_overlap
+from opt_prep.matching.linking.order import no_prior, order_prior
+from opt_prep.matching.linking.partners import best_partners
+from opt_prep.matching.presets import resolve
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.single import single_pair
-from opt_prep.selection.linking.columns import gram_overlap
-from opt_prep.selection.linking.order import no_prior, order_prior
-from opt_prep.selection.linking.partners import best_partners
-from opt_prep.selection.presets import resolve
+from opt_prep.similarity.inverted_index import find_links
 from opt_prep.text.scanner import Scanner
 
 _CORPORA = ("abridged", "simplified-pt", "simplified-de")

@@ -10,28 +10,28 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from opt_prep.api.audit import audit as audit
-    from opt_prep.api.common import common as common
-    from opt_prep.api.download import download as download
-    from opt_prep.api.evaluate import evaluate as evaluate
-    from opt_prep.api.explain import Explanation as Explanation
-    from opt_prep.api.explain import explain as explain
-    from opt_prep.api.export import export as export
-    from opt_prep.api.extract import extract as extract
-    from opt_prep.api.fit import fit as fit
-    from opt_prep.api.matcher import load_matcher as load_matcher
-    from opt_prep.api.memory import select as select
-    from opt_prep.api.memory import select_frame as select_frame
-    from opt_prep.api.memory import select_table as select_table
-    from opt_prep.api.mine import mine as mine
-    from opt_prep.api.pairs import pairs as pairs
-    from opt_prep.api.predict import predict as predict
-    from opt_prep.api.report import report as report
-    from opt_prep.api.run import run as run
-    from opt_prep.api.select import select_files as select_files
-    from opt_prep.api.selection import Selection as Selection
-    from opt_prep.api.train import train as train
-    from opt_prep.api.verify import verify as verify
+    from opt_prep.commands.audit import audit as audit
+    from opt_prep.commands.common import common as common
+    from opt_prep.commands.download import download as download
+    from opt_prep.commands.evaluate import evaluate as evaluate
+    from opt_prep.commands.explain import Explanation as Explanation
+    from opt_prep.commands.explain import explain as explain
+    from opt_prep.commands.export import export as export
+    from opt_prep.commands.extract import extract as extract
+    from opt_prep.commands.fit import fit as fit
+    from opt_prep.commands.matcher import load_matcher as load_matcher
+    from opt_prep.commands.memory import select as select
+    from opt_prep.commands.memory import select_frame as select_frame
+    from opt_prep.commands.memory import select_table as select_table
+    from opt_prep.commands.mine import mine as mine
+    from opt_prep.commands.pairs import pairs as pairs
+    from opt_prep.commands.predict import predict as predict
+    from opt_prep.commands.report import report as report
+    from opt_prep.commands.run import run as run
+    from opt_prep.commands.select import select_files as select_files
+    from opt_prep.commands.selection import Selection as Selection
+    from opt_prep.commands.train import train as train
+    from opt_prep.commands.verify import verify as verify
     from opt_prep.core.errors import InputError as InputError
     from opt_prep.core.errors import OptPrepError as OptPrepError
     from opt_prep.core.errors import UsageError as UsageError
@@ -42,35 +42,35 @@ if TYPE_CHECKING:
 
 # Each is imported on first use, so that `opt-prep --help` loads neither Numba nor Arrow.
 _EXPORTS = {
-    "Explanation": "api.explain",
+    "Explanation": "commands.explain",
     "InputError": "core.errors",
     "OptPrepError": "core.errors",
-    "Selection": "api.selection",
+    "Selection": "commands.selection",
     "SoftSelection": "training.soft",
     "Transport": "transport.matrix",
     "UsageError": "core.errors",
-    "audit": "api.audit",
-    "common": "api.common",
-    "download": "api.download",
-    "evaluate": "api.evaluate",
-    "explain": "api.explain",
-    "export": "api.export",
-    "extract": "api.extract",
-    "fit": "api.fit",
-    "load_matcher": "api.matcher",
-    "mine": "api.mine",
-    "pairs": "api.pairs",
+    "audit": "commands.audit",
+    "common": "commands.common",
+    "download": "commands.download",
+    "evaluate": "commands.evaluate",
+    "explain": "commands.explain",
+    "export": "commands.export",
+    "extract": "commands.extract",
+    "fit": "commands.fit",
+    "load_matcher": "commands.matcher",
+    "mine": "commands.mine",
+    "pairs": "commands.pairs",
     "partial_transport": "transport.matrix",
-    "predict": "api.predict",
+    "predict": "commands.predict",
     "read_shards": "shards.reading",
-    "report": "api.report",
-    "run": "api.run",
-    "select": "api.memory",
-    "select_files": "api.select",
-    "select_frame": "api.memory",
-    "select_table": "api.memory",
-    "train": "api.train",
-    "verify": "api.verify",
+    "report": "commands.report",
+    "run": "commands.run",
+    "select": "commands.memory",
+    "select_files": "commands.select",
+    "select_frame": "commands.memory",
+    "select_table": "commands.memory",
+    "train": "commands.train",
+    "verify": "commands.verify",
 }
 # A star import must work without torch, which only `SoftSelection` needs.
 __all__ = [name for name in _EXPORTS if name != "SoftSelection"]

@@ -3,25 +3,15 @@
 import ast
 import collections
 import graphlib
+import re
 from pathlib import Path
 
 import opt_prep
 
-ORDER = [
-    *("core", "storage", "jit", "formats", "documents", "datasets", "pairing", "text", "costs", "transport"),
-    *(
-        "selection",
-        "shards",
-        "execution",
-        "corpus",
-        "evaluation",
-        "reports",
-        "training",
-        "experiments",
-        "api",
-        "cli",
-    ),
-]
+# The first column of the table of packages.
+ORDER = re.findall(
+    r"(?m)^\| `(\w+)` \|", (Path(__file__).parents[1] / "docs/development.md").read_text("utf-8")
+)
 PACKAGE = Path(opt_prep.__file__).parent
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): ast.parse(

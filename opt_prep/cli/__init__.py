@@ -1,1 +1,1 @@
-"""The command line: one small module a command."""
+"""The `opt-prep` program."""

@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from opt_prep import __version__
-from opt_prep.api.calls import speaking_in_flags
-from opt_prep.cli.signals import exit_on_signals
-from opt_prep.cli.terminal import is_closed_pipe, say, show_messages
 from opt_prep.core.errors import OptPrepError
+from opt_prep.frontend.calls import speaking_in_flags
+from opt_prep.frontend.signals import exit_on_signals
+from opt_prep.frontend.terminal import is_closed_pipe, say, show_messages
 
 # Each is the `command` of the module with its name.
 _COMMANDS = [
@@ -38,7 +38,11 @@ class _Commands(click.Group):
         return _COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f"opt_prep.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+        return (
+            importlib.import_module(f"opt_prep.commands.{cmd_name}").command
+            if cmd_name in _COMMANDS
+            else None
+        )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

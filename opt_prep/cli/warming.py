@@ -1,6 +1,6 @@
 """What the second process of a first run compiles, while the first is busy with readers and cleaning."""
 
-from opt_prep.api.memory import select
+from opt_prep.commands.memory import select
 from opt_prep.execution.threads import available_cores
 from opt_prep.storage import cache
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from opt_prep.core.arrays import Hashes, Int32s
-from opt_prep.corpus.splitting import components
 from opt_prep.evaluation.pairs import first_places, in_order_of_appearance
+from opt_prep.sets.splitting import components
 
 _FOLDS = 5
 _DEALT_AT_ONCE = 1 << 15

@@ -23,13 +23,13 @@ from opt_prep.evaluation.sampling import sample
 from opt_prep.execution.job import Job, Unit
 from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.chunks import Chunk
+from opt_prep.matching.choice import choose, rank_sides
+from opt_prep.matching.comparison import Comparison, Scores
+from opt_prep.matching.engine import in_parts
+from opt_prep.matching.presets import resolve, with_files_read
+from opt_prep.matching.ranker.file import check_fits
+from opt_prep.matching.rows import build_rows
 from opt_prep.pairing.input import PairInput
-from opt_prep.selection.choice import choose, rank_sides
-from opt_prep.selection.comparison import Comparison, Scores
-from opt_prep.selection.engine import in_parts
-from opt_prep.selection.presets import resolve, with_files_read
-from opt_prep.selection.ranker.file import check_fits
-from opt_prep.selection.rows import build_rows
 from opt_prep.text.scanned import Scanned
 
 # Settings that agree on these see the same similarities, and so the same pair scores.

@@ -20,8 +20,8 @@ from opt_prep.execution.progress import Progress
 from opt_prep.execution.threads import pace_for
 from opt_prep.execution.writers import Committed, write_unit
 from opt_prep.formats.chunks import Position
+from opt_prep.matching.engine import Engine
 from opt_prep.pairing.input import PairInput
-from opt_prep.selection.engine import Engine
 from opt_prep.shards.folder import ShardFolder
 from opt_prep.shards.layout import Unit
 from opt_prep.storage.locations import anchored

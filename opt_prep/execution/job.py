@@ -21,8 +21,8 @@ from opt_prep.execution.loading import check_rejects, log_rejects
 from opt_prep.execution.options import DEFAULT_SHARD_SIZE
 from opt_prep.execution.threads import ordered_map, pace_for
 from opt_prep.formats.chunks import START, Chunk, Pace, Position
+from opt_prep.matching.engine import Engine, in_parts
 from opt_prep.pairing.input import PairInput
-from opt_prep.selection.engine import Engine, in_parts
 from opt_prep.shards.layout import Unit
 from opt_prep.storage.read_ahead import chained
 

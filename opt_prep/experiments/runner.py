@@ -27,9 +27,9 @@ from opt_prep.execution.options import RunOptions
 from opt_prep.execution.runs import write_shards
 from opt_prep.experiments.recipe import Recipe, RecipeRow
 from opt_prep.experiments.results import Runs
+from opt_prep.matching.presets import with_files_read
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.input import paths_of
-from opt_prep.selection.presets import with_files_read
 from opt_prep.storage.writing import refuse_to_replace
 from opt_prep.training.digests import digest
 from opt_prep.training.run_folder import read_metrics, remove_model

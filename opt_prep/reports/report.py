@@ -13,12 +13,12 @@ from opt_prep.core.arrays import Flags
 from opt_prep.core.options import PathName
 from opt_prep.core.schema import MATCHED, optional_fields, row_schema
 from opt_prep.core.wording import counted, shortened
-from opt_prep.corpus.buckets import BucketFile
-from opt_prep.corpus.mining import PLAN
-from opt_prep.corpus.originals import candidate_files, documents_beside_rows
-from opt_prep.corpus.search import SURVEY, Survey
 from opt_prep.documents.store import digest
+from opt_prep.mining.buckets import BucketFile
+from opt_prep.mining.mining import PLAN
+from opt_prep.mining.search import SURVEY, Survey
 from opt_prep.reports.page.content import page_content
+from opt_prep.results.mined import candidate_files, documents_beside_rows
 from opt_prep.shards import layout
 from opt_prep.shards.columns import require_columns
 from opt_prep.shards.inventory import Inventory, read_run

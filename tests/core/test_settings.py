@@ -3,9 +3,9 @@ import pytest
 
 from opt_prep import UsageError
 from opt_prep.core.settings import Settings
-from opt_prep.selection.costs import COSTS
-from opt_prep.selection.presets import PRESETS
-from opt_prep.selection.selectors import SELECTORS
+from opt_prep.matching.costs import COSTS
+from opt_prep.matching.presets import PRESETS
+from opt_prep.matching.selectors import SELECTORS
 
 
 @pytest.mark.parametrize(

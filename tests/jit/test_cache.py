@@ -20,7 +20,7 @@ from opt_prep.jit.decorators import step
 def add(total, value):
     return total + UNIT * value
 """,
-    "costs/summing.py": """
+    "similarity/summing.py": """
 from opt_prep.jit.decorators import kernel
 from opt_prep.text import addition
 
@@ -35,7 +35,7 @@ def total(values):
 _SCRIPT = """
 import logging, numba, numba.core.caching as caching, numba.core.cpu as cpu, numpy
 {change}
-from opt_prep.costs.summing import total
+from opt_prep.similarity.summing import total
 logging.basicConfig(level=logging.INFO)
 print(total(numpy.arange(5)), sum(total.stats.cache_misses.values()))
 """
@@ -105,11 +105,11 @@ def test_a_numba_newer_than_the_tested_ones_compiles_steps_its_own_way(run, pack
 
 
 def test_a_missing_kernel_starts_the_second_process_and_a_cached_one_does_not(run, package, tmp_path):
-    (package / "selection" / "marking.py").write_text("def mark():\n    open('mark', 'x')\n")
+    (package / "matching" / "marking.py").write_text("def mark():\n    open('mark', 'x')\n")
     # At exit it waits for that process before ending it.
     change = (
         "import subprocess; subprocess.Popen.kill = subprocess.Popen.wait\n"
-        "from opt_prep.jit import ahead; ahead.allow('opt_prep.selection.marking', 'mark')"
+        "from opt_prep.jit import ahead; ahead.allow('opt_prep.matching.marking', 'mark')"
     )
     assert run(change=change) == [(10, COMPILED)]
     (tmp_path / "mark").unlink()
@@ -137,11 +137,11 @@ print(*(len(each.signatures) for each in kernels))
 
 
 def test_a_new_kernel_may_call_one_from_the_cache(run, package):
-    (package / "selection" / "calling.py").write_text(
-        "from opt_prep.costs import summing\nfrom opt_prep.jit.decorators import kernel\n\n"
+    (package / "matching" / "calling.py").write_text(
+        "from opt_prep.similarity import summing\nfrom opt_prep.jit.decorators import kernel\n\n"
         "@kernel\ndef twice(values):\n    return 2 * summing.total(values)\n"
     )
-    change = "from opt_prep.selection.calling import twice; assert twice(numpy.arange(3)) == 6"
+    change = "from opt_prep.matching.calling import twice; assert twice(numpy.arange(3)) == 6"
     assert run() + run(change=change) + run(change=change) == [(10, COMPILED), (10, LOADED), (10, LOADED)]
 
 

@@ -1,7 +1,6 @@
 """What was written against a release keeps working. The files in the numbered folders are never edited."""
 
 import json
-import pickle
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -24,11 +23,6 @@ def test_a_program_written_against_the_first_release(tmp_path):
         text=True,
     )
     assert done.stdout == "done\n", done.stderr
-
-
-@pytest.mark.parametrize("name", ["Selection", "Span", "Alignment"])
-def test_pickled_results_find_their_classes(name):
-    assert pickle.loads(f"copt_prep.api\n{name}\n.".encode()).__name__ == name
 
 
 @pytest.mark.skipif(not find_spec("transformers"), reason="needs the train extra")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import opt_prep
 from opt_prep.core.settings import Settings
-from opt_prep.corpus.segments import scan_documents
+from opt_prep.mining.segments import scan_documents
 from opt_prep.text.ignoring import IgnoredText, least_cost
 from opt_prep.text.wording import NAME, NUMBER, PLAIN
 from tests.prose import Writer

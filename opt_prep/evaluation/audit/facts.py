@@ -12,12 +12,12 @@ from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import PathName
 from opt_prep.core.schema import PAIR_COLUMNS, PAIR_SCORES, SIDES, SPLITS
-from opt_prep.corpus.originals import open_originals
-from opt_prep.corpus.pool import DocumentPool
 from opt_prep.execution.job import Job
 from opt_prep.execution.loading import checked_batches
 from opt_prep.execution.threads import ordered_map
-from opt_prep.selection.engine import in_parts
+from opt_prep.matching.engine import in_parts
+from opt_prep.results.mined import open_originals
+from opt_prep.sets.pool import DocumentPool
 from opt_prep.shards.originals import OriginalsError
 from opt_prep.shards.reading import read_shards
 

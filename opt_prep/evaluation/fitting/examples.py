@@ -14,12 +14,12 @@ from opt_prep.core.schema import SIDES
 from opt_prep.execution.job import Job
 from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.chunks import Chunk
-from opt_prep.selection.comparison import Comparison
-from opt_prep.selection.engine import in_parts
-from opt_prep.selection.ranker.features import sentence_features, term_sums
-from opt_prep.selection.ranker.file import FEATURES
-from opt_prep.selection.rows import gold_sentences
-from opt_prep.selection.sums import weighted_sums
+from opt_prep.matching.comparison import Comparison
+from opt_prep.matching.engine import in_parts
+from opt_prep.matching.ranker.features import sentence_features, term_sums
+from opt_prep.matching.ranker.file import FEATURES
+from opt_prep.matching.rows import gold_sentences
+from opt_prep.matching.sums import weighted_sums
 from opt_prep.shards.layout import Unit
 from opt_prep.text.fingerprints import document_ids
 

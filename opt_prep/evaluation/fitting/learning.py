@@ -8,8 +8,8 @@ from scipy import optimize, sparse
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.evaluation.fitting.examples import SideExamples
-from opt_prep.selection.ranker.features import document_maxima, rarity_features
-from opt_prep.selection.ranker.file import FEATURES
+from opt_prep.matching.ranker.features import document_maxima, rarity_features
+from opt_prep.matching.ranker.file import FEATURES
 
 _PENALTY, _CUE_PENALTY, _ROUNDS = 3.0, 10.0, 40
 # A cue word stands in the labelled sentences of so many pairs, and a common word in so many documents.

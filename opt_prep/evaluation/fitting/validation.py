@@ -15,10 +15,10 @@ from opt_prep.evaluation.fitting.learning import SideModel, learn, teaches, word
 from opt_prep.evaluation.folds import linked_folds
 from opt_prep.evaluation.groups import Groups
 from opt_prep.evaluation.pairs import hashes_of
-from opt_prep.selection.engine import Engine
-from opt_prep.selection.presets import preset_for
-from opt_prep.selection.ranker.file import FEATURES, FITTED_WITH, RANKER_FORMAT_VERSION, RARITY_FEATURES
-from opt_prep.selection.ranking import rank
+from opt_prep.matching.engine import Engine
+from opt_prep.matching.presets import preset_for
+from opt_prep.matching.ranker.file import FEATURES, FITTED_WITH, RANKER_FORMAT_VERSION, RARITY_FEATURES
+from opt_prep.matching.ranking import rank
 from opt_prep.text.words import find_words
 
 _LEAST_PAIRS, _SPELLINGS_TRIED = 5, 5

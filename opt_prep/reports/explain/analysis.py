@@ -13,13 +13,13 @@ from opt_prep.core.settings import Settings
 from opt_prep.core.wording import counted
 from opt_prep.execution.job import DEFAULT_SHARD_SIZE
 from opt_prep.formats.chunks import Chunk
+from opt_prep.matching.choice import choose
+from opt_prep.matching.comparison import Comparison
+from opt_prep.matching.engine import Engine
+from opt_prep.matching.rows import build_rows
 from opt_prep.pairing.input import PairInput
 from opt_prep.reports.explain.plan import HeatMap, best_partners, heat_map
 from opt_prep.reports.explain.words import Word, locate_words, split_at
-from opt_prep.selection.choice import choose
-from opt_prep.selection.comparison import Comparison
-from opt_prep.selection.engine import Engine
-from opt_prep.selection.rows import build_rows
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import Scanner
 

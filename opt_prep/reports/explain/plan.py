@@ -8,8 +8,8 @@ import numpy as np
 from opt_prep.core.arrays import Floats, Indices, Ints
 from opt_prep.core.settings import Settings
 from opt_prep.core.sparse import SparseMatrices
-from opt_prep.selection.comparison import Comparison, Scores
-from opt_prep.selection.selectors import plan_scale
+from opt_prep.matching.comparison import Comparison, Scores
+from opt_prep.matching.selectors import plan_scale
 
 _MOST_CELLS = 160
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES, SPLITS
-from opt_prep.corpus.splitting import split_graph
+from opt_prep.sets.splitting import split_graph
 from opt_prep.storage.files import backend_of
 from opt_prep.training.data.labels import Classes
 from opt_prep.training.data.pairs import PAIR_COLUMNS, Pair, pairs_of

@@ -6,12 +6,12 @@ from opt_prep.cli.main import main
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.core.sparse import to_dense
+from opt_prep.matching.engine import Engine
+from opt_prep.matching.selectors import SELECTORS
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.single import single_pair
 from opt_prep.reports.explain import plan
 from opt_prep.reports.explain.analysis import analyse, find_pair
-from opt_prep.selection.engine import Engine
-from opt_prep.selection.selectors import SELECTORS
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,198 @@
+"""`opt-prep evaluate`, and its function."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from opt_prep.core.errors import InputError, UsageError
+from opt_prep.core.extras import require
+from opt_prep.core.options import EVERYDAY, MEASURING, PathName, flag, listed, option, same_as
+from opt_prep.core.printable import printable
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.settings import CostName, PresetName, SegmenterName, SelectorName, SentenceCount, Settings
+from opt_prep.execution.options import RunOptions
+from opt_prep.frontend.calls import Request, WithInputs, library_call
+from opt_prep.frontend.flags import GroupedOption, command_for
+from opt_prep.frontend.terminal import say
+from opt_prep.storage.writing import check_writable, write_whole
+
+if TYPE_CHECKING:
+    from opt_prep.evaluation.measures import Evaluation
+    from opt_prep.evaluation.summary import Report
+    from opt_prep.formats.table import Table
+    from opt_prep.pairing.input import PairInput
+
+_PLOTTED_COUNTS = (1, 2, 3, 5, 10, 20)
+# The columns by which our own output is known.
+_RESULTS = {
+    "predict": {"prediction", "probability", "source_indices"},
+    "export": {"source_text", "source_coverage"},
+}
+_INSTEAD = {
+    "predict": "Give that file by itself, to score its predictions",
+    "export": "Evaluate the pairs that it was made from, or their shards",
+}
+_IMAGE_FORMATS = ("png", "svg", "pdf")
+# The options that were fixed when shards were written.
+_FIXED_BY_SHARDS = (Settings.declared().keys() | ReadOptions.declared().keys() | {"sample"}) - {
+    "k",
+    "split",
+    "seed",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateRequest(Request, ReadOptions, Settings, WithInputs):
+    # These take several values here. The request is never used as `Settings`, only taken apart.
+    k: SentenceCount | Sequence[SentenceCount] = same_as(Settings, "k", several=True)  # type: ignore[assignment]
+    eps: float | Sequence[float] = same_as(Settings, "eps", several=True)  # type: ignore[assignment]
+    reg: float | Sequence[float] | None = same_as(Settings, "reg", several=True)  # type: ignore[assignment]
+    preset: PresetName | Sequence[PresetName] = same_as(Settings, "preset", several=True)  # type: ignore[assignment]
+    selector: SelectorName | Sequence[SelectorName] = same_as(
+        Settings, "selector", several=True, group=EVERYDAY
+    )  # type: ignore[assignment]
+    cost: CostName | Sequence[CostName] = same_as(Settings, "cost", several=True)  # type: ignore[assignment]
+    segmenter: SegmenterName | Sequence[SegmenterName] = same_as(Settings, "segmenter", several=True)  # type: ignore[assignment]
+    plot: PathName | None = option(
+        None, MEASURING, "Draw R@k and P@k against k, as .png, .svg or .pdf.", metavar="FILE"
+    )
+    bootstrap: int = option(1000, MEASURING, "Resamples behind each interval; 0 for none.", most=1_000_000)
+    resample: Literal["pair", "source", "target"] = option(
+        "pair", MEASURING, "Draw single pairs, or one side's documents with all their pairs."
+    )
+    sample: float = option(
+        1.0,
+        MEASURING,
+        "Evaluate only about this share of the pairs, drawn by --seed.",
+        metavar="SHARE",
+        most=1,
+    )
+    jobs: int | None = same_as(RunOptions, "jobs")
+
+    def values(self, name: str) -> tuple[Any, ...]:
+        """Those of an option that takes several."""
+        value = getattr(self, name)
+        return (value or (self.declared()[name].default,)) if isinstance(value, tuple) else (value,)
+
+
+@library_call(EvaluateRequest)
+def evaluate(request: EvaluateRequest) -> "Report":
+    """Measure selections against labelled sentences, and scores against labels.
+
+    `inputs` are pairs, as for `select_files`, folders of shards, or files of `predict`. Give a list, as in
+    `k=[3, 5]`, to compare every combination on the same pairs.
+    The result is what `opt-prep evaluate --json` prints.
+    """
+    image_format = Path(request.plot).suffix[1:].lower() if request.plot else ""
+    if request.plot and image_format not in _IMAGE_FORMATS:
+        raise UsageError(f"--plot is {request.plot!r}, but must end in .png, .svg or .pdf")
+
+    from opt_prep.evaluation.summary import summarise
+
+    if request.plot:
+        require("plot", "matplotlib")
+    report = summarise(_measure(request), request.bootstrap, request.seed, request.resample)
+    if request.plot:
+        from opt_prep.evaluation.plot import draw
+
+        write_whole(request.plot, [draw(report, image_format)])
+    return report
+
+
+def _measure(request: EvaluateRequest) -> "Evaluation":
+    from opt_prep.evaluation.predictions import evaluate_predictions
+    from opt_prep.evaluation.stored import evaluate_shards, holds_shards
+    from opt_prep.shards.provenance import input_paths
+
+    inputs = listed(request.inputs)
+    if predictions := _predictions_among(request, inputs):
+        return evaluate_predictions(predictions)
+    if not (folders := list(filter(holds_shards, inputs))):
+        return _measure_inputs(request, inputs)
+    if len(folders) < len(inputs):
+        raise UsageError(f"{folders[0]} holds shards, which cannot be evaluated together with other inputs")
+    if refused := [flag(name) for name in sorted(request.given & _FIXED_BY_SHARDS)]:
+        raise UsageError(f"{', '.join(refused)} cannot apply to the shards in {folders[0]}; give their input")
+    if plot := request.plot:
+        check_writable(plot, (path for folder in folders for path in input_paths(folder, plot)))
+    return evaluate_shards(folders, request.values("k") if "k" in request.given else (), request.split)
+
+
+def _predictions_among(request: EvaluateRequest, inputs: list[str]) -> "dict[str, Table]":
+    from opt_prep.evaluation.predictions import open_predictions
+
+    reading = request.part(ReadOptions)
+    if request.source_col or not inputs or not open_predictions(inputs[0], reading):
+        return {}
+    tables = {each: table for each in inputs if (table := open_predictions(each, reading))}
+    if len(tables) < len(set(inputs)):
+        raise UsageError(
+            f"{inputs[0]} holds predictions, which cannot be evaluated together with other inputs"
+        )
+    if refused := [
+        flag(name)
+        for name in sorted(
+            request.given & (Settings.declared().keys() - {"seed"} | {"plot", "sample", "split"})
+        )
+    ]:
+        raise UsageError(f"{', '.join(refused)} cannot apply to the predictions in {inputs[0]}")
+    return tables
+
+
+def _measure_inputs(request: EvaluateRequest, inputs: list[str]) -> "Evaluation":
+    from tqdm import tqdm
+
+    from opt_prep.evaluation.sweep import SWEPT, combine, evaluate_inputs
+    from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.pairing.input import paths_of
+
+    swept = {name: request.values(name) for name in SWEPT}
+    if request.plot and "k" not in request.given:
+        swept["k"] = _PLOTTED_COUNTS
+    candidates = combine({name: getattr(request, name) for name in Settings.declared()}, swept)
+    opened = open_inputs(inputs, request.part(ReadOptions))
+    _refuse_results(request, opened)
+    if request.plot:
+        check_writable(request.plot, paths_of(opened))
+    with tqdm(unit=" pairs", leave=False, delay=0.5, disable=None) as bar:
+        return evaluate_inputs(opened, candidates, request.sample, request.jobs, bar.update)
+
+
+def _refuse_results(request: EvaluateRequest, inputs: Sequence["PairInput"]) -> None:
+    """Their sentences would pass for documents, and be selected from again."""
+    for pair_input in () if request.source_col else inputs:
+        for command, columns in _RESULTS.items():
+            if columns <= set(pair_input.column_names()):
+                raise InputError(
+                    f"{pair_input.location} is the output of 'opt-prep {command}', which holds only "
+                    "the selected sentences. " + _INSTEAD[command]
+                )
+
+
+@command_for(EvaluateRequest)
+@click.argument("inputs", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option(
+    "--differences",
+    cls=GroupedOption,
+    group=MEASURING,
+    is_flag=True,
+    help="Show each line's paired difference from the first.",
+)
+def command(as_json: bool = False, differences: bool = False, **options: Any) -> None:
+    """Measure selections against labelled sentences, and scores against labels.
+
+    INPUTS are pairs, as for `select`, folders of shards, or the output of `predict`. Give an option several
+    values, as in `--selector opt,greedy --k 3,5`, to compare every combination on the same pairs.
+    """
+    report = evaluate(**options)
+
+    from opt_prep.evaluation.tables import format_report
+
+    click.echo(json.dumps(report, indent=2) if as_json else printable(format_report(report, differences)))
+    if options.get("plot"):
+        say(f"Wrote {options['plot']}")

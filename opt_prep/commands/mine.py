@@ -1,0 +1,177 @@
+"""`opt-prep mine`, and its function."""
+
+import collections
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from opt_prep.core.errors import UsageError
+from opt_prep.core.extras import require
+from opt_prep.core.options import EVERYDAY, PathName, listed, option, same_as
+from opt_prep.core.read_options import DocumentOptions, ReadOptions, SplitName
+from opt_prep.core.settings import Settings
+from opt_prep.core.wording import counted, shortened
+from opt_prep.execution.options import RunOptions
+from opt_prep.frontend.calls import Request, WithInputs, library_call
+from opt_prep.frontend.flags import command_for
+from opt_prep.frontend.signals import exit_on_signals
+from opt_prep.frontend.terminal import say
+from opt_prep.mining.options import MiningOptions
+from opt_prep.storage import locations
+
+if TYPE_CHECKING:
+    from opt_prep.execution.progress import Stages
+    from opt_prep.mining.runs import MiningSummary
+
+_SUFFIXES = (".parquet", ".csv", ".jsonl")
+_SHOWN_SENTENCES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class MineRequest(Request, RunOptions, DocumentOptions, Settings, MiningOptions, WithInputs):
+    out: PathName | None = option(
+        None, EVERYDAY, "A folder or URL for the shards: new, empty, or one to resume.", metavar="DIR|URL"
+    )
+    candidates: PathName | None = option(
+        None,
+        EVERYDAY,
+        "In place of --out: stop early, and list the likely pairs in this table.",
+        metavar="FILE",
+    )
+    against: PathName | Sequence[PathName] = option(
+        (),
+        EVERYDAY,
+        "Compare with these documents, or this index, and not with each other. Repeatable.",
+        metavar="DOCS",
+        repeatable=True,
+    )
+    index: PathName | None = option(
+        None,
+        EVERYDAY,
+        "An index to compare with too, and to add the documents to: those of --against, if it is given.",
+        metavar="DIR|URL",
+    )
+    split: SplitName | None = same_as(
+        ReadOptions, "split", help="The split that the pairs belong to.", usually="train"
+    )
+    passages: bool = same_as(
+        Settings, "passages", default=True, help="Always on: a pair without a passage is left out."
+    )
+
+
+@library_call(MineRequest)
+def mine(request: MineRequest) -> "MiningSummary":
+    """Find the pairs of documents that share text, and write them to `out` as shards with passages.
+
+    `inputs` are files, folders, globs, or tables of `id` and `text`. The same call again resumes.
+    """
+    return run_mine(request)
+
+
+def run_mine(request: MineRequest, stages: "Stages" = lambda noun: None) -> "MiningSummary":
+    settings, reading, how = request.part(Settings), request.part(ReadOptions), request.part(RunOptions)
+    _check_output(request)
+    if how.scheduler:
+        require("dask", "distributed")
+
+    from opt_prep.matching.presets import with_files_read
+    from opt_prep.mining.mining import Collections
+    from opt_prep.mining.runs import MiningRun
+
+    given = Collections(listed(request.inputs), listed(request.against), request.index)
+    run = MiningRun(given, reading, with_files_read(settings), request.part(MiningOptions), how, stages)
+    return run.into_shards(request.out) if request.out else run.into_table(request.candidates or "")
+
+
+def _check_output(request: MineRequest) -> None:
+    out, table = request.out, request.candidates
+    if bool(out) == bool(table):
+        raise UsageError("give either --out for shards or --candidates for a table of likely pairs")
+    if out == "-":
+        raise UsageError("mine writes a folder, which it also works in; give --out its name")
+    if table and Path(table).suffix.lower() not in _SUFFIXES:
+        raise UsageError(f"--candidates is {table!r}, but must end in one of {', '.join(_SUFFIXES)}")
+    if table and request.rank is not None:
+        raise UsageError(
+            "--candidates writes one file, which ranks cannot share; give --out, or use --scheduler"
+        )
+    if out and request.index:
+        inner, outer = (
+            os.path.normpath(locations.anchored(os.fspath(each))) + os.sep for each in (out, request.index)
+        )
+        if inner.startswith(outer) or outer.startswith(inner):
+            raise UsageError("--index and --out must be two folders, and neither inside the other")
+
+
+@command_for(MineRequest)
+@click.argument("inputs", nargs=-1, metavar="DOCS...")
+def command(**options: Any) -> None:
+    """Find the pairs of documents that share text, and write them as shards with passages.
+
+    DOCS are files, folders, globs, or tables of id and text. Text that many of them have is ignored.
+
+    After any stop, the same command again keeps the finished work and does the rest.
+    """
+    started, request = time.perf_counter(), MineRequest(**options)
+    if request.cost == "overlap":
+        # As in `select`.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    without = ", without --overwrite," if request.overwrite else ""
+    with exit_on_signals(f"Finished work is kept: run the same command again{without} to resume."):
+        from opt_prep.frontend.progress import show_stages
+
+        with show_stages() as stages:
+            summary = run_mine(request, stages)
+    for line in (*_pairs(request, summary, time.perf_counter() - started), *_notes(request, summary)):
+        say(line)
+
+
+def _pairs(request: MineRequest, summary: "MiningSummary", seconds: float) -> Iterator[str]:
+    found = f"{counted(summary.candidates, 'candidate')} among {counted(summary.documents, 'document')}"
+    if not request.out:
+        yield f"Wrote {found} to {request.candidates} in {seconds:.1f} s"
+        return
+    who = f"Rank {request.rank} of {request.world_size} wrote" if request.ranked else "Wrote"
+    yield f"{who} {counted(summary.rows - summary.resumed_rows, 'pair')} to {request.out} in {seconds:.1f} s"
+    if summary.resumed_rows:
+        yield f"  resumed: {summary.resumed_rows:,} of {counted(summary.rows, 'pair')} were there already"
+    weak = " or score too low" * (request.min_score is not None)
+    yield f"  {found}; left out {summary.left_out:,} that have no passage{weak}"
+    if summary.rejected_pairs:
+        yield f"  skipped {counted(summary.rejected_pairs, 'pair')}; see 'opt-prep verify'"
+    if request.ranked:
+        yield f"  {request.out} is " + (
+            "finished" if summary.finished else "unfinished until the other ranks end"
+        )
+
+
+def _notes(request: MineRequest, summary: "MiningSummary") -> Iterator[str]:
+    from opt_prep.shards.layout import COMMON, GROUPS
+
+    def listed(name: str) -> str:
+        return f", listed in {str(request.out).rstrip('/')}/{name}" if request.out else ""
+
+    if summary.rejected:
+        yield f"  skipped {counted(len(summary.rejected), 'document')}, listed above"
+    if summary.ignored:
+        ignored = counted(len(summary.ignored), "sentence")
+        yield f"  ignored {ignored} that {summary.min_docs:,} or more documents have{listed(COMMON)}"
+        yield from (
+            f"    {shortened(line)}"
+            for line in sorted(summary.ignored, key=len, reverse=True)[:_SHOWN_SENTENCES]
+        )
+        yield "    (--keep-common turns this off)"
+    sizes: dict[str, list[int]] = collections.defaultdict(list)
+    for group in summary.groups:
+        sizes[group.kind].append(len(group.documents))
+    for kind, what in (("duplicates", "of exact duplicates"), ("copied", "of documents that copy one text")):
+        if own := sizes[kind]:
+            yield f"  {counted(len(own), 'group')} {what}, the largest of {max(own):,}{listed(GROUPS)}"
+    if summary.cut_short:
+        cut = counted(summary.cut_short, "document")
+        yield f"  --top {request.top} cut short the list of {cut}; raise it to see more"

@@ -1,0 +1,117 @@
+"""`opt-prep pairs`, and its function."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from opt_prep.commands.pairs_or_shards import PairsOrShardsRequest
+from opt_prep.core.errors import UsageError
+from opt_prep.core.options import EVERYDAY, PathName, listed, option, required
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.wording import counted
+from opt_prep.frontend.calls import library_call
+from opt_prep.frontend.flags import command_for
+from opt_prep.frontend.signals import exit_on_signals
+from opt_prep.frontend.terminal import say
+from opt_prep.mining.options import SetOptions
+from opt_prep.storage.locations import is_remote
+from opt_prep.storage.writing import refuse_to_replace, whole_folder
+
+if TYPE_CHECKING:
+    from opt_prep.sets.training_set import SetSummary
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetRequest(PairsOrShardsRequest, SetOptions):
+    out: PathName = field(metadata=required("A new folder, which is then an input of select.", "DIR"))
+    overwrite: bool = option(False, EVERYDAY, "Replace the set in --out.")
+
+    @classmethod
+    def as_released(cls, keywords: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(shares := keywords.get("splits"), list | tuple):
+            keywords["splits"] = ",".join(map(str, shares))
+        return keywords
+
+
+@library_call(SetRequest)
+def pairs(request: SetRequest) -> "SetSummary":
+    """Make a labelled set from positive pairs, or from the shards of `mine`, in the folder `out`.
+
+    It adds negative pairs, and makes splits that share no document.
+    """
+    options, reading = request.part(SetOptions), request.part(ReadOptions)
+
+    from opt_prep.execution.loading import checked_batches
+    from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.pairing.input import paths_of
+    from opt_prep.results.mined import open_originals
+    from opt_prep.sets.pool import document_pool
+    from opt_prep.sets.training_set import TrainingSet
+
+    folders = request.folders()
+    opened = [] if folders else open_inputs(listed(request.inputs), reading)
+    _check_output(request)
+    refuse_to_replace([request.out], paths_of(opened))
+    of_shards = (
+        batch for folder in folders for _, batch in open_originals(folder).beside_rows(None, ["label"])
+    )
+    with document_pool(request.settings(), request.jobs) as pool:
+        found = TrainingSet(
+            pool, of_shards if folders else checked_batches(opened, request.jobs), options, request.seed
+        )
+        with whole_folder(request.out, replacing=True) as draft:
+            return found.write(draft)
+
+
+def _check_output(request: SetRequest) -> None:
+    from opt_prep.pairing.sets import DOCUMENT_FILES, SET_MANIFEST, SPLIT_FILES
+
+    if (
+        is_remote(os.fspath(request.out))
+        or not os.fspath(request.out)
+        or (out := Path(request.out)).is_file()
+    ):
+        raise UsageError(f"--out is {request.out!r}, but must be a local folder")
+    names = {path.name for path in out.iterdir()} if out.exists() else set()
+    if names and (
+        SET_MANIFEST not in names or names - {SET_MANIFEST, *DOCUMENT_FILES, *SPLIT_FILES.values()}
+    ):
+        raise UsageError(
+            f"{out} holds files that opt-prep pairs did not write; give --out a new or empty folder"
+        )
+    if names and not request.overwrite:
+        raise UsageError(f"{out} holds a set already; give --overwrite to replace it")
+
+
+@command_for(SetRequest)
+@click.argument("inputs", nargs=-1)
+def command(out: str, **options: Any) -> None:
+    """Make a labelled set from positive pairs: add negatives, and split it so that no document is shared.
+
+    INPUTS are pairs, as for `select`, or the shards of `mine`. Pairs with the label 0 are passed over.
+    """
+    with exit_on_signals(f"{out} was not written."):
+        made = pairs(out=out, **options)
+    total, kept = (
+        sum(sum(own.values()) for own in made.splits.values()),
+        sum(own["positive"] for own in made.splits.values()),
+    )
+    say(f"Wrote {counted(total, 'pair')} of {counted(made.documents, 'document')} to {out}")
+    for split, own in made.splits.items():
+        say(
+            f"  {split}: {own['positive']:,} positive; {own['hard']:,} hard and "
+            f"{own['random']:,} random negatives"
+        )
+    say(
+        f"  kept {kept / (kept + made.cut):.1%} of the positives; dropped {made.cut:,} that joined two splits"
+    )
+    if made.not_positive or made.repeated:
+        say(
+            f"  passed over {counted(made.not_positive, 'negative pair')} and "
+            f"{counted(made.repeated, 'repeated one')}"
+        )
+    if made.near_copies:
+        say(f"  near copies, each kept in the split of its original: {made.near_copies:,}")

@@ -1,0 +1,59 @@
+"""`opt-prep report`, and its function."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import click
+
+from opt_prep.commands.export import check_outside
+from opt_prep.core.errors import UsageError
+from opt_prep.core.options import EVERYDAY, PathName, listed, option, required, same_as
+from opt_prep.core.read_options import SplitName
+from opt_prep.core.wording import counted
+from opt_prep.frontend.calls import Request, library_call
+from opt_prep.frontend.flags import command_for
+from opt_prep.frontend.signals import exit_on_signals
+from opt_prep.frontend.terminal import say
+from opt_prep.reports.options import ExportOptions
+from opt_prep.storage.writing import check_writable
+
+
+@dataclass(frozen=True)
+class ReportRequest(Request):
+    shards: PathName
+    _: KW_ONLY
+    out: PathName = field(metadata=required("An .html file.", "FILE"))
+    top: int = option(10_000, EVERYDAY, "Hold only so many pairs, those that match most.", least=1)
+    split: SplitName | None = same_as(ExportOptions, "split", help="Show only this split.")
+    inputs: PathName | Sequence[PathName] = same_as(
+        ExportOptions, "inputs", help="Where the run's inputs are now. Repeatable."
+    )
+
+
+@library_call(ReportRequest)
+def report(request: ReportRequest) -> int:
+    """Write one page on which a person can review a folder of shards, and return its number of pairs."""
+    if request.out == "-":
+        raise UsageError("report writes a file; give --out its name")
+    check_outside(request.out, request.shards)
+
+    from opt_prep.reports.report import write_report
+    from opt_prep.shards.provenance import input_paths
+
+    moved = listed(request.inputs)
+    check_writable(request.out, itertools.chain(moved, input_paths(request.shards, request.out)))
+    return write_report(request.shards, request.out, request.top, request.split, moved)
+
+
+@command_for(ReportRequest)
+@click.argument("shards", metavar="DIR")
+def command(out: str, **options: Any) -> None:
+    """Write one page on which a person can review and mark the pairs of a run.
+
+    The page holds the whole documents, which are read again from the run's inputs.
+    """
+    with exit_on_signals(f"{out} was not written."):
+        count = report(out=out, **options)
+    say(f"Wrote {counted(count, 'pair')} to {out}")

@@ -1,0 +1,1 @@
+"""What all commands share: keywords, flags, messages, progress and signals."""

@@ -1,0 +1,1 @@
+"""Kept sentences, passages and links, from a similarity."""

@@ -1,0 +1,63 @@
+"""A batch of pairs with their similarities: all that a selector may look at."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core.arrays import Floats, Hashes, Ints
+from opt_prep.core.batch import PairBatch
+from opt_prep.core.sparse import SparseMatrices
+from opt_prep.matching.costs import Cost
+from opt_prep.similarity.context import add_context
+from opt_prep.similarity.maxima import best_similarities
+from opt_prep.similarity.repeats import find_originals
+from opt_prep.similarity.terms import Terms
+from opt_prep.text.fingerprints import fingerprints
+from opt_prep.text.scanned import Scanned
+from opt_prep.transport.problem import TransportPlans
+
+
+@dataclass
+class Comparison:
+    """Source sentences are the rows of `similarities`, and target sentences its columns."""
+
+    batch: PairBatch
+    sides: tuple[Scanned, Scanned]
+    terms: Terms
+    similarities: SparseMatrices
+    # What gave the similarities. Where it counts context, they are turned from s into S in place.
+    cost: Cost
+    # The columns of passages and links, where those are asked for. No selector looks at them.
+    matches: dict[str, pa.Array]
+    # For each side: every sentence's best similarity before context, the first sentence with its words,
+    # and every document's hash.
+    best: tuple[Floats, Floats] = field(init=False)
+    originals: tuple[Ints, Ints] = field(init=False)
+    fingerprints: tuple[Hashes, Hashes] = field(init=False)
+
+    def __post_init__(self) -> None:
+        terms, (source, target) = self.terms, self.sides
+        self.best = best_similarities(self.similarities)
+        self.originals = (
+            find_originals(terms.source, terms.word_ids),
+            find_originals(terms.target, terms.word_ids),
+        )
+        self.fingerprints = (
+            fingerprints(source.data, source.offsets),
+            fingerprints(target.data, target.offsets),
+        )
+        if self.cost.in_context:
+            add_context(self.similarities, self.best, self.originals)
+
+    def sentence_counts(self) -> tuple[Ints, Ints]:
+        return np.diff(self.similarities.row_bounds), np.diff(self.similarities.column_bounds)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A selector's verdict: one number a sentence, higher is better, and the plans if a solver ran."""
+
+    source: Floats
+    target: Floats
+    plans: TransportPlans | None = None

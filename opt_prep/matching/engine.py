@@ -1,0 +1,135 @@
+"""The whole way from a batch of pairs to its rows, under fixed settings."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core.batch import LoadedPairs, PairBatch, Reject
+from opt_prep.core.errors import PairError
+from opt_prep.core.schema import ALGORITHM_REVISION, FORMAT_VERSION
+from opt_prep.core.settings import Settings
+from opt_prep.core.timing import StageTimes
+from opt_prep.matching.budget import TOO_LARGE, BatchTooLargeError, LinkBudget
+from opt_prep.matching.choice import choose, window_for
+from opt_prep.matching.comparison import Comparison, Scores
+from opt_prep.matching.costs import COSTS, Cost, Sides
+from opt_prep.matching.presets import preset_for, resolve
+from opt_prep.matching.rows import build_rows
+from opt_prep.matching.selectors import SELECTORS
+from opt_prep.similarity.terms import index_terms
+from opt_prep.text.scanner import Scanner
+
+_Result = TypeVar("_Result")
+
+
+class Engine:
+    """Scans, compares, scores and chooses. Threads may share one.
+
+    A row depends on its own pair and the settings, and on nothing else.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings = resolve(settings)
+        self.times = StageTimes()
+        preset = preset_for(settings)
+        self.scanner = Scanner(settings, drop_stop_words=preset.drop_stop_words, stem=preset.stem)
+        # Passages are found in the same words under every preset.
+        own_words = settings.passages and not (preset.drop_stop_words and preset.stem)
+        self._stem_scanner = Scanner(settings, drop_stop_words=True, stem=True) if own_words else None
+        self._budget = LinkBudget()
+        self._cost: Cost = COSTS[settings.cost](self.settings)
+        self._ranker = None
+        if settings.ranker:
+            from opt_prep.matching.ranker.model import Ranker
+
+            self._ranker = Ranker(settings, self.scanner)
+        # A tokenizer that does not load must stop the run before it writes anything.
+        window_for(self.settings)
+
+    def description(self) -> dict[str, Any]:
+        """All that decides the rows, as shards record it."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "algorithm": ALGORITHM_REVISION,
+            "settings": self.settings.to_dict(),
+            "word_tables": self.scanner.tables_hash(),
+        }
+
+    def select(self, batch: PairBatch, shape: pa.Schema) -> pa.RecordBatch:
+        """The batch's rows. It raises what `compare` does."""
+        with self.compare(batch) as comparison:
+            with self.times.stage("solve"):
+                scores = self.score(comparison, self.settings)
+            with self.times.stage("rows"):
+                return build_rows(comparison, scores, choose(comparison, scores, self.settings), shape)
+
+    def score(self, comparison: Comparison, settings: Settings) -> Scores:
+        """`settings` may differ from the engine's in the selector and its options."""
+        scores = SELECTORS[settings.selector](comparison, settings)
+        return self._ranker.rescore(comparison, scores) if self._ranker else scores
+
+    @contextlib.contextmanager
+    def compare(self, batch: PairBatch) -> Iterator[Comparison]:
+        """The pairs' similarities. Their memory counts against the threads' budget until the block ends.
+
+        Raises `PairError` for a bad pair, and `BatchTooLargeError` for too many pairs; see `in_parts`.
+        """
+        try:
+            with self.times.stage("scan"):
+                sides = _scan(self.scanner, batch)
+            with self.times.stage("index"):
+                terms = index_terms(*sides)
+                prepared, links = self._cost.prepare(sides, terms)
+            with self._budget.hold(links):
+                matches = self._matches(batch, sides)
+                with self.times.stage("compare"):
+                    comparison = Comparison(
+                        batch, sides, terms, self._cost.similarities(prepared, links), self._cost, matches
+                    )
+                yield comparison
+        except MemoryError:
+            raise PairError(f"the pair {TOO_LARGE}") from None
+
+    def _matches(self, batch: PairBatch, sides: Sides) -> dict[str, pa.Array]:
+        """Imported late, since loading a module of kernels takes time."""
+        columns: dict[str, pa.Array] = {}
+        if self.settings.links:
+            from opt_prep.matching.linking.columns import link_columns
+
+            with self.times.stage("links"):
+                columns |= link_columns(sides, self.scanner.language.characters)
+        if self.settings.passages:
+            from opt_prep.matching.passages.columns import passage_columns
+
+            with self.times.stage("passages"):
+                scanner = self._stem_scanner or self.scanner
+                columns |= passage_columns(
+                    _scan(scanner, batch) if self._stem_scanner else sides, scanner.lexicon()
+                )
+        return columns
+
+
+def _scan(scanner: Scanner, batch: PairBatch) -> Sides:
+    return scanner.scan(batch.source.text, "source"), scanner.scan(batch.target.text, "target")
+
+
+def in_parts(work: Callable[[PairBatch], _Result], loaded: LoadedPairs) -> tuple[list[_Result], list[Reject]]:
+    """The results of `work` on the batches, in order, and all rejects, in order.
+
+    A batch that is too large or holds a bad pair is halved until its parts pass or are single pairs.
+    """
+    results, rejects, pending = [], list(loaded.rejects), list(filter(len, reversed(loaded.batches)))
+    while pending:
+        part = pending.pop()
+        try:
+            results.append(work(part))
+        except (BatchTooLargeError, PairError) as error:
+            if len(part) == 1:
+                rejects.append(Reject(int(part.records[0]), str(error)))
+            else:
+                first, second = np.array_split(np.arange(len(part)), 2)
+                pending += [part.take(second), part.take(first)]
+    return results, sorted(rejects, key=lambda reject: reject.record)

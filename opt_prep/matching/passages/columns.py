@@ -1,0 +1,97 @@
+"""A scanned batch's passages, as columns of its rows."""
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays, schema
+from opt_prep.core.arrays import Bytes, Floats, Ints
+from opt_prep.jit.bits import BLOCK, bytes_between, count_code_points, low_bits
+from opt_prep.jit.decorators import inlined, kernel
+from opt_prep.jit.intrinsics import count_bits
+from opt_prep.matching.passages.edges import place_edges
+from opt_prep.matching.passages.features import index_features
+from opt_prep.matching.passages.search import search, similarities
+from opt_prep.text.fingerprints import fingerprints
+from opt_prep.text.scanned import Scanned
+from opt_prep.text.words import Lexicon
+
+
+def passage_columns(sides: tuple[Scanned, Scanned], lexicon: Lexicon) -> dict[str, pa.Array]:
+    sequences = index_features(*sides)
+    twins, twin_spans = _twins(sides)
+    found = search(sequences)
+    found = found.chosen(~np.isin(found.pairs, twins))
+    order = np.argsort(pairs := np.concatenate([found.pairs, twins]), kind="stable")
+    spans = np.concatenate([place_edges(sides, sequences, found, lexicon), twin_spans])[order]
+    shares = np.concatenate([similarities(sequences, found.runs), np.ones(len(twins))])[order]
+    fields, columns = {"similarity": arrays.numbers(shares.astype(np.float32))}, {}
+    for index, (name, side) in enumerate(zip(schema.SIDES, sides, strict=True)):
+        own = _describe(side, pairs[order], spans[:, index, 0], spans[:, index, 1])
+        fields |= {f"{name}_{key}": values for key, values in own.items()}
+        columns[f"{name}_matched"] = arrays.numbers(_matched(side, spans[:, index]).astype(np.float32))
+    passages = arrays.structs(schema.PASSAGE, *(fields[field.name] for field in schema.PASSAGE))
+    bounds = np.searchsorted(pairs[order], np.arange(len(sides[0].offsets)))
+    return columns | {"passages": arrays.lists(passages, bounds)}
+
+
+def _twins(sides: tuple[Scanned, Scanned]) -> tuple[Ints, Ints]:
+    """The pairs of equal documents, and their spans. The search needs words, which these may lack."""
+    source, target = sides
+    alike = np.equal(*(np.diff(side.offsets) for side in sides))
+    alike &= np.minimum(*(np.diff(side.sentences.bounds) for side in sides)) > 0
+    if alike.any():
+        alike &= np.equal(*(fingerprints(side.data, side.offsets) for side in sides)).all(axis=1)
+    pairs = np.flatnonzero(alike)
+    edges = [
+        [own.starts[own.bounds[pairs]], own.ends[own.bounds[pairs + 1] - 1]]
+        for own in (source.sentences, target.sentences)
+    ]
+    spans = np.array(edges, np.int64).transpose(2, 0, 1)
+    seen = (spans[..., 1] > spans[..., 0]).all(axis=1)
+    return pairs[seen], spans[seen]
+
+
+def _describe(side: Scanned, pairs: Ints, starts: Ints, ends: Ints) -> dict[str, pa.Array]:
+    sentences = side.sentences
+    found = {
+        "first": side.numbers(np.searchsorted(sentences.ends, starts, "right"), pairs),
+        "last": side.numbers(np.searchsorted(sentences.starts, ends) - 1, pairs),
+    }
+    if not side.from_lists:
+        found |= {"start": side.given_places(starts, False), "end": side.given_places(ends, True)}
+    unknown = dict.fromkeys(("start", "end"), pa.nulls(len(pairs), pa.int32()))
+    return unknown | {key: arrays.numbers(values.astype(np.int32)) for key, values in found.items()}
+
+
+def _matched(side: Scanned, spans: Ints) -> Floats:
+    """By document: the share of its sentences' characters, less spaces, that lie in any of the spans."""
+    sentences, spans = side.sentences, spans[np.argsort(spans[:, 0])]
+    inside, whole = np.zeros((2, len(sentences.starts)), np.int64)
+    _measure(side.clean.data, sentences.starts, sentences.ends, spans, inside, whole)
+    inside, whole = (np.diff(arrays.offsets_of(each)[sentences.bounds]) for each in (inside, whole))
+    return inside / np.maximum(whole, 1)
+
+
+@inlined
+def _count_visible(data: Bytes, start: int, end: int) -> int:
+    count = count_code_points(data, start, end)
+    for position in range(start, end, BLOCK):
+        count -= count_bits(bytes_between(data, position, 0, 32) & low_bits(end - position))
+    return count
+
+
+@kernel
+def _measure(data: Bytes, starts: Ints, ends: Ints, spans: Ints, inside: Ints, whole: Ints) -> None:
+    """Count each sentence's characters, and those in the spans, whose starts ascend."""
+    span = 0
+    for sentence in range(len(starts)):
+        position, end = starts[sentence], ends[sentence]
+        whole[sentence] = _count_visible(data, position, end)
+        while span < len(spans) and spans[span, 0] < end:
+            start, stop = max(spans[span, 0], position), min(spans[span, 1], end)
+            if stop > start:
+                inside[sentence] += _count_visible(data, start, stop)
+                position = stop
+            if spans[span, 1] > end:
+                break
+            span += 1

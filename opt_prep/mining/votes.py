@@ -1,0 +1,145 @@
+"""Compiled voting: each pair of words that two documents share is a vote for them, and near votes add up.
+
+A vote is one number. From the top: 12 bits for the source within its segment, 28 for the target, 7 for the
+target's section, 12 for the source's block, and 5 for its weight. Sorted, a match's votes lie together.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from opt_prep.core.arrays import Flags, Floats, Hashes, Ints, offsets_of, with_room
+from opt_prep.jit.decorators import inlined, int64, kernel, step
+from opt_prep.mining.postings import BLOCK_BITS
+
+# A feature with more targets votes only for the first, so that the work is not quadratic.
+MOST_HOLDERS = 64
+TARGET_BITS, _SECTION_BITS, _WEIGHT_BITS = 28, 7, 5
+_SECTION_SHIFT = _WEIGHT_BITS + BLOCK_BITS
+_TARGET_SHIFT = _SECTION_SHIFT + _SECTION_BITS
+_SOURCE_SHIFT = _TARGET_SHIFT + TARGET_BITS
+_FULL_WEIGHT = 31
+# By the number of documents that hold a feature.
+_WEIGHTS = np.rint(_FULL_WEIGHT * (2 / np.maximum(np.arange(MOST_HOLDERS + 1), 2)) ** 0.25).astype(np.int64)
+# Votes add up over so many neighbouring blocks of the source.
+_WINDOW_BLOCKS = 3
+
+
+class Electorate(NamedTuple):
+    """The documents from `first_source` on are sources. With `among`, they are targets of later ones too.
+
+    By document: whether it takes part, its segment among those of the sources, and its number there.
+    """
+
+    first_source: int
+    among: bool
+    present: Flags
+    segments: Ints
+    numbers: Ints
+
+
+def cast_votes(
+    features: Hashes, places: Ints, ignored: Hashes, electorate: Electorate
+) -> tuple[Hashes, Ints]:
+    """The votes of sorted postings, and their bounds by the source's segment. `ignored` features ascend."""
+    counts = np.zeros(electorate.segments[-1] + 1, np.int64)
+    kept = _drop_absent(features, places, ignored, electorate.present)
+    _vote(features[:kept], places[:kept], electorate, counts, np.empty(0, np.uint64))
+    bounds = offsets_of(counts)
+    votes = np.empty(bounds[-1], np.uint64)
+    if len(votes):
+        _vote(features[:kept], places[:kept], electorate, bounds[:-1].copy(), votes)
+    return votes, bounds
+
+
+def least_score(documents: int) -> float:
+    """What a candidate needs. Matches by chance grow with the collection, so this rises with it."""
+    return 1.6 + 0.45 * max(math.log2(documents / 5000), 0)
+
+
+def count_votes(votes: Hashes, least: Floats) -> tuple[Ints, Ints, Floats]:
+    """Sources, targets and scores of the pairs whose best window reaches their source's `least`.
+
+    A score counts the shared pairs of words in the window, each as 1 if no third document has it.
+    """
+    votes.sort()
+
+    def fill(room: int) -> tuple[tuple[Ints, Ints], int]:
+        pairs, sums = np.empty((2, room), np.int64)
+        count = _best_windows(votes, least * _FULL_WEIGHT, pairs, sums)
+        return (pairs[:count], sums[:count]), count
+
+    pairs, sums = with_room(fill, len(votes) // 16)
+    return pairs >> TARGET_BITS, pairs & (1 << TARGET_BITS) - 1, sums / _FULL_WEIGHT
+
+
+@kernel
+def _drop_absent(features: Hashes, places: Ints, ignored: Hashes, present: Flags) -> int:
+    count = passed = 0
+    for posting in range(len(features)):
+        while passed < len(ignored) and ignored[passed] < features[posting]:
+            passed += 1
+        features[count], places[count] = features[posting], places[posting]
+        is_ignored = passed < len(ignored) and ignored[passed] == features[posting]
+        count += present[places[posting] >> BLOCK_BITS] and not is_ignored
+    return count
+
+
+@step
+def _vote_on(holders: Ints, electorate: Electorate, cursors: Ints, votes: Hashes) -> None:
+    """For one feature. Without room for votes, they are only counted."""
+    first = 0
+    while first < len(holders) and holders[first] >> BLOCK_BITS < electorate.first_source:
+        first += 1
+    targets, weight = len(holders) if electorate.among else first, _WEIGHTS[min(len(holders), MOST_HOLDERS)]
+    for source in range(first, len(holders)):
+        document, block = holders[source] >> BLOCK_BITS, holders[source] & (1 << BLOCK_BITS) - 1
+        count = min(source, targets if targets <= MOST_HOLDERS else 1)
+        cursor = cursors[electorate.segments[document]]
+        cursors[electorate.segments[document]] += count
+        own = electorate.numbers[document] << _SOURCE_SHIFT | block << _WEIGHT_BITS | weight
+        for target in range(count if len(votes) else 0):
+            # A place without the low bits of its block is a document and a section.
+            votes[cursor + target] = own | holders[target] >> BLOCK_BITS - _SECTION_BITS << _SECTION_SHIFT
+
+
+@kernel
+def _vote(features: Hashes, places: Ints, electorate: Electorate, cursors: Ints, votes: Hashes) -> None:
+    start = 0
+    for end in range(1, len(features) + 1):
+        if end == len(features) or features[end] != features[start]:
+            if end - start > 1:
+                _vote_on(places[start:end], electorate, cursors, votes)
+            start = end
+
+
+@inlined
+def _field(vote: np.uint64, shift: int) -> int:
+    """All from this bit up."""
+    return int64(vote >> np.uint64(shift))
+
+
+@inlined
+def _weight(vote: np.uint64) -> int:
+    return int64(vote & np.uint64(_FULL_WEIGHT))
+
+
+@kernel
+def _best_windows(votes: Hashes, least: Floats, pairs: Ints, sums: Ints) -> int:
+    count = start = total = best = 0
+    for end in range(len(votes)):
+        vote, total = votes[end], total + _weight(votes[end])
+        while (
+            _field(votes[start], _SECTION_SHIFT) != _field(vote, _SECTION_SHIFT)
+            or _field(vote, _WEIGHT_BITS) - _field(votes[start], _WEIGHT_BITS) >= _WINDOW_BLOCKS
+        ):
+            start, total = start + 1, total - _weight(votes[start])
+        best, pair = max(best, total), _field(vote, _TARGET_SHIFT)
+        if end + 1 == len(votes) or _field(votes[end + 1], _TARGET_SHIFT) != pair:
+            if best >= least[pair >> TARGET_BITS]:
+                if count < len(pairs):
+                    pairs[count], sums[count] = pair, best
+                count += 1
+            best = 0
+    return count

@@ -1,0 +1,1 @@
+"""What a finished run found, and the way back to its texts."""

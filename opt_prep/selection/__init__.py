@@ -1,1 +1,0 @@
-"""Presets and selectors: similarities to rows."""

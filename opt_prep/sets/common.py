@@ -1,0 +1,94 @@
+"""`common`: the sentences that many documents have, whether those come as a collection or in pairs."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opt_prep.core.errors import InputError
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.documents.collection import DocumentCollection
+from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES
+from opt_prep.documents.table import holds_documents
+from opt_prep.execution.loading import checked_batches
+from opt_prep.execution.options import RunOptions
+from opt_prep.execution.progress import Progress
+from opt_prep.execution.repeats import least_documents
+from opt_prep.execution.stages import run_stage
+from opt_prep.formats.detection import format_named_by
+from opt_prep.mining.catalogue import Catalogue
+from opt_prep.mining.indexing import Indexer, segment_tasks
+from opt_prep.mining.repeated import repeated_sentences
+from opt_prep.pairing.discovery import open_inputs
+from opt_prep.pairing.input import PairInput
+from opt_prep.sets.pool import document_pool
+from opt_prep.storage import files, locations
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CommonText:
+    """`sentences` says how many of the different `documents` have each one, which is `min_docs` or more."""
+
+    sentences: dict[str, int]
+    documents: int
+    min_docs: int
+
+
+def open_either(inputs: Sequence[str], reading: ReadOptions) -> DocumentCollection | list[PairInput]:
+    """A folder is read for its pairs if it has any."""
+    says_pairs = (
+        reading.dataset
+        or reading.cross
+        or reading.line_pairs
+        or reading.source_col
+        or any(reading.document_tables())
+    )
+    if says_pairs or not inputs or locations.STDIN in inputs:
+        return open_inputs(inputs, reading)
+    if all(_names_documents(each, reading) for each in inputs):
+        return DocumentCollection(inputs, reading)
+    try:
+        return open_inputs(inputs, reading)
+    except InputError as error:
+        if any(format_named_by(each) and not _names_documents(each, reading) for each in inputs):
+            raise
+        try:
+            return DocumentCollection(inputs, reading)
+        except InputError:
+            raise error from None
+
+
+def find_common(
+    opened: DocumentCollection | list[PairInput],
+    indexer: Indexer,
+    least: int | None,
+    jobs: int | None,
+    progress: Progress | None,
+) -> CommonText:
+    with document_pool(indexer.settings, jobs) as pool:
+        store = pool.store
+        if isinstance(opened, DocumentCollection):
+            tasks = segment_tasks(opened, opened.names(), store, "documents")
+            run_stage(indexer, tasks, RunOptions(jobs=jobs), progress)
+            segments = [task.segment for task in tasks]
+        else:
+            for batch in checked_batches(opened, jobs):
+                known = len(pool)
+                pool.add(batch.source)
+                pool.add(batch.target)
+                if progress:
+                    progress(len(pool) - known, None)
+            segments = pool.index(range(len(pool)), store, searchable=False)
+        catalogue = Catalogue(segments)
+        for fault in catalogue.faults.values():
+            _log.warning("skipped: %s", fault)
+        least = least or least_documents(catalogue.distinct())
+        found = repeated_sentences(catalogue, least, indexer.settings)
+    return CommonText({each.text: len(each.documents) for each in found}, catalogue.distinct(), least)
+
+
+def _names_documents(location: str, reading: ReadOptions) -> bool:
+    if format_named_by(location):
+        return all(holds_documents(each, reading) for each in files.expand(location)[:1] or [location])
+    return locations.suffix_of(location) in DOCUMENT_SUFFIXES

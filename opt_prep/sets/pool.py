@@ -1,0 +1,155 @@
+"""The different documents of some pairs, numbered, and kept on disk for as long as a command needs them."""
+
+import contextlib
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
+from opt_prep.core.batch import Documents
+from opt_prep.core.schema import MATCHED, SIDES
+from opt_prep.core.settings import Settings
+from opt_prep.documents.store import Document, as_documents, as_text
+from opt_prep.execution.options import RunOptions
+from opt_prep.execution.threads import ordered_map
+from opt_prep.formats.chunks import CHUNK_BYTES
+from opt_prep.formats.values import joined
+from opt_prep.matching.passages.columns import passage_columns
+from opt_prep.mining.indexing import FEWEST_BYTES, in_segments
+from opt_prep.mining.options import MiningOptions
+from opt_prep.mining.search import Search
+from opt_prep.mining.segments import Segment, scanner_for
+from opt_prep.sets.splitting import components
+from opt_prep.storage.folder import FolderStore
+from opt_prep.storage.temporary import using_temporary_folder
+from opt_prep.text.fingerprints import document_ids, fingerprints
+
+# Near copies: passages of this similarity cover so much of one document, and so much of the other.
+_COPY_SIMILARITY, _COPY_OF_ONE, _COPY_OF_OTHER = 0.8, 0.8, 0.5
+# No near copy has a lower score as a candidate, unless it is very short.
+_COPY_SCORE = 15.0
+_WORDS_BYTES = 8000
+
+
+@contextlib.contextmanager
+def document_pool(settings: Settings, jobs: int | None) -> Iterator["DocumentPool"]:
+    with using_temporary_folder(), tempfile.TemporaryDirectory() as folder:
+        yield DocumentPool(folder, settings, jobs)
+
+
+class DocumentPool:
+    """Equal texts are one document, under the first id that it had. Memory holds some bytes for each."""
+
+    def __init__(self, folder: str, settings: Settings, jobs: int | None) -> None:
+        self.store, self._settings, self._jobs = FolderStore(folder), settings, jobs
+        self._numbers: dict[bytes, int] = {}
+        self._ends = [0]
+        self.ids: list[str] = []
+        # In bytes, and whether it has any text that is not blank.
+        self.sizes: list[int] = []
+        self.filled: list[bool] = []
+        self.has_lists = False
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def add(self, side: Documents) -> Ints:
+        """The numbers of these documents."""
+        hashes = fingerprints(*side.content())
+        found = np.array(
+            [self._numbers.setdefault(bytes(key), len(self._numbers)) for key in hashes], np.int64
+        )
+        numbers, firsts = np.unique(found, return_index=True)
+        new = arrays.numbers(firsts[numbers >= len(self)])
+        self.ids += document_ids(side, hashes).take(new).to_pylist()
+        with open(self.store.locate("texts"), "ab") as stream:
+            for document in as_documents(side.text.take(new)):
+                self._ends.append(self._ends[-1] + stream.write(pickle.dumps(document)))
+                self.sizes.append(len(text := as_text(document)))
+                self.filled.append(bool(text.strip()))
+                self.has_lists |= isinstance(document, list)
+        return found
+
+    def get(self, number: int) -> Document:
+        return pickle.loads(self.store.read_range("texts", self._ends[number], self._ends[number + 1]))
+
+    def words(self, numbers: Ints) -> tuple[Ints, Hashes]:
+        """The different stems at the start of these documents, each with its document's place among them."""
+        scanner, owners, words, first = scanner_for(self._settings), [], [], 0
+        for part in in_segments(((each, self.sizes[each]) for each in numbers.tolist()), CHUNK_BYTES):
+            scanned = scanner.scan(
+                joined(
+                    [as_text(self.get(each))[:_WORDS_BYTES].decode(errors="ignore").encode() for each in part]
+                ),
+                "document",
+            )
+            places = arrays.owners(scanned.words.bounds[scanned.sentences.bounds]).astype(np.uint64)
+            keys = np.unique(places << np.uint64(32) | scanned.words.ids & np.uint64(2**32 - 1))
+            owners.append((keys >> np.uint64(32)).astype(np.int64) + first)
+            words.append(keys & np.uint64(2**32 - 1))
+            first += len(part)
+        return np.concatenate(owners), np.concatenate(words)
+
+    def index(self, members: Iterable[int], store: FolderStore, searchable: bool = True) -> list[Segment]:
+        def stored(numbered: tuple[int, list[int]]) -> Segment:
+            segment = Segment(store, f"{numbered[0]}.segment")
+            found = ((str(each), "", self.get(each)) for each in numbered[1])
+            segment.store_documents(found, self._settings, searchable=searchable)
+            return segment
+
+        parts = in_segments(((each, self.sizes[each]) for each in members), 2 * FEWEST_BYTES)
+        return list(ordered_map(stored, enumerate(parts), self._jobs))
+
+    def candidates(self, members: Ints, least: float) -> tuple[Ints, Ints, Floats]:
+        """As `mine` finds them among these documents, each pair once, with their scores."""
+        with tempfile.TemporaryDirectory(dir=self.store.location) as folder:
+            store = FolderStore(folder)
+            segments = self.index(members.tolist(), store)
+            search = Search(store, [], segments, True, self._settings, MiningOptions(keep_common=True), least)
+            search.run(RunOptions(jobs=self._jobs), lambda noun: None)
+            found = [file.pairs() for file in search.candidate_files()]
+        sources, targets, scores = (
+            np.concatenate([np.empty(0, kind), *(arrays.values_of(each[name], kind) for each in found)])
+            for name, kind in (("source", np.int64), ("target", np.int64), ("score", np.float32))
+        )
+        return members[sources], members[targets], scores.astype(np.float64)
+
+    def near_copies(self) -> Ints:
+        """For each document, the first of those that are linked to it by a chain of near copies."""
+        sources, targets, _ = self.candidates(np.arange(len(self)), _COPY_SCORE)
+        copies = self._judged(sources, targets, _are_copies)
+        return components(len(self), sources[copies], targets[copies])
+
+    def share_a_passage(self, sources: Ints, targets: Ints) -> Flags:
+        return self._judged(sources, targets, lambda found: np.diff(arrays.offsets_in(found["passages"])) > 0)
+
+    def _judged(self, sources: Ints, targets: Ints, judge: Callable[[dict[str, pa.Array]], Flags]) -> Flags:
+        scanner = scanner_for(self._settings)
+
+        def judged(pairs: list[tuple[int, int]]) -> Flags:
+            source, target = (
+                scanner.scan(joined([as_text(self.get(each)) for each in numbers]), side)
+                for side, numbers in zip(SIDES, zip(*pairs, strict=True), strict=True)
+            )
+            return judge(passage_columns((source, target), scanner.lexicon()))
+
+        pairs = zip(sources.tolist(), targets.tolist(), strict=True)
+        parts = in_segments(
+            ((pair, self.sizes[pair[0]] + self.sizes[pair[1]]) for pair in pairs), CHUNK_BYTES
+        )
+        return np.concatenate([np.empty(0, np.bool_), *ordered_map(judged, parts, self._jobs)])
+
+
+def _are_copies(found: dict[str, pa.Array]) -> Flags:
+    shares = np.sort([arrays.values_of(found[name], np.float32) for name in MATCHED], axis=0)
+    passages, owners = found["passages"].values, arrays.owners(arrays.offsets_in(found["passages"]))
+    starts, ends = (arrays.values_of(passages.field(f"source_{edge}"), np.int32) for edge in ("start", "end"))
+    closeness = (arrays.values_of(passages.field("similarity"), np.float32) - _COPY_SIMILARITY) * (
+        ends - starts
+    )
+    close = np.bincount(owners, closeness, shares.shape[1]) >= 0
+    return close & (shares[1] >= _COPY_OF_ONE) & (shares[0] >= _COPY_OF_OTHER)

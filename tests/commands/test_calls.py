@@ -1,0 +1,165 @@
+"""Each command as a function."""
+
+import inspect
+import json
+import subprocess
+import sys
+import warnings
+from importlib.util import find_spec
+
+import pyarrow as pa
+import pytest
+
+import opt_prep
+from opt_prep.cli.main import main
+from opt_prep.commands.select import SelectRequest
+from opt_prep.frontend.calls import in_keywords
+from tests.execution.support import ROOT, flip_a_byte, shards_in
+
+SOURCE, TARGET = "Owls hunt at night. The moon drives the tides.", "Trains run late. Tides follow the moon."
+PAIRS = pa.table({"source": [SOURCE], "target": [TARGET]})
+COMMAND_LINE_ONLY = {
+    ("select", "output_format"),
+    ("evaluate", "as_json"),
+    ("evaluate", "differences"),
+    ("audit", "as_json"),
+}
+
+
+@pytest.fixture
+def shards(tmp_path):
+    opt_prep.select_files(dataset="demo", out=tmp_path / "shards")
+    return tmp_path / "shards"
+
+
+@pytest.mark.parametrize("name", main.list_commands(None))
+def test_every_flag_is_a_keyword(name):
+    function = getattr(opt_prep, "select_files" if name == "select" else name)
+    parameters = inspect.signature(function).parameters
+    assert not any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    flags = {each.name for each in main.get_command(None, name).params if each.param_type_name == "option"}
+    assert {each for each in flags if (name, each) not in COMMAND_LINE_ONLY} <= parameters.keys()
+
+
+@pytest.mark.skipif(not find_spec("mypy"), reason="needs mypy")
+def test_mypy_sees_keywords_and_results(tmp_path):
+    right = [
+        'opt_prep.select("a", ["b"], 3, 0.5, preset="paper").source_text.upper()',
+        'opt_prep.select(source="a", target="b")',
+        'opt_prep.evaluate("a.csv", k=[1, "all"], selector="opt")["results"][0]["metrics"]',
+        'opt_prep.export("shards", out="a.csv", top=3) + opt_prep.predict("run", ["a.csv"], out="b.csv")',
+        'opt_prep.train("shards", out="run", epochs=1)',
+    ]
+    wrong = [
+        'opt_prep.select("a", "b", invert="false")',
+        'opt_prep.select_table(None, dataset="demo")',
+        'opt_prep.select_files("a.csv")',
+        'opt_prep.evaluate("a.csv", selector="best")',
+        'opt_prep.explain(source="a", target="b").nothing',
+        'opt_prep.verify("shards").sound.upper()',
+        'opt_prep.train("shards", out="run", epoch=1)',
+    ]
+    (program := tmp_path / "program.py").write_text("\n".join(["import opt_prep", *right, *wrong]))
+    done = subprocess.run([sys.executable, "-m", "mypy", program], cwd=ROOT, capture_output=True, text=True)
+    lines = {int(line.split(":")[1]) for line in done.stdout.splitlines() if ": error:" in line}
+    assert lines == set(range(2 + len(right), 2 + len(right) + len(wrong))), done.stdout
+
+
+def test_evaluate_returns_what_the_command_prints(cli):
+    printed = cli("evaluate", "--dataset", "demo", "--k", "1,3", "--bootstrap", 20, "--json").stdout
+    assert opt_prep.evaluate(dataset="demo", k=[1, 3], bootstrap=20) == json.loads(printed)
+
+
+def test_evaluate_refuses_a_setting_that_shards_have_fixed_even_at_its_default(shards):
+    assert opt_prep.evaluate(shards, k=2, bootstrap=0)["results"][0]["settings"]["k"] == 2
+    with pytest.raises(opt_prep.UsageError, match="eps= cannot apply"):
+        opt_prep.evaluate(shards, eps=0.25)
+
+
+def test_export_writes_what_the_command_prints(cli, shards, tmp_path):
+    assert opt_prep.export(shards, out=tmp_path / "top.csv", top=3) == 3
+    assert (tmp_path / "top.csv").read_bytes() == cli("export", shards, "--out", "-", "--top", 3).stdout_bytes
+
+
+def test_explain_takes_texts_or_files(cli, tmp_path):
+    paths = tmp_path / "a.txt", tmp_path / "b.txt"
+    for path, text in zip(paths, (SOURCE, TARGET), strict=True):
+        path.write_text(text)
+    explanation = opt_prep.explain(paths, k=1, html=tmp_path / "pair.html")
+    assert f"{explanation}\n" == cli("explain", *paths, "--k", 1).stdout
+    assert (tmp_path / "pair.html").read_text("utf-8") == explanation.html()
+    assert opt_prep.explain(source=SOURCE, target=TARGET, k=1).selection == opt_prep.select(
+        SOURCE, TARGET, k=1
+    )
+    with pytest.raises(opt_prep.UsageError, match="go together"):
+        opt_prep.explain(source=SOURCE)
+
+
+def test_verify_reports_damage_without_raising(shards):
+    found = opt_prep.verify(shards)
+    assert (found.sound, found.rows, found.problems) == (True, {"train": 9}, [])
+    flip_a_byte(shards_in(shards)[0])
+    found = opt_prep.verify(shards)
+    assert not found.sound
+    assert "checksum" in found.problems[0]
+
+
+def test_select_table_gives_the_columns_asked_for():
+    assert opt_prep.select_table(PAIRS, columns=["score", "id"]).schema.names == ["score", "id"]
+    assert list(opt_prep.select_frame(PAIRS.to_pandas(), columns="id,label")) == ["id", "label"]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "warning"),
+    [
+        ({"dataset": "demo"}, "dataset has no effect in select_table"),
+        ({"cross": True}, "cross has no effect"),
+        ({"invert": "false"}, "invert is 'false', but should be True or False; it counts as True"),
+        ({"eps": True}, "should be a number"),
+        ({"label_col": False}, "should be a string"),
+        ({"jobs": -1}, "jobs is -1"),
+    ],
+)
+def test_a_doubtful_keyword_works_with_a_warning_at_the_callers_line(keywords, warning):
+    with pytest.warns(UserWarning, match=warning) as caught:
+        assert len(opt_prep.select_table(PAIRS, **keywords)) == 1
+    assert [each.filename for each in caught] == [__file__]
+
+
+def test_sound_keywords_give_no_warning():
+    with warnings.catch_warnings(action="error"):
+        assert len(opt_prep.select_table(PAIRS, dataset=None, cross=False, invert=True, k=1, keep=[])) == 1
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"max_tokens": 0}, "max_tokens is 0, but must be a whole number from 1 up"),
+        ({"encoder": "x"}, 'encoder= needs cost="embedding"'),
+        ({"max_sentences": 1}, "max_sentences= raises it"),
+        ({"epsilon": 1}, "select has no keyword epsilon"),
+    ],
+)
+def test_errors_name_keywords(keywords, message):
+    with pytest.raises(opt_prep.OptPrepError) as caught:
+        opt_prep.select(SOURCE, TARGET, **keywords)
+    assert message in str(caught.value)
+    assert "--" not in str(caught.value)
+
+
+def test_quoted_commands_and_users_text_keep_their_dashes():
+    message = "run 'opt-prep select --out x'; a/--k and '--k' and --other"
+    assert (
+        in_keywords(f"{message}; give --overwrite", SelectRequest.declared())
+        == f"{message}; give overwrite=True"
+    )
+
+
+def test_help_begins_with_the_everyday_options(cli):
+    lines = cli("select", "--help").stdout.partition("Everyday options:\n")[2].splitlines()
+    assert [line.split()[0] for line in lines if line.startswith("  --")][:4] == [
+        "--out",
+        "--k",
+        "--eps",
+        "--dataset",
+    ]
