@@ -63,7 +63,7 @@ class DocumentCollection(DocumentStore):
 
     def get(self, name: str) -> Document:
         if name in self._paths or not self._table:
-            return self._reader.read(self._location(name))
+            return self._reader.read(self._location(name)).text
         return self._table.get(name)
 
     def size(self, name: str) -> int:

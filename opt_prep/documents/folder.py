@@ -86,7 +86,7 @@ class DocumentFiles(DocumentStore):
     def _read(self, name: str) -> bytes | str:
         found: bytes | str | None = None
         try:
-            found = self._reader.read(self.location(name))
+            found = self._reader.read(self.location(name)).text
         except InputError as error:
             found = str(error)
         finally:

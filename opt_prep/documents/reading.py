@@ -6,7 +6,7 @@ import re
 
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.documents.extraction.kinds import ExtractionError, ExtractionLimits, kind_of
+from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits, kind_of
 from opt_prep.formats import encodings
 from opt_prep.formats.detection import foreign_kind
 from opt_prep.formats.table import too_large
@@ -31,8 +31,8 @@ class DocumentReader:
         self._options, self._encodings_seen = options, {encodings.UTF8, options.encoding}
         self._limits = ExtractionLimits(options.max_pages, options.max_record_mb, options.max_extract_seconds)
 
-    def read(self, location: str) -> bytes:
-        """UTF-8. Raises `InputError` with the file's name and the cause."""
+    def read(self, location: str) -> DocumentText:
+        """Raises `InputError` with the file's name and the cause."""
         data = _read_whole(location, self._options.max_record_mb)
         kind = kind_of(location, data)
         try:
@@ -41,7 +41,7 @@ class DocumentReader:
             if kind not in ("pdf", "docx"):
                 data = self._decoded(location, data, _declared_encoding(data) if kind == "html" else None)
             if kind is None:
-                return data
+                return DocumentText(data)
             from opt_prep.documents.extraction.workers import extract_text
 
             return extract_text(kind, data, self._limits)
@@ -60,7 +60,7 @@ class DocumentReader:
 
 
 def read_document(location: str, options: ReadOptions | None = None) -> str:
-    return DocumentReader(options or ReadOptions()).read(location).decode()
+    return DocumentReader(options or ReadOptions()).read(location).text.decode()
 
 
 def _refuse_foreign(data: bytes) -> None:

@@ -8,7 +8,7 @@ import pytest
 import opt_prep
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.documents.reading import read_document
+from opt_prep.documents.reading import DocumentReader, read_document
 from tests.documents.samples import IMAGE, column, line, pdf
 
 LEFT = [
@@ -53,6 +53,15 @@ def test_running_heads_page_numbers_and_footnotes_leave_a_sentence_whole(save):
     ]
     pages[0].append(line(72, 700, "1 A note at the foot of the first page.", 8))
     assert read_document(save("a.pdf", pdf(*pages))) == f"{PROSE}\n\n1 A note at the foot of the first page."
+
+
+def test_page_starts_count_code_points_and_a_blank_page_is_empty(save):
+    first = ["Caf\xe9 owls hunt in the woods at night,", *LEFT[1:]]
+    path = save("a.pdf", pdf(column(72, 120, first), [], column(72, 120, RIGHT), []))
+    document = DocumentReader(ReadOptions()).read(path)
+    text = document.text.decode()
+    assert not text.isascii()
+    assert document.page_starts == (0, text.index("hidden"), text.index("hidden"), len(text))
 
 
 def test_a_compound_that_the_document_has_elsewhere_keeps_its_hyphen(save):

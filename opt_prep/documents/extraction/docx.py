@@ -7,7 +7,7 @@ from typing import Any
 
 from lxml import etree
 
-from opt_prep.documents.extraction.kinds import ExtractionError, ExtractionLimits
+from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
 
 # Deleted and moved-away text, a second copy for old programs, readings above characters, and formatting.
 _LEFT_OUT = frozenset({"del", "moveFrom", "Fallback", "rt", "pPr", "rPr"})
@@ -15,7 +15,7 @@ _CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _NOTES = ("word/footnotes.xml", "word/endnotes.xml")
 
 
-def extract(data: bytes, limits: ExtractionLimits) -> str:
+def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         names = archive.namelist()
         if any(entry.flag_bits & 1 for entry in archive.infolist()):
@@ -31,7 +31,7 @@ def extract(data: bytes, limits: ExtractionLimits) -> str:
         raise ExtractionError(
             "is scanned: it holds only images; run OCR on it first" if has_images else "has no text"
         )
-    return text
+    return DocumentText(text.encode())
 
 
 def _body_name(archive: zipfile.ZipFile, limits: ExtractionLimits) -> str | None:

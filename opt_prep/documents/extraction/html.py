@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from lxml import etree
 
-from opt_prep.documents.extraction.kinds import ExtractionError, ExtractionLimits
+from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
 
 _UNSEEN = frozenset(
     [
@@ -180,11 +180,11 @@ class _Page:
         self._pieces, self._linked = [], 0
 
 
-def extract(data: bytes, limits: ExtractionLimits) -> str:
+def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
     page = _parse(data)
     if not (text := "\n\n".join(_content(page) or (each.text for each in page.paragraphs))):
         raise ExtractionError("has no text; a page that scripts fill in must be saved from a browser")
-    return text
+    return DocumentText(text.encode(errors="ignore"))
 
 
 def all_text(data: bytes) -> str:

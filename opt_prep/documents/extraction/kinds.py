@@ -26,6 +26,17 @@ class ExtractionError(Exception):
     """The message follows the file's name, as in "is encrypted"."""
 
 
+class DocumentText(NamedTuple):
+    """What was read from one file."""
+
+    # UTF-8.
+    text: bytes
+    # For a PDF, the offset in code points at which each page begins. A page without text is empty.
+    page_starts: tuple[int, ...] = ()
+    # What could not be read. Each follows the file's name, as the message of an `ExtractionError` does.
+    notes: tuple[str, ...] = ()
+
+
 class ExtractionLimits(NamedTuple):
     pages: int
     unpacked_mb: int

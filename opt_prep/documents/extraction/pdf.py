@@ -9,9 +9,9 @@ from typing import Any
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from opt_prep.documents.extraction.kinds import ExtractionError, ExtractionLimits
+from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
 from opt_prep.documents.extraction.pdf_layout import PrintedLine, in_reading_order, without_running_heads
-from opt_prep.documents.extraction.pdf_paragraphs import paragraphs_of
+from opt_prep.documents.extraction.pdf_paragraphs import PagePart, text_parts
 
 # PDFium puts one of these for a hyphen at a line's end, and leaves out the line break.
 _WORD = re.compile(r"[^\s\x02\ufffe]+[\x02\ufffe]?")
@@ -26,7 +26,7 @@ _GUTTER = 1.2
 _FEWEST_CHARACTERS, _COVERED_SHARE = 100, 0.5
 
 
-def extract(data: bytes, limits: ExtractionLimits) -> str:
+def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
     document = _open(data)
     try:
         if len(document) > limits.pages:
@@ -34,8 +34,8 @@ def extract(data: bytes, limits: ExtractionLimits) -> str:
                 f"has {len(document):,} pages, over the limit of {limits.pages:,}; --max-pages raises it"
             )
         pages, scanned = [], 0
-        for page in document:
-            pages.append(_lines_of(page))
+        for number, page in enumerate(document):
+            pages.append([line._replace(page=number) for line in _lines_of(page)])
             scanned += sum(len(line.text) for line in pages[-1]) < _FEWEST_CHARACTERS and _is_picture(
                 page, bool(pages[-1])
             )
@@ -46,12 +46,24 @@ def extract(data: bytes, limits: ExtractionLimits) -> str:
         raise ExtractionError(
             f"is scanned: {scanned:,} of its {len(pages):,} pages are images; run OCR on it first"
         )
-    text = "\n\n".join(paragraphs_of(list(map(in_reading_order, without_running_heads(pages)))))
+    parts = text_parts(list(map(in_reading_order, without_running_heads(pages))))
+    text = "".join(part.text for part in parts)
     if 2 * len(_UNREADABLE.findall(text)) > len(text):
         raise ExtractionError("has fonts that do not say which letters they draw; run OCR on it first")
     if not text.strip():
         raise ExtractionError("has no text; if it is scanned or drawn, run OCR on it first")
-    return _UNREADABLE.sub("", text).translate(_LIGATURES)
+    parts = [PagePart(part.page, _UNREADABLE.sub("", part.text).translate(_LIGATURES)) for part in parts]
+    return DocumentText("".join(part.text for part in parts).encode(), _page_starts(parts, len(pages)))
+
+
+def _page_starts(parts: list[PagePart], page_count: int) -> tuple[int, ...]:
+    """A footnote that follows a paragraph onto the next page counts as part of that page."""
+    starts: list[int] = []
+    offset = 0
+    for part in parts:
+        starts += [offset] * (part.page + 1 - len(starts))
+        offset += len(part.text)
+    return (*starts, *[offset] * (page_count - len(starts)))
 
 
 def _open(data: bytes) -> Any:

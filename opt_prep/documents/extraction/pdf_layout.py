@@ -24,6 +24,7 @@ class PrintedLine(NamedTuple):
     right: float
     baseline: float
     size: float
+    page: int = 0
 
 
 Page = list[PrintedLine]

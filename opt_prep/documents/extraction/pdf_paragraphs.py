@@ -6,6 +6,7 @@ import re
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from opt_prep.documents.extraction.pdf_layout import Page, PrintedLine
 
@@ -21,6 +22,11 @@ _MOST_BETWEEN = 60
 _PROSE_CHARACTERS = 25
 
 
+class PagePart(NamedTuple):
+    page: int
+    text: str
+
+
 @dataclass
 class _Paragraph:
     lines: list[PrintedLine]
@@ -32,7 +38,8 @@ class _Paragraph:
         return statistics.median(line.size for line in self.lines)
 
 
-def paragraphs_of(pages: list[Page]) -> list[str]:
+def text_parts(pages: list[Page]) -> list[PagePart]:
+    """Together they are the text, with a blank line between paragraphs."""
     lines = [line for page in pages for line in page]
     steps = [after.baseline - line.baseline for page in pages for line, after in itertools.pairwise(page)]
     pitch = statistics.median([step for step in steps if step > 1] or [0])
@@ -40,7 +47,12 @@ def paragraphs_of(pages: list[Page]) -> list[str]:
         word.lower() for line in lines for word in re.findall(r"\w+(?:-\w+)*", line.text)
     )
     pieces = [each for page in pages for each in _split_page(page, pitch)]
-    return [_as_text(each.lines, words) for each in _rejoined(pieces)]
+    parts: list[PagePart] = []
+    for paragraph in _rejoined(pieces):
+        if parts:
+            parts.append(PagePart(parts[-1].page, "\n\n"))
+        parts += map(PagePart, (line.page for line in paragraph.lines), _line_texts(paragraph.lines, words))
+    return parts
 
 
 def _split_page(page: Page, pitch: float) -> Iterator[_Paragraph]:
@@ -122,7 +134,7 @@ def _is_full(paragraph: _Paragraph) -> bool:
     return last.right - last.left > 0.85 * (before.right - before.left)
 
 
-def _as_text(lines: list[PrintedLine], words: collections.Counter[str]) -> str:
+def _line_texts(lines: list[PrintedLine], words: collections.Counter[str]) -> list[str]:
     """A hyphen at a line's end stays if the document has that compound elsewhere, and not the plain word."""
     parts = [lines[0].text]
     for before, line in itertools.pairwise(lines):
@@ -131,6 +143,6 @@ def _as_text(lines: list[PrintedLine], words: collections.Counter[str]) -> str:
             if line.text[0].islower() and words[plain] >= words[compound]:
                 parts[-1] = parts[-1][:-1]
         elif not (_UNSPACED.match(before.text[-1]) and _UNSPACED.match(line.text)):
-            parts.append(" ")
+            parts[-1] += " "
         parts.append(line.text)
-    return "".join(parts)
+    return parts

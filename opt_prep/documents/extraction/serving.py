@@ -9,7 +9,7 @@ import signal
 import sys
 
 from opt_prep.core.errors import OptPrepError
-from opt_prep.documents.extraction.kinds import ExtractionError, ExtractionLimits
+from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
 
 _MEMORY_BYTES = 4 << 30
 
@@ -36,10 +36,9 @@ def serve() -> None:
         answers.flush()
 
 
-def _answer(kind: str, data: bytes, limits: ExtractionLimits) -> bytes | Exception:
+def _answer(kind: str, data: bytes, limits: ExtractionLimits) -> DocumentText | Exception:
     try:
-        text = importlib.import_module(f"{__package__}.{kind}").extract(data, limits)
-        return text.encode(errors="ignore")
+        return importlib.import_module(f"{__package__}.{kind}").extract(data, limits)
     except ExtractionError as error:
         return error
     except ImportError as error:

@@ -14,13 +14,13 @@ import time
 
 from opt_prep.core.child import python_command
 from opt_prep.core.errors import OptPrepError
-from opt_prep.documents.extraction.kinds import ExtractionError, ExtractionLimits
+from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
 
 _idle: list["subprocess.Popen[bytes]"] = []
 
 
-def extract_text(kind: str, data: bytes, limits: ExtractionLimits) -> bytes:
-    """Returns UTF-8. HTML and Markdown are given in UTF-8 too."""
+def extract_text(kind: str, data: bytes, limits: ExtractionLimits) -> DocumentText:
+    """HTML and Markdown are given in UTF-8."""
     worker, started = _take_worker(), time.monotonic()
     assert worker.stdin and worker.stdout
     try:
