@@ -10,7 +10,7 @@ import time
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.runs import write_shards
 from opt_prep.pairing.discovery import open_inputs
 

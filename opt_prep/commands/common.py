@@ -11,11 +11,11 @@ from opt_prep.core.printable import printable
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import SegmenterName, Settings
 from opt_prep.core.wording import counted
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.terminal import say
-from opt_prep.mining.options import MiningOptions
+from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.storage.writing import check_writable, write_whole
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from opt_prep.core.options import EVERYDAY, MEASURING, PathName, flag, listed, o
 from opt_prep.core.printable import printable
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import CostName, PresetName, SegmenterName, SelectorName, SentenceCount, Settings
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import GroupedOption, command_for
 from opt_prep.frontend.terminal import say

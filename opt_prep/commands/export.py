@@ -16,7 +16,7 @@ from opt_prep.frontend.calls import Request, library_call
 from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.frontend.terminal import say
-from opt_prep.reports.options import ExportOptions
+from opt_prep.reports.export_options import ExportOptions
 from opt_prep.storage.writing import check_writable, write_whole
 
 if TYPE_CHECKING:

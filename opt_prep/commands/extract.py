@@ -10,7 +10,7 @@ from opt_prep.core.errors import UsageError
 from opt_prep.core.options import PathName, listed, required, same_as
 from opt_prep.core.read_options import DocumentOptions, ReadOptions
 from opt_prep.core.wording import counted
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.signals import exit_on_signals

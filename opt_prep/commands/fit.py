@@ -11,7 +11,7 @@ from opt_prep.core.options import PathName, listed, required, same_as
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import counted
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.terminal import say

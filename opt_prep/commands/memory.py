@@ -16,7 +16,7 @@ from opt_prep.core.read_options import ReadOptions, TableOptions
 from opt_prep.core.schema import optional_fields, row_schema
 from opt_prep.core.settings import SentenceCount, Settings
 from opt_prep.execution.job import Job
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.formats.arrow_tables import MemoryTable
 from opt_prep.formats.frames import FrameTable
 from opt_prep.formats.table import Table

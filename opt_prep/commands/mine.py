@@ -16,12 +16,12 @@ from opt_prep.core.options import EVERYDAY, PathName, listed, option, same_as
 from opt_prep.core.read_options import DocumentOptions, ReadOptions, SplitName
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import counted, shortened
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.frontend.terminal import say
-from opt_prep.mining.options import MiningOptions
+from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.storage import locations
 
 if TYPE_CHECKING:

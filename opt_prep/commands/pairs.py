@@ -16,7 +16,7 @@ from opt_prep.frontend.calls import library_call
 from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.frontend.terminal import say
-from opt_prep.mining.options import SetOptions
+from opt_prep.sets.set_options import SetOptions
 from opt_prep.storage.locations import is_remote
 from opt_prep.storage.writing import refuse_to_replace, whole_folder
 

@@ -6,7 +6,7 @@ from opt_prep.core.errors import UsageError
 from opt_prep.core.options import listed, same_as
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs
 
 

@@ -14,7 +14,7 @@ from opt_prep.core.options import WRITING, PathName, listed, option, required
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import counted
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call, warn
 from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.signals import exit_on_signals

@@ -14,7 +14,7 @@ from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.storage.cache import user_folder
 from opt_prep.training.environment import prepare_training
-from opt_prep.training.options import TrainOptions
+from opt_prep.training.train_options import TrainOptions
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class Declared:
         members = list(_members(declared.type))
         self.choices = tuple(dict.fromkeys(each for each in members if isinstance(each, str)))
         self.is_optional, self.is_list = type(None) in members, Sequence in members
-        self.kind = next((kind for kind in (bool, int, float, str) if kind in members), None)
+        self.kind = next((each for each in members if each in (bool, int, float, str)), None)
 
     def settled(self, value: Any) -> Any:
         """The value as a plain Python one. Raises `UsageError` when the option cannot have it."""

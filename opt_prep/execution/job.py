@@ -18,7 +18,7 @@ from opt_prep.core.schema import METADATA_KEY, optional_fields, row_schema
 from opt_prep.core.settings import Settings
 from opt_prep.execution.counts import Counts, count_rows
 from opt_prep.execution.loading import check_rejects, log_rejects
-from opt_prep.execution.options import DEFAULT_SHARD_SIZE
+from opt_prep.execution.run_options import DEFAULT_SHARD_SIZE
 from opt_prep.execution.threads import ordered_map, pace_for
 from opt_prep.formats.chunks import START, Chunk, Pace, Position
 from opt_prep.matching.engine import Engine, in_parts

@@ -15,9 +15,9 @@ from opt_prep.execution.counts import Counts, Summary
 from opt_prep.execution.job import Job
 from opt_prep.execution.loading import BadRecordError
 from opt_prep.execution.local import run_locally
-from opt_prep.execution.options import RunOptions
 from opt_prep.execution.progress import Progress, by_position
 from opt_prep.execution.ranks import Share
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.writers import Committed
 from opt_prep.formats.chunks import START
 from opt_prep.pairing.input import paths_of

@@ -11,7 +11,7 @@ from typing import Any
 
 from opt_prep.core.errors import UsageError
 from opt_prep.core.settings import Settings
-from opt_prep.training.options import TrainOptions
+from opt_prep.training.train_options import TrainOptions
 
 WHOLE_DOCUMENTS = {"selector": "lead", "k": "all"}
 DEFAULT_METRICS = {"accuracy": "test.accuracy", "F1": "test.f1"}

@@ -23,7 +23,7 @@ from opt_prep.core.schema import ALGORITHM_REVISION
 from opt_prep.core.settings import Settings
 from opt_prep.datasets.catalog import data_folder
 from opt_prep.execution.job import Job
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.runs import write_shards
 from opt_prep.experiments.recipe import Recipe, RecipeRow
 from opt_prep.experiments.results import Runs

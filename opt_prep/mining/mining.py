@@ -13,12 +13,12 @@ from opt_prep.core.schema import ALGORITHM_REVISION
 from opt_prep.core.settings import Settings
 from opt_prep.documents.collection import DocumentCollection
 from opt_prep.documents.store import digest
-from opt_prep.execution.options import RunOptions
 from opt_prep.execution.progress import Stages
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.stages import run_stage
 from opt_prep.mining.index import SEGMENTS, Addition, KeptIndex, is_index
 from opt_prep.mining.indexing import Indexer, SegmentTask, refusal_of, segment_tasks
-from opt_prep.mining.options import MiningOptions
+from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.mining.search import Search, Survey
 from opt_prep.mining.segments import Segment, scanner_for
 from opt_prep.shards.description import changed_options

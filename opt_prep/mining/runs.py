@@ -13,12 +13,12 @@ from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SPLITS
 from opt_prep.core.settings import Settings
 from opt_prep.documents.store import digest
-from opt_prep.execution.options import RunOptions
 from opt_prep.execution.progress import Stages
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.mining.buckets import DamagedFileError
 from opt_prep.mining.candidates import LISTED, CandidateInput
 from opt_prep.mining.mining import PLAN, Collections, Mining
-from opt_prep.mining.options import MiningOptions
+from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.mining.search import Group, Survey
 from opt_prep.shards import layout
 from opt_prep.shards.description import Origin

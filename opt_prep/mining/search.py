@@ -14,15 +14,15 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Hashes, Ints
 from opt_prep.core.errors import InputError
 from opt_prep.core.settings import Settings
-from opt_prep.execution.options import RunOptions
 from opt_prep.execution.progress import Stages
 from opt_prep.execution.repeats import least_documents
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.stages import run_stage
 from opt_prep.mining import postings
 from opt_prep.mining.buckets import BucketFile, as_buckets
 from opt_prep.mining.candidates import CandidateFile
 from opt_prep.mining.catalogue import Catalogue, partitions
-from opt_prep.mining.options import MiningOptions
+from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.mining.repeated import as_texts, repeated_sentences
 from opt_prep.mining.segments import WORD_PAIRS, Segment, scan_documents
 from opt_prep.mining.votes import MOST_HOLDERS, TARGET_BITS, Electorate, cast_votes, count_votes, least_score

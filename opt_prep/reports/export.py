@@ -16,8 +16,8 @@ from opt_prep.core.schema import MATCHED, PAIR_COLUMNS, PAIR_SCORES, SIDES, opti
 from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.safe_csv import csv_line
 from opt_prep.formats.table_lines import csv_lines, json_lines
+from opt_prep.reports.export_options import ExportOptions
 from opt_prep.reports.export_rows import GIVEN, NEEDED, LinkRows, Parts, alignment_rows, passage_rows, short
-from opt_prep.reports.options import ExportOptions
 from opt_prep.reports.sorting import Run, highest_first, merged
 from opt_prep.shards.columns import require_columns
 from opt_prep.shards.reading import RowGroup, in_batches, open_shards, row_groups

@@ -10,9 +10,9 @@ from opt_prep.documents.collection import DocumentCollection
 from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES
 from opt_prep.documents.table import holds_documents
 from opt_prep.execution.loading import checked_batches
-from opt_prep.execution.options import RunOptions
 from opt_prep.execution.progress import Progress
 from opt_prep.execution.repeats import least_documents
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.stages import run_stage
 from opt_prep.formats.detection import format_named_by
 from opt_prep.mining.catalogue import Catalogue

@@ -14,13 +14,13 @@ from opt_prep.core.batch import Documents
 from opt_prep.core.schema import MATCHED, SIDES
 from opt_prep.core.settings import Settings
 from opt_prep.documents.store import Document, as_documents, as_text
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.chunks import CHUNK_BYTES
 from opt_prep.formats.values import joined
 from opt_prep.matching.passages.columns import passage_columns
 from opt_prep.mining.indexing import FEWEST_BYTES, in_segments
-from opt_prep.mining.options import MiningOptions
+from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.mining.search import Search
 from opt_prep.mining.segments import Segment, scanner_for
 from opt_prep.sets.splitting import components

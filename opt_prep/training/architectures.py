@@ -7,7 +7,7 @@ from pathlib import Path
 from opt_prep.training.data.splits import SplitPlan
 from opt_prep.training.hierarchical.matcher import HierarchicalMatcher
 from opt_prep.training.matcher import Matcher
-from opt_prep.training.options import TrainOptions
+from opt_prep.training.train_options import TrainOptions
 from opt_prep.training.transformer.matcher import TransformerMatcher
 
 

@@ -17,9 +17,9 @@ from opt_prep.training.architectures import load_matcher
 from opt_prep.training.data.labels import Classes
 from opt_prep.training.data.pairs import Pair, pairs_of
 from opt_prep.training.matcher import Batch, best_device
-from opt_prep.training.options import TrainOptions
 from opt_prep.training.run_folder import RunRecord, read_metrics
 from opt_prep.training.sentence_scores import MODEL_RANKINGS
+from opt_prep.training.train_options import TrainOptions
 
 log = logging.getLogger(__name__)
 

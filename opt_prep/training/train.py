@@ -20,9 +20,9 @@ from opt_prep.training.data.leaks import describe_leaks
 from opt_prep.training.data.splits import SplitPlan, plan_splits
 from opt_prep.training.digests import digest, file_digest
 from opt_prep.training.matcher import Matcher
-from opt_prep.training.options import TrainOptions
 from opt_prep.training.run_folder import RunRecord
 from opt_prep.training.sentence_scores import sentence_metrics
+from opt_prep.training.train_options import TrainOptions
 from opt_prep.training.trainer import build_trainer, training_arguments
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from opt_prep.training.callbacks import ProgressBar
 from opt_prep.training.data.examples import Examples
 from opt_prep.training.data.labels import Classes
 from opt_prep.training.matcher import Matcher
-from opt_prep.training.options import TrainOptions
+from opt_prep.training.train_options import TrainOptions
 
 _log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import pytest
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job
-from opt_prep.execution.options import RunOptions
+from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.runs import stream_rows
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.shards.streams import arrow_stream, json_lines

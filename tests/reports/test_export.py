@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import opt_prep
 from opt_prep.reports import sorting
 from opt_prep.reports.export import Export
+from opt_prep.reports.export_options import ExportOptions
 from opt_prep.reports.export_rows import short
-from opt_prep.reports.options import ExportOptions
 from tests.execution.support import make_pairs
 
 TIDES = "Tides follow the moon."

@@ -13,7 +13,7 @@ import torch
 from opt_prep.training import trainer
 from opt_prep.training.callbacks import BatchTimer
 from opt_prep.training.data.labels import Classes
-from opt_prep.training.options import TrainOptions
+from opt_prep.training.train_options import TrainOptions
 from tests.training.support import ROOT, invoke, make_shards, succeed, topic_pairs
 
 

@@ -27,8 +27,8 @@ from opt_prep.training.hierarchical.readers import (
 )
 from opt_prep.training.hierarchical.words import Vocabulary, pretrained_embedding
 from opt_prep.training.matcher import Batch, Example, Matcher
-from opt_prep.training.options import TrainOptions
 from opt_prep.training.soft import SoftSelection
+from opt_prep.training.train_options import TrainOptions
 
 WEIGHTS_FILE = "model.safetensors"
 # A fine-tuned transformer is saved once, in transformers' own format, by its reader.

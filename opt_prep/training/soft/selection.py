@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from opt_prep.training.options import TRANSPORTS
 from opt_prep.training.soft.transport import (
     LOG_ZERO,
     full_log_plan,
     partial_log_plan,
     sparse_log_plan,
 )
+from opt_prep.training.train_options import TRANSPORTS
 
 SOT_CAPACITY = 3.0
 

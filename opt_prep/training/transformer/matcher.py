@@ -14,8 +14,8 @@ from opt_prep.core.errors import UsageError
 from opt_prep.training.data.labels import Classes
 from opt_prep.training.data.pairs import Pair
 from opt_prep.training.matcher import Batch, Example, Matcher
-from opt_prep.training.options import DEFAULT_SEGMENT_LENGTH, TrainOptions
 from opt_prep.training.pretrained import load_config, load_model, load_tokenizer, token_limit
+from opt_prep.training.train_options import DEFAULT_SEGMENT_LENGTH, TrainOptions
 from opt_prep.training.transformer.fitting import fit_pair
 from opt_prep.training.transformer.xlnet import SegmentedXLNet
 

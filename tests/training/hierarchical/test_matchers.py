@@ -10,8 +10,8 @@ from opt_prep.training.data.splits import plan_splits
 from opt_prep.training.hierarchical import readers
 from opt_prep.training.hierarchical.layers import CrossAttention
 from opt_prep.training.hierarchical.vector_cache import cached_vectors
-from opt_prep.training.options import TrainOptions
 from opt_prep.training.train import train_matcher
+from opt_prep.training.train_options import TrainOptions
 from tests.training.support import WORDS, document, read_jsonl, succeed, topic_pairs, write_jsonl
 
 VARIANTS = [

@@ -1,0 +1,20 @@
+"""What decides the candidates of `mine`. Light enough for `--help` to import."""
+
+from dataclasses import dataclass
+
+from opt_prep.core.options import EVERYDAY, Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class MiningOptions(Options):
+    top: int = option(
+        50, EVERYDAY, "Compare a source with at most so many of its likeliest targets.", least=1
+    )
+    min_docs: int | None = option(
+        None,
+        EVERYDAY,
+        "A sentence is common when so many different documents have it.",
+        least=2,
+        usually="1.6 times the square root of their number, and at least 6",
+    )
+    keep_common: bool = option(False, EVERYDAY, "Do not ignore the text that many documents have.")
