@@ -16,7 +16,7 @@ from opt_prep.core.sparse import to_dense
 from opt_prep.evaluation.groups import EACH_ROW
 from opt_prep.evaluation.matches import match_statistics
 from opt_prep.evaluation.sweep import evaluate_inputs
-from opt_prep.matching.linking.columns import gram_overlap
+from opt_prep.matching.linking.link_columns import gram_overlap
 from opt_prep.matching.linking.order import no_prior, order_prior
 from opt_prep.matching.linking.partners import best_partners
 from opt_prep.matching.presets import resolve

@@ -8,8 +8,8 @@ import numpy as np
 
 from opt_prep.core.settings import Settings
 from opt_prep.core.sparse import SparseMatrices
-from opt_prep.matching.budget import check_links, links_needed
 from opt_prep.matching.presets import preset_for
+from opt_prep.similarity.budget import check_links, links_needed
 from opt_prep.similarity.embedding import load_encoder
 from opt_prep.similarity.inverted_index import Overlap, find_links
 from opt_prep.similarity.overlap import plain_overlap, weighted_overlap

@@ -12,13 +12,13 @@ from opt_prep.core.errors import PairError
 from opt_prep.core.schema import ALGORITHM_REVISION, FORMAT_VERSION
 from opt_prep.core.settings import Settings
 from opt_prep.core.timing import StageTimes
-from opt_prep.matching.budget import TOO_LARGE, BatchTooLargeError, LinkBudget
 from opt_prep.matching.choice import choose, window_for
 from opt_prep.matching.comparison import Comparison, Scores
 from opt_prep.matching.costs import COSTS, Cost, Sides
 from opt_prep.matching.presets import preset_for, resolve
 from opt_prep.matching.rows import build_rows
 from opt_prep.matching.selectors import SELECTORS
+from opt_prep.similarity.budget import TOO_LARGE, BatchTooLargeError, LinkBudget
 from opt_prep.similarity.terms import index_terms
 from opt_prep.text.scanner import Scanner
 
@@ -97,12 +97,12 @@ class Engine:
         """Imported late, since loading a module of kernels takes time."""
         columns: dict[str, pa.Array] = {}
         if self.settings.links:
-            from opt_prep.matching.linking.columns import link_columns
+            from opt_prep.matching.linking.link_columns import link_columns
 
             with self.times.stage("links"):
                 columns |= link_columns(sides, self.scanner.language.characters)
         if self.settings.passages:
-            from opt_prep.matching.passages.columns import passage_columns
+            from opt_prep.matching.passages.passage_columns import passage_columns
 
             with self.times.stage("passages"):
                 scanner = self._stem_scanner or self.scanner

@@ -18,7 +18,7 @@ from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.chunks import CHUNK_BYTES
 from opt_prep.formats.values import joined
-from opt_prep.matching.passages.columns import passage_columns
+from opt_prep.matching.passages.passage_columns import passage_columns
 from opt_prep.mining.indexing import FEWEST_BYTES, in_segments
 from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.mining.search import Search

@@ -10,7 +10,7 @@ import pytest
 
 import opt_prep
 from opt_prep.frontend import terminal
-from opt_prep.matching import budget
+from opt_prep.similarity import budget
 from tests.execution.support import COMMAND, environment, rows_in, run_python, write_lines
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits on a process")

@@ -7,8 +7,8 @@ import numpy as np
 from opt_prep.core.arrays import Bytes, Flags, Indices, Ints
 from opt_prep.jit.decorators import inlined, kernel, step
 from opt_prep.jit.utf8 import decode, previous
-from opt_prep.matching.passages.features import WordSequence
 from opt_prep.matching.passages.growing import Pieces
+from opt_prep.similarity.sequences import WordSequence
 from opt_prep.text.characters import MARK, SPACE, UNSPACED
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.spans import kind_at, skip_spaces, trim_spaces

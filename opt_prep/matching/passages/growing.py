@@ -6,9 +6,9 @@ import numpy as np
 
 from opt_prep.core.arrays import Bytes, Flags, Floats, Indices, Ints
 from opt_prep.jit.decorators import inlined, kernel, step
-from opt_prep.matching.passages.features import WordSequence, clear_counts, count_features, neighbour_credit
 from opt_prep.matching.passages.rules import Rules
 from opt_prep.matching.passages.seeds import Seeds
+from opt_prep.similarity.sequences import WordSequence, clear_counts, count_features, neighbour_credit
 
 # Added to the length of a pair, so that the words of a short one count as rare.
 _BACKGROUND_WORDS = 500

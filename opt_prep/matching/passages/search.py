@@ -4,11 +4,11 @@ import numpy as np
 
 from opt_prep.core.arrays import Flags, Floats, Indices, Ints
 from opt_prep.jit.decorators import kernel
-from opt_prep.matching.passages.features import WordSequence
 from opt_prep.matching.passages.growing import WHOLE_COPY_CREDIT, Pieces, grow_pieces
 from opt_prep.matching.passages.rules import RULES, Rules
 from opt_prep.matching.passages.seeds import find_seeds
 from opt_prep.matching.passages.summaries import find_summaries
+from opt_prep.similarity.sequences import WordSequence
 
 # From this similarity a piece is a copy.
 _COPY = 0.9

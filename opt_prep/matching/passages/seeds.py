@@ -6,8 +6,8 @@ import numpy as np
 
 from opt_prep.core.arrays import Floats, Indices, Ints
 from opt_prep.jit.decorators import inlined, int64, kernel, step
-from opt_prep.matching.passages.features import REACH, WordSequence
 from opt_prep.matching.ranking import rank
+from opt_prep.similarity.sequences import REACH, WordSequence
 
 # Words on each side of a seed that may support it.
 _AROUND = 4

@@ -4,9 +4,9 @@ import numpy as np
 
 from opt_prep.core.arrays import Flags, Floats, Indices, Int32s, Ints
 from opt_prep.jit.decorators import inlined, kernel, step
-from opt_prep.matching.passages.features import WordSequence, clear_counts, count_features, neighbour_credit
 from opt_prep.matching.passages.growing import Pieces, Run
 from opt_prep.matching.passages.rules import Rules
+from opt_prep.similarity.sequences import WordSequence, clear_counts, count_features, neighbour_credit
 
 # A longer document has so many words that any text on its subject would pass for a summary.
 _LONGEST_SUMMARISED = 4000

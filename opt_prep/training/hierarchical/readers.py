@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from transformers import AutoModel
 
 from opt_prep.core.errors import UsageError
+from opt_prep.similarity.vector_cache import Vectors, cached_vectors
 from opt_prep.training.digests import digest
 from opt_prep.training.hierarchical.encoders import PADDING, mean_vectors
-from opt_prep.training.hierarchical.vector_cache import Vectors, cached_vectors
 from opt_prep.training.hierarchical.words import Vocabulary
 from opt_prep.training.matcher import best_device
 from opt_prep.training.pretrained import load_config, load_model, load_tokenizer, token_limit

@@ -5,11 +5,11 @@ import torch
 
 from opt_prep.core.errors import OptPrepError
 from opt_prep.shards.reading import open_shards
+from opt_prep.similarity.vector_cache import cached_vectors
 from opt_prep.training.architectures import create_matcher, load_matcher
 from opt_prep.training.data.splits import plan_splits
 from opt_prep.training.hierarchical import readers
 from opt_prep.training.hierarchical.layers import CrossAttention
-from opt_prep.training.hierarchical.vector_cache import cached_vectors
 from opt_prep.training.train import train_matcher
 from opt_prep.training.train_options import TrainOptions
 from tests.training.support import WORDS, document, read_jsonl, succeed, topic_pairs, write_jsonl
