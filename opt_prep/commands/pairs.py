@@ -47,7 +47,7 @@ def pairs(request: SetRequest) -> "SetSummary":
     from opt_prep.execution.loading import checked_batches
     from opt_prep.pairing.discovery import open_inputs
     from opt_prep.pairing.input import paths_of
-    from opt_prep.results.mined import open_originals
+    from opt_prep.sets.mined import open_originals
     from opt_prep.sets.pool import document_pool
     from opt_prep.sets.training_set import TrainingSet
 

@@ -65,7 +65,7 @@ def run_select(
     from opt_prep.execution.job import Job
     from opt_prep.execution.runs import stream_rows, write_shards
     from opt_prep.pairing.discovery import open_inputs
-    from opt_prep.shards.originals import origin_of
+    from opt_prep.shards.origin import origin_of
 
     inputs = listed(request.inputs)
     job = Job(open_inputs(inputs, reading), settings, how.shard_size, min_score=how.min_score)

@@ -96,7 +96,7 @@ def _measure_matches(
     asked = [name for name in OPTIONAL_FIELDS if getattr(settings, name) and name in (written or [name])]
     if not asked:
         return {}
-    from opt_prep.results.mined import open_originals
+    from opt_prep.sets.mined import open_originals
     from opt_prep.shards.originals import OriginalsError
 
     measures = StoredColumns()

@@ -23,7 +23,7 @@ from opt_prep.mining.search import Group, Survey
 from opt_prep.shards import layout
 from opt_prep.shards.description import Origin
 from opt_prep.shards.folder import START_OVER, clear, refuse_foreign
-from opt_prep.shards.originals import can_be_recorded
+from opt_prep.shards.origin import can_be_recorded
 from opt_prep.shards.row_files import write_rows
 from opt_prep.shards.verifying import verify_shards
 from opt_prep.storage import locations

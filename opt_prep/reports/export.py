@@ -75,7 +75,7 @@ class Export:
         require_columns(self._folder, self._settings, needed, present)
 
     def _open_originals(self) -> "Originals":
-        from opt_prep.results.mined import open_originals
+        from opt_prep.sets.mined import open_originals
 
         with self._advising():
             return open_originals(self._folder, listed(self._options.inputs))

@@ -18,7 +18,7 @@ from opt_prep.mining.buckets import BucketFile
 from opt_prep.mining.mining import PLAN
 from opt_prep.mining.search import SURVEY, Survey
 from opt_prep.reports.page.content import page_content
-from opt_prep.results.mined import candidate_files, documents_beside_rows
+from opt_prep.sets.mined import candidate_files, documents_beside_rows
 from opt_prep.shards import layout
 from opt_prep.shards.columns import require_columns
 from opt_prep.shards.inventory import Inventory, read_run

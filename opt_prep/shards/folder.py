@@ -200,7 +200,7 @@ def clear(store: FolderStore) -> None:
     store.remove(
         [layout.SUCCESS, layout.COMMON, layout.GROUPS, *filter(layout.unit_of_shard, list_splits(store))]
     )
-    for folder in (layout.LENGTHS, layout.RECORDS, layout.REJECTS, layout.MINING, DRAFTS):
+    for folder in (layout.LENGTHS, layout.RECORDS, layout.REJECTS, layout.MINING, layout.RESULTS, DRAFTS):
         store.remove(store.entries(folder))
     store.put(layout.CLEARED, b"")
     store.remove([layout.RUN])

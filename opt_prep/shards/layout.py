@@ -13,6 +13,9 @@ CLEARED = f"{STATE}/cleared"
 LENGTHS, RECORDS, REJECTS = (f"{STATE}/{name}" for name in ("lengths", "units", "rejects"))
 # What `mine` adds. Readers of Parquet pass over names that begin with an underscore.
 COMMON, GROUPS, MINING = "_common.txt", "_groups.jsonl", f"{STATE}/mining"
+RESULTS = f"{STATE}/results"
+# The key under which a shard's footer lists the record that gave each row.
+ROW_RECORDS = b"opt_prep.records"
 
 _SHARD = re.compile(rf"(?:{'|'.join(SPLITS)})/part-(\d{{5,}})-(\d{{5,}})\.parquet")
 _STATE_FILE = re.compile(r".*/(\d{5,})-(\d{5,})(?:\.\w+)*")

@@ -12,18 +12,15 @@ import pyarrow as pa
 
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
-from opt_prep.core.options import PathName, listed
+from opt_prep.core.options import PathName
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.datasets.catalog import dataset_paths
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.input import PairInput
-from opt_prep.shards.description import Origin, RunDescription
+from opt_prep.shards.description import RunDescription
 from opt_prep.shards.reading import read_shards
-from opt_prep.storage import files, locations
 from opt_prep.text.fingerprints import document_ids
 
 _log = logging.getLogger(__name__)
-_PATH_OPTIONS = ("docs", "source_docs", "target_docs")
 KEY = ("id", "source_id", "target_id")
 # Gives a row's two documents as texts or lists of sentences, or else why they are missing.
 TextsOf = Callable[[int], list[Any] | str]
@@ -31,21 +28,6 @@ TextsOf = Callable[[int], list[Any] | str]
 
 class OriginalsError(InputError):
     """The inputs are not recorded, or have moved or changed."""
-
-
-def origin_of(inputs: Sequence[str], reading: ReadOptions) -> Origin | None:
-    inputs = dataset_paths(reading) if reading.dataset else inputs
-    paths = {name: listed(getattr(reading, name) or ()) for name in _PATH_OPTIONS}
-    if not all(map(can_be_recorded, [*inputs, *(each for own in paths.values() for each in own)])):
-        return None
-    anchored = {name: list(map(locations.anchored, own)) for name, own in paths.items() if own}
-    return Origin(list(map(locations.anchored, inputs)), anchored)
-
-
-def can_be_recorded(location: str) -> bool:
-    if locations.is_remote(location):
-        return not any(mark in location for mark in "?@")
-    return os.path.isdir(location) or not files.is_pipe(location)
 
 
 class Originals(ABC):

@@ -1,11 +1,13 @@
 """One unit's rows, streamed to a draft of its shard."""
 
 import contextlib
+import json
 from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from opt_prep.shards.layout import ROW_RECORDS
 from opt_prep.storage.drafts import Draft
 from opt_prep.storage.folder import FolderStore
 
@@ -21,8 +23,11 @@ class ShardWriter:
         self._writer: pq.ParquetWriter | None = None
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
+        self._records: list[int] = []
 
-    def write(self, batches: Iterable[pa.RecordBatch]) -> None:
+    def write(self, batches: Iterable[pa.RecordBatch], records: Iterable[int] = ()) -> None:
+        """`records` are those that gave the rows, for a run whose ids may not tell them apart."""
+        self._records += records
         for batch in filter(len, batches):
             self._pending.append(batch.select(self._schema.names))
             self._pending_bytes += self._pending[-1].get_total_buffer_size()
@@ -33,6 +38,8 @@ class ShardWriter:
         """The finished draft, or None without rows: an empty shard breaks some readers."""
         self._flush()
         if self._writer and self._draft:
+            if self._records:
+                self._writer.add_key_value_metadata({ROW_RECORDS: json.dumps(self._records)})
             self._writer.close()
             self._draft.seal()
         return self._draft

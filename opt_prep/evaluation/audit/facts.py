@@ -16,7 +16,7 @@ from opt_prep.execution.job import Job
 from opt_prep.execution.loading import checked_batches
 from opt_prep.execution.threads import ordered_map
 from opt_prep.matching.engine import in_parts
-from opt_prep.results.mined import open_originals
+from opt_prep.sets.mined import open_originals
 from opt_prep.sets.pool import DocumentPool
 from opt_prep.shards.originals import OriginalsError
 from opt_prep.shards.reading import read_shards
