@@ -1,7 +1,7 @@
 """What the second process of a first run compiles, while the first is busy with readers and cleaning."""
 
 from opt_prep.commands.memory import select
-from opt_prep.execution.threads import available_cores
+from opt_prep.core.threads import available_cores
 from opt_prep.storage import cache
 
 

@@ -13,6 +13,7 @@ from opt_prep.core import arrays
 from opt_prep.core.errors import InputError, PairError, UsageError
 from opt_prep.core.schema import OPTIONAL_FIELDS, PAIR_COLUMNS, PAIR_SCORES, SIDES
 from opt_prep.core.settings import Settings
+from opt_prep.core.threads import ordered_map
 from opt_prep.evaluation.columns import StoredColumns
 from opt_prep.evaluation.matches import kinds_of, measure_matches
 from opt_prep.evaluation.measures import (
@@ -25,7 +26,6 @@ from opt_prep.evaluation.measures import (
     measure,
 )
 from opt_prep.evaluation.pairs import Pairs
-from opt_prep.execution.threads import ordered_map
 from opt_prep.shards.columns import choose_columns
 from opt_prep.shards.inventory import read_run
 from opt_prep.shards.layout import RUN

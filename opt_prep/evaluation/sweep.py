@@ -15,13 +15,13 @@ from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import PAIR_COLUMNS, SIDES
 from opt_prep.core.settings import Settings
+from opt_prep.core.threads import ordered_map
 from opt_prep.evaluation.columns import StoredColumns
 from opt_prep.evaluation.matches import kinds_of, measure_matches
 from opt_prep.evaluation.measures import Candidate, Evaluation, Measures, Ranked, concatenate, cutoff, measure
 from opt_prep.evaluation.pairs import Pairs
 from opt_prep.evaluation.sampling import sample
 from opt_prep.execution.job import Job, Unit
-from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.chunks import Chunk
 from opt_prep.matching.choice import choose, rank_sides
 from opt_prep.matching.comparison import Comparison, Scores

@@ -14,11 +14,11 @@ from distributed.comm import CommClosedError
 
 from opt_prep.core.errors import InputError, OptPrepError
 from opt_prep.core.settings import Settings
-from opt_prep.execution.backlog import Backlog, check_unchanged
-from opt_prep.execution.job import Job
+from opt_prep.execution.backlog import Backlog, changed_input, check_unchanged
+from opt_prep.execution.job import Job, pace_for
 from opt_prep.execution.progress import Progress
-from opt_prep.execution.threads import pace_for
-from opt_prep.execution.writers import Committed, write_unit
+from opt_prep.execution.run_options import RunOptions
+from opt_prep.execution.units import Committed, write_units
 from opt_prep.formats.chunks import Position
 from opt_prep.matching.engine import Engine
 from opt_prep.pairing.input import PairInput
@@ -39,31 +39,31 @@ class _Extent(NamedTuple):
     records: int
 
 
-class _Setup:
-    """What every task needs. Dask searches tuples and lists for tasks, but leaves this as it is."""
+class _Setup(NamedTuple):
+    folder: ShardFolder
+    settings: Settings
+    jobs: int
 
-    def __init__(self, folder: ShardFolder, settings: Settings, jobs: int) -> None:
-        self.folder, self.settings, self.jobs = folder, settings, jobs
+
+class _Opaque:
+    """Keeps Dask from searching a value for tasks, as it does with tuples and lists."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
 def run_on_dask(
-    job: Job,
-    backlog: Backlog,
-    folder: ShardFolder,
-    jobs: int | None,
-    progress: Progress | None,
-    scheduler: str,
+    job: Job, backlog: Backlog, folder: ShardFolder, how: RunOptions, progress: Progress | None
 ) -> Iterator[Committed]:
     """Yields each unit once it is committed. Dask runs a lost worker's units again, which does no harm."""
     if not backlog.files:
         return
-    with _connect(scheduler) as client:
+    with _connect(how.scheduler) as client:
         with folder.writing():
             folder.store.prepare()
         submit = functools.partial(client.submit, pure=False)
-        # As results of tasks, these are sent once a worker and outlive the worker that holds them.
-        setup = submit(_same, _Setup(folder, job.engine.settings, jobs or 1))
-        inputs = {file: submit(_same, _portable(job.inputs[file])) for file in backlog.files}
+        setup = _send(client, _Setup(folder, job.engine.settings, how.jobs or 1))
+        inputs = {file: _send(client, _portable(job.inputs[file])) for file in backlog.files}
         skims = {submit(_skim, setup, inputs[n], n, backlog.start(n), priority=1): n for n in backlog.files}
         running, total, done = distributed.as_completed(list(skims), loop=client.loop), 0, 0
         for future in running:
@@ -88,24 +88,22 @@ def run_on_dask(
 def map_on_dask(work: Callable[[Any], int], items: Sequence[Any], scheduler: str) -> Iterator[int]:
     """`work` goes to each worker once. Results come in any order."""
     with _connect(scheduler) as client:
-        sent = client.submit(_same, _Opaque(work), pure=False)
+        sent = _send(client, work)
         futures = [client.submit(_call, sent, _Opaque(item), pure=False) for item in items]
         yield from (future.result() for future in distributed.as_completed(futures, loop=client.loop))
 
 
-class _Opaque:
-    """Keeps Dask from searching a value for tasks."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
+def _send(client: distributed.Client, value: Any) -> distributed.Future:
+    """As the result of a task, a value is sent once a worker and outlives the worker that holds it."""
+    return client.submit(getattr, _Opaque(value), "value", pure=False)
 
 
-def _call(work: _Opaque, item: _Opaque) -> object:
-    return work.value(item.value)
+def _call(work: Callable[[Any], object], item: _Opaque) -> object:
+    return work(item.value)
 
 
 @contextlib.contextmanager
-def _connect(scheduler: str) -> Iterator[distributed.Client]:
+def _connect(scheduler: str | None) -> Iterator[distributed.Client]:
     try:
         client = distributed.Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -154,10 +152,6 @@ def _in_tasks(extents: list[_Extent], input_size: int | None) -> list[list[_Exte
     return [extents[start : start + size] for start in range(0, len(extents), size)]
 
 
-def _same(value: Any) -> Any:
-    return value
-
-
 def _skim(setup: _Setup, pair_input: PairInput, file: int, start: Position) -> tuple[list[_Extent], int]:
     """A file's units from a position on, and its number of records."""
     try:
@@ -172,30 +166,26 @@ def _skim(setup: _Setup, pair_input: PairInput, file: int, start: Position) -> t
 
 
 def _run_units(setup: _Setup, pair_input: PairInput, extents: list[_Extent]) -> list[Committed]:
-    folder, size = setup.folder, setup.folder.run.shard_size
+    folder, run, file = setup.folder, setup.folder.run, extents[0].unit.file
     if not folder.store.is_prepared():
         raise OptPrepError(f"a worker cannot see {folder.store.location}; {_SHARING}")
     with _making_engine:
-        job = Job(
-            [pair_input],
-            setup.settings,
-            size,
-            _cached_engine(setup.settings),
-            folder.run.min_score,
-            folder.run.needs_passage,
-        )
-    if job.description != folder.run.description():
+        engine = _cached_engine(setup.settings)
+    # A job finds an input by its number in the run, and this one needs no other.
+    inputs = [pair_input] * (file + 1)
+    job = Job(inputs, setup.settings, run.shard_size, engine, run.min_score, run.needs_passage)
+    if job.description != run.description():
         raise OptPrepError(
             "a worker would give other rows than this process; install the same versions of opt-prep, "
             "spaCy, PyStemmer and Python on all of them"
         )
-    records = {extent.unit.number: extent.records for extent in extents}
+    records = {extent.unit: extent.records for extent in extents}
     end = extents[-1].start.record + extents[-1].records
-    found = pair_input.chunks(size, extents[0].start, pace_for(setup.jobs))
-    chunks = itertools.takewhile(lambda c: c.first < end, found)
-    # This job has one input, whatever that input's number in the run.
-    numbered = ((Unit(0, chunk.first // size), chunk) for chunk in chunks)
-    results = job.results(setup.jobs, (each for each in numbered if each[0].number in records))
-    return [
-        write_unit(job, folder, each.unit, results, lambda unit: records[unit.number]) for each in extents
-    ]
+    found = pair_input.chunks(run.shard_size, extents[0].start, pace_for(setup.jobs))
+    chunks = itertools.takewhile(lambda chunk: chunk.first < end, found)
+    numbered = ((Unit(file, chunk.first // run.shard_size), chunk) for chunk in chunks)
+    results = job.results(setup.jobs, (each for each in numbered if each[0] in records))
+    committed = list(write_units(job, folder, results, records.__getitem__, 1))
+    if len(committed) != len(extents):
+        raise changed_input(pair_input)
+    return committed

@@ -9,9 +9,9 @@ import pyarrow as pa
 from opt_prep.core import arrays
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import METADATA_KEY
+from opt_prep.core.threads import ordered_map
 from opt_prep.documents.extraction.kinds import extractor_version
 from opt_prep.documents.store import DocumentStore, as_text
-from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.values import joined
 
 _log = logging.getLogger(__name__)

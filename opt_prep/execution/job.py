@@ -2,8 +2,9 @@
 
 import contextlib
 import json
+import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,15 +17,14 @@ from opt_prep.core.batch import PairBatch, Reject
 from opt_prep.core.errors import UsageError
 from opt_prep.core.schema import METADATA_KEY, optional_fields, row_schema
 from opt_prep.core.settings import Settings
+from opt_prep.core.threads import available_cores, chained, ordered_map
 from opt_prep.execution.counts import Counts, count_rows
 from opt_prep.execution.loading import check_rejects, log_rejects
 from opt_prep.execution.run_options import DEFAULT_SHARD_SIZE
-from opt_prep.execution.threads import ordered_map, pace_for
-from opt_prep.formats.chunks import START, Chunk, Pace, Position
+from opt_prep.formats.chunks import START, USUAL_PACE, Chunk, Pace, Position
 from opt_prep.matching.engine import Engine, in_parts
 from opt_prep.pairing.input import PairInput
 from opt_prep.shards.layout import Unit
-from opt_prep.storage.read_ahead import chained
 
 _SMALL_CHUNK_BYTES = 32 << 10
 
@@ -46,6 +46,12 @@ class _Selected(NamedTuple):
     rows: pa.RecordBatch
     records: Ints
     counts: Counts
+
+
+def pace_for(jobs: int | None) -> Pace:
+    # Asking for the granted cores imports joblib, which a small machine can spare.
+    few = Pace.for_threads(os.cpu_count() or 1) == USUAL_PACE
+    return Pace.for_threads(jobs or (1 if few else available_cores()))
 
 
 class Job:
@@ -98,7 +104,7 @@ class Job:
 
     def results(
         self, jobs: int | None, chunks: Iterable[tuple[Unit, Chunk]] | None = None
-    ) -> Iterator[ChunkResult]:
+    ) -> Generator[ChunkResult, None, None]:
         """Select from these chunks (all by default), in order."""
         return ordered_map(self.select, self.chunks(jobs) if chunks is None else chunks, jobs)
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from opt_prep.core.batch import LoadedPairs, PairBatch, Reject
 from opt_prep.core.errors import InputError
+from opt_prep.core.threads import ordered_map
 from opt_prep.execution.run_options import DEFAULT_SHARD_SIZE
-from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.chunks import Chunk
 from opt_prep.pairing.input import PairInput
 

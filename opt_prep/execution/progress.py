@@ -18,18 +18,19 @@ Stages = Callable[[str], Progress | None]
 
 def by_position(
     progress: Progress | None, sizes: Sequence[int | None], starts: Mapping[int, Position]
-) -> Callable[[ChunkResult], None]:
-    """Report results by how far they lie through the files, each of which is read from its start."""
+) -> Callable[[ChunkResult], ChunkResult]:
+    """Passes each result on, and reports it by how far it lies through the files, from their starts."""
     if progress is None:
-        return lambda result: None
+        return lambda result: result
     before, total = {}, 0
     for file, start in starts.items():
         before[file] = total - start.offset
         total += (sizes[file] or 0) - start.offset
     known = total > 0 and all(sizes[file] is not None for file in starts)
 
-    def report(result: ChunkResult) -> None:
+    def report(result: ChunkResult) -> ChunkResult:
         done = before[result.unit.file] + result.position.offset
         progress(result.counts.records, min(done / total, 1.0) if known else None)
+        return result
 
     return report

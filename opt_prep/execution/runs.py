@@ -1,5 +1,6 @@
 """A whole run of `select`: into a folder or down a pipe."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
@@ -14,11 +15,10 @@ from opt_prep.execution.backlog import Backlog, describe_run
 from opt_prep.execution.counts import Counts, Summary
 from opt_prep.execution.job import Job
 from opt_prep.execution.loading import BadRecordError
-from opt_prep.execution.local import run_locally
 from opt_prep.execution.progress import Progress, by_position
 from opt_prep.execution.ranks import Share
 from opt_prep.execution.run_options import RunOptions
-from opt_prep.execution.writers import Committed
+from opt_prep.execution.units import Committed, write_units
 from opt_prep.formats.chunks import START
 from opt_prep.pairing.input import paths_of
 from opt_prep.shards.columns import choose_columns
@@ -56,7 +56,7 @@ def write_shards(
     resumed = sum((Counts(**record.counts) for record in kept.values()), Counts())
     written = Counts()
     try:
-        for unit, counts, rejects in _run(job, backlog, folder, how, progress):
+        for unit, _, counts, rejects in _run(job, backlog, folder, how, progress):
             job.log_rejects(unit, rejects[: max(_REJECTS_LOGGED - written.rejected, 0)])
             written += counts
             folder.note_lengths(backlog.new_lengths())
@@ -89,17 +89,15 @@ def stream_rows(
     share = Share(how.rank or 0, how.world_size or 1, sizes)
     files = [file for file in range(len(job.inputs)) if share.touches(file)]
     report = by_position(progress, sizes, dict.fromkeys(files, START))
+    chunks = (each for each in job.chunks(how.jobs, files) if share.owns(each[0]))
     total = Counts()
     sample: list[pa.RecordBatch] = []
 
     def batches() -> Iterator[pa.RecordBatch]:
         nonlocal total
-        for result in job.results(
-            how.jobs, (each for each in job.chunks(how.jobs, files) if share.owns(each[0]))
-        ):
+        for result in map(report, job.results(how.jobs, chunks)):
             # There is no folder to list them in, so each one is logged.
             job.log_rejects(result.unit, result.rejects)
-            report(result)
             room = max(repeats.SAMPLED_ROWS - total.rows, 0)
             sample.extend(rows.select(repeats.COLUMNS).slice(0, room) for rows in result.rows if room)
             total += result.counts
@@ -127,8 +125,12 @@ def _refuse_streams(job: Job, how: RunOptions, fingerprints: Iterable[str | None
 def _run(
     job: Job, backlog: Backlog, folder: ShardFolder, how: RunOptions, progress: Progress | None
 ) -> Iterator[Committed]:
-    if not how.scheduler:
-        return run_locally(job, backlog, folder, how.jobs, progress)
-    from opt_prep.execution.cluster import run_on_dask
+    if how.scheduler:
+        from opt_prep.execution.cluster import run_on_dask
 
-    return run_on_dask(job, backlog, folder, how.jobs, progress, how.scheduler)
+        yield from run_on_dask(job, backlog, folder, how, progress)
+        return
+    sizes = [each.size for each in folder.run.inputs]
+    report = by_position(progress, sizes, {file: backlog.start(file) for file in backlog.files})
+    with contextlib.closing(job.results(how.jobs, backlog.chunks(how.jobs))) as results:
+        yield from write_units(job, folder, map(report, results), backlog.records_in, how.jobs)

@@ -7,9 +7,9 @@ another: a rank that has done its own tasks does those of the others that are st
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from opt_prep.core.threads import ordered_map
 from opt_prep.execution.progress import Progress
 from opt_prep.execution.run_options import RunOptions
-from opt_prep.execution.threads import ordered_map
 
 _Task = TypeVar("_Task")
 

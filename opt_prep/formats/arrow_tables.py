@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.threads import chained
 from opt_prep.formats.chunks import CHUNK_BYTES, USUAL_PACE, Chunk, Pace, Position
 from opt_prep.formats.storage_types import as_classic
 from opt_prep.formats.table import ColumnRequest, RawRows, Table, too_large
 from opt_prep.formats.values import as_documents, is_bytes, is_list, plain_type
 from opt_prep.storage import files, locations
 from opt_prep.storage.content import FileContent, WholeReads
-from opt_prep.storage.read_ahead import chained
 
 _log = logging.getLogger(__name__)
 ARROW_FILE_MAGIC = b"ARROW1"

@@ -13,8 +13,6 @@ from opt_prep.formats.chunks import CHUNK_BYTES, START, Chunk, Pace, Position
 from opt_prep.formats.table import ColumnRequest, Faults, RawRows, Table, too_large
 from opt_prep.formats.text_file import Frame, TextFile
 from opt_prep.storage.content import HEAD_BYTES, fill, read
-from opt_prep.storage.locations import is_remote
-from opt_prep.storage.read_ahead import in_slices
 
 # To skip a record that is too large, its end must be found. The search gives up here.
 _LONGEST_SKIPPED = 512 << 20
@@ -71,18 +69,13 @@ class FramedTable(Table):
             place = f"{self.text.content.label}, row {chunk.first + error.row + 1}"
             raise InputError(f"{place}: {error}") from None
 
-    def shares_reading(self) -> bool:
-        return not is_remote(self.text.content.location) and (self.size() or 0) > 16 * CHUNK_BYTES
-
     def frames_at(self, pace: Pace, start: Position) -> Iterator[tuple[Position, Frame]]:
-        return self.frames(start, CHUNK_BYTES * pace.scale, pace.readers if self.shares_reading() else 1)
+        return self.frames(start, CHUNK_BYTES * pace.scale)
 
-    def frames(
-        self, start: Position, block_bytes: int | None = None, readers: int = 1
-    ) -> Iterator[tuple[Position, Frame]]:
+    def frames(self, start: Position, block_bytes: int | None = None) -> Iterator[tuple[Position, Frame]]:
         """Each frame, with its first record's number and its data's offset. Only the last may be empty."""
         record, offset = start.record, max(start.offset, self.body)
-        with self.text.open(offset) as opened, in_slices(opened, readers) as stream:
+        with self.text.open(offset) as stream:
             rest, final = arrays.read_only(b""), False
             while not final:
                 self._check_unfinished(record, len(rest))

@@ -13,7 +13,7 @@ from opt_prep.core.arrays import Floats
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import PathName, listed
 from opt_prep.core.schema import MATCHED, PAIR_COLUMNS, PAIR_SCORES, SIDES, optional_fields, row_schema
-from opt_prep.execution.threads import ordered_map
+from opt_prep.core.threads import ordered_map
 from opt_prep.formats.safe_csv import csv_line
 from opt_prep.formats.table_lines import csv_lines, json_lines
 from opt_prep.reports.export_options import ExportOptions

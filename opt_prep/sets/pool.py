@@ -13,9 +13,9 @@ from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
 from opt_prep.core.batch import Documents
 from opt_prep.core.schema import MATCHED, SIDES
 from opt_prep.core.settings import Settings
+from opt_prep.core.threads import ordered_map
 from opt_prep.documents.store import Document, as_documents, as_text
 from opt_prep.execution.run_options import RunOptions
-from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.chunks import CHUNK_BYTES
 from opt_prep.formats.values import joined
 from opt_prep.matching.passages.passage_columns import passage_columns

@@ -7,6 +7,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
+from opt_prep.core.threads import ordered_map
 from opt_prep.storage import locations
 from opt_prep.storage.drafts import Draft
 from opt_prep.storage.files import STATE_FOLDER, backend_of
@@ -53,12 +54,7 @@ class FolderStore:
         return False
 
     def read_many(self, names: Sequence[str]) -> list[bytes | None]:
-        if self._backend.readers == 1:
-            return list(map(self.read, names))
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(self._backend.readers) as pool:
-            return list(pool.map(self.read, names))
+        return list(ordered_map(self.read, names, self._backend.readers))
 
     @contextlib.contextmanager
     def open(self, name: str) -> Iterator[BinaryIO]:
@@ -66,11 +62,8 @@ class FolderStore:
             yield stream
 
     def sha256(self, name: str) -> str | None:
-        digest = hashlib.sha256()
         with contextlib.suppress(FileNotFoundError), self.open(name) as stream:
-            while block := stream.read(4 << 20):
-                digest.update(block)
-            return digest.hexdigest()
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
         return None
 
     def draft(self) -> Draft:

@@ -12,9 +12,9 @@ from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import PathName
 from opt_prep.core.schema import PAIR_COLUMNS, PAIR_SCORES, SIDES, SPLITS
+from opt_prep.core.threads import ordered_map
 from opt_prep.execution.job import Job
 from opt_prep.execution.loading import checked_batches
-from opt_prep.execution.threads import ordered_map
 from opt_prep.matching.engine import in_parts
 from opt_prep.sets.mined import open_originals
 from opt_prep.sets.pool import DocumentPool

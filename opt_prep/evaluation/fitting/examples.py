@@ -11,8 +11,8 @@ from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
+from opt_prep.core.threads import ordered_map
 from opt_prep.execution.job import Job
-from opt_prep.execution.threads import ordered_map
 from opt_prep.formats.chunks import Chunk
 from opt_prep.matching.comparison import Comparison
 from opt_prep.matching.engine import in_parts
