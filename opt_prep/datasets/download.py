@@ -1,7 +1,11 @@
-"""Fetches the CDA benchmark (Zhou et al. 2020) into the data folder."""
+"""Fetches the CDA benchmark (Zhou et al. 2020) from Zenodo (https://developers.zenodo.org)."""
 
+import contextlib
+import hashlib
+import json
 import logging
 import lzma
+import os
 import posixpath
 import re
 import shutil
@@ -12,13 +16,15 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
+from urllib.parse import quote
 
 import filelock
+from tqdm import tqdm
 
 from opt_prep.core.errors import InputError
-from opt_prep.datasets import zenodo
 from opt_prep.datasets.cda import CDA_FILES, CDA_FOLDER
+from opt_prep.storage.web import Body
 from opt_prep.storage.writing import write_whole
 
 _log = logging.getLogger(__name__)
@@ -29,23 +35,27 @@ _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 
 
+class _RecordFile(NamedTuple):
+    name: str
+    md5: str
+    url: str
+
+
 def download(name: str, data_folder: Path) -> list[Path]:
     """The dataset's three files, fetched unless they are there. Of jobs that start together, one fetches."""
     folder = data_folder / CDA_FOLDER
     paths = [folder / file for file in CDA_FILES[name]]
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / ".lock")
         try:
-            lock.acquire(blocking=False)
+            held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
         except filelock.Timeout:
             _log.info("Another job is downloading into %s. Waiting for it.", folder)
-            lock.acquire()
-        try:
-            _fetch_missing(name, folder, paths)
-        finally:
-            lock.release()
-    except (zenodo.FetchError, OSError) as error:
+            held = filelock.FileLock(folder / ".lock").acquire()
+        with held:
+            if not all(path.exists() for path in paths):
+                _fetch_missing(name, folder, paths)
+    except OSError as error:
         raise InputError(
             f"cannot download the dataset {name}: {error}. Get the CDA benchmark from "
             f"https://zenodo.org/records/{RECORD}, and unpack it so that "
@@ -56,62 +66,86 @@ def download(name: str, data_folder: Path) -> list[Path]:
 
 
 def _fetch_missing(name: str, folder: Path, paths: list[Path]) -> None:
-    if all(path.exists() for path in paths):
-        return
-    _log.info("Fetching the dataset %s from %s/records/%s into %s", name, zenodo.server(), RECORD, folder)
-    work = folder / ".download"
-    listed, unpacked = zenodo.list_files(RECORD), []
+    server = os.environ.get("OPT_PREP_ZENODO_URL", "https://zenodo.org").rstrip("/")
+    _log.info("Fetching the dataset %s from %s/records/%s into %s", name, server, RECORD, folder)
+    listed, unpacked = _list_files(f"{server}/api/records/{RECORD}"), []
     for file in _likeliest_first(listed, name):
-        _log.info("Downloading %s (%s MB)", file.name, f"{file.size / 1e6:,.1f}")
-        archive = zenodo.fetch(file, work)
-        try:
-            with archive.open("rb") as stream:
-                unpacked += _unpack(file.name, stream, folder, work)
-        except _DAMAGE as error:
-            raise zenodo.FetchError(f"{file.name} cannot be unpacked ({error})") from None
-        archive.unlink()
+        with tempfile.TemporaryFile(dir=folder) as archive:
+            _fetch(file, archive)
+            try:
+                unpacked += _unpack(file.name, archive, folder)
+            except _DAMAGE as error:
+                raise OSError(f"{file.name} cannot be unpacked ({error})") from None
         if all(path.exists() for path in paths):
-            shutil.rmtree(work)
             return
     missing = ", ".join(path.name for path in paths if not path.exists())
     held = f"its files are {_listed([file.name for file in listed])}"
     inside = f", and its archives hold {_listed(unpacked)}" if unpacked else ""
-    raise zenodo.FetchError(f"the record holds no {missing} that opt-prep can unpack; {held}{inside}")
+    raise OSError(f"the record holds no {missing} that opt-prep can unpack; {held}{inside}")
+
+
+def _list_files(url: str) -> list[_RecordFile]:
+    """Zenodo has used two names for a file's name, and gives its checksum with `md5:` or without."""
+    try:
+        with Body(url) as body:
+            sums = {
+                each.get("key") or each["filename"]: each["checksum"] for each in json.load(body)["files"]
+            }
+        return [
+            _RecordFile(name, checksum.removeprefix("md5:"), f"{url}/files/{quote(name, safe='')}/content")
+            for name, checksum in sums.items()
+        ]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise OSError(f"{url} did not answer with a list of files and their checksums") from None
+
+
+def _fetch(file: _RecordFile, copy: Any) -> None:
+    """One bad transfer may be an accident; a second is not."""
+    for passing in ([OSError], []):
+        _log.info("Downloading %s", file.name)
+        copy.seek(0)
+        copy.truncate()
+        with Body(file.url) as body, contextlib.suppress(*passing):
+            with tqdm.wrapattr(body, "read", body.entry.size, disable=None) as watched:
+                shutil.copyfileobj(watched, copy)
+            copy.seek(0)
+            if hashlib.file_digest(copy, "md5").hexdigest() != file.md5:
+                raise OSError(f"{file.name} does not match the checksum of the record")
+            copy.seek(0)
+            return
 
 
 def _listed(names: list[str]) -> str:
-    return (", ".join(names[:_MOST_LISTED]) or "none") + ", ..." * (len(names) > _MOST_LISTED)
+    shown = names if len(names) <= _MOST_LISTED else [*names[:_MOST_LISTED], "..."]
+    return ", ".join(shown) or "none"
 
 
-def _likeliest_first(listed: list[zenodo.RecordFile], name: str) -> list[zenodo.RecordFile]:
+def _likeliest_first(listed: list[_RecordFile], name: str) -> list[_RecordFile]:
     """The dataset's own files and any archive: first those named after it, last those named after another."""
     own = [posixpath.basename(file) for file in CDA_FILES[name]]
 
-    def rank(file: zenodo.RecordFile) -> int:
+    def rank(file: _RecordFile) -> int:
         words = set(re.findall("[a-z0-9]+", file.name.lower()))
         return 0 if file.name in own or name in words else 2 if words & CDA_FILES.keys() else 1
 
     return sorted((file for file in listed if file.name in own or _ARCHIVE.search(file.name)), key=rank)
 
 
-def _unpack(name: str, stream: IO[bytes], folder: Path, work: Path, depth: int = 0) -> list[str]:
-    """Take only the benchmark's files, each to a fixed place, and return the names of all members seen.
-
-    No path or link is followed.
-    """
+def _unpack(name: str, stream: IO[bytes], folder: Path, depth: int = 0) -> list[str]:
+    """Take only the benchmark's files, each to a fixed place, and list all members. No link is followed."""
     seen = []
     base = posixpath.basename(name.replace("\\", "/"))
     if base in _PLACES:
         (folder / _PLACES[base]).parent.mkdir(exist_ok=True)
         write_whole(folder / _PLACES[base], iter(lambda: stream.read(1 << 20), b""))
     elif _ARCHIVE.search(base) and not base.startswith(".") and depth < 2:
-        with tempfile.TemporaryFile(dir=work) as copy:
+        with tempfile.TemporaryFile(dir=folder) as copy:
             # Seeking within a compressed member would decompress it again each time.
             if depth:
                 shutil.copyfileobj(stream, copy)
                 copy.seek(0)
             for inner, member in _members(base, copy if depth else stream):
-                seen += [inner, *_unpack(inner, member, folder, work, depth + 1)]
+                seen += [inner, *_unpack(inner, member, folder, depth + 1)]
     return seen
 
 

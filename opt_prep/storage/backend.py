@@ -28,8 +28,9 @@ class Backend(ABC):
     @abstractmethod
     def open(self, location: str) -> BinaryIO: ...
 
-    @abstractmethod
-    def read(self, location: str) -> bytes: ...
+    def read(self, location: str) -> bytes:
+        with self.open(location) as stream:
+            return stream.read()
 
     def read_range(self, location: str, start: int, end: int) -> bytes:
         with self.open(location) as stream:

@@ -11,7 +11,6 @@ from opt_prep.storage.backend import Backend, Entry
 from opt_prep.storage.local import LocalBackend
 from opt_prep.storage.locations import STDIN, base_name, is_hidden, is_remote, is_web, join, parent
 from opt_prep.storage.remote import RemoteBackend
-from opt_prep.storage.web import WebBackend
 
 # The hidden folder by which a folder of shards is known.
 STATE_FOLDER = ".opt-prep"
@@ -21,7 +20,12 @@ _LOCAL = LocalBackend()
 def backend_of(location: str) -> Backend:
     if not is_remote(location):
         return _LOCAL
-    return WebBackend() if is_web(location) else RemoteBackend(location)
+    if not is_web(location):
+        return RemoteBackend(location)
+    # Only now, since it loads requests.
+    from opt_prep.storage.web import WebBackend
+
+    return WebBackend()
 
 
 def is_pipe(location: str) -> bool:

@@ -2,7 +2,6 @@
 
 import contextlib
 import glob
-import io
 import os
 import stat
 from pathlib import Path
@@ -15,11 +14,6 @@ from opt_prep.storage.drafts import Draft
 class LocalBackend(Backend):
     def open(self, location: str) -> BinaryIO:
         return open(location, "rb")
-
-    def read(self, location: str) -> bytes:
-        # Unbuffered, since a corpus has thousands of small files.
-        with io.FileIO(location) as file:
-            return file.readall()
 
     def look_up(self, location: str) -> Entry:
         return _entry(os.stat(location))

@@ -20,46 +20,22 @@ def using_temporary_folder() -> Iterator[None]:
         ) from None
 
 
-class SpillFile(io.RawIOBase):
-    """Stays in memory up to a size, and then moves to the temporary folder.
-
-    It is unbuffered, so a full disk shows in `write` and never later, when the file is closed.
-    """
+class SpillFile(tempfile.SpooledTemporaryFile[bytes]):
+    """Stays in memory up to a size, and then moves to a file without a name in the temporary folder."""
 
     def __init__(self, memory_bytes: int = 32 << 20) -> None:
-        self._file: Any = io.BytesIO()
-        self._room: int | None = memory_bytes
-
-    def readable(self) -> bool:
-        return True
-
-    def writable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._file.seek(offset, whence)
-
-    def readinto(self, buffer: Any) -> int:
-        return self._file.readinto(buffer)
+        super().__init__(max(memory_bytes, 1))
 
     def write(self, data: Any) -> int:
-        """Appends, wherever the position was."""
+        """Appends, wherever the position was. A full disk shows here and never later."""
         with using_temporary_folder():
-            if self._room is not None and self._file.seek(0, io.SEEK_END) + len(data) > self._room:
-                kept, self._file, self._room = self._file, tempfile.TemporaryFile(buffering=0), None  # noqa: SIM115
-                self._append(kept.getbuffer())
-            self._append(data)
+            self.seek(0, io.SEEK_END)
+            super().write(data)
+            self.flush()
         return len(data)
 
-    def close(self) -> None:
-        self._file.close()
-        super().close()
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            self.close()
 
-    def _append(self, data: Any) -> None:
-        self._file.seek(0, io.SEEK_END)
-        rest = memoryview(data)
-        while rest:
-            rest = rest[self._file.write(rest) :]
+    __del__ = __exit__

@@ -1,23 +1,34 @@
-"""Files on a web server, which are only ever read from their start.
+"""The one HTTP client, and the files on a web server, which are only ever read from their start.
 
-urllib sends a URL as it was written, which a signed one needs. It obeys the proxy variables, and its time
-limit is on each wait and not on the whole transfer.
+requests obeys the proxy variables, and its time limit is on each wait and not on the whole transfer.
 """
 
-import base64
-import contextlib
-import functools
 import io
 import string
-import time
 from typing import Any, NoReturn
+from urllib.parse import quote, urljoin
+
+import requests
+import urllib3
 
 from opt_prep import __version__
 from opt_prep.core.errors import UsageError
 from opt_prep.storage.backend import Backend, Entry
 
-_WAIT_SECONDS, _ATTEMPTS, _LONGEST_PAUSE = 120, 4, 60
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_WAIT_SECONDS = 120
+# 202 says that the content is not ready yet.
+_PASSING_STATUSES = (202, 408, 429, 500, 502, 503, 504)
+# A machine that is offline should hear so at once, so only answers are tried again.
+_RETRY = urllib3.Retry(
+    connect=0,
+    read=0,
+    other=0,
+    status=3,
+    status_forcelist=_PASSING_STATUSES,
+    backoff_factor=1,
+    retry_after_max=60,
+    raise_on_status=False,
+)
 _ADVICE = {
     401: "it needs credentials",
     403: "access is refused, or a signed URL has expired",
@@ -27,18 +38,12 @@ _ADVICE = {
 
 class WebBackend(Backend):
     def open(self, location: str) -> Any:
-        return io.BufferedReader(_Body(_get(location)))
-
-    def read(self, location: str) -> bytes:
-        with self.open(location) as stream:
-            return stream.read()
+        return io.BufferedReader(Body(location))
 
     def look_up(self, location: str) -> Entry:
         # Not HEAD: a URL is signed for one method.
-        with _get(location) as response:
-            return Entry(
-                False, response.length, response.headers["ETag"] or response.headers["Last-Modified"] or ""
-            )
+        with Body(location) as body:
+            return body.entry
 
     def glob(self, pattern: str) -> list[str]:
         return []
@@ -51,73 +56,78 @@ class WebBackend(Backend):
     children = remove = draft = publish = create = _refuse
 
 
-class _Body(io.RawIOBase):
-    def __init__(self, response: Any) -> None:
-        self._response = response
+class Body(io.RawIOBase):
+    """What a GET gives. Every failure is an `OSError` whose message is a cause."""
+
+    def __init__(self, url: str) -> None:
+        self._raw: Any = io.BytesIO()
+        response = _get(url)
+        self._raw, headers, status = response.raw, response.headers, response.status_code
+        if status not in (200, 203):
+            self.close()
+            cause = f"the server answered {status} {response.reason}; {_ADVICE.get(status, 'check the URL')}"
+            raise FileNotFoundError(cause) if status in (404, 410) else OSError(cause)
+        version = headers.get("ETag") or headers.get("Last-Modified") or ""
+        self.entry = Entry(False, self._raw.length_remaining, version)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        count = self._response.readinto(buffer)
-        # http.client takes a closed connection for the end.
-        if not count and len(buffer) and self._response.length:
-            raise OSError(f"the transfer broke off {self._response.length:,} bytes before its end")
-        return count
+        try:
+            return self._raw.readinto(buffer)
+        except urllib3.exceptions.HTTPError:
+            left = self._raw.length_remaining
+            missing = f"{left:,} bytes " if left else ""
+            raise OSError(f"the transfer broke off {missing}before its end") from None
 
     def close(self) -> None:
-        self._response.close()
+        self._raw.close()
         super().close()
 
 
-def _get(url: str) -> Any:
-    import urllib.error
-    import urllib.request
-
-    opener = urllib.request.build_opener(urllib.request.HTTPSHandler(context=_certificates()))
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            return opener.open(_request(url), timeout=_WAIT_SECONDS)
-        except urllib.error.HTTPError as error:
-            with contextlib.closing(error):
-                status, asked = error.code, error.headers["Retry-After"] or ""
-                cause = f"the server answered {status} {error.reason}; {_ADVICE.get(status, 'check the URL')}"
-        except urllib.error.URLError as error:
-            raise OSError(f"the server cannot be reached ({error.reason})") from None
-        if status in (404, 410):
-            raise FileNotFoundError(url)
-        pause = int(asked) if asked.isdecimal() else 2.0 ** (attempt - 2)
-        if status not in _PASSING_STATUSES or pause > _LONGEST_PAUSE or attempt == _ATTEMPTS:
-            break
-        time.sleep(pause)
-    raise OSError(cause)
+def _get(url: str) -> requests.Response:
+    """Redirects are followed here, since requests would respell their URLs."""
+    with requests.Session() as session:
+        session.headers.update({"User-Agent": f"opt-prep/{__version__}", "Accept-Encoding": "identity"})
+        for _ in range(session.max_redirects):
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, _AsWritten(url))
+            try:
+                response = session.get(url, stream=True, timeout=_WAIT_SECONDS, allow_redirects=False)
+            except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+                raise OSError(f"the server cannot be reached ({_root_cause(error)})") from None
+            if not (target := session.get_redirect_target(response)):
+                return response
+            url = urljoin(url, target)
+    raise OSError("the server redirects without end")
 
 
-@functools.cache
-def _certificates() -> Any:
-    """The system's, and certifi's for a Python that finds none."""
-    import ssl
+class _AsWritten(requests.adapters.HTTPAdapter):
+    """requests and urllib3 both respell escapes such as %7E and %2f, which breaks a signed URL."""
 
-    import certifi
+    def __init__(self, url: str) -> None:
+        super().__init__(max_retries=_RETRY)
+        # Only spaces and characters outside ASCII, which no URL may hold, are encoded.
+        self._url = quote(url, safe=string.punctuation)
 
-    context = ssl.create_default_context()
-    if not context.get_ca_certs():
-        context.load_verify_locations(certifi.where())
-    return context
+    def get_connection_with_tls_context(
+        self, request: Any, verify: Any, proxies: Any = None, cert: Any = None
+    ) -> Any:
+        pool: Any = super().get_connection_with_tls_context(request, verify, proxies, cert)
+        written = request.copy()
+        written.url = self._url
+        target = self.request_url(written, proxies)
+
+        class Connection(pool.ConnectionCls):
+            def putrequest(self, method: str, url: str, *args: Any, **kwargs: Any) -> None:
+                super().putrequest(method, target, *args, **kwargs)
+
+        pool.ConnectionCls = Connection
+        return pool
 
 
-def _request(url: str) -> Any:
-    import urllib.request
-
-    scheme, _, rest = url.partition("://")
-    parts = urllib.parse.urlsplit(url)
-    credentials, _, host = parts.netloc.rpartition("@")
-    # Only spaces and characters outside ASCII, which no URL may hold, are encoded.
-    path = urllib.parse.quote(rest[len(parts.netloc) :], safe=string.punctuation)
-    request = urllib.request.Request(
-        f"{scheme}://{host}{path}", headers={"User-Agent": f"opt-prep/{__version__}"}
-    )
-    if credentials:
-        token = base64.b64encode(urllib.parse.unquote_to_bytes(credentials)).decode()
-        request.add_unredirected_header("Authorization", f"Basic {token}")
-    return request
+def _root_cause(error: BaseException) -> object:
+    """The outer exceptions repeat the URL."""
+    inner = error.__cause__ or error.__context__
+    return _root_cause(inner) if inner else error

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+import urllib3
 
 from opt_prep.core.errors import InputError
-from opt_prep.datasets import zenodo
 from opt_prep.datasets.download import download
 
 ROW = b"1,Bees dance. Tides follow the moon.,The moon drives tides.\n"
@@ -77,7 +77,9 @@ def server(monkeypatch, no_live_zenodo):
         server.files, server.before_answer = {"data.zip": zipped(MEMBERS)}, lambda: None
         server.faults, server.listing_faults, server.fetched, server.waits = [], [], [], []
         monkeypatch.setenv("OPT_PREP_ZENODO_URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setattr(zenodo, "time", types.SimpleNamespace(sleep=server.waits.append, time=time.time))
+        monkeypatch.setattr(
+            urllib3.util.retry, "time", types.SimpleNamespace(sleep=server.waits.append, time=time.time)
+        )
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -115,11 +117,13 @@ def test_any_packaging_works_and_other_datasets_are_not_fetched(files, server):
     assert not {"README.md", "AAN.zip", "train_cite.csv"} & set(server.fetched)
 
 
-@pytest.mark.parametrize(("fault", "wait"), [("cut", 1), ("wrong", 1), (429, 7), (503, 1)])
-def test_a_passing_fault_is_retried(fault, wait, server):
-    server.faults, server.listing_faults = [fault], [429]
+@pytest.mark.parametrize(
+    ("faults", "waits"), [(["cut"], []), (["wrong"], []), ([429], [7]), ([503, 503], [2])]
+)
+def test_a_passing_fault_is_retried(faults, waits, server):
+    server.faults, server.listing_faults = list(faults), [429]
     assert fetch() == [ROW] * 3
-    assert server.waits == [7, wait]
+    assert server.waits == [7, *waits]
 
 
 @pytest.mark.parametrize(

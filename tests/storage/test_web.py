@@ -9,6 +9,7 @@ from opt_prep.core.errors import InputError
 from opt_prep.storage import web
 
 BODY = b"source,target\n" + b"Owls hunt.,Owls nap.\n" * 5000
+SIGNED = "/a%7Eb%2f.csv?sig=x%2By%3d%7E&until=10%3A00&id=a::b"
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -17,7 +18,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         server.requests.append((self.path, self.headers["Authorization"]))
         self.send_response(status := server.statuses.pop(0) if server.statuses else 200)
         self.send_header("Content-Length", len(BODY) if status == 200 else 0)
-        self.send_header("Retry-After", "0")
+        if status == 302:
+            self.send_header("Location", SIGNED)
         self.end_headers()
         try:
             for start in range(0, server.sent if status == 200 else 0, 21_000):
@@ -31,7 +33,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def server():
+def server(monkeypatch):
+    monkeypatch.setattr(web, "_RETRY", web._RETRY.new(backoff_factor=0))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.statuses, server.sent, server.pause = [], [], len(BODY), 0
         server.url = f"http://127.0.0.1:{server.server_port}"
@@ -41,7 +44,8 @@ def server():
 
 
 @pytest.mark.parametrize(
-    ("status", "message"), [(401, "401"), (403, "403"), (429, "429"), (503, "503"), (404, "does not exist")]
+    ("status", "message"),
+    [*((each, f"answered {each}") for each in (202, 204, 401, 403, 429, 503)), (404, "does not exist")],
 )
 def test_a_refusal_is_named(status, message, server, read):
     server.statuses = [status] * 9
@@ -50,7 +54,7 @@ def test_a_refusal_is_named(status, message, server, read):
 
 
 def test_a_passing_fault_is_tried_again(server, read):
-    server.statuses = [503, 429]
+    server.statuses = [503, 202, 429]
     assert len(read(f"{server.url}/a.csv").rows) == 5000
 
 
@@ -67,10 +71,15 @@ def test_the_time_limit_is_on_each_wait_and_not_on_the_transfer(server, monkeypa
 
 
 def test_a_signed_url_and_credentials_arrive_as_written(server, read):
-    path = "/a%7Eb%2f.csv?sig=x%2By%3d%7E&until=10%3A00&id=a::b"
-    (found,) = read(server.url.replace("//", "//me:p%40ss@") + path).inputs
+    (found,) = read(server.url.replace("//", "//me:p%40ss@") + SIGNED).inputs
     assert found.fingerprint()
-    assert set(server.requests) == {(path, "Basic bWU6cEBzcw==")}
+    assert set(server.requests) == {(SIGNED, "Basic bWU6cEBzcw==")}
+
+
+def test_a_redirect_to_a_signed_url_is_followed_as_written(server):
+    server.statuses = [302]
+    assert web.WebBackend().read(f"{server.url}/a.csv") == BODY
+    assert [path for path, _ in server.requests] == ["/a.csv", SIGNED]
 
 
 def test_the_proxy_variables_count(server, read, monkeypatch):
