@@ -39,7 +39,7 @@ def write_units(
         drafts[unit] = folder.new_shard()
         for result in itertools.takewhile(lambda each: each.unit == unit, itertools.chain([first], results)):
             with job.engine.times.stage("write"), folder.writing():
-                drafts[unit].write(result.rows)
+                drafts[unit].write(result.rows, result.records if job.needs_passage else ())
             counts += result.counts
             rejects += result.rejects
             if counts.records == records_in(unit):
