@@ -5,12 +5,13 @@ import functools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES, PLAIN_SUFFIXES, extractor_version
 from opt_prep.documents.folder import weighted_size
 from opt_prep.documents.reading import DocumentReader
-from opt_prep.documents.store import Document, DocumentStore, digest
+from opt_prep.documents.store import Document, DocumentStore
 from opt_prep.documents.table import open_documents
 from opt_prep.formats.detection import format_named_by
 from opt_prep.storage import files, locations

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.extraction.kinds import PLAIN_SUFFIXES, extractor_version, kind_of
 from opt_prep.documents.reading import DocumentReader
-from opt_prep.documents.store import DocumentStore, digest
+from opt_prep.documents.store import DocumentStore
 from opt_prep.formats.table import Faults
 from opt_prep.storage import files, locations
 

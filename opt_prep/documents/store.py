@@ -1,6 +1,5 @@
 """Documents by name, wherever they are kept."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -62,10 +61,3 @@ def as_documents(column: pa.Array) -> list[Any]:
 
 def as_text(document: Document) -> bytes:
     return document if isinstance(document, bytes) else b"\n\n".join(document)
-
-
-def digest(items: Iterable[object]) -> str:
-    state = hashlib.sha256()
-    for item in items:
-        state.update(ascii(item).encode())
-    return state.hexdigest()

@@ -7,10 +7,11 @@ import threading
 from collections.abc import Iterable, Sequence
 
 from opt_prep.core import arrays
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import Paths, listed
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.documents.store import Document, DocumentStore, as_documents, digest
+from opt_prep.documents.store import Document, DocumentStore, as_documents
 from opt_prep.formats import values
 from opt_prep.formats.chunks import START
 from opt_prep.formats.columns import ColumnNames

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Hashes, Int32s
+from opt_prep.documents.fingerprints import fingerprints
 from opt_prep.evaluation.columns import StoredColumns
-from opt_prep.text.fingerprints import fingerprints
 
 IDS = ("id", "source_id", "target_id")
 # What a label is.

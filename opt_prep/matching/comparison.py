@@ -8,12 +8,12 @@ import pyarrow as pa
 from opt_prep.core.arrays import Floats, Hashes, Ints
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.sparse import SparseMatrices
+from opt_prep.documents.fingerprints import fingerprints
 from opt_prep.matching.costs import Cost
 from opt_prep.similarity.context import add_context
 from opt_prep.similarity.maxima import best_similarities
 from opt_prep.similarity.repeats import find_originals
 from opt_prep.similarity.terms import Terms
-from opt_prep.text.fingerprints import fingerprints
 from opt_prep.text.scanned import Scanned
 from opt_prep.transport.problem import TransportPlans
 

@@ -7,13 +7,13 @@ from opt_prep.core import arrays, schema
 from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.batch import Documents
 from opt_prep.core.errors import PairError
+from opt_prep.documents.fingerprints import document_ids
 from opt_prep.matching.alignment import align
 from opt_prep.matching.comparison import Comparison, Scores
 from opt_prep.matching.ranking import Choice
 from opt_prep.matching.sums import coverages, top_three_means
 from opt_prep.similarity.weights import document_cosines
 from opt_prep.text.excerpts import joined_texts
-from opt_prep.text.fingerprints import document_ids
 from opt_prep.text.labelled import labelled_sentences
 from opt_prep.text.scanned import Scanned
 

@@ -15,10 +15,10 @@ from opt_prep.core.schema import SIDES
 from opt_prep.documents.store import Document, as_columns
 from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.table import Faults
-from opt_prep.mining.buckets import BucketFile
 from opt_prep.mining.catalogue import Catalogue, Shelf
 from opt_prep.pairing.batches import sort_out
 from opt_prep.pairing.input import PairInput
+from opt_prep.storage.buckets import BucketFile
 
 # What `--candidates` writes.
 LISTED = pa.schema([("source_id", pa.string()), ("target_id", pa.string()), ("score", pa.float32())])

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import UsageError
 from opt_prep.core.options import PathName
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import ALGORITHM_REVISION
 from opt_prep.core.settings import Settings
 from opt_prep.documents.collection import DocumentCollection
-from opt_prep.documents.store import digest
 from opt_prep.execution.progress import Stages
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.stages import run_stage

@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import OptPrepError
 from opt_prep.core.options import PathName
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SPLITS
 from opt_prep.core.settings import Settings
-from opt_prep.documents.store import digest
 from opt_prep.execution.progress import Stages
 from opt_prep.execution.run_options import RunOptions
-from opt_prep.mining.buckets import DamagedFileError
 from opt_prep.mining.candidates import LISTED, CandidateInput
 from opt_prep.mining.mining import PLAN, Collections, Mining
 from opt_prep.mining.mining_options import MiningOptions
@@ -27,6 +26,7 @@ from opt_prep.shards.origin import can_be_recorded
 from opt_prep.shards.row_files import write_rows
 from opt_prep.shards.verifying import verify_shards
 from opt_prep.storage import locations
+from opt_prep.storage.buckets import DamagedFileError
 from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.writing import check_writable, refuse_to_replace
 

@@ -19,7 +19,6 @@ from opt_prep.execution.repeats import least_documents
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.stages import run_stage
 from opt_prep.mining import postings
-from opt_prep.mining.buckets import BucketFile, as_buckets
 from opt_prep.mining.candidates import CandidateFile
 from opt_prep.mining.catalogue import Catalogue, partitions
 from opt_prep.mining.mining_options import MiningOptions
@@ -27,6 +26,7 @@ from opt_prep.mining.repeated import as_texts, repeated_sentences
 from opt_prep.mining.segments import WORD_PAIRS, Segment, scan_documents
 from opt_prep.mining.votes import MOST_HOLDERS, TARGET_BITS, Electorate, cast_votes, count_votes, least_score
 from opt_prep.shards.layout import MINING
+from opt_prep.storage.buckets import BucketFile, as_buckets
 from opt_prep.storage.folder import FolderStore
 
 # A very short source needs only this share of its pairs of words as its score.

@@ -12,11 +12,11 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Hashes
 from opt_prep.core.errors import InputError
 from opt_prep.core.settings import Settings
+from opt_prep.documents.fingerprints import fingerprints
 from opt_prep.documents.store import Document, as_text
 from opt_prep.formats.values import joined
 from opt_prep.mining import postings
-from opt_prep.mining.buckets import BucketFile, as_buckets
-from opt_prep.text.fingerprints import fingerprints
+from opt_prep.storage.buckets import BucketFile, as_buckets
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import Scanner
 from opt_prep.text.wording import scan_wording, sentence_patterns

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import LABEL_TYPES
 from opt_prep.documents.folder import DocumentFiles, weighted_size
-from opt_prep.documents.store import digest
 from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.table import Faults
 from opt_prep.pairing.batches import sort_out

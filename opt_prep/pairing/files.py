@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
+from opt_prep.core.digests import digest
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SIDES
 from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES, kind_of
 from opt_prep.documents.folder import DocumentFiles
-from opt_prep.documents.store import digest
 from opt_prep.formats import values
 from opt_prep.formats.chunks import START, Chunk, Pace, Position
 from opt_prep.formats.detection import open_table

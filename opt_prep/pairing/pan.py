@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
+from opt_prep.core.digests import digest
 from opt_prep.core.schema import SPAN
-from opt_prep.documents.store import digest
 from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.encodings import is_utf8
 from opt_prep.formats.labels import read_labels

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from opt_prep.core.arrays import Flags
+from opt_prep.core.digests import digest
 from opt_prep.core.options import PathName
 from opt_prep.core.schema import MATCHED, optional_fields, row_schema
 from opt_prep.core.wording import counted, shortened
-from opt_prep.documents.store import digest
-from opt_prep.mining.buckets import BucketFile
 from opt_prep.mining.mining import PLAN
 from opt_prep.mining.search import SURVEY, Survey
 from opt_prep.reports.page.content import page_content
@@ -24,6 +23,7 @@ from opt_prep.shards.columns import require_columns
 from opt_prep.shards.inventory import Inventory, read_run
 from opt_prep.shards.reading import open_shards, read_shards
 from opt_prep.storage import locations
+from opt_prep.storage.buckets import BucketFile
 from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.writing import write_whole
 

@@ -14,6 +14,7 @@ from opt_prep.core.batch import Documents
 from opt_prep.core.schema import MATCHED, SIDES
 from opt_prep.core.settings import Settings
 from opt_prep.core.threads import ordered_map
+from opt_prep.documents.fingerprints import document_ids, fingerprints
 from opt_prep.documents.store import Document, as_documents, as_text
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.formats.chunks import CHUNK_BYTES
@@ -26,7 +27,6 @@ from opt_prep.mining.segments import Segment, scanner_for
 from opt_prep.sets.splitting import components
 from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.temporary import using_temporary_folder
-from opt_prep.text.fingerprints import document_ids, fingerprints
 
 # Near copies: passages of this similarity cover so much of one document, and so much of the other.
 _COPY_SIMILARITY, _COPY_OF_ONE, _COPY_OF_OTHER = 0.8, 0.8, 0.5

@@ -14,11 +14,11 @@ from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import PathName
 from opt_prep.core.read_options import ReadOptions
+from opt_prep.documents.fingerprints import document_ids
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.input import PairInput
 from opt_prep.shards.description import RunDescription
 from opt_prep.shards.reading import read_shards
-from opt_prep.text.fingerprints import document_ids
 
 _log = logging.getLogger(__name__)
 KEY = ("id", "source_id", "target_id")

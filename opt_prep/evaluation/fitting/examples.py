@@ -12,6 +12,7 @@ from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
 from opt_prep.core.threads import ordered_map
+from opt_prep.documents.fingerprints import document_ids
 from opt_prep.execution.job import Job
 from opt_prep.formats.chunks import Chunk
 from opt_prep.matching.comparison import Comparison
@@ -21,7 +22,6 @@ from opt_prep.matching.ranker.file import FEATURES
 from opt_prep.matching.rows import gold_sentences
 from opt_prep.matching.sums import weighted_sums
 from opt_prep.shards.layout import Unit
-from opt_prep.text.fingerprints import document_ids
 
 
 class _SidePart(NamedTuple):

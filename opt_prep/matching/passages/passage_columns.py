@@ -5,13 +5,13 @@ import pyarrow as pa
 
 from opt_prep.core import arrays, schema
 from opt_prep.core.arrays import Bytes, Floats, Ints
+from opt_prep.documents.fingerprints import fingerprints
 from opt_prep.jit.bits import BLOCK, bytes_between, count_code_points, low_bits
 from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.jit.intrinsics import count_bits
 from opt_prep.matching.passages.edges import place_edges
 from opt_prep.matching.passages.search import search, similarities
 from opt_prep.similarity.sequences import index_features
-from opt_prep.text.fingerprints import fingerprints
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.words import Lexicon
 

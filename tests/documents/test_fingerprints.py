@@ -1,5 +1,5 @@
 from opt_prep.core import arrays
-from opt_prep.text.fingerprints import fingerprints, hex_digits
+from opt_prep.documents.fingerprints import fingerprints, hex_digits
 
 
 def digests(texts):
