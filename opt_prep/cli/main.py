@@ -8,9 +8,8 @@ import click
 
 from opt_prep import __version__
 from opt_prep.core.errors import OptPrepError
-from opt_prep.frontend.calls import speaking_in_flags
 from opt_prep.frontend.signals import exit_on_signals
-from opt_prep.frontend.terminal import is_closed_pipe, say, show_messages
+from opt_prep.frontend.terminal import as_command, is_closed_pipe, say
 
 # Each is the `command` of the module with its name.
 _COMMANDS = [
@@ -38,15 +37,13 @@ class _Commands(click.Group):
         return _COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return (
-            importlib.import_module(f"opt_prep.commands.{cmd_name}").command
-            if cmd_name in _COMMANDS
-            else None
-        )
+        if cmd_name not in _COMMANDS:
+            return None
+        return importlib.import_module(f"opt_prep.commands.{cmd_name}").command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with show_messages(), speaking_in_flags(), exit_on_signals():
+            with as_command(), exit_on_signals():
                 return super().invoke(ctx)
         except (OptPrepError, OSError, MemoryError) as error:
             if is_closed_pipe(error):

@@ -64,7 +64,7 @@ def _lines(found: "Audit") -> Iterator[str]:
             else f"{count:,} with label {shortened(label, 20)}"
             for label, count in counts.items()
         ]
-        yield f"  {split}: {', '.join(shown[:_SHOWN_LABELS])}{', ...' * (len(shown) > _SHOWN_LABELS)}"
+        yield f"  {split}: {', '.join(shown[:_SHOWN_LABELS])}{', ...' if len(shown) > _SHOWN_LABELS else ''}"
     if found["shortcuts"]:
         yield (
             "\nHow well the label follows from one cue. An AUC of 0.5 is chance, and both 0 and "
@@ -72,9 +72,8 @@ def _lines(found: "Audit") -> Iterator[str]:
         )
         yield from (f"  {each['auc']:.2f}  {each['cue']}" for each in found["shortcuts"].values())
     for finding in found["findings"]:
-        examples = f" For example: {', '.join(map(shortened, finding['examples'][:3]))}" * bool(
-            finding["examples"]
-        )
+        first = ", ".join(map(shortened, finding["examples"][:3]))
+        examples = f" For example: {first}" if first else ""
         yield "\n" + textwrap.fill(
             f"{finding['severity'].title()}: {finding['message']}{examples}", 110, subsequent_indent="  "
         )

@@ -14,12 +14,12 @@ from opt_prep.core.wording import counted
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
+from opt_prep.frontend.progress import show_progress
 from opt_prep.frontend.terminal import say
 from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.storage.writing import check_writable, write_whole
 
 if TYPE_CHECKING:
-    from opt_prep.execution.progress import Progress
     from opt_prep.sets.common import CommonText
 
 
@@ -43,10 +43,6 @@ def common(request: CommonRequest) -> "CommonText":
 
     `inputs` are pairs, as for `select_files`, or documents, as for `mine`. `out` gets one sentence a line.
     """
-    return run_common(request)
-
-
-def run_common(request: CommonRequest, progress: "Progress | None" = None) -> "CommonText":
     settings, reading = request.part(Settings), request.part(ReadOptions)
 
     from opt_prep.mining.indexing import Indexer
@@ -57,7 +53,8 @@ def run_common(request: CommonRequest, progress: "Progress | None" = None) -> "C
     if out:
         check_writable(out, paths_of(opened) if isinstance(opened, list) else opened.locations)
     indexer = Indexer(settings, reading.on_error == "skip", searchable=False)
-    found = find_common(opened, indexer, request.min_docs, request.jobs, progress)
+    with show_progress("document") as progress:
+        found = find_common(opened, indexer, request.min_docs, request.jobs, progress)
     if out:
         write_whole(out, (f"{line}\n".encode() for line in found.sentences))
     return found
@@ -71,16 +68,11 @@ def command(**options: Any) -> None:
     INPUTS are pairs, as for `select`, or documents, as for `mine`. Read the file before you use it, and
     delete the lines that should count as matches.
     """
-    request = CommonRequest(**options)
-
-    from opt_prep.frontend.progress import show_stages
-
-    with show_stages() as stages:
-        found = run_common(request, stages("document"))
-    place = "stdout" if request.out in (None, "-") else request.out
-    for line in found.sentences if place == "stdout" else ():
+    found, out = common(**options), options.get("out", "-")
+    place = "stdout" if out == "-" else out
+    for line in found.sentences if out == "-" else ():
         click.echo(printable(line) if sys.stdout.isatty() else line.encode())
     say(f"Wrote {counted(len(found.sentences), 'common sentence')} to {place}")
     say(f"  each stands in at least {found.min_docs:,} of {counted(found.documents, 'different document')}")
-    if found.sentences and place != "stdout":
+    if found.sentences and out != "-":
         say(f"  read them, and then give 'opt-prep select' the option --ignore {place}")

@@ -10,13 +10,14 @@ import click
 
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.extras import require
-from opt_prep.core.options import EVERYDAY, MEASURING, PathName, flag, listed, option, same_as
+from opt_prep.core.options import EVERYDAY, MEASURING, PathName, check_suffix, flag, listed, option, same_as
 from opt_prep.core.printable import printable
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import CostName, PresetName, SegmenterName, SelectorName, SentenceCount, Settings
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import GroupedOption, command_for
+from opt_prep.frontend.progress import show_progress
 from opt_prep.frontend.terminal import say
 from opt_prep.storage.writing import check_writable, write_whole
 
@@ -36,7 +37,6 @@ _INSTEAD = {
     "predict": "Give that file by itself, to score its predictions",
     "export": "Evaluate the pairs that it was made from, or their shards",
 }
-_IMAGE_FORMATS = ("png", "svg", "pdf")
 # The options that were fixed when shards were written.
 _FIXED_BY_SHARDS = (Settings.declared().keys() | ReadOptions.declared().keys() | {"sample"}) - {
     "k",
@@ -87,19 +87,17 @@ def evaluate(request: EvaluateRequest) -> "Report":
     `k=[3, 5]`, to compare every combination on the same pairs.
     The result is what `opt-prep evaluate --json` prints.
     """
-    image_format = Path(request.plot).suffix[1:].lower() if request.plot else ""
-    if request.plot and image_format not in _IMAGE_FORMATS:
-        raise UsageError(f"--plot is {request.plot!r}, but must end in .png, .svg or .pdf")
+    if request.plot:
+        check_suffix("plot", request.plot, (".png", ".svg", ".pdf"))
+        require("plot", "matplotlib")
 
     from opt_prep.evaluation.summary import summarise
 
-    if request.plot:
-        require("plot", "matplotlib")
     report = summarise(_measure(request), request.bootstrap, request.seed, request.resample)
     if request.plot:
         from opt_prep.evaluation.plot import draw
 
-        write_whole(request.plot, [draw(report, image_format)])
+        write_whole(request.plot, [draw(report, Path(request.plot).suffix[1:].lower())])
     return report
 
 
@@ -144,8 +142,6 @@ def _predictions_among(request: EvaluateRequest, inputs: list[str]) -> "dict[str
 
 
 def _measure_inputs(request: EvaluateRequest, inputs: list[str]) -> "Evaluation":
-    from tqdm import tqdm
-
     from opt_prep.evaluation.sweep import SWEPT, combine, evaluate_inputs
     from opt_prep.pairing.discovery import open_inputs
     from opt_prep.pairing.input import paths_of
@@ -158,8 +154,8 @@ def _measure_inputs(request: EvaluateRequest, inputs: list[str]) -> "Evaluation"
     _refuse_results(request, opened)
     if request.plot:
         check_writable(request.plot, paths_of(opened))
-    with tqdm(unit=" pairs", leave=False, delay=0.5, disable=None) as bar:
-        return evaluate_inputs(opened, candidates, request.sample, request.jobs, bar.update)
+    with show_progress("pair") as progress:
+        return evaluate_inputs(opened, candidates, request.sample, request.jobs, progress)
 
 
 def _refuse_results(request: EvaluateRequest, inputs: Sequence["PairInput"]) -> None:

@@ -14,7 +14,6 @@ from opt_prep.core.printable import printable
 from opt_prep.core.wording import counted
 from opt_prep.frontend.calls import Request, library_call
 from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.frontend.terminal import say
 from opt_prep.reports.export_options import ExportOptions
 from opt_prep.storage.writing import check_writable, write_whole
@@ -76,11 +75,7 @@ def check_outside(out: PathName, shards: PathName) -> None:
 @click.argument("shards", metavar="DIR")
 def command(out: str, **options: Any) -> None:
     """Write shards as one sorted table, for a spreadsheet or a script. '--out -' prints it."""
-    if out == "-":
-        count = _print_table(ExportRequest(out=out, **options))
-    else:
-        with exit_on_signals(f"{out} was not written."):
-            count = export(out=out, **options)
+    count = _print_table(ExportRequest(out=out, **options)) if out == "-" else export(out=out, **options)
     unit = "file" if options.get("output_format") == "pan" else "row"
     say(f"Wrote {counted(count, unit)} to {'stdout' if out == '-' else out}")
 

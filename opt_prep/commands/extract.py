@@ -6,18 +6,15 @@ from typing import Any
 
 import click
 
-from opt_prep.core.errors import UsageError
-from opt_prep.core.options import PathName, listed, required, same_as
+from opt_prep.core.options import PathName, check_suffix, listed, required, same_as
 from opt_prep.core.read_options import DocumentOptions, ReadOptions
 from opt_prep.core.wording import counted
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.signals import exit_on_signals
+from opt_prep.frontend.progress import show_progress
 from opt_prep.frontend.terminal import say
 from opt_prep.storage.writing import check_writable
-
-_SUFFIXES = (".parquet", ".jsonl")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +37,7 @@ def extract(request: ExtractRequest) -> ExtractionSummary:
 
     `inputs` are files, folders or globs, and an id is a file's path. The table serves as `docs=` elsewhere.
     """
-    if Path(request.out).suffix.lower() not in _SUFFIXES:
-        raise UsageError(f"--out is {request.out!r}, but must end in {' or '.join(_SUFFIXES)}")
-
-    from tqdm import tqdm
+    check_suffix("out", request.out, (".parquet", ".jsonl"))
 
     from opt_prep.documents.collection import DocumentCollection
     from opt_prep.execution.extracting import TextTable
@@ -52,8 +46,8 @@ def extract(request: ExtractRequest) -> ExtractionSummary:
     documents = DocumentCollection(listed(request.inputs), request.part(ReadOptions))
     check_writable(request.out, documents.locations)
     table = TextTable(documents, request.on_error == "skip")
-    with tqdm(total=len(documents.names()), unit=" documents", leave=False, delay=0.5, disable=None) as bar:
-        rows = write_rows(Path(request.out), table.schema, table.batches(request.jobs, bar.update))
+    with show_progress("document", len(documents.names())) as progress:
+        rows = write_rows(Path(request.out), table.schema, table.batches(request.jobs, progress))
     return ExtractionSummary(rows, table.rejected)
 
 
@@ -64,8 +58,7 @@ def command(out: str, **options: Any) -> None:
 
     DOCS are files, folders or globs. The table has the columns id, which is the file's path, and text.
     """
-    with exit_on_signals(f"{out} was not written."):
-        summary = extract(out=out, **options)
+    summary = extract(out=out, **options)
     say(f"Wrote {counted(summary.rows, 'document')} to {out}")
     if summary.rejected:
         say(f"  skipped {counted(len(summary.rejected), 'file')}, listed above")

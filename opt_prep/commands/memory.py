@@ -4,7 +4,6 @@ import functools
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
@@ -20,7 +19,7 @@ from opt_prep.execution.run_options import RunOptions
 from opt_prep.formats.arrow_tables import MemoryTable
 from opt_prep.formats.frames import FrameTable
 from opt_prep.formats.table import Table
-from opt_prep.frontend.calls import Request, library_call, warn
+from opt_prep.frontend.calls import Request, library_call
 from opt_prep.matching.engine import Engine
 from opt_prep.matching.presets import with_files_read
 from opt_prep.pairing.single import single_pair
@@ -53,18 +52,9 @@ class _OneTable:
 
 @dataclass(frozen=True, kw_only=True)
 class TableRequest(Request, TableOptions, Settings, _OneTable):
-    IGNORED = frozenset(ReadOptions.declared().keys() - TableOptions.declared().keys())
-
     jobs: int | None = same_as(RunOptions, "jobs")
     columns: str | Sequence[str] | None = same_as(RunOptions, "columns")
     min_score: float | None = same_as(RunOptions, "min_score")
-
-    @classmethod
-    def as_released(cls, keywords: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(jobs := keywords.get("jobs"), Integral) and (jobs is True or int(jobs) < 1):
-            keywords["jobs"] = 1 if jobs is True else None
-            warn(f"jobs is {jobs!r}, but should be a number from 1 up; it counts as {keywords['jobs']}")
-        return keywords
 
 
 @library_call(PairRequest)

@@ -5,30 +5,28 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from opt_prep.core.errors import UsageError
 from opt_prep.core.extras import require
-from opt_prep.core.options import EVERYDAY, PathName, listed, option, same_as
+from opt_prep.core.options import EVERYDAY, PathName, check_suffix, listed, option, same_as
 from opt_prep.core.read_options import DocumentOptions, ReadOptions, SplitName
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import counted, shortened
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.signals import exit_on_signals
+from opt_prep.frontend.progress import show_stages
+from opt_prep.frontend.shard_runs import how_to_resume, rows_written, spare_blas_threads, state_of_folder
 from opt_prep.frontend.terminal import say
 from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.storage import locations
 
 if TYPE_CHECKING:
-    from opt_prep.execution.progress import Stages
     from opt_prep.mining.runs import MiningSummary
 
-_SUFFIXES = (".parquet", ".csv", ".jsonl")
 _SHOWN_SENTENCES = 3
 
 
@@ -63,6 +61,9 @@ class MineRequest(Request, RunOptions, DocumentOptions, Settings, MiningOptions,
         Settings, "passages", default=True, help="Always on: a pair without a passage is left out."
     )
 
+    def after_a_stop(self) -> str:
+        return f"Finished work is kept: {how_to_resume(self.overwrite)}"
+
 
 @library_call(MineRequest)
 def mine(request: MineRequest) -> "MiningSummary":
@@ -70,10 +71,6 @@ def mine(request: MineRequest) -> "MiningSummary":
 
     `inputs` are files, folders, globs, or tables of `id` and `text`. The same call again resumes.
     """
-    return run_mine(request)
-
-
-def run_mine(request: MineRequest, stages: "Stages" = lambda noun: None) -> "MiningSummary":
     settings, reading, how = request.part(Settings), request.part(ReadOptions), request.part(RunOptions)
     _check_output(request)
     if how.scheduler:
@@ -84,8 +81,9 @@ def run_mine(request: MineRequest, stages: "Stages" = lambda noun: None) -> "Min
     from opt_prep.mining.runs import MiningRun
 
     given = Collections(listed(request.inputs), listed(request.against), request.index)
-    run = MiningRun(given, reading, with_files_read(settings), request.part(MiningOptions), how, stages)
-    return run.into_shards(request.out) if request.out else run.into_table(request.candidates or "")
+    with show_stages() as stages:
+        run = MiningRun(given, reading, with_files_read(settings), request.part(MiningOptions), how, stages)
+        return run.into_shards(request.out) if request.out else run.into_table(request.candidates or "")
 
 
 def _check_output(request: MineRequest) -> None:
@@ -94,8 +92,8 @@ def _check_output(request: MineRequest) -> None:
         raise UsageError("give either --out for shards or --candidates for a table of likely pairs")
     if out == "-":
         raise UsageError("mine writes a folder, which it also works in; give --out its name")
-    if table and Path(table).suffix.lower() not in _SUFFIXES:
-        raise UsageError(f"--candidates is {table!r}, but must end in one of {', '.join(_SUFFIXES)}")
+    if table:
+        check_suffix("candidates", table, (".parquet", ".csv", ".jsonl"))
     if table and request.rank is not None:
         raise UsageError(
             "--candidates writes one file, which ranks cannot share; give --out, or use --scheduler"
@@ -118,15 +116,8 @@ def command(**options: Any) -> None:
     After any stop, the same command again keeps the finished work and does the rest.
     """
     started, request = time.perf_counter(), MineRequest(**options)
-    if request.cost == "overlap":
-        # As in `select`.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    without = ", without --overwrite," if request.overwrite else ""
-    with exit_on_signals(f"Finished work is kept: run the same command again{without} to resume."):
-        from opt_prep.frontend.progress import show_stages
-
-        with show_stages() as stages:
-            summary = run_mine(request, stages)
+    spare_blas_threads(request)
+    summary = mine(**options)
     for line in (*_pairs(request, summary, time.perf_counter() - started), *_notes(request, summary)):
         say(line)
 
@@ -136,18 +127,13 @@ def _pairs(request: MineRequest, summary: "MiningSummary", seconds: float) -> It
     if not request.out:
         yield f"Wrote {found} to {request.candidates} in {seconds:.1f} s"
         return
-    who = f"Rank {request.rank} of {request.world_size} wrote" if request.ranked else "Wrote"
-    yield f"{who} {counted(summary.rows - summary.resumed_rows, 'pair')} to {request.out} in {seconds:.1f} s"
-    if summary.resumed_rows:
-        yield f"  resumed: {summary.resumed_rows:,} of {counted(summary.rows, 'pair')} were there already"
-    weak = " or score too low" * (request.min_score is not None)
+    yield from rows_written(request, summary, request.out, seconds)
+    weak = "" if request.min_score is None else " or score too low"
     yield f"  {found}; left out {summary.left_out:,} that have no passage{weak}"
     if summary.rejected_pairs:
         yield f"  skipped {counted(summary.rejected_pairs, 'pair')}; see 'opt-prep verify'"
     if request.ranked:
-        yield f"  {request.out} is " + (
-            "finished" if summary.finished else "unfinished until the other ranks end"
-        )
+        yield f"  {state_of_folder(request.out, summary.finished)}"
 
 
 def _notes(request: MineRequest, summary: "MiningSummary") -> Iterator[str]:

@@ -14,7 +14,6 @@ from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.wording import counted
 from opt_prep.frontend.calls import library_call
 from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.frontend.terminal import say
 from opt_prep.sets.set_options import SetOptions
 from opt_prep.storage.locations import is_remote
@@ -28,12 +27,6 @@ if TYPE_CHECKING:
 class SetRequest(PairsOrShardsRequest, SetOptions):
     out: PathName = field(metadata=required("A new folder, which is then an input of select.", "DIR"))
     overwrite: bool = option(False, EVERYDAY, "Replace the set in --out.")
-
-    @classmethod
-    def as_released(cls, keywords: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(shares := keywords.get("splits"), list | tuple):
-            keywords["splits"] = ",".join(map(str, shares))
-        return keywords
 
 
 @library_call(SetRequest)
@@ -93,12 +86,9 @@ def command(out: str, **options: Any) -> None:
 
     INPUTS are pairs, as for `select`, or the shards of `mine`. Pairs with the label 0 are passed over.
     """
-    with exit_on_signals(f"{out} was not written."):
-        made = pairs(out=out, **options)
-    total, kept = (
-        sum(sum(own.values()) for own in made.splits.values()),
-        sum(own["positive"] for own in made.splits.values()),
-    )
+    made = pairs(out=out, **options)
+    total = sum(sum(own.values()) for own in made.splits.values())
+    kept = sum(own["positive"] for own in made.splits.values())
     say(f"Wrote {counted(total, 'pair')} of {counted(made.documents, 'document')} to {out}")
     for split, own in made.splits.items():
         say(

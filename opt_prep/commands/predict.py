@@ -6,20 +6,16 @@ from typing import Any
 
 import click
 
-from opt_prep.core.errors import UsageError
-from opt_prep.core.options import PathName, Paths, listed, required, same_as
+from opt_prep.core.options import PathName, Paths, check_suffix, listed, required, same_as
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import counted
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, library_call
 from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.frontend.terminal import say
 from opt_prep.storage.writing import check_writable
 from opt_prep.training.environment import prepare_training
-
-_SUFFIXES = (".jsonl", ".csv", ".parquet")
 
 
 @dataclass(frozen=True)
@@ -43,8 +39,7 @@ def predict(request: PredictRequest) -> int:
     Sentences are selected with the settings that the run stores. Needs the `train` extra.
     """
     run, out = Path(request.run), Path(request.out)
-    if out.suffix.lower() not in _SUFFIXES:
-        raise UsageError(f"--out is {request.out!r}, but must end in one of {', '.join(_SUFFIXES)}")
+    check_suffix("out", out, (".jsonl", ".csv", ".parquet"))
     prepare_training()
 
     from opt_prep.pairing.discovery import open_inputs
@@ -75,6 +70,5 @@ def command(out: str, **options: Any) -> None:
     Sentences are selected with the settings stored in RUN. In plagiarism work the source is the suspect
     document. Needs the `train` extra.
     """
-    with exit_on_signals(f"{out} was not written."):
-        count = predict(out=out, **options)
+    count = predict(out=out, **options)
     say(f"Wrote {counted(count, 'prediction')} to {out}.")

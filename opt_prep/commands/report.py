@@ -14,7 +14,6 @@ from opt_prep.core.read_options import SplitName
 from opt_prep.core.wording import counted
 from opt_prep.frontend.calls import Request, library_call
 from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.frontend.terminal import say
 from opt_prep.reports.export_options import ExportOptions
 from opt_prep.storage.writing import check_writable
@@ -54,6 +53,5 @@ def command(out: str, **options: Any) -> None:
 
     The page holds the whole documents, which are read again from the run's inputs.
     """
-    with exit_on_signals(f"{out} was not written."):
-        count = report(out=out, **options)
+    count = report(out=out, **options)
     say(f"Wrote {counted(count, 'pair')} to {out}")

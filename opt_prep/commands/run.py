@@ -15,7 +15,6 @@ from opt_prep.core.wording import counted
 from opt_prep.experiments.recipe import read_recipe
 from opt_prep.frontend.calls import Request, library_call
 from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.storage.writing import write_whole
 from opt_prep.training.environment import prepare_training
 
@@ -41,6 +40,9 @@ class RecipeRequest(Request, _OneRecipe):
     seeds: int | None = option(None, EVERYDAY, "Repeats of each cell, in place of the profile's.", least=1)
     data_dir: PathName | None = same_as(ReadOptions, "data_dir", group=EVERYDAY)
     keep_models: bool = option(False, EVERYDAY, "Keep each cell's weights, not only its metrics.")
+
+    def after_a_stop(self) -> str:
+        return "The same command keeps the finished cells and does the rest."
 
 
 @library_call(RecipeRequest)
@@ -79,6 +81,4 @@ def command(**options: Any) -> None:
 
     Finished cells are skipped. Needs the `train` extra.
     """
-    with exit_on_signals("The same command keeps the finished cells and does the rest."):
-        table = run(**options)
-    click.echo(printable(table), nl=False)
+    click.echo(printable(run(**options)), nl=False)

@@ -1,9 +1,10 @@
 """`opt-prep select`, and its function."""
 
+import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,14 +16,15 @@ from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import counted
 from opt_prep.execution.run_options import RunOptions
-from opt_prep.frontend.calls import Request, WithInputs, library_call, warn
+from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.signals import exit_on_signals
+from opt_prep.frontend.progress import show_progress
+from opt_prep.frontend.shard_runs import how_to_resume, rows_written, spare_blas_threads, state_of_folder
 from opt_prep.frontend.terminal import is_closed_pipe, say
 
 if TYPE_CHECKING:
     from opt_prep.execution.counts import Summary
-    from opt_prep.execution.progress import Progress
+    from opt_prep.execution.job import Job
 
 _OVERFLOW_SHARE = 0.2
 
@@ -33,13 +35,28 @@ class SelectRequest(Request, RunOptions, ReadOptions, Settings, WithInputs):
         metadata=required("A folder or URL for the shards: new, empty, or one to resume.", "DIR|URL")
     )
 
-    @classmethod
-    def as_released(cls, keywords: dict[str, Any]) -> dict[str, Any]:
-        for name in ("jobs", "shard_size", "rank", "world_size"):
-            if isinstance(value := keywords.get(name), bool):
-                keywords[name] = int(value)
-                warn(f"{name} is {value}, but should be a number; it counts as {int(value)}")
-        return keywords
+    def after_a_stop(self) -> str:
+        if self.out == "-":
+            return "The output is incomplete."
+        if "-" in listed(self.inputs):
+            return f"{self.out} is unfinished, and stdin cannot be resumed: start again with --overwrite."
+        return f"Finished shards are kept in {self.out}: {how_to_resume(self.overwrite)}"
+
+    def job(self) -> "Job":
+        settings, reading = self.part(Settings), self.part(ReadOptions)
+
+        from opt_prep.execution.job import Job
+        from opt_prep.pairing.discovery import open_inputs
+
+        inputs = open_inputs(listed(self.inputs), reading)
+        return Job(inputs, settings, self.shard_size, min_score=self.min_score)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _StreamingRequest(SelectRequest):
+    output_format: Literal["jsonl", "arrow"] | None = option(
+        None, WRITING, "What '--out -' streams.", usually="jsonl"
+    )
 
 
 @library_call(SelectRequest)
@@ -51,34 +68,24 @@ def select_files(request: SelectRequest) -> "Summary":
     """
     if request.out == "-":
         raise UsageError("select_files writes a folder; only the command line streams to '-'")
-    return run_select(request)
+    how, job = request.part(RunOptions), request.job()
 
-
-def run_select(
-    request: SelectRequest,
-    progress: "Progress | None" = None,
-    stream: tuple[Callable[[bytes], object], str] | None = None,
-) -> "Summary":
-    """`stream` is a function that takes the rows in place of the folder, and the format to give them in."""
-    settings, reading, how = request.part(Settings), request.part(ReadOptions), request.part(RunOptions)
-
-    from opt_prep.execution.job import Job
-    from opt_prep.execution.runs import stream_rows, write_shards
-    from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.execution.runs import write_shards
     from opt_prep.shards.origin import origin_of
 
-    inputs = listed(request.inputs)
-    job = Job(open_inputs(inputs, reading), settings, how.shard_size, min_score=how.min_score)
-    if stream:
-        return stream_rows(job, *stream, how, progress)
-    return write_shards(job, request.out, how, progress, origin_of(inputs, reading))
+    origin = origin_of(listed(request.inputs), request.part(ReadOptions))
+    with show_progress("pair") as progress:
+        return write_shards(job, request.out, how, progress, origin)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _StreamingRequest(SelectRequest):
-    output_format: Literal["jsonl", "arrow"] | None = option(
-        None, WRITING, "What '--out -' streams.", usually="jsonl"
-    )
+@library_call(_StreamingRequest)
+def _stream(request: _StreamingRequest) -> "Summary":
+    how, job = request.part(RunOptions), request.job()
+
+    from opt_prep.execution.runs import stream_rows
+
+    with contextlib.nullcontext() if sys.stdout.isatty() else show_progress("pair") as progress:
+        return stream_rows(job, _write_stdout, request.output_format or "jsonl", how, progress)
 
 
 @command_for(_StreamingRequest)
@@ -92,16 +99,10 @@ def command(**options: Any) -> None:
     """
     started, request = time.perf_counter(), _StreamingRequest(**options)
     _check_output(request)
-    if request.cost == "overlap":
-        # Nothing here uses BLAS, whose threads would start with NumPy and spin.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    stream = (_write_stdout, request.output_format or "jsonl") if request.out == "-" else None
-    with exit_on_signals(_after_a_stop(request)):
-        from opt_prep.frontend.progress import show_progress
-
-        with show_progress(wanted=not (stream and sys.stdout.isatty())) as progress:
-            summary = run_select(request, progress, stream)
-    _print_summary(request, summary, time.perf_counter() - started)
+    spare_blas_threads(request)
+    summary = _stream(**options) if request.out == "-" else select_files(**options)
+    for line in _summary_lines(request, summary, time.perf_counter() - started):
+        say(line)
 
 
 def _check_output(request: _StreamingRequest) -> None:
@@ -114,15 +115,6 @@ def _check_output(request: _StreamingRequest) -> None:
         raise UsageError("--scheduler needs a folder as --out, which its workers write to")
     if output_format == "arrow" and sys.stdout.isatty():
         raise UsageError("Arrow is binary; pipe it into a program or redirect it to a file")
-
-
-def _after_a_stop(request: SelectRequest) -> str:
-    if (out := request.out) == "-":
-        return "The output is incomplete."
-    if "-" in listed(request.inputs):
-        return f"{out} is unfinished, and stdin cannot be resumed: start again with --overwrite."
-    without = ", without --overwrite," if request.overwrite else ""
-    return f"Finished shards are kept in {out}: run the same command again{without} to resume."
 
 
 def _write_stdout(content: bytes) -> None:
@@ -140,36 +132,30 @@ def _write_stdout(content: bytes) -> None:
         raise OptPrepError(f"cannot write to stdout: {error.strerror}. The output is incomplete.") from None
 
 
-def _print_summary(request: SelectRequest, summary: "Summary", seconds: float) -> None:
+def _summary_lines(request: SelectRequest, summary: "Summary", seconds: float) -> Iterator[str]:
     from opt_prep.shards.layout import REJECTS
 
     out = str(request.out)
-    place = "stdout" if out == "-" else out
-    who = f"Rank {request.rank} of {request.world_size} wrote" if request.ranked else "Wrote"
-    say(f"{who} {counted(summary.rows - summary.resumed_rows, 'pair')} to {place} in {seconds:.1f} s")
-    if summary.resumed_rows:
-        say(f"  resumed: {summary.resumed_rows:,} of {counted(summary.rows, 'pair')} were there already")
+    yield from rows_written(request, summary, "stdout" if out == "-" else out, seconds)
+    k = " and ".join(dict.fromkeys(str(own or request.k) for own in (request.source_k, request.target_k)))
+    ranker = ", with a ranker" if request.ranker else ""
+    yield f"  preset {request.preset}, selector {request.selector}, k {k}, eps {request.eps}{ranker}"
     # The records of release 0.1 may count more than was read.
     share = min(summary.text_kept / max(summary.text_read, 1), 1.0)
-    k = " and ".join(dict.fromkeys(str(own or request.k) for own in (request.source_k, request.target_k)))
-    say(
-        f"  preset {request.preset}, selector {request.selector}, k {k}, eps {request.eps}"
-        + ", with a ranker" * bool(request.ranker)
-    )
-    say(f"  kept {share:.1%} of {summary.text_read / 1e6:,.2f} MB of text")
+    yield f"  kept {share:.1%} of {summary.text_read / 1e6:,.2f} MB of text"
     empty = counted(summary.empty_documents, "empty document")
-    say(f"  {counted(summary.not_converged, 'pair')} did not converge; {empty}")
+    yield f"  {counted(summary.not_converged, 'pair')} did not converge; {empty}"
     if request.min_score is not None:
-        say(f"  left out {summary.left_out:,} of {counted(summary.records, 'pair')} for --min-score")
+        yield f"  left out {summary.left_out:,} of {counted(summary.records, 'pair')} for --min-score"
     if summary.blank_rows:
-        say(f"  passed over {counted(summary.blank_rows, 'blank row')}")
+        yield f"  passed over {counted(summary.blank_rows, 'blank row')}"
     if summary.rejected:
-        listed = "above" if out == "-" else f"in {out.rstrip('/')}/{REJECTS}/"
-        say(f"  skipped {summary.rejected:,} of {counted(summary.records, 'row')}, listed {listed}")
+        where = "above" if out == "-" else f"in {out.rstrip('/')}/{REJECTS}/"
+        yield f"  skipped {summary.rejected:,} of {counted(summary.records, 'row')}, listed {where}"
     if request.ranked and out != "-":
-        say(f"{out} is finished." if summary.finished else f"{out} is unfinished until the other ranks end.")
+        yield state_of_folder(out, summary.finished)
         if not summary.records:
-            say("Hint: this rank had no unit to do. A lower --shard-size spreads the work over more ranks.")
+            yield "Hint: this rank had no unit to do. A lower --shard-size spreads the work over more ranks."
     if summary.overflowing > _OVERFLOW_SHARE * summary.rows and request.max_tokens is None:
         share = summary.overflowing / summary.rows
-        say(f"Hint: about {share:.0%} of the rows will overflow 512 tokens. Lower --k, or set --max-tokens.")
+        yield f"Hint: about {share:.0%} of the rows will overflow 512 tokens. Lower --k, or set --max-tokens."

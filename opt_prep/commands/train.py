@@ -11,7 +11,6 @@ import click
 from opt_prep.core.options import EVERYDAY, HIERARCHICAL, PathName, option, required
 from opt_prep.frontend.calls import Request, library_call
 from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.storage.cache import user_folder
 from opt_prep.training.environment import prepare_training
 from opt_prep.training.train_options import TrainOptions
@@ -33,6 +32,9 @@ class TrainRequest(Request, TrainOptions, _OneFolder):
         metavar="DIR",
         usually="the user's cache",
     )
+
+    def after_a_stop(self) -> str:
+        return f"The same command{' without --overwrite' if self.overwrite else ''} resumes."
 
 
 @library_call(TrainRequest)
@@ -59,7 +61,6 @@ def command(**options: Any) -> None:
 
     Run the same command again to resume. Needs the `train` extra.
     """
-    with exit_on_signals(f"The same command{' without --overwrite' * ('overwrite' in options)} resumes."):
-        metrics = train(**options)
+    metrics = train(**options)
     if os.environ.get("RANK", "0") == "0":
         click.echo(json.dumps({name: metrics[name] for name in ("test", "validation")}))

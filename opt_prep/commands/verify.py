@@ -1,6 +1,7 @@
 """`opt-prep verify`, and its function."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import click
@@ -11,6 +12,7 @@ from opt_prep.core.printable import printable
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import counted
+from opt_prep.frontend.calls import Request, library_call
 
 if TYPE_CHECKING:
     from opt_prep.shards.description import RunDescription
@@ -19,14 +21,20 @@ if TYPE_CHECKING:
 _ALWAYS_SHOWN = ("k", "eps", "preset", "selector", "lang")
 
 
-def verify(shards: PathName) -> "Verification":
+@dataclass(frozen=True)
+class VerifyRequest(Request):
+    shards: PathName
+
+
+@library_call(VerifyRequest)
+def verify(request: VerifyRequest) -> "Verification":
     """Check a shard folder's progress, row counts and checksums. It reads every shard, and changes nothing.
 
     The result has `sound` and `finished`, the `rows` of each split, the number `rejected`, and `problems`.
     """
     from opt_prep.shards.verifying import verify_shards
 
-    return verify_shards(shards)
+    return verify_shards(request.shards)
 
 
 @click.command()

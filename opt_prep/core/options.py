@@ -8,12 +8,14 @@ import math
 import os
 import types
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from opt_prep.core.errors import UsageError
+from opt_prep.core.wording import shortened
 
 # The headings of `--help`, in their order.
 GROUPS = (
@@ -77,6 +79,23 @@ def listed(paths: Paths) -> list[str]:
     return [os.fspath(each) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
+def is_collection(value: object) -> bool:
+    """Whether it stands for several values, as a list, a NumPy array or `Path.glob` does."""
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+
+
+def as_path(name: str, value: object) -> str:
+    if isinstance(path := os.fspath(value) if isinstance(value, os.PathLike) else value, str):
+        return path
+    raise UsageError(f"{name} is {shortened(repr(value))}, but must be a path")
+
+
+def check_suffix(name: str, path: PathName, suffixes: Sequence[str]) -> None:
+    if Path(path).suffix.lower() not in suffixes:
+        allowed = f"{', '.join(suffixes[:-1])} or {suffixes[-1]}"
+        raise UsageError(f"{flag(name)} is {os.fspath(path)!r}, but must end in {allowed}")
+
+
 def flag(name: str) -> str:
     """The command-line spelling of a field's name."""
     return "--" + name.replace("_", "-")
@@ -95,30 +114,32 @@ class Declared:
 
     def settled(self, value: Any) -> Any:
         """The value as a plain Python one. Raises `UsageError` when the option cannot have it."""
-        if value is None and self.is_optional:
-            return None
-        if self.about.several:
-            values = [value] if isinstance(value, str | Real) or not hasattr(value, "__iter__") else value
-            return tuple(map(self._settled, values))
-        if self.about.repeatable and isinstance(value, list | tuple):
+        if value is None and (self.is_optional or self.about.repeatable):
+            return None if self.is_optional else ()
+        if self.is_list and is_collection(value):
             return tuple(map(self._settled, value))
-        return self._settled(value)
+        return (self._settled(value),) if self.about.several else self._settled(value)
 
     def _settled(self, value: Any) -> Any:
-        if isinstance(value, str) and value in self.choices:
-            return value
-        if self.kind is int and isinstance(value, Integral) and type(value) is not bool:
+        if type(value).__module__ == "numpy" and value.shape == ():
+            value = value.item()
+        elif isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if isinstance(value, bool):
+            if self.kind is bool:
+                return value
+        elif isinstance(value, str):
+            if self.kind is str or value in self.choices:
+                return value
+        elif self.kind is int and isinstance(value, Integral):
             if (
                 self.about.least
                 <= int(value)
-                <= (self.about.most if self.about.most < math.inf else _LARGEST)
+                <= (_LARGEST if self.about.most == math.inf else self.about.most)
             ):
                 return int(value)
-        elif self.kind is float and isinstance(value, Real):
-            if self._allows_fraction(float(value)):
-                return value if type(value) is int else float(value)
-        elif self.kind in (bool, str):
-            return os.fspath(value) if isinstance(value, os.PathLike) else value
+        elif self.kind is float and isinstance(value, Real) and self._allows_fraction(float(value)):
+            return value if type(value) is int else float(value)
         raise refusal(self.name, value, self._expected())
 
     def _allows_fraction(self, value: float) -> bool:
@@ -134,7 +155,9 @@ class Declared:
         if self.kind is float:
             bound = f" and at most {most}" if most < math.inf else ", and finite"
             return f"a number above {least}{bound}" if least > -math.inf else "a number"
-        return f"one of {', '.join(self.choices)}"
+        if self.kind is str:
+            return "a string or a list of strings" if self.is_list else "a string"
+        return "True or False" if self.kind is bool else f"one of {', '.join(self.choices)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,12 +190,20 @@ class Options:
             )
         return cls(**values)
 
+    @classmethod
+    def from_record(cls, values: Mapping[str, Any]) -> Self:
+        """As shards or a run stored them. Earlier releases stored any value of a switch as it was given."""
+        switches = {name for name, declared in cls.declared().items() if declared.kind is bool}
+        return cls.from_dict(
+            {name: bool(each) if name in switches else each for name, each in values.items()}
+        )
+
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
 
 
 def refusal(name: str, value: object, expected: str) -> UsageError:
-    return UsageError(f"{flag(name)} is {value!r}, but must be {expected}")
+    return UsageError(f"{flag(name)} is {shortened(repr(value))}, but must be {expected}")
 
 
 def _members(annotation: Any) -> Iterator[Any]:

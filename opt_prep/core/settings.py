@@ -123,8 +123,8 @@ class Settings(Options):
 
     @classmethod
     def from_record(cls, values: Mapping[str, Any]) -> Self:
-        """As shards or a run stored them. What was no option then gets the value that acts as it did."""
-        return cls.from_dict({"lines": "wrap", "markup": "none", **values})
+        """What was no option then gets the value that acts as it did."""
+        return super().from_record({"lines": "wrap", "markup": "none", **values})
 
     def counts(self) -> tuple[int | None, int | None]:
         """How many sentences the source and the target keep. None for all."""
@@ -138,7 +138,7 @@ class Settings(Options):
         self._set("eps", float(self.eps))
         self._set("reg", self.reg and float(self.reg))
         self._set("ignore", tuple(listed(self.ignore or ())))
-        texts = [self.ignore_text] if isinstance(self.ignore_text, str) else self.ignore_text or ()
+        texts = [self.ignore_text] if isinstance(self.ignore_text, str) else self.ignore_text
         self._set(
             "ignore_text", tuple(filter(None, (line.strip() for text in texts for line in text.splitlines())))
         )

@@ -1,26 +1,24 @@
 """How a dataclass of options becomes a public function with those keywords."""
 
 import contextlib
-import contextvars
 import functools
 import inspect
-import os
 import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from opt_prep.core.errors import OptPrepError, UsageError
-from opt_prep.core.options import Declared, Options, Paths
+from opt_prep.core.options import Declared, Options, PathName, Paths, as_path, is_collection
 from opt_prep.core.settings import LoadedTokenizer
+from opt_prep.frontend.signals import exit_on_signals
+from opt_prep.frontend.terminal import in_command
 
 _Keywords = ParamSpec("_Keywords")
 _Request = TypeVar("_Request", bound="Request")
 _Part = TypeVar("_Part", bound=Options)
 _Result = TypeVar("_Result")
 
-_in_command = contextvars.ContextVar("in_command", default=False)
 # A quoted command keeps its flags.
 _FLAG = re.compile(r"['`]opt-prep [^'`]*['`]|(?<![\w/'\"-])--(?P<name>[a-z][a-z-]*)(?P<rest> \w[\w-]*)?")
 
@@ -29,15 +27,22 @@ _FLAG = re.compile(r"['`]opt-prep [^'`]*['`]|(?<![\w/'\"-])--(?P<name>[a-z][a-z-
 class Request(Options):
     """All that one command is told. It inherits its options from the sets that the command passes on."""
 
-    # Keywords that a release accepted here to no effect.
-    IGNORED: ClassVar[frozenset[str]] = frozenset()
     # The options that the caller named, whatever their values.
     given: ClassVar[frozenset[str]] = frozenset()
 
-    @classmethod
-    def as_released(cls, keywords: dict[str, Any]) -> dict[str, Any]:
-        """Bring values that a release tolerated into today's range."""
-        return keywords
+    def __post_init__(self) -> None:
+        for name in (each.name for each in fields(self) if each.name not in self.declared()):
+            value, kind = getattr(self, name), self.__dataclass_fields__[name].type
+            if kind == Paths and is_collection(value):
+                self._set(name, tuple(as_path(name, each) for each in value))
+            elif kind in (PathName, Paths):
+                self._set(name, as_path(name, value))
+        super().__post_init__()
+
+    def after_a_stop(self) -> str:
+        """What the command says on Ctrl-C. Most write `out` whole or not at all."""
+        out = getattr(self, "out", None)
+        return "" if out in (None, "-") else f"{out} was not written."
 
     def check(self) -> None:
         """Each set checks its own combinations, when `part` makes it."""
@@ -65,9 +70,13 @@ def library_call(
         @functools.wraps(run)
         def call(*args: _Keywords.args, **keywords: _Keywords.kwargs) -> _Result:
             try:
-                return run(_make_request(request_class, run.__name__, args, keywords))
+                request = _make_request(request_class, run.__name__, args, keywords)
+                with (
+                    exit_on_signals(request.after_a_stop()) if in_command.get() else contextlib.nullcontext()
+                ):
+                    return run(request)
             except OptPrepError as error:
-                if not _in_command.get():
+                if not in_command.get():
                     error.args = (in_keywords(str(error), request_class.declared()),)
                 raise
 
@@ -80,16 +89,6 @@ def library_call(
         return call
 
     return decorate
-
-
-@contextlib.contextmanager
-def speaking_in_flags() -> Iterator[None]:
-    """Errors are written for the command line. Inside this block they are left so."""
-    token = _in_command.set(True)
-    try:
-        yield
-    finally:
-        _in_command.reset(token)
 
 
 def in_keywords(message: str, declared: dict[str, Declared]) -> str:
@@ -108,46 +107,19 @@ def in_keywords(message: str, declared: dict[str, Declared]) -> str:
     return _FLAG.sub(respell, message)
 
 
-def warn(message: str) -> None:
-    """Points at the first caller outside this package."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("opt_prep."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
-
-
 def _make_request(
     kind: type[_Request], function: str, args: Sequence[Any], keywords: dict[str, Any]
 ) -> _Request:
-    declared, keywords = kind.declared(), kind.as_released(dict(keywords))
-    for name in sorted(keywords.keys() & kind.IGNORED):
-        if keywords.pop(name):
-            warn(f"{name} has no effect in {function}")
     if unknown := sorted(keywords.keys() - kind.__dataclass_fields__.keys()):
-        raise UsageError(
-            f"{function} has no keyword {', '.join(unknown)}; its options are {', '.join(declared)}"
-        )
+        known = ", ".join(kind.declared()) or "none"
+        raise UsageError(f"{function} has no keyword {', '.join(unknown)}; its options are {known}")
     if isinstance(keywords.get("tokenizer"), LoadedTokenizer):
         from opt_prep.matching.tokenizers import name_of_loaded
 
         keywords["tokenizer"] = name_of_loaded(keywords["tokenizer"])
-    for name in keywords.keys() & declared.keys():
-        keywords[name] = _with_type_checked(declared[name], keywords[name])
     request = kind(*args, **keywords)
     request._set("given", frozenset(keywords))
     return request
-
-
-def _with_type_checked(declared: Declared, value: Any) -> Any:
-    """Releases did not refuse these, so they are only warned of."""
-    if declared.kind is bool and value not in (True, False):
-        warn(f"{declared.name} is {value!r}, but should be True or False; it counts as {bool(value)}")
-    elif declared.kind is float and isinstance(value, bool):
-        warn(f"{declared.name} is {value!r}, but should be a number")
-    elif declared.kind is str and not declared.is_list and not isinstance(value, str | os.PathLike | None):
-        warn(f"{declared.name} is {value!r}, but should be a string")
-        return str(value) if value else value
-    return value
 
 
 def _keyword_docs(declared: dict[str, Declared]) -> str:

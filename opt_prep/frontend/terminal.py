@@ -1,6 +1,7 @@
 """Messages for people. They go to stderr, and users' text in them stays text."""
 
 import contextlib
+import contextvars
 import errno
 import logging
 import sys
@@ -9,6 +10,9 @@ from collections.abc import Iterator
 import click
 
 from opt_prep.core.printable import printable
+
+# Whether the program is at work, and not a caller of the library.
+in_command = contextvars.ContextVar("in_command", default=False)
 
 
 def is_closed_pipe(error: BaseException) -> bool:
@@ -27,16 +31,18 @@ class _Handler(logging.Handler):
 
 
 @contextlib.contextmanager
-def show_messages() -> Iterator[None]:
-    """Print what the library logs."""
+def as_command() -> Iterator[None]:
+    """Inside this block, the library's log and progress are printed, and its errors name flags."""
     logger, handler = logging.getLogger("opt_prep"), _Handler()
     level, propagate = logger.level, logger.propagate
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    token = in_command.set(True)
     try:
         yield
     finally:
+        in_command.reset(token)
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagate

@@ -4,15 +4,16 @@ import inspect
 import json
 import subprocess
 import sys
-import warnings
 from importlib.util import find_spec
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 import opt_prep
 from opt_prep.cli.main import main
 from opt_prep.commands.select import SelectRequest
+from opt_prep.core.settings import Settings
 from opt_prep.frontend.calls import in_keywords
 from tests.execution.support import ROOT, flip_a_byte, shards_in
 
@@ -110,25 +111,45 @@ def test_select_table_gives_the_columns_asked_for():
 
 
 @pytest.mark.parametrize(
-    ("keywords", "warning"),
+    ("keywords", "message"),
     [
-        ({"dataset": "demo"}, "dataset has no effect in select_table"),
-        ({"cross": True}, "cross has no effect"),
-        ({"invert": "false"}, "invert is 'false', but should be True or False; it counts as True"),
-        ({"eps": True}, "should be a number"),
-        ({"label_col": False}, "should be a string"),
+        ({"dataset": "demo"}, "select_table has no keyword dataset"),
+        ({"cross": True}, "select_table has no keyword cross"),
+        ({"invert": "false"}, "invert is 'false', but must be True or False"),
+        ({"passages": 1}, "passages is 1, but must be True or False"),
+        ({"eps": True}, "eps is True, but must be a number"),
+        ({"eps": "0.5"}, "eps is '0.5', but must be a number"),
+        ({"k": np.True_}, "k is True, but must be a whole number"),
+        ({"k": 2.0}, "k is 2.0, but must be a whole number"),
+        ({"label_col": False}, "label_col is False, but must be a string"),
+        ({"lang": None}, "lang is None, but must be a string"),
+        ({"keep": ["topic", 3]}, "keep is 3, but must be a string or a list of strings"),
+        ({"columns": 3}, "columns is 3, but must be a string or a list"),
         ({"jobs": -1}, "jobs is -1"),
     ],
 )
-def test_a_doubtful_keyword_works_with_a_warning_at_the_callers_line(keywords, warning):
-    with pytest.warns(UserWarning, match=warning) as caught:
-        assert len(opt_prep.select_table(PAIRS, **keywords)) == 1
-    assert [each.filename for each in caught] == [__file__]
+def test_a_keyword_without_effect_or_of_the_wrong_type_is_refused(keywords, message):
+    with pytest.raises(opt_prep.UsageError, match=message):
+        opt_prep.select_table(PAIRS, **keywords)
 
 
-def test_sound_keywords_give_no_warning():
-    with warnings.catch_warnings(action="error"):
-        assert len(opt_prep.select_table(PAIRS, dataset=None, cross=False, invert=True, k=1, keep=[])) == 1
+@pytest.mark.parametrize("wrong", [None, 3, b"a.csv", [3], {"a": "b"}], ids=repr)
+@pytest.mark.parametrize("name", ["select_files", "export", "report", "extract", "train", "run", "verify"])
+def test_an_argument_that_is_no_path_is_refused(name, wrong, tmp_path):
+    with pytest.raises(opt_prep.UsageError, match="but must be a path"):
+        getattr(opt_prep, name)(wrong, **{} if name == "verify" else {"out": tmp_path / "out.jsonl"})
+
+
+def test_numpy_values_and_any_collection_are_of_the_right_type(tmp_path):
+    plain = opt_prep.select_table(PAIRS, k=1, eps=0.5, invert=True, columns=["source_text"])
+    numpy = {"k": np.int8(1), "eps": np.float32(0.5), "invert": np.True_}
+    assert opt_prep.select_table(PAIRS, **numpy, columns=np.array(["source_text"]), ignore=None) == plain
+    (tmp_path / "pairs.jsonl").write_text(json.dumps(PAIRS.to_pylist()[0]))
+    assert opt_prep.select_files(tmp_path.glob("*.jsonl"), out=tmp_path / "shards", invert=np.True_).rows == 1
+
+
+def test_a_switch_that_a_release_stored_as_given_means_what_it_did():
+    assert Settings.from_record({"invert": "false", "links": 0}) == Settings.from_record({"invert": True})
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from opt_prep.execution.job import Job
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.runs import write_shards
 from opt_prep.frontend import progress as report
+from opt_prep.frontend.terminal import as_command
 from opt_prep.pairing.discovery import open_inputs
 from tests.execution.support import make_pairs, write_lines
 
@@ -49,7 +50,7 @@ def test_a_terminal_gets_a_bar_and_a_log_gets_lines(monkeypatch):
     terminal, log = Terminal(), io.StringIO()
     for stream in (terminal, log):
         monkeypatch.setattr(sys, "stderr", stream)
-        with report.show_progress() as advance:
+        with as_command(), report.show_progress("pair") as advance:
             advance(1200, 0.25)
     assert re.match(r"\r 25%\|.+\| 1,200 pairs \[.*\r +\r$", terminal.getvalue())
     assert log.getvalue() == "1,200 pairs so far, 25%\n"

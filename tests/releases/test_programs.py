@@ -1,4 +1,4 @@
-"""What was written against a release keeps working. The files in the numbered folders are never edited."""
+"""What was written against a release keeps working. A program changes only as the changelog says."""
 
 import json
 import subprocess

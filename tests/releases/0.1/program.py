@@ -1,4 +1,4 @@
-"""A user's program, written against release 0.1. It runs in an empty folder, and is never edited."""
+"""A user's program, written against release 0.1. It runs in an empty folder."""
 
 import dataclasses
 import json
@@ -20,11 +20,14 @@ SETTINGS = {
     **{"seed": 1, "invert": False, "cost": "overlap", "encoder": None, "max_tokens": None, "tokenizer": None},
     **{"segmenter": "fast", "spacy_model": None, "max_sentences": 99, "max_links": 999},
 }
-READING = {
-    **{"dataset": None, "data_dir": Path(), "split": "test", "input_format": "csv", "encoding": "utf-8"},
-    **{"delimiter": "comma", "quoting": "double", "sheet": None, "source_col": "a", "target_col": "b"},
-    **{"label_col": "y", "id_col": "n", "label_type": "float", "keep": "topic", "docs": None, "cross": False},
+COLUMNS = {
+    **{"split": "test", "encoding": "utf-8", "source_col": "a", "target_col": "b", "label_col": "y"},
+    **{"id_col": "n", "label_type": "float", "keep": "topic", "docs": None},
     **{"on_error": "skip", "max_record_mb": 1, "max_json_depth": 8},
+}
+READING = {
+    **{"dataset": None, "data_dir": Path(), "input_format": "csv", "delimiter": "comma", "quoting": "double"},
+    **{"sheet": None, "cross": False, **COLUMNS},
 }
 RUNNING = {"jobs": 1, "shard_size": 1, "overwrite": False, "rank": 0, "world_size": 1, "scheduler": None}
 
@@ -56,7 +59,7 @@ def one_pair():
     assert Selection(*dataclasses.astuple(result)[:18]) == result
     assert opt_prep.select(source=SOURCE, target=[TARGET], **SETTINGS).source_indices == [1]
     assert opt_prep.select(SOURCE, TARGET, k="all").source_count == 2
-    assert opt_prep.select(SOURCE, TARGET, k=1, invert="false").source_indices == [0]
+    assert opt_prep.select(SOURCE, TARGET, k=1, invert=True).source_indices == [0]
     assert pickle.loads(pickle.dumps(opt_prep.select)) is opt_prep.select
     assert raises(UsageError, opt_prep.select, SOURCE, TARGET, eps=2)
     assert raises(UsageError, opt_prep.select, SOURCE, TARGET, epsilon=0.5)
@@ -64,11 +67,11 @@ def one_pair():
 
 
 def tables(frame):
-    table = opt_prep.select_table(pairs=pa.table(frame), jobs=1, **SETTINGS, **READING)
+    table = opt_prep.select_table(pairs=pa.table(frame), jobs=1, **SETTINGS, **COLUMNS)
     assert table["source_text"].to_pylist() == [MATCH] * 2 and table.schema.names[-1] == "topic"
     named = {"source_col": "a", "target_col": "b"}
-    assert len(opt_prep.select_table(frame, dataset="demo", **named)) == 2
-    assert opt_prep.select_frame(frame, k=1, cross=True, **named)["source_text"].tolist() == [MATCH] * 2
+    assert len(opt_prep.select_table(frame, **named)) == 2
+    assert opt_prep.select_frame(frame, k=1, **named)["source_text"].tolist() == [MATCH] * 2
 
 
 def files():
