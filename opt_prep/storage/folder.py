@@ -63,7 +63,7 @@ class FolderStore:
 
     def sha256(self, name: str) -> str | None:
         with contextlib.suppress(FileNotFoundError), self.open(name) as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
         return None
 
     def draft(self) -> Draft:
