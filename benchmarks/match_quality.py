@@ -16,13 +16,13 @@ from opt_prep.core.sparse import to_dense
 from opt_prep.evaluation.groups import EACH_ROW
 from opt_prep.evaluation.matches import match_statistics
 from opt_prep.evaluation.sweep import evaluate_inputs
-from opt_prep.matching.linking.link_columns import gram_overlap
 from opt_prep.matching.linking.order import no_prior, order_prior
 from opt_prep.matching.linking.partners import best_partners
 from opt_prep.matching.presets import resolve
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.single import single_pair
 from opt_prep.similarity.inverted_index import find_links
+from opt_prep.similarity.overlap import letter_runs
 from opt_prep.text.scanner import Scanner
 
 _CORPORA = ("abridged", "simplified-pt", "simplified-de")
@@ -54,7 +54,7 @@ class Pair:
         self.row, self.gold = row, set(map(tuple, row["gold_links"]))
         batch = single_pair(row["source"], row["target"])
         sides = scanner.scan(batch.source.text, "source"), scanner.scan(batch.target.text, "target")
-        overlap = gram_overlap(sides, scanner.language.characters)
+        overlap = letter_runs(sides, scanner.language.characters).overlap
         bounds = overlap.rows.bounds, overlap.columns.bounds
         prior = order_prior(*best_partners(overlap, no_prior(*bounds)), *bounds)
         self.plain = to_dense(find_links(overlap, len(row["source"]) * len(row["target"])), 0)

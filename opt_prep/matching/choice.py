@@ -26,11 +26,7 @@ def rank_sides(
 
 def window_for(settings: Settings) -> Window | None:
     """Takes resolved settings."""
-    return (
-        Window(str(settings.tokenizer), settings.max_tokens)
-        if settings.tokenizer and settings.max_tokens
-        else None
-    )
+    return Window(str(settings.tokenizer), settings.max_tokens) if settings.max_tokens else None
 
 
 def choose(comparison: Comparison, scores: Scores, settings: Settings) -> tuple[Choice, Choice]:

@@ -9,12 +9,11 @@ from opt_prep.core.arrays import Floats, Hashes, Ints
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.sparse import SparseMatrices
 from opt_prep.documents.fingerprints import fingerprints
-from opt_prep.matching.costs import Cost
 from opt_prep.similarity.context import add_context
+from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.maxima import best_similarities
 from opt_prep.similarity.repeats import find_originals
 from opt_prep.similarity.terms import Terms
-from opt_prep.text.scanned import Scanned
 from opt_prep.transport.problem import TransportPlans
 
 
@@ -23,13 +22,14 @@ class Comparison:
     """Source sentences are the rows of `similarities`, and target sentences its columns."""
 
     batch: PairBatch
-    sides: tuple[Scanned, Scanned]
+    sides: Sides
     terms: Terms
     similarities: SparseMatrices
-    # What gave the similarities. Where it counts context, they are turned from s into S in place.
-    cost: Cost
     # The columns of passages and links, where those are asked for. No selector looks at them.
     matches: dict[str, pa.Array]
+    # Whether every two sentences are linked, and whether context turns the similarities from s into S.
+    is_dense: bool
+    in_context: bool
     # For each side: every sentence's best similarity before context, the first sentence with its words,
     # and every document's hash.
     best: tuple[Floats, Floats] = field(init=False)
@@ -47,7 +47,7 @@ class Comparison:
             fingerprints(source.data, source.offsets),
             fingerprints(target.data, target.offsets),
         )
-        if self.cost.in_context:
+        if self.in_context:
             add_context(self.similarities, self.best, self.originals)
 
     def sentence_counts(self) -> tuple[Ints, Ints]:

@@ -14,12 +14,14 @@ from opt_prep.core.settings import Settings
 from opt_prep.core.timing import StageTimes
 from opt_prep.matching.choice import choose, window_for
 from opt_prep.matching.comparison import Comparison, Scores
-from opt_prep.matching.costs import COSTS, Cost, Sides
 from opt_prep.matching.presets import preset_for, resolve
 from opt_prep.matching.rows import build_rows
 from opt_prep.matching.selectors import SELECTORS
 from opt_prep.similarity.budget import TOO_LARGE, BatchTooLargeError, LinkBudget
-from opt_prep.similarity.terms import index_terms
+from opt_prep.similarity.embedding import EmbeddingCosine, load_encoder
+from opt_prep.similarity.interface import Sides, Similarity
+from opt_prep.similarity.overlap import letter_runs, plain_words, weighted_words
+from opt_prep.similarity.terms import Terms, index_terms
 from opt_prep.text.scanner import Scanner
 
 _Result = TypeVar("_Result")
@@ -40,7 +42,8 @@ class Engine:
         own_words = settings.passages and not (preset.drop_stop_words and preset.stem)
         self._stem_scanner = Scanner(settings, drop_stop_words=True, stem=True) if own_words else None
         self._budget = LinkBudget()
-        self._cost: Cost = COSTS[settings.cost](self.settings)
+        self._weighted = preset.weighted
+        self._encoder = load_encoder(settings.encoder) if settings.encoder else None
         self._ranker = None
         if settings.ranker:
             from opt_prep.matching.ranker.model import Ranker
@@ -82,16 +85,31 @@ class Engine:
                 sides = _scan(self.scanner, batch)
             with self.times.stage("index"):
                 terms = index_terms(*sides)
-                prepared, links = self._cost.prepare(sides, terms)
+                similarity = self._similarity(sides, terms)
+                links = similarity.links_needed(self.settings.max_links)
             with self._budget.hold(links):
                 matches = self._matches(batch, sides)
+                in_context = self._weighted and not similarity.is_dense
                 with self.times.stage("compare"):
+                    matrices = similarity.matrices(links)
                     comparison = Comparison(
-                        batch, sides, terms, self._cost.similarities(prepared, links), self._cost, matches
+                        batch,
+                        sides,
+                        terms,
+                        matrices,
+                        matches,
+                        is_dense=similarity.is_dense,
+                        in_context=in_context,
                     )
                 yield comparison
         except MemoryError:
             raise PairError(f"the pair {TOO_LARGE}") from None
+
+    def _similarity(self, sides: Sides, terms: Terms) -> Similarity:
+        """That by which sentences are kept."""
+        if self._encoder:
+            return EmbeddingCosine(sides, self._encoder)
+        return weighted_words(terms) if self._weighted else plain_words(terms)
 
     def _matches(self, batch: PairBatch, sides: Sides) -> dict[str, pa.Array]:
         """Imported late, since loading a module of kernels takes time."""
@@ -100,7 +118,7 @@ class Engine:
             from opt_prep.matching.linking.link_columns import link_columns
 
             with self.times.stage("links"):
-                columns |= link_columns(sides, self.scanner.language.characters)
+                columns |= link_columns(sides, letter_runs(sides, self.scanner.language.characters))
         if self.settings.passages:
             from opt_prep.matching.passages.passage_columns import passage_columns
 

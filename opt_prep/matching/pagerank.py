@@ -80,12 +80,8 @@ def _send(graph: _Graph, nodes: Ints, sent: Floats, sums: Floats, received: Floa
 def _iterate(graph: _Graph, nodes: Ints, scratch: Floats, sums: Floats) -> None:
     """Leaves the ranks in the first row of `scratch`."""
     count = len(nodes)
-    ranks, degrees, sent, received = (
-        scratch[0][:count],
-        scratch[1][:count],
-        scratch[2][:count],
-        scratch[3][:count],
-    )
+    ranks, degrees = scratch[0][:count], scratch[1][:count]
+    sent, received = scratch[2][:count], scratch[3][:count]
     sent[:] = 1.0
     _send(graph, nodes, sent, sums, degrees)
     ranks[:] = 1.0 / count

@@ -30,6 +30,11 @@ def rank(scores: Floats, bounds: Ints, k: int | None, originals: Ints | None = N
     return choice
 
 
+def positions(bounds: Ints) -> Ints:
+    """Each sentence's number in its document."""
+    return np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
+
+
 @inlined
 def _outranks(scores: Floats, left: int, right: int) -> bool:
     return (scores[left] > scores[right]) | ((scores[left] == scores[right]) & (left < right))

@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats, Ints
+from opt_prep.core.arrays import Floats
 from opt_prep.core.settings import Settings
 from opt_prep.matching.comparison import Comparison, Scores
 from opt_prep.matching.pagerank import pagerank
 from opt_prep.matching.presets import preset_for
+from opt_prep.matching.ranking import positions
 from opt_prep.matching.sums import weighted_sums
 from opt_prep.similarity.maxima import best_similarities
 from opt_prep.transport.problem import Method, Problems
@@ -52,7 +53,7 @@ def greedy(comparison: Comparison, settings: Settings) -> Scores:
 
 def lead(comparison: Comparison, settings: Settings) -> Scores:
     """The first sentences: what a model that truncates would read."""
-    source, target = (1 / (1 + _positions(side.sentences.bounds)) for side in comparison.sides)
+    source, target = (1 / (1 + positions(side.sentences.bounds)) for side in comparison.sides)
     return Scores(source, target)
 
 
@@ -64,7 +65,7 @@ def random(comparison: Comparison, settings: Settings) -> Scores:
     for number, side in enumerate(comparison.sides):
         bounds = side.sentences.bounds
         noise = _scramble(
-            np.repeat(seeds, np.diff(bounds)) + (2 * _positions(bounds) + number).astype(np.uint64)
+            np.repeat(seeds, np.diff(bounds)) + (2 * positions(bounds) + number).astype(np.uint64)
         )
         scores.append((noise >> np.uint64(11)) / 2.0**53)
     return Scores(scores[0], scores[1])
@@ -85,7 +86,10 @@ BLIND_SELECTORS = {"lead", "random"}
 
 def plan_scale(comparison: Comparison, settings: Settings) -> tuple[float, float]:
     """The `background` and `reg` under which the solver sees the stored similarities."""
-    return comparison.cost.background, preset_for(settings).reg / comparison.cost.gain
+    preset = preset_for(settings)
+    if comparison.is_dense:
+        return -math.inf, preset.reg
+    return -preset.unmatched_cost / preset.gain, preset.reg / preset.gain
 
 
 def _uniform(comparison: Comparison, settings: Settings, mass: float) -> Scores:
@@ -111,10 +115,6 @@ def _transport(
     if preset.weigh_by_similarity:
         return Scores(*weighted_sums(matrices, plans.link_masses), plans)
     return Scores(plans.row_masses, plans.column_masses, plans)
-
-
-def _positions(bounds: Ints) -> Ints:
-    return np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
 
 
 def _scramble(values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats, Ints
+from opt_prep.core.arrays import Floats, Ints, owners
 from opt_prep.core.sparse import SparseMatrices
 from opt_prep.jit.decorators import kernel
 
@@ -16,9 +16,8 @@ def weighted_sums(matrices: SparseMatrices, link_masses: Floats) -> tuple[Floats
 
 def coverages(best: Floats, bounds: Ints, word_bounds: Ints) -> Floats:
     """Each document's mean of its sentences' best similarity, weighted by their numbers of words."""
-    means = np.zeros(len(bounds) - 1)
-    _average(best, bounds, word_bounds, means)
-    return means
+    totals = np.bincount(owners(bounds), best * np.diff(word_bounds), len(bounds) - 1)
+    return totals / np.maximum(np.diff(word_bounds[bounds]), 1)
 
 
 def top_three_means(best: Floats, bounds: Ints, originals: Ints) -> Floats:
@@ -39,15 +38,6 @@ def _add_products(matrices: SparseMatrices, link_masses: Floats, rows: Floats, c
                 total += product
                 own_columns[matrices.columns[link]] += product
             rows[row] = total
-
-
-@kernel
-def _average(best: Floats, bounds: Ints, word_bounds: Ints, means: Floats) -> None:
-    for document in range(len(means)):
-        total = 0.0
-        for sentence in range(bounds[document], bounds[document + 1]):
-            total += best[sentence] * (word_bounds[sentence + 1] - word_bounds[sentence])
-        means[document] = total / max(word_bounds[bounds[document + 1]] - word_bounds[bounds[document]], 1)
 
 
 @kernel

@@ -10,7 +10,7 @@ from opt_prep.core.arrays import offsets_of
 from opt_prep.core.errors import UsageError
 from opt_prep.matching.ranking import Choice
 from opt_prep.matching.tokenizers import load_tokenizer
-from opt_prep.text.scanned import Scanned
+from opt_prep.similarity.interface import Sides
 
 # A side stops after passing over this many sentences: what fits further down is short, not good.
 _MOST_MISSES = 8
@@ -35,9 +35,7 @@ class Window:
     def count(self, source: str, target: str) -> int:
         return len(self._tokenizer.encode(source, target))
 
-    def fit(
-        self, sides: tuple[Scanned, Scanned], ranked: Sequence[Choice], limits: SentenceLimits
-    ) -> tuple[Choice, Choice]:
+    def fit(self, sides: Sides, ranked: Sequence[Choice], limits: SentenceLimits) -> tuple[Choice, Choice]:
         """Of each side's ranking, the sentences that fit. Their order is that of the ranking."""
         texts = [side.texts().to_pylist() for side in sides]
         kept: list[list[list[int]]] = [[], []]

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from opt_prep.core.errors import MORE_MEMORY, PairError
 from opt_prep.core.memory import memory_limit
-from opt_prep.similarity.inverted_index import Overlap, count_links, most_links
 
 # A batch with more links is cut in two, down to single pairs.
 BATCH_LINKS = 4_000_000
@@ -32,15 +31,6 @@ def check_links(links: int, pairs: int, max_links: int) -> int:
         # The system would grant this much, and kill the process when it is used.
         raise MemoryError
     return links
-
-
-def links_needed(overlap: Overlap, max_links: int) -> int:
-    """Room for a batch's links. Only a large pair is worth counting exactly."""
-    bounds = most_links(overlap)
-    links = int(bounds.sum())
-    if len(bounds) == 1 and links > min(BATCH_LINKS, max_links):
-        links = count_links(overlap, max_links)
-    return check_links(links, len(bounds), max_links)
 
 
 class LinkBudget:

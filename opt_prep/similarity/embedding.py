@@ -3,21 +3,18 @@
 import functools
 import hashlib
 import itertools
-import json
-import threading
-from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from opt_prep.core.errors import OptPrepError
 from opt_prep.core.extras import require
 from opt_prep.core.sparse import SparseMatrices, from_dense
-from opt_prep.text.scanned import Scanned
+from opt_prep.similarity.budget import check_links
+from opt_prep.similarity.interface import Sides, Similarity
+from opt_prep.similarity.vector_cache import VectorCache, Vectors, users_file
 
-Vectors = NDArray[np.float32]
-
-_CACHE_BYTES = 512 << 20
 # Sentences a batch. Padding is what costs on a CPU, and launching kernels on a GPU.
 _CPU_BATCH, _GPU_BATCH = 8, 128
 # Repeated sentences must tie, although BLAS sums the edge of a matrix in another order.
@@ -25,13 +22,9 @@ _DECIMALS = 9
 
 
 class Encoder:
-    """A sentence-transformers model, on a GPU when there is one. Threads take turns with it.
+    """A sentence-transformers model, on a GPU when there is one."""
 
-    Padding and batch shape change the last digits of a vector, so a batch holds sentences of one document
-    only. Its vectors are then the same whatever was encoded or cached before.
-    """
-
-    def __init__(self, name: str, cache_bytes: int = _CACHE_BYTES) -> None:
+    def __init__(self, name: str) -> None:
         require("embedding", "sentence_transformers", "torch")
         from sentence_transformers import SentenceTransformer
         from transformers.utils import logging
@@ -44,53 +37,45 @@ class Encoder:
             raise OptPrepError(
                 f"--encoder {name} is not a model name or folder that loads: {cause}"
             ) from None
-        self._batch_size = _CPU_BATCH if self._model.device.type == "cpu" else _GPU_BATCH
-        self._cache: OrderedDict[bytes, Vectors] = OrderedDict()
-        self._room = cache_bytes
-        self._lock = threading.Lock()
+        weights = hashlib.sha256(repr((self._model, self._model.max_seq_length)).encode())
+        for values in self._model.state_dict().values():
+            weights.update(values.float().cpu().numpy().tobytes())
+        self._cache = VectorCache(users_file(weights.hexdigest()[:24]), self._encode)
 
-    def similarities(self, source: Scanned, target: Scanned) -> SparseMatrices:
-        """The cosine of every source sentence with every target sentence, for each pair."""
-        pairs = zip(_documents(source), _documents(target), strict=True)
-        return from_dense([self.cosines(rows, columns) for rows, columns in pairs])
-
-    def cosines(self, rows: list[str], columns: list[str]) -> NDArray[np.float64]:
-        if not rows or not columns:
-            return np.zeros((len(rows), len(columns)))
-        left, right = (self.vectors(side).astype(np.float64) for side in (rows, columns))
-        cosines = left @ right.T
-        return cosines.round(_DECIMALS, out=cosines)
-
-    def vectors(self, sentences: list[str]) -> Vectors:
-        """One document's unit vectors. The most recently used documents are kept."""
-        key = hashlib.sha256(json.dumps(sentences).encode()).digest()
-        with self._lock:
-            found = self._cache.pop(key, None)
-            if found is None:
-                found = self._encode(sentences)
-                self._room -= found.nbytes
-            self._cache[key] = found
-            while self._room < 0:
-                self._room += self._cache.popitem(last=False)[1].nbytes
-            return found
-
-    def _encode(self, sentences: list[str]) -> Vectors:
-        places = {sentence: place for place, sentence in enumerate(dict.fromkeys(sentences))}
-        distinct = self._model.encode(
-            list(places), batch_size=self._batch_size, normalize_embeddings=True, show_progress_bar=False
-        )
-        vectors = np.asarray(distinct, np.float32)[[places[sentence] for sentence in sentences]]
+    def vectors(self, sentences: Sequence[str]) -> Vectors:
+        """Unit vectors. The batch that a sentence was first encoded in decides their last digits."""
         # Two empty lines, or two rows of dashes, would otherwise be a perfect match.
-        vectors[[not any(map(str.isalnum, sentence)) for sentence in sentences]] = 0.0
-        return vectors
+        worded = np.array([any(map(str.isalnum, sentence)) for sentence in sentences])
+        return self._cache.vectors(sentences) * worded[:, None]
+
+    def _encode(self, sentences: Sequence[str]) -> Vectors:
+        size = _CPU_BATCH if self._model.device.type == "cpu" else _GPU_BATCH
+        return self._model.encode(
+            sentences, batch_size=size, normalize_embeddings=True, show_progress_bar=False
+        )
 
 
 @functools.lru_cache(maxsize=1)
 def load_encoder(name: str) -> Encoder:
-    """Engines with the same encoder share its weights and its cache."""
+    """Engines with the same encoder share its weights."""
     return Encoder(name)
 
 
-def _documents(side: Scanned) -> list[list[str]]:
-    texts = side.texts().to_pylist()
-    return [texts[start:end] for start, end in itertools.pairwise(side.sentences.bounds.tolist())]
+@dataclass(frozen=True)
+class EmbeddingCosine(Similarity):
+    sides: Sides
+    encoder: Encoder
+    is_dense = True
+
+    def links_needed(self, max_links: int) -> int:
+        heights, widths = (np.diff(side.sentences.bounds) for side in self.sides)
+        return check_links(int(heights @ widths), len(heights), max_links)
+
+    def matrices(self, room: int) -> SparseMatrices:
+        texts = [side.texts().to_pylist() for side in self.sides]
+        vectors = self.encoder.vectors([*itertools.chain(*texts), ""]).astype(np.float64)
+        rows = np.split(vectors, self.sides[0].sentences.bounds[1:])[:-1]
+        columns = np.split(vectors[len(texts[0]) :], self.sides[1].sentences.bounds[1:])[:-1]
+        return from_dense(
+            [(own @ other.T).round(_DECIMALS) for own, other in zip(rows, columns, strict=True)]
+        )

@@ -1,12 +1,17 @@
-"""The two measures of word overlap."""
+"""Sentences are similar as far as they share terms, which are words or runs of letters."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats, Hashes
-from opt_prep.jit.decorators import kernel
-from opt_prep.similarity.inverted_index import Overlap
-from opt_prep.similarity.terms import Terms
+from opt_prep.core.arrays import Floats
+from opt_prep.core.sparse import SparseMatrices
+from opt_prep.similarity import budget
+from opt_prep.similarity.interface import Sides, Similarity
+from opt_prep.similarity.inverted_index import Overlap, count_links, find_links, most_links
+from opt_prep.similarity.terms import Terms, index_terms
 from opt_prep.similarity.weights import rarity_weights, sentence_weights
+from opt_prep.text.characters import Characters
 from opt_prep.text.words import TINY
 
 # Added to each sentence's weight, so that two very short sentences cannot match perfectly.
@@ -14,29 +19,60 @@ _LENGTH_PRIOR = 3.0
 # Stems of one or two bytes are mostly the debris of tables and formulas.
 _TINY_WORD_CREDIT = 0.25
 _WEAKEST_LINK = 0.02
+# Small, so that the shortest sentence is still linked to its copy.
+_LETTERS_LENGTH_PRIOR = 0.1
 
 
-def plain_overlap(terms: Terms) -> Overlap:
+@dataclass(frozen=True)
+class SharedTerms(Similarity):
+    """Sentences are linked when they share a term."""
+
+    overlap: Overlap
+
+    def links_needed(self, max_links: int) -> int:
+        bounds = most_links(self.overlap)
+        links = int(bounds.sum())
+        # Only a large pair is worth counting exactly.
+        if len(bounds) == 1 and links > min(budget.BATCH_LINKS, max_links):
+            links = count_links(self.overlap, max_links)
+        return budget.check_links(links, len(bounds), max_links)
+
+    def matrices(self, room: int) -> SparseMatrices:
+        return find_links(self.overlap, room)
+
+
+def plain_words(terms: Terms) -> SharedTerms:
     """`shared / max(ln a + ln b, 1)` for a and b distinct words (Mihalcea and Tarau 2004)."""
-    rows, columns = terms.source, terms.target
-    row_norms, column_norms = (np.log(np.maximum(np.diff(side.term_bounds), 1)) for side in (rows, columns))
-    return Overlap(
-        rows, columns, terms.bounds, np.ones(terms.bounds[-1]), row_norms, column_norms, True, 1e-9
-    )
+    norms = [np.log(np.maximum(np.diff(side.term_bounds), 1)) for side in (terms.source, terms.target)]
+    return _shared(terms, np.ones(terms.bounds[-1]), norms, additive=True, floor=1e-9)
 
 
-def weighted_overlap(terms: Terms, length_prior: float = _LENGTH_PRIOR) -> Overlap:
+def weighted_words(terms: Terms, length_prior: float = _LENGTH_PRIOR) -> SharedTerms:
     """A cosine over words weighted by their rarity in the pair."""
     weights = rarity_weights(terms)
-    rows, columns = terms.source, terms.target
-    row_norms, column_norms = (
-        1 / np.sqrt(sentence_weights(side, weights) + length_prior) for side in (rows, columns)
+    sides = terms.source, terms.target
+    norms = [1 / np.sqrt(sentence_weights(side, weights) + length_prior) for side in sides]
+    weights[terms.word_ids >= TINY] *= _TINY_WORD_CREDIT
+    return _shared(terms, weights, norms, additive=False, floor=_WEAKEST_LINK)
+
+
+def letter_runs(sides: Sides, characters: Characters) -> SharedTerms:
+    """The same cosine over runs of four letters, which survive inflection and compounding."""
+    from opt_prep.text.grams import scan_grams
+
+    source, target = (
+        replace(
+            side, words=scan_grams(side.clean.data, side.sentences.starts, side.sentences.ends, characters)
+        )
+        for side in sides
     )
-    _discount_tiny_words(terms.word_ids, TINY, weights)
-    return Overlap(rows, columns, terms.bounds, weights, row_norms, column_norms, False, _WEAKEST_LINK)
+    return weighted_words(index_terms(source, target), _LETTERS_LENGTH_PRIOR)
 
 
-@kernel
-def _discount_tiny_words(word_ids: Hashes, tiny: np.uint64, weights: Floats) -> None:
-    for term in range(len(weights)):
-        weights[term] *= _TINY_WORD_CREDIT if word_ids[term] >= tiny else 1.0
+def _shared(
+    terms: Terms, weights: Floats, norms: list[Floats], *, additive: bool, floor: float
+) -> SharedTerms:
+    sides = terms.source, terms.target
+    return SharedTerms(
+        Overlap(*sides, terms.bounds, weights, norms[0], norms[1], additive=additive, floor=floor)
+    )

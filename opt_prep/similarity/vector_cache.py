@@ -1,9 +1,9 @@
-"""Frozen sentence vectors on disk, so that each is computed once for all runs."""
-
-from __future__ import annotations
+"""Sentence vectors on disk, so that each is computed once for all threads, processes and runs."""
 
 import hashlib
+import os
 import sqlite3
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -12,35 +12,60 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opt_prep.core.errors import OptPrepError
+from opt_prep.storage.cache import user_folder
 
 Vectors = NDArray[np.float32]
 _KEYS_PER_QUERY = 900  # old SQLite versions allow 999 parameters
+# A stopped run loses the work on no more sentences.
+_SENTENCES_PER_COMMIT = 1024
 
 
-def cached_vectors(
-    path: Path, sentences: Sequence[str], compute: Callable[[Sequence[str]], Vectors]
-) -> Vectors:
-    """One row for each sentence. `path` must belong to this `compute` alone."""
-    keys = [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in sentences]
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path, timeout=600)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, data BLOB)")
-            found = _look_up(database, list(set(keys)))
-            new = {key: text for key, text in zip(keys, sentences, strict=True) if key not in found}
-            if new:
-                vectors = compute(list(new.values()))
-                rows = [(key, row.tobytes()) for key, row in zip(new, vectors, strict=True)]
-                with database:
-                    database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-                found.update(rows)
-    except (sqlite3.Error, OSError) as error:
-        raise OptPrepError(
-            f"cannot use the sentence vector cache {path}: {error}. "
-            "Delete that file, or name another --cache-dir"
-        ) from error
-    packed = b"".join(found[key] for key in keys)
-    return np.frombuffer(packed, dtype=np.float32).reshape(len(keys), -1)
+def users_file(model: str) -> Path:
+    return Path(os.environ.get("OPT_PREP_CACHE") or user_folder()) / "vectors" / f"{model}.sqlite"
+
+
+class VectorCache:
+    """The file must belong to this `compute` alone. It holds hashes of sentences, and none of their text.
+
+    Threads take turns to compute. Where two processes compute a vector, both use the one stored first.
+    """
+
+    def __init__(self, path: Path, compute: Callable[[Sequence[str]], Vectors]) -> None:
+        self._path, self._compute, self._turn = path, compute, threading.Lock()
+
+    def vectors(self, sentences: Sequence[str]) -> Vectors:
+        """One row for each sentence, of which there is at least one."""
+        keys = [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in sentences]
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self._path, timeout=600)) as database:
+                database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, data BLOB)")
+                found = self._fill(database, dict(zip(keys, sentences, strict=True)))
+        except (sqlite3.Error, OSError) as error:
+            raise OptPrepError(
+                f"cannot use the sentence vector cache {self._path}: {error}. Delete that file, "
+                "or name another folder in OPT_PREP_CACHE or, for training, in --cache-dir"
+            ) from error
+        return np.frombuffer(b"".join(found[key] for key in keys), np.float32).reshape(len(keys), -1)
+
+    def _fill(self, database: sqlite3.Connection, texts: dict[bytes, str]) -> dict[bytes, bytes]:
+        found = _look_up(database, list(texts))
+        # By length, so that little work goes on padding.
+        missing = sorted((key for key in texts if key not in found), key=lambda key: len(texts[key]))
+        for start in range(0, len(missing), _SENTENCES_PER_COMMIT):
+            some = missing[start : start + _SENTENCES_PER_COMMIT]
+            with self._turn:
+                found |= _look_up(database, some)
+                if new := [key for key in some if key not in found]:
+                    rows = map(
+                        np.ndarray.tobytes, self._compute([texts[key] for key in new]).astype(np.float32)
+                    )
+                    with database:
+                        database.executemany(
+                            "INSERT OR IGNORE INTO vectors VALUES (?, ?)", zip(new, rows, strict=True)
+                        )
+                    found |= _look_up(database, new)
+        return found
 
 
 def _look_up(database: sqlite3.Connection, keys: list[bytes]) -> dict[bytes, bytes]:

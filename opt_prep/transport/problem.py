@@ -6,6 +6,7 @@ from typing import NamedTuple
 from opt_prep.core.arrays import Flags, Floats, Indices, Ints
 from opt_prep.core.sparse import SparseMatrices
 from opt_prep.jit.decorators import step
+from opt_prep.transport.arithmetic import total
 
 _ROUNDING = 1e-14
 _FULL_STEPS = 12
@@ -50,7 +51,7 @@ class TransportPlans(NamedTuple):
 
 
 class Gibbs(NamedTuple):
-    """One K = exp((S - top) / reg): `floor` everywhere, plus `excess` at the links. Or their logs."""
+    """One K = exp((S - top) / reg): `floor` everywhere, plus `excess` at the links."""
 
     link_bounds: Ints
     columns: Indices
@@ -106,14 +107,6 @@ def _within_caps(masses: Floats, caps: Floats, tolerance: float) -> bool:
 
 
 @step
-def total(values: Floats) -> float:
-    result = 0.0
-    for value in values:
-        result += value
-    return result
-
-
-@step
 def record_outcome(
     plans: TransportPlans, pair: int, rows: Axis, columns: Axis, rounds: int, settled: bool, tolerance: float
 ) -> None:
@@ -123,7 +116,9 @@ def record_outcome(
     )
     plans.rounds[pair] = rounds
     plans.converged[pair] = settled and capped
-    plans.solved[pair] = math.isfinite(total(rows.sums) + total(rows.factors) + total(columns.factors))
+    plans.solved[pair] = math.isfinite(
+        total(rows.sums, None) + total(rows.factors, None) + total(columns.factors, None)
+    )
 
 
 @step

@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 
 from opt_prep.core.errors import PairError
-from opt_prep.transport.logs import solve_in_logs
 from opt_prep.transport.problem import Method, Problems, TransportPlans
 from opt_prep.transport.scaling import solve_by_scaling
 
@@ -26,9 +25,9 @@ def solve(problems: Problems, method: Method) -> TransportPlans:
         np.zeros(count, np.int64),
         np.zeros(count, np.bool_),
     )
-    solve_by_scaling(problems, method, plans)
+    solve_by_scaling(problems, method, plans, logs=None)
     if not plans.solved.all():
-        solve_in_logs(problems, method, plans)
+        solve_by_scaling(problems, method, plans, logs=True)
         if not (plans.solved.all() and _moves_its_mass(problems, plans)):
             raise PairError("the transport plan is not finite or has lost its precision; use a larger --reg")
     return plans

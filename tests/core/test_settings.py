@@ -3,7 +3,6 @@ import pytest
 
 from opt_prep import UsageError
 from opt_prep.core.settings import Settings
-from opt_prep.matching.costs import COSTS
 from opt_prep.matching.presets import PRESETS
 from opt_prep.matching.selectors import SELECTORS
 
@@ -40,6 +39,6 @@ def test_numpy_numbers_become_json_values():
     assert Settings.from_dict(values) == Settings(k=3, eps=0.5)
 
 
-@pytest.mark.parametrize(("name", "table"), [("preset", PRESETS), ("selector", SELECTORS), ("cost", COSTS)])
+@pytest.mark.parametrize(("name", "table"), [("preset", PRESETS), ("selector", SELECTORS)])
 def test_the_choices_are_those_that_exist(name, table):
     assert Settings.declared()[name].choices == tuple(table)

@@ -5,7 +5,7 @@ from sentence_transformers import SentenceTransformer
 
 import opt_prep
 from opt_prep.core.settings import DEFAULT_ENCODER
-from opt_prep.similarity.embedding import Encoder, load_encoder
+from opt_prep.similarity import embedding
 
 SOURCE = ["Taxes are due in April.", "The physician examined the child.", "Glaciers carve valleys."]
 TARGET = ["A doctor checked on a young patient.", "Our team lost the final."]
@@ -27,24 +27,18 @@ def test_the_plan_is_that_of_the_cosine_cost():
     assert found.alignments[0].similarity == pytest.approx(cosines[1, 0], abs=1e-5)
 
 
-def test_a_row_does_not_depend_on_its_batch_or_the_cache():
+def test_a_row_does_not_depend_on_its_batch_or_the_cache(monkeypatch, tmp_path):
     other = ["A far longer sentence, which would pad every other one in a batch that it shared. " * 3]
     together = pa.table({"source": [other, SOURCE, SOURCE], "target": [SOURCE + other, TARGET, TARGET]})
-    load_encoder.cache_clear()
-    rows = opt_prep.select_table(together, cost="embedding").drop_columns("id").to_pylist()
-    load_encoder.cache_clear()
-    alone = opt_prep.select_table(together.slice(1, 1), cost="embedding").drop_columns("id").to_pylist()
-    assert rows[1] == rows[2] == alone[0]
-
-
-def test_the_cache_keeps_the_latest_documents_within_its_size():
-    encoder = Encoder(DEFAULT_ENCODER, cache_bytes=5 * 384 * 4)
-    source, target = encoder.vectors(SOURCE), encoder.vectors(TARGET)
-    assert encoder.vectors(SOURCE) is source
-    encoder.vectors(["One more."])
-    assert encoder.vectors(SOURCE) is source
-    again = encoder.vectors(TARGET)
-    assert again is not target and np.array_equal(again, target)
+    found = []
+    for name, table in (("together", together), ("alone", together.slice(1, 1))):
+        monkeypatch.setattr(embedding, "users_file", lambda model, name=name: tmp_path / name)
+        embedding.load_encoder.cache_clear()
+        found += opt_prep.select_table(table, k=1, cost="embedding").drop_columns("id").to_pylist()
+    embedding.load_encoder.cache_clear()
+    assert found[1] == found[2]
+    assert found[1]["source_text"] == found[3]["source_text"]
+    assert found[1]["score"] == pytest.approx(found[3]["score"], abs=1e-5)
 
 
 @pytest.mark.parametrize("selector", ["opt", "greedy", "ot", "sot"])

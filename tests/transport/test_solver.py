@@ -33,7 +33,10 @@ def paper_loop(cost, rows, columns, mass, reg, rounds):
 @pytest.fixture(params=["scaling", "logs"])
 def either_solver(request, monkeypatch):
     if request.param == "logs":
-        monkeypatch.setattr("opt_prep.transport.solve.solve_by_scaling", lambda *args: None)
+        monkeypatch.setattr(
+            "opt_prep.transport.solve.solve_by_scaling",
+            lambda *args, logs: scaling.solve_by_scaling(*args, True),
+        )
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -116,7 +119,7 @@ def test_with_a_threshold_only_what_is_worth_it_moves(either_solver):
 
 def test_the_level_fills_exactly_the_mass():
     sums = np.exp(np.random.default_rng(2).normal(0, 8, 40))
-    level = scaling.fill_level(scaling.Axis(np.ones(40), np.ones(40), sums), 17.5)
+    level = scaling.fill_level(scaling.Axis(np.ones(40), np.ones(40), sums), 17.5, None)
     assert np.minimum(level * sums, 1).sum() == pytest.approx(17.5)
 
 

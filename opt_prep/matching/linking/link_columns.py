@@ -1,7 +1,5 @@
 """A scanned batch's links, as a column of its rows."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 
@@ -10,23 +8,18 @@ from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.jit.decorators import kernel, step
 from opt_prep.matching.linking.order import MOST_FACTOR, no_prior, order_prior
 from opt_prep.matching.linking.partners import Partners, best_partners
+from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.inverted_index import Overlap
-from opt_prep.similarity.overlap import weighted_overlap
-from opt_prep.similarity.terms import index_terms
-from opt_prep.text.characters import Characters
-from opt_prep.text.grams import scan_grams
-from opt_prep.text.scanned import Scanned
+from opt_prep.similarity.overlap import SharedTerms
 
 # The similarity that a link needs, under the prior for order.
 _LEAST_WORTH = 0.2
 # A sentence's further link must explain this share of the shorter sentence that no stronger link has.
 _LEAST_NEW = 0.07
-# Small, so that the shortest sentence is still linked to its copy.
-_LENGTH_PRIOR = 0.1
 
 
-def link_columns(sides: tuple[Scanned, Scanned], characters: Characters) -> dict[str, pa.Array]:
-    overlap = gram_overlap(sides, characters)._replace(floor=_LEAST_WORTH / MOST_FACTOR)
+def link_columns(sides: Sides, letters: SharedTerms) -> dict[str, pa.Array]:
+    overlap = letters.overlap._replace(floor=_LEAST_WORTH / MOST_FACTOR)
     bounds = overlap.rows.bounds, overlap.columns.bounds
     prior = order_prior(*best_partners(overlap, no_prior(*bounds)), *bounds)
     sources, targets, similarities = _candidates(*best_partners(overlap, prior))
@@ -39,16 +32,6 @@ def link_columns(sides: tuple[Scanned, Scanned], characters: Characters) -> dict
     )
     fields = map(arrays.numbers, (*numbers, similarities[kept].astype(np.float32)))
     return {"links": arrays.lists(arrays.structs(schema.LINK, *fields), link_bounds)}
-
-
-def gram_overlap(sides: tuple[Scanned, Scanned], characters: Characters) -> Overlap:
-    """The similarity of the `default` preset, over runs of four letters in place of words."""
-    return weighted_overlap(index_terms(*(_in_grams(side, characters) for side in sides)), _LENGTH_PRIOR)
-
-
-def _in_grams(side: Scanned, characters: Characters) -> Scanned:
-    spans = side.sentences
-    return replace(side, words=scan_grams(side.clean.data, spans.starts, spans.ends, characters))
 
 
 def _candidates(rows: Partners, columns: Partners) -> tuple[Ints, Ints, Floats]:

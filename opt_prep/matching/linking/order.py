@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opt_prep.core.arrays import Flags, Ints
+from opt_prep.core.arrays import Flags, Ints, owners
 from opt_prep.jit.decorators import kernel, step
 from opt_prep.matching.linking.partners import Partners, Prior
 
@@ -41,7 +41,7 @@ def _between(
     sources: Ints, targets: Ints, factors: np.ndarray, row_bounds: Ints, column_bounds: Ints
 ) -> Prior:
     """From the anchors around each row. A pair's corners stand in where it has none."""
-    rows, pairs = np.arange(row_bounds[-1]), np.repeat(np.arange(len(factors)), np.diff(row_bounds))
+    rows, pairs = np.arange(row_bounds[-1]), owners(row_bounds)
     before, after = np.searchsorted(sources, rows), np.searchsorted(sources, rows, "right") + 1
     sources, targets = (np.concatenate([[-1], each, [2**62]]) for each in (sources, targets))
     top, bottom = (

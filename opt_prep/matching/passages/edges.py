@@ -8,6 +8,7 @@ from opt_prep.core.arrays import Bytes, Flags, Indices, Ints
 from opt_prep.jit.decorators import inlined, kernel, step
 from opt_prep.jit.utf8 import decode, previous
 from opt_prep.matching.passages.growing import Pieces
+from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.sequences import WordSequence
 from opt_prep.text.characters import MARK, SPACE, UNSPACED
 from opt_prep.text.scanned import Scanned
@@ -30,7 +31,7 @@ class _Walk(NamedTuple):
 
 
 def place_edges(
-    sides: tuple[Scanned, Scanned],
+    sides: Sides,
     sequences: tuple[WordSequence, WordSequence],
     passages: Pieces,
     lexicon: Lexicon,

@@ -11,12 +11,13 @@ from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.jit.intrinsics import count_bits
 from opt_prep.matching.passages.edges import place_edges
 from opt_prep.matching.passages.search import search, similarities
+from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.sequences import index_features
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.words import Lexicon
 
 
-def passage_columns(sides: tuple[Scanned, Scanned], lexicon: Lexicon) -> dict[str, pa.Array]:
+def passage_columns(sides: Sides, lexicon: Lexicon) -> dict[str, pa.Array]:
     sequences = index_features(*sides)
     twins, twin_spans = _twins(sides)
     found = search(sequences)
@@ -34,7 +35,7 @@ def passage_columns(sides: tuple[Scanned, Scanned], lexicon: Lexicon) -> dict[st
     return columns | {"passages": arrays.lists(passages, bounds)}
 
 
-def _twins(sides: tuple[Scanned, Scanned]) -> tuple[Ints, Ints]:
+def _twins(sides: Sides) -> tuple[Ints, Ints]:
     """The pairs of equal documents, and their spans. The search needs words, which these may lack."""
     source, target = sides
     alike = np.equal(*(np.diff(side.offsets) for side in sides))

@@ -11,7 +11,7 @@ from opt_prep.jit.bits import BLOCK, bytes_between, low_bits
 from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.jit.intrinsics import count_bits
 from opt_prep.matching.comparison import Comparison
-from opt_prep.matching.ranking import rank
+from opt_prep.matching.ranking import positions, rank
 from opt_prep.similarity.terms import SideTerms
 
 _LOGS = np.log(np.arange(1, 1025))
@@ -43,7 +43,7 @@ def sentence_features(
     """`FEATURES` and then `RARITY_FEATURES`, from the selector's scores and each sentence's squared links."""
     scanned, bounds = comparison.sides[side], comparison.sides[side].sentences.bounds
     counts = np.repeat(np.diff(bounds), np.diff(bounds))
-    numbers = np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
+    numbers = positions(bounds)
     ranks = np.empty(len(scores))
     ranks[rank(scores, bounds, None).sentences] = logs = np.log1p(numbers)
     best = relative(comparison.best[side], bounds)
@@ -79,11 +79,7 @@ def relative(values: Floats, bounds: Ints) -> Floats:
 def document_maxima(values: Floats, bounds: Ints) -> Floats:
     """For each sentence."""
     counts = np.diff(bounds)
-    return (
-        np.repeat(np.maximum.reduceat(values, bounds[:-1][counts > 0]), counts[counts > 0])
-        if len(values)
-        else values
-    )
+    return np.repeat(np.maximum.reduceat(values, bounds[:-1][counts > 0]), counts[counts > 0])
 
 
 @inlined
@@ -100,10 +96,8 @@ def _add_terms(
         for term in own.terms[own.term_bounds[sentence] : own.term_bounds[sentence + 1]]:
             is_shared, weight = other.spread[term] > 0, rarities[entries[term]]
             shared, sole = shared + is_shared, sole + is_shared / own.spread[term]
-            other_topic, own_topic = (
-                other_topic + _log(other.counts[term] + 1),
-                own_topic + _log(own.spread[term]),
-            )
+            other_topic += _log(other.counts[term] + 1)
+            own_topic += _log(own.spread[term])
             rarity, shared_rarity = rarity + weight, shared_rarity + is_shared * weight * weight
             cue += cues[entries[term]]
         sums.shared[sentence], sums.sole[sentence], sums.cues[sentence] = shared, sole, cue
@@ -123,8 +117,5 @@ def _share_characters(data: Bytes, starts: Ints, ends: Ints, shares: Floats) -> 
             digits += count_bits(bytes_between(data, position, 48, 57) & inside)
             capitals += count_bits(upper & inside)
         size = ends[sentence] - starts[sentence] + 1
-        shares[0, sentence], shares[1, sentence], shares[2, sentence] = (
-            letters / size,
-            digits / size,
-            capitals / size,
-        )
+        shares[0, sentence], shares[1, sentence] = letters / size, digits / size
+        shares[2, sentence] = capitals / size

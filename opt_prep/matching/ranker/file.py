@@ -9,16 +9,8 @@ from opt_prep.core.settings import Settings
 
 FEATURES = (
     *("score", "rank", "best_similarity", "all_similarities", "previous", "next", "nearby"),
-    *(
-        "length",
-        "length_squared",
-        "position",
-        "off_centre",
-        "sentence_number",
-        "letters",
-        "digits",
-        "capitals",
-    ),
+    *("length", "length_squared", "position", "off_centre", "sentence_number"),
+    *("letters", "digits", "capitals"),
     *("shared_words", "sole_holder", "topic_of_other", "topic_of_own"),
 )
 # These two need the rarity of words in the corpus that was fitted on.

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from transformers import AutoModel
 
 from opt_prep.core.errors import UsageError
-from opt_prep.similarity.vector_cache import Vectors, cached_vectors
+from opt_prep.similarity.vector_cache import VectorCache, Vectors
 from opt_prep.training.digests import digest
 from opt_prep.training.hierarchical.encoders import PADDING, mean_vectors
 from opt_prep.training.hierarchical.words import Vocabulary
@@ -86,7 +86,7 @@ class FrozenReader(SentenceReader):
     def read(self, sentences: Sequence[str]) -> Vectors:
         if self._cache_dir is None:
             return self._compute(sentences)
-        return cached_vectors(self._cache_dir / f"{self.key()}.sqlite", sentences, self._compute)
+        return VectorCache(self._cache_dir / f"{self.key()}.sqlite", self._compute).vectors(sentences)
 
     def key(self) -> object:
         return self._fingerprint

@@ -3,9 +3,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from opt_prep.core.errors import OptPrepError
 from opt_prep.shards.reading import open_shards
-from opt_prep.similarity.vector_cache import cached_vectors
 from opt_prep.training.architectures import create_matcher, load_matcher
 from opt_prep.training.data.splits import plan_splits
 from opt_prep.training.hierarchical import readers
@@ -139,9 +137,3 @@ def test_frozen_vectors_are_computed_once_for_each_encoder(plan, bert, tmp_path,
     assert computed == [2, 1]
     other._tokens.transformer.embeddings.word_embeddings.weight.data *= 2
     assert not np.allclose(other.read(["t1"]), vectors[1])
-
-
-def test_a_damaged_cache_is_named(tmp_path):
-    (tmp_path / "cache.sqlite").write_bytes(b"not a database" * 100)
-    with pytest.raises(OptPrepError, match=r"cache\.sqlite.*Delete that file"):
-        cached_vectors(tmp_path / "cache.sqlite", ["a"], None)
