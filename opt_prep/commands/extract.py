@@ -41,7 +41,7 @@ def extract(request: ExtractRequest) -> ExtractionSummary:
 
     from opt_prep.documents.collection import DocumentCollection
     from opt_prep.execution.extracting import TextTable
-    from opt_prep.shards.row_files import write_rows
+    from opt_prep.formats.row_writer import write_rows
 
     documents = DocumentCollection(listed(request.inputs), request.part(ReadOptions))
     check_writable(request.out, documents.locations)

@@ -51,7 +51,7 @@ def predict(request: PredictRequest) -> int:
     check_writable(out, paths_of(inputs))
 
     from opt_prep.execution.job import Job
-    from opt_prep.shards.row_files import write_rows
+    from opt_prep.formats.row_writer import write_rows
     from opt_prep.training.predict import Predictor
 
     predictor = Predictor(run)

@@ -20,12 +20,12 @@ from opt_prep.execution.ranks import Share
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.units import Committed, write_units
 from opt_prep.formats.chunks import START
+from opt_prep.formats.row_writer import encode_rows
 from opt_prep.pairing.input import paths_of
 from opt_prep.shards.columns import choose_columns
 from opt_prep.shards.description import Origin
 from opt_prep.shards.folder import ShardFolder
 from opt_prep.shards.layout import STATE
-from opt_prep.shards.streams import ENCODERS
 from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.writing import refuse_to_replace
 
@@ -103,7 +103,7 @@ def stream_rows(
             total += result.counts
             yield from result.rows
 
-    for part in ENCODERS[output_format](batches(), schema):
+    for part in encode_rows(output_format, schema, batches()):
         with job.engine.times.stage("write"):
             write(part)
     repeats.warn_of_repeats(sample)

@@ -51,9 +51,12 @@ class ColumnNames:
         return self.find(*choices)
 
     def listed(self) -> str:
-        shown = [repr(name[:40] + "..." * (len(name) > 40)) for name in self.names[:_SHOWN_NAMES]]
-        listed = f"Columns found: {', '.join(shown) or 'none'}{', ...' * (len(self.names) > _SHOWN_NAMES)}"
-        return listed + " (this is not UTF-8; if it is text, give --encoding)" * ("\ufffd" in listed)
+        shown = [repr(f"{name[:40]}..." if len(name) > 40 else name) for name in self.names[:_SHOWN_NAMES]]
+        more = ", ..." if len(self.names) > _SHOWN_NAMES else ""
+        listed = f"Columns found: {', '.join(shown) or 'none'}{more}"
+        return (
+            f"{listed} (this is not UTF-8; if it is text, give --encoding)" if "\ufffd" in listed else listed
+        )
 
 
 class OpenColumnNames(ColumnNames):

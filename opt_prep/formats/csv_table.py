@@ -14,7 +14,7 @@ import numpy as np
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Ints
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.formats import csv_fields, encodings
+from opt_prep.formats import csv_fields
 from opt_prep.formats.chunks import Chunk, Position
 from opt_prep.formats.csv_fields import NO_QUOTE, QUOTE, Dialect
 from opt_prep.formats.framing import FramedTable
@@ -163,9 +163,10 @@ class CsvTable(FramedTable, Grid):
         lines.seek(start)
         quoting = csv.QUOTE_NONE if self.options.quoting == "none" else csv.QUOTE_MINIMAL
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, quoting=quoting)  # type: ignore[arg-type]
-        encoding = encodings.WESTERN if self.text.is_western else encodings.UTF8
         for row in itertools.islice(filter(lambda row: "".join(row).strip(), reader), SEARCHED_ROWS):
-            sample.rows.append([cell.encode("latin-1").decode(encoding, "replace") for cell in row])
+            sample.rows.append(
+                [cell.encode("latin-1").decode(self.text.code_page, "replace") for cell in row]
+            )
             sample.ends.append(lines.tell())
         # A file that was typed as `1, "a, b", c` has its quotes behind spaces.
         split = [row for row in sample.rows if len(row) > 1]

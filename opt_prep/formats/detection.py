@@ -7,7 +7,7 @@ from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import INPUT_FORMATS, ReadOptions
 from opt_prep.formats.arrow_tables import ARROW_FILE_MAGIC, IpcTable, ParquetTable
 from opt_prep.formats.csv_table import CsvTable
-from opt_prep.formats.encodings import UTF8, is_clearly_utf8
+from opt_prep.formats.encodings import UTF8, is_utf8
 from opt_prep.formats.json_table import JsonTable
 from opt_prep.formats.table import HeaderTest, Table
 from opt_prep.formats.text_file import TextFile, after_bom, is_blank
@@ -61,7 +61,7 @@ def open_table(content: FileContent, options: ReadOptions, is_header: HeaderTest
 
         return SheetTable(content, options, is_header)
     text = TextFile(content, head, options.encoding)
-    if options.encoding and text.encoding != UTF8 and is_clearly_utf8(head):
+    if options.encoding and text.encoding != UTF8 and not head.isascii() and is_utf8(head, whole=False):
         _log.warning(
             "%s looks like UTF-8, but is read as %s, as --encoding says", content.label, text.encoding
         )

@@ -1,58 +1,19 @@
-"""Which encoding bytes are in.
-
-Unicode encodings prove themselves. Of the others only cp1252 is ever assumed, and only for bytes that read as
-Western text: a statistical guess among code pages would misread short files silently.
-"""
+"""Bytes to UTF-8. What is not UTF-8 already is in the encoding that the user names, or that chardet finds."""
 
 import codecs
 import io
 import re
 from typing import Any
 
-from opt_prep.formats.code_pages import likely_encodings
 from opt_prep.storage.content import read
 
-UTF8, WESTERN = "utf-8", "cp1252"
-
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: UTF8,
-}
-# UTF-8 that no cp1252 text holds by chance, as it does hold `ß“` and `é »`.
-_CLEARLY_UTF8 = re.compile(
-    rb"[\xc2-\xc5][\x80-\xbf]|[\xe2\xef][\x80-\xbf]{2}|\xf0[\x90-\xbf][\x80-\xbf]{2}"
-    rb"|(?:[\xc6-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}){2}"
-)
-# What other code pages, and damaged UTF-8, look like when they are read as cp1252.
-_FOREIGN = re.compile(
-    r"[À-ÿ]{4,}|\b[À-ÿ]{2,}\b"  # Cyrillic, Greek, Hebrew, Arabic
-    r"|[À-ÿ][¡-¨¬¯±µ¶¸¼-¿ƒ†‡ˆ‰˜]|[ƒ‚][^\0-\x7f]|ƒ"  # East Asian
-    r"|[a-z][À-ÖØ-ÞŠŽŒŸ]|\b[ÒÓ][A-Z][a-z]|[ÃÂ](?![A-Za-z])|â€"  # Mac Roman, damaged UTF-8
-    r"|[^\W\d][¡-ª¬¯±-³¶¸-º¼-¿‚„†‡ˆ‰˜™][^\W\d]"  # a sign inside a word: Polish, DOS
-    r"|[ýþðÿÝÞÐšž]|ì[^\W\d]|øí|õ(?!e)"  # Turkish, Czech, Hungarian
-)
-_FOREIGN_SHARE = 0.05
-# So many such characters show that one row is in another code page than its file's start.
-_CLEARLY_FOREIGN = 8
+UTF8 = "utf-8"
+_MARKS = {"\ufeff".encode(name): name for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", UTF8)}
+# The middle of a long run of ASCII tells chardet nothing, and would crowd out the bytes that do.
+_LONG_ASCII = re.compile(rb"([\x01-\x7f]{50})[\x01-\x7f]+([\x01-\x7f]{50})")
 _UNDECODABLE = "opt-prep-undecodable"
 # A lone surrogate is not valid UTF-8, so only the row that holds it is rejected.
 codecs.register_error(_UNDECODABLE, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
-
-
-def evident_encoding(head: bytes, given: str | None) -> str | None:
-    """The encoding by the byte order mark, the user's word, or the zero bytes of UTF-16 without a mark."""
-    for mark, name in _BOMS.items():
-        if head.startswith(mark):
-            return name
-    if given not in (None, "utf-16"):
-        return "utf-32-le" if given == "utf-32" else given
-    even, odd = head[0:4096:2].count(0), head[1:4096:2].count(0)
-    if given or (max(even, odd) > min(len(head), 4096) / 16 + 1 and max(even, odd) > 8 * min(even, odd)):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
 
 
 def is_utf8(data: bytes, *, whole: bool = True) -> bool:
@@ -63,38 +24,24 @@ def is_utf8(data: bytes, *, whole: bool = True) -> bool:
     return True
 
 
-def is_clearly_utf8(head: bytes) -> bool:
-    return is_utf8(head, whole=False) and bool(_CLEARLY_UTF8.search(head))
+def encoding_of(data: bytes, given: str | None = None, *, whole: bool = True) -> str:
+    """Python's name for it. Only a byte order mark outranks `given`."""
+    if marked := next((name for mark, name in _MARKS.items() if data.startswith(mark)), None):
+        return marked
+    if given not in (None, "utf-16"):
+        return "utf-32-le" if given == "utf-32" else given
+    # UTF-16 without a mark may be valid UTF-8 too, with many zero bytes.
+    if not given and is_utf8(data, whole=whole) and data.count(0, 0, 4096) <= min(len(data), 4096) / 16 + 1:
+        return UTF8
+    import chardet
 
-
-def reads_as_western(data: bytes) -> bool:
-    """Whether bytes that are not UTF-8 make sense as cp1252."""
-    try:
-        text = data.decode(WESTERN)
-    except UnicodeDecodeError:
-        return False
-    accented, foreign = _count_letters(text)
-    return not _CLEARLY_UTF8.search(data) and foreign <= _FOREIGN_SHARE * accented
-
-
-def western_row(row: bytes) -> bytes | None:
-    """A row of a cp1252 file as UTF-8. Files get joined, so a row that is plainly UTF-8 stays as it is.
-
-    None for a row that is in neither.
-    """
-    if row.isascii() or _CLEARLY_UTF8.search(row):
-        return row if is_utf8(row) else None
-    try:
-        text = row.decode(WESTERN)
-    except UnicodeDecodeError:
-        return None
-    accented, foreign = _count_letters(text)
-    return None if foreign >= max(_CLEARLY_FOREIGN, accented / 2) else text.encode()
-
-
-def _count_letters(text: str) -> tuple[int, int]:
-    """How many characters lie beyond ASCII, and how many stand in runs that no Western text has."""
-    return len(text) - len(text.encode("ascii", "ignore")), sum(map(len, _FOREIGN.findall(text)))
+    # With the code pages of DOS among them, many short English texts from Windows are misread.
+    eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO | chardet.EncodingEra.LEGACY_MAC
+    found = chardet.detect(_LONG_ASCII.sub(rb"\1\2", data), encoding_era=eras, prefer_superset=True)
+    name = codecs.lookup(found["encoding"] or UTF8).name
+    if name.startswith("utf-16") or given:
+        return "utf-16-be" if name == "utf-16-be" else "utf-16-le"
+    return UTF8 if _is_damaged_utf8(data) else name
 
 
 def decode_document(data: bytes, given: str | None) -> tuple[bytes, str]:
@@ -102,27 +49,26 @@ def decode_document(data: bytes, given: str | None) -> tuple[bytes, str]:
 
     Folders mix encodings, so a file that is valid UTF-8 beyond ASCII is read as such whatever was given.
     """
-    encoding = evident_encoding(data, given)
-    could_be_utf8 = encoding in (None, UTF8) or not (encoding.startswith("utf") or data.isascii())
-    if could_be_utf8 and (data.isascii() or is_utf8(data)):
+    encoding = encoding_of(data, None if given and not data.isascii() and is_utf8(data) else given)
+    if encoding == UTF8 and is_utf8(data):
         return data.removeprefix(codecs.BOM_UTF8), UTF8
-    if encoding is None and not reads_as_western(data):
-        raise ValueError(not_in(UTF8, data))
-    encoding = encoding or WESTERN
     try:
         return data.decode(encoding).encode().removeprefix(codecs.BOM_UTF8), encoding
     except UnicodeError:
-        raise ValueError(not_in(encoding, data)) from None
+        raise ValueError(not_in(encoding)) from None
 
 
-def not_in(encoding: str, data: bytes) -> str:
-    """Why these bytes cannot be read, to follow their name."""
-    if encoding != UTF8:
-        return f"holds bytes that are not {encoding}; name its encoding with --encoding"
-    readings = " or ".join(f"{name} ({sample!r})" for name, sample in likely_encodings(data))
-    return "is not UTF-8; name its encoding with --encoding" + (
-        f". It could be {readings}" if readings else ""
-    )
+def not_in(encoding: str) -> str:
+    """Why bytes cannot be read, to follow their name."""
+    name = "UTF-8" if encoding == UTF8 else encoding
+    return f"holds bytes that are not {name}; name its encoding with --encoding"
+
+
+def _is_damaged_utf8(data: bytes) -> bool:
+    """A few stray bytes must be refused, and not turn all the sound letters into those of a code page."""
+    sound = data.decode(errors="ignore")
+    sound_bytes = len(sound.encode())
+    return sound_bytes - len(sound.encode("ascii", "ignore")) >= 2 * (len(data) - sound_bytes)
 
 
 class Transcoder(io.RawIOBase):

@@ -1,38 +1,45 @@
 """JSON Lines, and JSON arrays of objects. Numbers reach the columns as they were written."""
 
-import json
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
+import msgspec
 import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Ints
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.formats import json_fields
+from opt_prep.formats import json_records
 from opt_prep.formats.chunks import CHUNK_BYTES, START
 from opt_prep.formats.columns import OpenColumnNames, plain_name
 from opt_prep.formats.framing import FramedTable
-from opt_prep.formats.json_fields import Members
 from opt_prep.formats.json_shape import find_shape
-from opt_prep.formats.json_syntax import BOOLEAN, FRACTION, LIST, NULL, OBJECT, STRING, WHOLE
 from opt_prep.formats.table import ColumnRequest, Faults, HeaderTest, RawRows
 from opt_prep.formats.text_file import Frame, TextFile
-from opt_prep.formats.values import missing_document, not_a_document
+from opt_prep.formats.values import joined, missing_document, not_a_document, sentence_lists
 from opt_prep.storage.content import HEAD_BYTES
 
-_SAMPLED_RECORDS, _SAMPLED_BYTES = 8, 1 << 20
-_BAD_ESCAPE = "holds half of a surrogate pair, which is no character"
-_KEPT_TYPES = {
-    (BOOLEAN,): pa.bool_(),
-    (WHOLE,): pa.int64(),
-    (FRACTION,): pa.float64(),
-    (WHOLE, FRACTION): pa.float64(),
-}
+# Its values are checked, but stay as they were written until a column asks for them.
+Record = dict[str, msgspec.Raw]
+_parse_record = msgspec.json.Decoder(Record).decode
+_parse_string = msgspec.json.Decoder(str).decode
+_parse_strings = msgspec.json.Decoder(list[str]).decode
+
+_SAMPLED_RECORDS, _SAMPLED_BYTES, _LONGEST_SAMPLED_CELL = 8, 1 << 20, 1024
+_NULL, _QUOTE = b"null", ord('"')
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN')
+_ESCAPE_OR_HALF = re.compile(rb"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][\da-f]{2}")
 # Longer whole numbers may not fit int64.
-_LONGEST_WHOLE = 18
+_SCALAR = re.compile(rb"(?P<boolean>true|false)|(?P<whole>[-\d]{1,18})|(?P<fraction>-?\d+[.eE].*)")
+_KEPT_TYPES = {
+    (): pa.null(),
+    ("boolean",): pa.bool_(),
+    ("whole",): pa.int64(),
+    ("fraction",): pa.float64(),
+    ("fraction", "whole"): pa.float64(),
+}
 
 
 class JsonTable(FramedTable):
@@ -54,73 +61,72 @@ class JsonTable(FramedTable):
         return [self._first_row.get(name) for name in names]
 
     def find_records(self, data: Bytes, final: bool) -> tuple[Ints, Ints]:
-        return json_fields.find_records(data, self._shape.line_end, final)
+        return json_records.find_records(data, self._shape.line_end, final)
 
     def check_ending(self, rest: bytes) -> None:
         if cause := self._shape.fault_in(rest, self._is_header):
             raise InputError(f"{self.text.content.label}: {cause}")
 
     def split(self, frame: Frame, request: ColumnRequest, faults: Faults) -> RawRows:
-        members = json_fields.split(frame, OBJECT)
-        deepest = self.options.max_json_depth
-        for row in np.flatnonzero(members.depths == 0).tolist():
-            faults.setdefault(row, _malformed(frame.record(row), deepest))
-        faults.add(members.depths > deepest, _too_deep(deepest))
-        rows, keys = RawRows(len(frame.starts), {}, faults), _keys(frame, members)
+        records = self._parse(frame, faults)
+        rows, keys = RawRows(len(records), {}, faults), _keys(records)
         for name in request.names:
-            spellings = (*reversed(request.fallbacks.get(name, ())), name)
-            if not (hashes := [code for each in spellings for code in _spellings(each, keys)]):
+            names = (name, *request.fallbacks.get(name, ()))
+            if not (spellings := [key for each in names for key in _spellings(each, keys)]):
                 rows.columns[name] = pa.nulls(rows.count, pa.large_string())
                 continue
-            values, kinds = _values(frame, members, hashes, name, faults)
-            data, offsets, bad = json_fields.texts(values)
-            faults.add(bad, f"{name!r} {_BAD_ESCAPE}")
-            rows.columns[name] = arrays.text(data, offsets, kinds != NULL, large=True)
-            if name in request.documents:
-                faults.add((kinds != NULL) & (kinds != STRING) & (kinds != LIST), not_a_document(name))
-                if (kinds == LIST).any():
-                    rows.lists[name] = _sentence_lists(values, kinds == LIST, name, faults)
+            values = _values(records, spellings)
+            rows.columns[name] = joined(list(map(_as_text, values)))
+            if name in request.documents and any(value[0] != _QUOTE for value in values):
+                rows.lists[name] = _sentence_lists(values, name, faults)
         for name in request.documents:
             faults.add(~arrays.validity(rows.columns[name]), missing_document(name))
         return rows
 
     def column_type(self, name: str) -> pa.DataType | None:
         """Numbers and booleans keep their type, which takes a pass over the file or a pipe's start."""
-        seen: set[int] = set()
+        kinds: set[str] = set()
         found, is_empty = False, True
-        for frame, members in self._objects(CHUNK_BYTES):
-            hashes = _spellings(name, _keys(frame, members))
-            values, kinds = _values(frame, members, hashes, name, Faults())
-            kinds[(kinds == WHOLE) & (values.ends - values.starts > _LONGEST_WHOLE)] = STRING
-            seen, found = seen | set(kinds.tolist()) - {NULL}, found or bool(hashes)
-            is_empty = False
-            if (found and self.text.content.is_pipe) or (seen and tuple(sorted(seen)) not in _KEPT_TYPES):
+        for _, records in self._records(CHUNK_BYTES):
+            spellings = _spellings(name, _keys(records))
+            kinds |= {_kind(value) for value in _values(records, spellings) if value != _NULL}
+            found, is_empty = found or bool(spellings), False
+            if (found and self.text.content.is_pipe) or tuple(sorted(kinds)) not in _KEPT_TYPES:
                 break
-        if not (found or is_empty):
-            return None
-        return _KEPT_TYPES.get(tuple(sorted(seen)), pa.string() if seen else pa.null())
+        return _KEPT_TYPES.get(tuple(sorted(kinds)), pa.string()) if found or is_empty else None
+
+    def _parse(self, frame: Frame, faults: Faults) -> list[Record]:
+        """A faulty record is empty."""
+        limit, data, records = self.options.max_json_depth, frame.data.data, []
+        too_deep = f"it is nested more than {limit} levels deep; --max-json-depth raises the limit"
+        faults.add(json_records.depths(frame) > limit, too_deep)
+        for row, (start, end) in enumerate(zip(frame.starts.tolist(), frame.ends.tolist(), strict=True)):
+            try:
+                records.append({} if row in faults else _record(data[start:end]))
+            except (msgspec.DecodeError, RecursionError) as error:
+                faults[row] = _cause(error)
+                records.append({})
+        return records
 
     def _has_key(self, name: str) -> bool:
         """Reads on until a record has it."""
-        return any(_spellings(name, _keys(*found)) for found in self._objects(CHUNK_BYTES))
+        return any(_spellings(name, _keys(records)) for _, records in self._records(CHUNK_BYTES))
 
-    def _objects(self, block_bytes: int) -> Iterator[tuple[Frame, Members]]:
-        for _, raw in self.frames(START, block_bytes):
-            if len(raw.starts):
-                frame = self.text.in_utf8(raw, Faults())
-                yield frame, json_fields.split(frame, OBJECT)
+    def _records(self, block_bytes: int) -> Iterator[tuple[int, list[Record]]]:
+        """Each block's size and records."""
+        for _, frame in self.frames(START, block_bytes):
+            if len(frame.starts):
+                yield len(frame.data), self._parse(self.text.in_utf8(frame, Faults()), Faults())
 
     def _sample_names(self) -> None:
-        records = size = 0
-        for frame, members in self._objects(HEAD_BYTES):
-            keys = _keys(frame, members)
-            self.names = list(dict.fromkeys([*self.names, *keys.values()]))
-            for member in range(0 if records else members.bounds[1]):
-                start, end = members.starts[member], members.ends[member]
-                if members.kinds[member] == STRING and end - start < 1024:
-                    self._first_row[keys[members.hashes[member]]] = _string_at(frame.data, start)
-            records, size = records + len(frame.starts), size + len(frame.data)
-            if records >= _SAMPLED_RECORDS or size >= _SAMPLED_BYTES:
+        count = size = 0
+        for block_size, records in self._records(HEAD_BYTES):
+            self.names = list(dict.fromkeys([*self.names, *_keys(records)]))
+            if not count:
+                short = {key: bytes(v) for key, v in records[0].items() if len(v) < _LONGEST_SAMPLED_CELL}
+                self._first_row = {key: _parse_string(v) for key, v in short.items() if v[0] == _QUOTE}
+            count, size = count + len(records), size + block_size
+            if count >= _SAMPLED_RECORDS or size >= _SAMPLED_BYTES:
                 break
         if not self.names:
             # No record so far is an object. Each will be rejected with its own cause.
@@ -134,67 +140,59 @@ class JsonTable(FramedTable):
             self.names = list(filter(None, named))
 
 
-def _keys(frame: Frame, members: Members) -> dict[int, str]:
-    """The distinct keys by their hashes, in the order in which they appear."""
-    firsts = np.sort(np.unique(members.hashes, return_index=True)[1])
-    return {int(members.hashes[first]): _string_at(frame.data, members.keys[first]) for first in firsts}
-
-
-def _string_at(data: Bytes, start: int) -> str:
-    written = data[start : start + 1024].tobytes().decode(errors="replace")
+def _record(written: memoryview) -> Record:
     try:
-        return json.JSONDecoder(strict=False).raw_decode(written)[0]
-    except ValueError:
-        return written[1:40]
+        return _parse_record(written)
+    except msgspec.DecodeError:
+        # Python writes NaN for a missing value, and a text that was cut short may end in half an emoji.
+        mended = _STRING_OR_NAN.sub(lambda found: found[1] or _NULL, written)
+        return _parse_record(_ESCAPE_OR_HALF.sub(lambda found: found[1] or rb"\ufffd", mended))
 
 
-def _spellings(name: str, keys: dict[int, str]) -> list[int]:
-    """The hashes of the keys that mean this column: in other spellings first, and last in its own."""
-    alike = [code for code, key in keys.items() if plain_name(key) == plain_name(name)]
-    return sorted(alike, key=lambda code: keys[code] == name)
+def _cause(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "it is nested more deeply than the JSON parser can follow"
+    if isinstance(error, msgspec.ValidationError):
+        return 'it is not a JSON object; write each pair as {"source": ..., "target": ...}'
+    detail = str(error).removeprefix("JSON is malformed: ")
+    return f"it is not valid JSON: {detail}; write one object on each line, or an array of objects"
 
 
-def _values(
-    frame: Frame, members: Members, hashes: list[int], name: str, faults: Faults
-) -> tuple[Frame, Ints]:
-    """One column's value in each record, and its kind. Of several keys, the last in `hashes` counts."""
-    starts, ends, kinds = np.zeros((3, len(frame.starts)), np.int64)
-    for code in hashes:
-        chosen = np.flatnonzero(members.hashes == code)
-        rows = np.searchsorted(members.bounds, chosen, "right") - 1
-        faults.add(rows[1:][np.diff(rows) == 0], f"it has {name!r} twice")
-        starts[rows], ends[rows], kinds[rows] = (
-            members.starts[chosen],
-            members.ends[chosen],
-            members.kinds[chosen],
-        )
-    return Frame(frame.data, starts, np.where(kinds == NULL, starts, ends)), kinds
+def _keys(records: list[Record]) -> list[str]:
+    """In the order in which they appear."""
+    return list(dict.fromkeys(itertools.chain.from_iterable(records)))
 
 
-def _sentence_lists(values: Frame, is_list: arrays.Flags, name: str, faults: Faults) -> pa.Array:
-    items = json_fields.split(values, LIST)
-    data, offsets, bad = json_fields.texts(Frame(values.data, items.starts, items.ends))
-    rows = np.repeat(np.arange(len(is_list)), np.diff(items.bounds))
-    faults.add(rows[items.kinds != STRING], not_a_document(name))
-    faults.add(rows[bad], f"{name!r} {_BAD_ESCAPE}")
-    return arrays.lists(arrays.text(data, offsets, large=True), items.bounds, is_list)
+def _spellings(name: str, keys: Iterable[str]) -> list[str]:
+    """The keys that mean this column, its own spelling first."""
+    return sorted((key for key in keys if plain_name(key) == plain_name(name)), key=lambda key: key != name)
 
 
-def _too_deep(limit: int) -> str:
-    return f"it is nested more than {limit} levels deep; --max-json-depth raises the limit"
+def _values(records: list[Record], spellings: list[str]) -> list[bytes]:
+    """As written. Of several keys in one record, the first in `spellings` counts."""
+    values = [_NULL] * len(records)
+    for key in reversed(spellings):
+        values = [bytes(record.get(key, other)) for record, other in zip(records, values, strict=True)]
+    return values
 
 
-def _malformed(record: bytes, deepest: int) -> str:
-    """Python's parser has the words for what is wrong."""
-    if re.match(rb"(\s*\[){%d}" % min(deepest + 1, 1000), record):
-        return _too_deep(deepest)
-    try:
-        json.loads(record.decode(), parse_int=float)
-    except RecursionError:
-        return _too_deep(deepest)
-    except ValueError as error:
-        where = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"  # type: ignore[attr-defined]
-        return f"it is not valid JSON ({where}); write one object on each line, or an array of objects"
-    if record.startswith(b"{"):
-        return "it is not valid JSON: Infinity is no JSON number"
-    return 'it is not a JSON object; write each pair as {"source": ..., "target": ...}'
+def _as_text(value: bytes) -> bytes | None:
+    """A string without its quotes and escapes; any other value as written."""
+    if value[0] != _QUOTE:
+        return None if value == _NULL else value
+    return _parse_string(value).encode() if b"\\" in value else value[1:-1]
+
+
+def _kind(value: bytes) -> str:
+    return str(found.lastgroup) if (found := _SCALAR.fullmatch(value)) else "text"
+
+
+def _sentence_lists(values: list[bytes], name: str, faults: Faults) -> pa.Array:
+    lists: list[list[bytes] | None] = [None] * len(values)
+    for row, value in enumerate(values):
+        if value[0] != _QUOTE and value != _NULL:
+            try:
+                lists[row] = list(map(str.encode, _parse_strings(value)))
+            except msgspec.ValidationError:
+                faults.setdefault(row, not_a_document(name))
+    return sentence_lists(lists)

@@ -6,16 +6,18 @@ import re
 from collections.abc import Iterable
 
 _SIGNS = "=+\\-@＝＋－＠"
-# A cell's start, and the places where one starts for a program that splits at semicolons or tabs: it does
-# not see our quotes, since they do not open one of its fields.
-_FORMULA_START = re.compile(
-    rf'\A(?=[\t\r\n]|[\s\x00-\x1f\ufeff"]*[{_SIGNS}])|(?<=[;\t\r\n])(?=[ "]*[{_SIGNS}])'
-)
+_FORMULA = re.compile(rf'[\t\r\n]|[\s\x00-\x1f\ufeff"]*[{_SIGNS}]')
+# A program that splits at semicolons or tabs starts a cell here: it does not see our quotes, since they do
+# not open one of its fields.
+_BEFORE_INNER_FORMULA = re.compile(rf'[;\t\r\n](?=[ "]*[{_SIGNS}])')
 
 
 def safe_cell(value: object) -> object:
     """Text gets an apostrophe before what could start a formula. Numbers stay numbers."""
-    return _FORMULA_START.sub("'", value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    guarded = _BEFORE_INNER_FORMULA.sub(r"\g<0>'", value)
+    return f"'{guarded}" if _FORMULA.match(value) else guarded
 
 
 def csv_line(cells: Iterable[object]) -> str:

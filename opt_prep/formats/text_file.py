@@ -31,19 +31,24 @@ class Frame(NamedTuple):
 
 
 class TextFile:
-    """A file's bytes with its encoding. UTF-8 and detected cp1252 are passed on as they are."""
+    """A file's bytes with its encoding.
+
+    Files get joined, so under a guessed code page of single bytes a record that is valid UTF-8 stays as it
+    is. Such a file is passed on unchanged and decoded by `in_utf8`, and any other is decoded as it is read.
+    """
 
     def __init__(self, content: FileContent, head: bytes, given: str | None) -> None:
         self.content = content
-        evident = encodings.evident_encoding(head, given)
-        self.encoding = evident or encodings.UTF8
-        self.is_western = not evident and _is_western(head)
+        found = encodings.encoding_of(head, given, whole=len(head) < HEAD_BYTES)
+        by_record = not given and len(bytes(range(256)).decode(found, "replace")) == 256
+        self.encoding = encodings.UTF8 if by_record else found
+        # The encoding of records that are not UTF-8.
+        self.code_page = found if by_record else encodings.UTF8
         # While all is ASCII, the first other bytes decide. They are looked for only once a row is not UTF-8.
-        self._turns_western = None if not evident and head.isascii() and not content.is_pipe else False
+        self._is_undecided = not given and found == encodings.UTF8 and head.isascii() and not content.is_pipe
 
     def notes(self) -> list[str]:
-        name = encodings.WESTERN if self.is_western else self.encoding
-        return [] if name == encodings.UTF8 else [f"encoding {name}"]
+        return [f"encoding {name}" for name in (self.encoding, self.code_page) if name != encodings.UTF8]
 
     def head(self, raw: bytes) -> bytes:
         if self.encoding == encodings.UTF8:
@@ -64,29 +69,31 @@ class TextFile:
 
     def in_utf8(self, frame: Frame, faults: Faults) -> Frame:
         """The same records in valid UTF-8. One that cannot be decoded is a fault, and becomes empty."""
-        if not len(frame.starts) or (not self.is_western and _is_valid(frame)):
+        if not len(frame.starts) or _is_valid(frame):
             return frame
-        records = [self._record_in_utf8(frame.record(index)) for index in range(len(frame.starts))]
-        for row in np.flatnonzero(~arrays.present(records)).tolist():
-            faults.setdefault(row, f"it {encodings.not_in(self.encoding, frame.record(row))}")
-        offsets = arrays.offsets_of([len(record or b"") for record in records])
-        return Frame(arrays.read_only(b"".join(filter(None, records))), offsets[:-1], offsets[1:])
+        if self._is_undecided:
+            self._decide()
+        records = [frame.record(row) for row in range(len(frame.starts))]
+        for row, record in enumerate(records):
+            try:
+                records[row] = record if encodings.is_utf8(record) else record.decode(self.code_page).encode()
+            except UnicodeError:
+                records[row] = b""
+                expected = self.code_page if self.encoding == encodings.UTF8 else self.encoding
+                faults.setdefault(row, f"it {encodings.not_in(expected)}")
+        offsets = arrays.offsets_of(list(map(len, records)))
+        return Frame(arrays.read_only(b"".join(records)), offsets[:-1], offsets[1:])
 
-    def _record_in_utf8(self, record: bytes) -> bytes | None:
-        if not self.is_western and encodings.is_utf8(record):
-            return record
-        return encodings.western_row(record) if self.is_western or self._is_western_later() else None
-
-    def _is_western_later(self) -> bool:
-        if self._turns_western is None:
-            with self.content.open() as stream:
-                while (data := read(stream, HEAD_BYTES)) and data.isascii():
-                    pass
-                verdict = _is_western(data + read(stream, HEAD_BYTES))
-            if verdict and self._turns_western is None:
-                _log.info("%s: encoding %s", self.content.label, encodings.WESTERN)
-            self._turns_western = verdict
-        return self._turns_western
+    def _decide(self) -> None:
+        with self.content.open() as stream:
+            while (data := read(stream, HEAD_BYTES)) and data.isascii():
+                pass
+            rest = read(stream, HEAD_BYTES)
+        found = encodings.encoding_of(data + rest, whole=len(rest) < HEAD_BYTES)
+        if self._is_undecided and not found.startswith("utf"):
+            self.code_page = found
+            _log.info("%s: encoding %s", self.content.label, found)
+        self._is_undecided = False
 
 
 def after_bom(head: bytes) -> int:
@@ -95,12 +102,6 @@ def after_bom(head: bytes) -> int:
 
 def is_blank(head: bytes) -> bool:
     return len(head) < HEAD_BYTES and not re.search(rb"\S", head[after_bom(head) :])
-
-
-def _is_western(sample: bytes) -> bool:
-    return not encodings.is_utf8(sample, whole=len(sample) < HEAD_BYTES) and encodings.reads_as_western(
-        sample
-    )
 
 
 def _is_valid(frame: Frame) -> bool:

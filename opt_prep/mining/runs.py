@@ -15,6 +15,7 @@ from opt_prep.core.schema import SPLITS
 from opt_prep.core.settings import Settings
 from opt_prep.execution.progress import Stages
 from opt_prep.execution.run_options import RunOptions
+from opt_prep.formats.row_writer import write_rows
 from opt_prep.mining.candidates import LISTED, CandidateInput
 from opt_prep.mining.mining import PLAN, Collections, Mining
 from opt_prep.mining.mining_options import MiningOptions
@@ -23,7 +24,6 @@ from opt_prep.shards import layout
 from opt_prep.shards.description import Origin
 from opt_prep.shards.folder import START_OVER, clear, refuse_foreign
 from opt_prep.shards.origin import can_be_recorded
-from opt_prep.shards.row_files import write_rows
 from opt_prep.shards.verifying import verify_shards
 from opt_prep.storage import locations
 from opt_prep.storage.buckets import DamagedFileError

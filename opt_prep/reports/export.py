@@ -14,8 +14,8 @@ from opt_prep.core.errors import InputError
 from opt_prep.core.options import PathName, listed
 from opt_prep.core.schema import MATCHED, PAIR_COLUMNS, PAIR_SCORES, SIDES, optional_fields, row_schema
 from opt_prep.core.threads import ordered_map
+from opt_prep.formats.row_writer import row_lines
 from opt_prep.formats.safe_csv import csv_line
-from opt_prep.formats.table_lines import csv_lines, json_lines
 from opt_prep.reports.export_options import ExportOptions
 from opt_prep.reports.export_rows import GIVEN, NEEDED, LinkRows, Parts, alignment_rows, passage_rows, short
 from opt_prep.reports.sorting import Run, highest_first, merged
@@ -139,8 +139,9 @@ class Export:
             own[name].take(of_parts) if name in given else columns[name].take(of_pairs)
             for name in self._columns
         ]
-        encode = json_lines if options.output_format == "jsonl" else csv_lines
-        return Run(keys[order], encode(pa.RecordBatch.from_arrays(table, self._columns)))
+        batch = pa.RecordBatch.from_arrays(table, self._columns)
+        lines = row_lines(options.output_format or "csv", batch, ascii_json=False)
+        return Run(keys[order], arrays.strings(lines, large=True))
 
 
 def _keys(column: pa.Array) -> Floats:

@@ -17,6 +17,7 @@ from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SPLITS
 from opt_prep.documents.store import as_text
 from opt_prep.formats.chunks import CHUNK_BYTES
+from opt_prep.formats.row_writer import write_rows
 from opt_prep.formats.values import joined
 from opt_prep.mining.indexing import in_segments
 from opt_prep.pairing.sets import DOCUMENT_FILES, SET_FORMAT_VERSION, SET_MANIFEST, SPLIT_FILES
@@ -24,7 +25,6 @@ from opt_prep.sets.negatives import NegativeDraw, Pair
 from opt_prep.sets.pool import DocumentPool
 from opt_prep.sets.set_options import SetOptions
 from opt_prep.sets.splitting import split_graph
-from opt_prep.shards.row_files import write_rows
 from opt_prep.storage.writing import write_whole
 
 _log = logging.getLogger(__name__)

@@ -42,7 +42,7 @@ def test_file_names_are_not_taken_for_texts(suffix, save, read):
 
 
 def test_a_bad_document_rejects_its_pairs(save, read):
-    contents = {"ok": "", "pdf": "%PDF-1.4", "russian": "луна".encode("cp1251"), "big": "a" * (2**20 + 1)}
+    contents = {"ok": "", "pdf": "%PDF-1.4", "damaged": "луна".encode() + b"\xff", "big": "a" * (2**20 + 1)}
     for name, content in contents.items():
         save(f"docs/{name}", content)
     rows = [

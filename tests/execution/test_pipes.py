@@ -11,8 +11,8 @@ from opt_prep.core.settings import Settings
 from opt_prep.execution.job import Job
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.runs import stream_rows
+from opt_prep.formats.row_writer import encode_rows
 from opt_prep.pairing.discovery import open_inputs
-from opt_prep.shards.streams import arrow_stream, json_lines
 from tests.execution.support import COMMAND, environment, make_pairs, rows_in, write_lines
 
 
@@ -110,7 +110,7 @@ def test_an_arrow_stream_that_a_failure_cut_short_does_not_read_as_whole(cli, tm
 
 def test_an_arrow_stream_without_rows_has_its_schema():
     schema = pa.schema([("id", pa.string())])
-    assert pa.ipc.open_stream(b"".join(arrow_stream([], schema))).read_all() == schema.empty_table()
+    assert pa.ipc.open_stream(b"".join(encode_rows("arrow", schema, []))).read_all() == schema.empty_table()
 
 
 def test_json_lines_are_strict_json_whatever_a_kept_column_holds():
@@ -121,5 +121,5 @@ def test_json_lines_are_strict_json_whatever_a_kept_column_holds():
         "raw": b"\xff",
     }
     batch = pa.RecordBatch.from_pylist([row])
-    (line,) = b"".join(json_lines([batch], batch.schema)).decode("ascii").splitlines()
+    (line,) = b"".join(encode_rows("jsonl", batch.schema, [batch])).decode("ascii").splitlines()
     assert json.loads(line) == {**row, "odd": [None], "day": "2020-02-01", "raw": "/w=="}

@@ -14,7 +14,7 @@ WESTERN = [
 ]
 OTHERS = [
     ("Пчёлы танцуют, а приливы следуют за луной.", "cp1251"),
-    ("Да", "koi8-r"),
+    ("Сова охотится ночью.", "koi8-r"),
     ("Οι μέλισσες χορεύουν.", "cp1253"),
     ("Pszczoły tańczą, a księżyc świeci.", "cp1250"),
     ("Včely tančí a měsíc svítí příliš.", "cp1250"),
@@ -24,7 +24,8 @@ OTHERS = [
     ("ミツバチは踊ります。", "shift_jis"),
     ("꿀벌은 춤을 춥니다.", "euc-kr"),
     ("It’s a café.", "mac-roman"),
-    ("Die Brücke ist schön.", "cp850"),
+    ("Sowa poluje nocą w lesie, żółć.", "cp1250"),
+    ("The owl’s nest isn’t at the café.", "mac-roman"),
 ]
 ASCII_ROWS = "source,target\n" + f"{'word ' * 200},b\n" * 100
 
@@ -36,12 +37,25 @@ def test_cp1252_is_detected(text, save, read):
 
 
 @pytest.mark.parametrize(("text", "encoding"), OTHERS)
-def test_other_code_pages_must_be_named(text, encoding, save, read):
-    with pytest.raises(ValueError, match="--encoding"):
-        decode_document(text.encode(encoding), None)
+def test_other_code_pages_are_detected(text, encoding, save, read):
+    assert decode_document(text.encode(encoding), None)[0] == text.encode()
+    assert read(save("a.csv", f'source,target\n"{text}",b\n'.encode(encoding))).column("source") == [text]
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("Да", "koi8-r"), ("Die Brücke ist schön.", "cp850")])
+def test_a_named_code_page_needs_no_evidence(text, encoding, save, read):
     save("a.csv", f'source,target\n"{text}",b\n'.encode(encoding))
-    assert "--encoding" in read("a.csv").rejects[0]
     assert read("a.csv", encoding=encoding).column("source") == [text]
+
+
+def test_a_document_is_judged_where_its_ascii_ends():
+    text = "Owls hunt at night. " * 20_000 + "Il a créé un café où l’œuvre naît à Noël."
+    assert decode_document(text.encode("cp1252"), None)[0] == text.encode()
+
+
+def test_a_stray_byte_does_not_turn_utf8_into_a_code_page():
+    with pytest.raises(ValueError, match="not UTF-8"):
+        decode_document("Un café, s’il vous plaît.".encode() + b"\xff", None)
 
 
 @pytest.mark.parametrize("block", [700, 1 << 21])
@@ -49,10 +63,10 @@ def test_other_code_pages_must_be_named(text, encoding, save, read):
     ("ending", "expected"),
     [
         ("café,b\n".encode("cp1252"), ["café"]),
-        ("луна,b\n".encode("cp1251"), []),
+        ("Сова охотится ночью,b\n".encode("cp1251"), ["Сова охотится ночью"]),
         ("café,b\n".encode() + "naïve,b\n".encode("cp1252"), ["café"]),
-        (b"bad \xff\xfe bytes,b\n", []),
-        (b"cut caf\xc3,b\n", []),
+        ("it’s naïve,b\n".encode() + b"bad \xff\xfe bytes,b\n", ["it’s naïve"]),
+        ("é,b\n".encode() + b"cut caf\xc3,b\n", ["é"]),
     ],
 )
 def test_bytes_that_stop_being_utf8_late_are_read_right_or_rejected(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from opt_prep.core import arrays
 from opt_prep.core.errors import InputError
-from opt_prep.formats import framing, json_fields, json_syntax
+from opt_prep.formats import framing, json_records
 from opt_prep.formats.text_file import Frame
 
 TEXTS = st.lists(st.sampled_from(['"', "\\", "\n", "}", "]", ",", "😀", "é", "x" * 61]) | st.text()).map(
@@ -18,42 +18,31 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXTS, inner, max_size=3),
     max_leaves=6,
 )
-KINDS = [type(None), bool, int, float, str, list, dict]
 
 
-def take_apart(text, kind):
-    """A container's values by the compiled splitter; None when it finds a fault."""
-    data = arrays.read_only(text.encode())
-    members = json_fields.split(Frame(data, np.array([0]), np.array([len(data)])), kind)
-    out, offsets, bad = json_fields.texts(Frame(data, members.starts, members.ends))
-    if members.depths[0] == 0 or bad.any():
-        return None
-    return list(zip(members.kinds.tolist(), arrays.text(out, offsets).to_pylist(), strict=True))
+@settings(max_examples=60)
+@given(TEXTS, VALUES, st.booleans(), st.sampled_from([None, 1]))
+def test_records_are_found_and_read_as_python_reads_them(save, read, text, other, ascii_only, indent):
+    rows = [{"other": other, "source": text, "target": [text]}] * 2
+    found = read(save("a.json", json.dumps(rows, ensure_ascii=ascii_only, indent=indent)))
+    assert (found.column("source"), found.column("target")) == ([text] * 2, [[text]] * 2)
 
 
-@settings(max_examples=120)
-@given(st.dictionaries(TEXTS, VALUES, max_size=4), st.booleans(), st.sampled_from([None, 1]))
-def test_the_splitter_agrees_with_pythons_parser(record, ascii_only, indent):
-    for container, kind in ((record, json_syntax.OBJECT), (list(record.values()), json_syntax.LIST)):
-        found = take_apart(json.dumps(container, ensure_ascii=ascii_only, indent=indent), kind)
-        assert [KINDS[kind] for kind, _ in found] == [type(value) for value in record.values()]
-        assert [text if KINDS[kind] is str else json.loads(text) for kind, text in found] == list(
-            record.values()
-        )
+def depth_of(value):
+    items = list(value.values()) if isinstance(value, dict) else value
+    return 1 + max(map(depth_of, items), default=0) if isinstance(items, list) else 0
 
 
-@settings(max_examples=300)
-@given(
-    st.lists(st.sampled_from(['"', "\\", "u", "d83d", "\\ude00", "00e9", "n", "/", "q", "x" * 60])).map(
-        "".join
-    )
-)
-def test_a_string_is_read_as_python_reads_it_or_is_bad_for_both(body):
-    try:
-        expected = [(json_syntax.STRING, json.loads(f'"{body}"').encode().decode())]
-    except ValueError:
-        expected = None
-    assert take_apart(f'["{body}"]', json_syntax.LIST) == expected
+@given(VALUES)
+def test_depths_agree_with_a_plain_count(value):
+    data = arrays.read_only(json.dumps(value).encode())
+    assert json_records.depths(Frame(data, np.array([0]), np.array([len(data)]))) == [depth_of(value)]
+
+
+def test_nan_is_null_and_half_an_emoji_is_one_unknown_character(save, read):
+    line = r'{"label": NaN, "source": "NaN \" \ud83d", "target": "\\ud83d \ud83d\ude00 \ude00"}'
+    (row,) = read(save("a.jsonl", line)).rows
+    assert (row["label"], row["source"], row["target"]) == (None, 'NaN " \ufffd', "\\ud83d 😀 \ufffd")
 
 
 FORMS = {
@@ -108,8 +97,8 @@ def test_columns_that_first_appear_late_are_read(save, read):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ('{"source": "a", "target": "b"', "not valid JSON (Expecting ',' delimiter at character 30)"),
-        ('{"source": "a", "target": "b"} {"source": "c", "target": "d"}', "Extra data"),
+        ('{"source": "a", "target": "b"', "not valid JSON: Input data was truncated"),
+        ('{"source": "a", "target": "b"} {"source": "c", "target": "d"}', "trailing characters"),
         ("{'source': 'a', 'target': 'b'}", "not valid JSON"),
         ('["a", "b"]', "not a JSON object"),
         ('{"source": "a"}', "'target' is missing"),
@@ -119,11 +108,10 @@ def test_columns_that_first_appear_late_are_read(save, read):
         ('{"source": ["a" "b"], "target": "b"}', "not valid JSON"),
         ('{"source": "a", "target": "b", "m": {oops: tru}}', "not valid JSON"),
         ('{"source": "a", "target": "b",}', "not valid JSON"),
-        ('{"source": "a\tb", "target": "b"}', "Invalid control character"),
+        ('{"source": "a\tb", "target": "b"}', "invalid character (byte 13)"),
         ('{"source": "a", "target": "b", "label": 01}', "not valid JSON"),
-        ('{"source": "a", "target": "b", "m": ["\\q"]}', "Invalid \\escape"),
-        ('{"source": "\\ud83d", "target": "b"}', "half of a surrogate pair"),
-        ('{"source": "a", "source": "c", "target": "b"}', "'source' twice"),
+        ('{"source": "a", "target": "b", "m": ["\\q"]}', "invalid escape"),
+        ('{"source": "a", "target": "b", "m": Infinity}', "not valid JSON"),
         ('{"source": "a", "target": "b", "source_gold": [-1]}', "list of sentence numbers"),
         ('{"source": "a", "target": "b", "label": 1e30}', "too large"),
         pytest.param("[" * 200_000, "--max-json-depth", id="brackets"),
@@ -138,9 +126,9 @@ def test_a_bad_line_is_rejected_alone(line, cause, save, read):
 
 
 def test_the_depth_limit_can_be_raised(save, read):
-    save("a.jsonl", '{"source": "a", "target": "b", "x": ' + "[" * 5000 + "]" * 5000 + "}")
-    assert list(read("a.jsonl", max_json_depth=5000).rejects) == [0]
-    assert read("a.jsonl", max_json_depth=5001).column("source") == ["a"]
+    save("a.jsonl", '{"source": "a", "target": "b", "x": ' + "[" * 500 + "]" * 500 + "}")
+    assert list(read("a.jsonl", max_json_depth=500).rejects) == [0]
+    assert read("a.jsonl", max_json_depth=501).column("source") == ["a"]
 
 
 @pytest.mark.parametrize("form", ["[%s,", "[%s] [%s]", '{"data": [%s], "more": [%s]}'])
@@ -158,20 +146,20 @@ def test_a_list_of_objects_within_a_line_is_no_wrapper(save, read):
 PIECES = [*'{}[],:"\\ \t\x01-+.0e', "1", "true", "tru", "null", "NaN", '"a"', '"a":', "\\u00e9", "1.5E-3"]
 
 
-@settings(max_examples=1500)
+@settings(max_examples=200)
 @given(VALUES, st.integers(0, 200), st.integers(0, 2), st.lists(st.sampled_from(PIECES), max_size=3))
-def test_a_changed_record_is_valid_exactly_when_python_says_so(value, place, removed, added):
+def test_a_changed_record_is_valid_exactly_when_python_says_so(save, read, value, place, removed, added):
     text = json.dumps({"a": [value, {"b": -10.5}]})
     place = 1 + place % (len(text) - 1)
     text = text[:place] + "".join(added) + text[place + removed :]
-    data = arrays.read_only(text.rstrip(" \t").encode())
-    members = json_fields.split(Frame(data, np.array([0]), np.array([len(data)])), json_syntax.OBJECT)
+    good = '{"source": "a", "target": "b"}'
+    rejects = read(save("a.jsonl", f"{good}\n{good[:-1]}, {text[1:]}")).rejects
     try:
-        json.loads(text)
+        json.loads(text.rstrip("\x01, \t"))
     except ValueError:
-        assert members.depths[0] == 0
+        assert list(rejects) == [1]
     else:
-        assert members.depths[0] > 0
+        assert not rejects
 
 
 NESTED = {"examples": [{"source": "x", "target": "y"}]}

@@ -130,29 +130,6 @@ def test_a_late_row_that_names_files(save, read):
     assert "source_path" in found.rejects[1]
 
 
-def test_a_late_row_in_another_code_page(save, read):
-    western = written([["Un café, s’il vous plaît.", "b"], *FILLER]).encode("cp1252")
-    found = read(save("a.csv", western + "Сова охотится ночью.,b\n".encode("cp1251")))
-    assert list(found.rejects) == [71]
-    assert "cp1251 ('Сова" in found.rejects[71]
-
-
-@pytest.mark.parametrize(
-    ("encoding", "text"),
-    [
-        ("mac_roman", "The owl’s nest isn’t at the café."),
-        ("cp1250", "Sowa poluje nocą w lesie, żółć."),
-        ("koi8_r", "Сова охотится ночью."),
-        ("shift_jis", "フクロウは夜に狩りをします。"),
-        ("gbk", "猫头鹰在夜间捕猎。"),
-    ],
-)
-def test_the_error_shows_the_encodings_that_fit(encoding, text, save, read):
-    found = read(save("a.tsv", written([[text, "b"]], delimiter="\t").encode(encoding)))
-    assert f"{encoding} ('{text}" in found.rejects[0]
-    assert "cp1252" not in found.rejects[0]
-
-
 NUMBERED = {"source_col": "2", "target_col": "3"}
 
 

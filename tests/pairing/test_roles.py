@@ -182,7 +182,12 @@ def test_an_empty_file_among_others_fits_any_column_options(save, read):
 
 def test_a_header_in_another_encoding_names_the_option(save, read):
     with pytest.raises(InputError, match="give --encoding"):
-        read(save("a.csv", "первый,второй\n".encode("cp1251")), source_col="первый", target_col="второй")
+        read(
+            save("a.csv", "первый,второй\n".encode("cp1251")),
+            source_col="первый",
+            target_col="второй",
+            encoding="utf-8",
+        )
 
 
 def test_a_null_among_a_dictionarys_values_is_a_missing_document(read_table):

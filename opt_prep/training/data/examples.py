@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from torch.utils.data import Dataset
 
-from opt_prep.shards.streams import arrow_stream
+from opt_prep.formats.row_writer import encode_rows
 from opt_prep.storage.writing import write_whole
 from opt_prep.training.data.labels import Classes
 from opt_prep.training.data.pairs import PAIR_COLUMNS, pairs_of
@@ -23,7 +23,7 @@ def write_examples(path: Path, split: Split, matcher: Matcher, classes: Classes)
     batches = (_encode(rows, matcher, classes) for rows in split.batches([*PAIR_COLUMNS, "label"]))
     first = next(batches)
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, arrow_stream(itertools.chain([first], batches), first.schema))
+    write_whole(path, encode_rows("arrow", first.schema, itertools.chain([first], batches)))
 
 
 def _encode(rows: pa.RecordBatch, matcher: Matcher, classes: Classes) -> pa.RecordBatch:

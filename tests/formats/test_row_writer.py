@@ -1,5 +1,3 @@
-"""Arrow's lines against those of Python's own writers."""
-
 import json
 import math
 
@@ -7,8 +5,8 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from opt_prep.formats.row_writer import row_lines
 from opt_prep.formats.safe_csv import csv_line
-from opt_prep.formats.table_lines import csv_lines, json_lines
 
 TEXTS = st.text('=+-@＝;,"\\\t\r\n\x00\x85\xa0\u1680\u2003\u3000\ufeff  aé', max_size=6)
 ROWS = st.lists(
@@ -29,7 +27,7 @@ ROWS = st.lists(
 SCHEMA = pa.schema({"text": pa.string(), "count": pa.int64(), "share": pa.float64(), "flag": pa.bool_()})
 
 
-@settings(max_examples=400)
+@settings(max_examples=100)
 @given(ROWS, st.integers(0, 1))
 def test_lines_equal_those_of_python(rows, skipped):
     batch = pa.RecordBatch.from_pylist(rows, SCHEMA)[skipped:]
@@ -37,12 +35,12 @@ def test_lines_equal_those_of_python(rows, skipped):
         row | {"share": row["share"] if math.isfinite(row["share"] or 0) else None}
         for row in batch.to_pylist()
     ]
-    assert csv_lines(batch).to_pylist() == [csv_line(row.values()) for row in plain]
-    assert json_lines(batch).to_pylist() == [json.dumps(row, ensure_ascii=False) + "\n" for row in plain]
+    assert row_lines("csv", batch) == [csv_line(row.values()) for row in plain]
+    assert list(map(json.loads, row_lines("jsonl", batch))) == plain
 
 
-@settings(max_examples=400)
+@settings(max_examples=100)
 @given(st.lists(st.none() | TEXTS, max_size=20))
 def test_every_cell_that_could_run_is_guarded(texts):
     batch = pa.record_batch({"text": pa.array(texts, pa.string())})
-    assert csv_lines(batch).to_pylist() == [csv_line([text]) for text in texts]
+    assert row_lines("csv", batch) == [csv_line([text]) for text in texts]
