@@ -31,12 +31,12 @@ _WIDEST_EXPONENT = 100.0
 @step
 def _sum_rows(gibbs: Gibbs, column_factors: Floats, sums: Floats, logs: Logs) -> None:
     """K v."""
-    base, zero = times(gibbs.floor, total(column_factors, logs), logs), held(0.0, logs)
+    base = times(gibbs.floor, total(column_factors, logs), logs)
     for row in range(len(sums)):
-        value = zero
+        value = base if logs else 0.0
         for link in range(np.uint64(gibbs.link_bounds[row]), np.uint64(gibbs.link_bounds[row + 1])):
             value = plus(value, times(gibbs.excess[link], column_factors[gibbs.columns[link]], logs), logs)
-        sums[row] = plus(base, value, logs)
+        sums[row] = value if logs else base + value
 
 
 @step
@@ -71,7 +71,8 @@ def fill_level(axis: Axis, mass: float, logs: Logs) -> float:
 def _clip(axis: Axis, level: float, may_rise: bool, logs: Logs) -> None:
     one = held(1.0, logs)
     for index in range(len(axis.sums)):
-        fitting = over(held(axis.caps[index], logs), times(level, axis.sums[index], logs), logs)
+        cap, own = axis.caps[index], axis.sums[index]
+        fitting = math.log(cap) - level - own if logs else cap / (level * own)
         axis.factors[index] = min(fitting, one if may_rise else axis.factors[index])
 
 
