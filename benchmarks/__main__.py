@@ -31,7 +31,6 @@ _PARTS: dict[str, Callable[[Bench], None]] = {
     "mining": lambda bench: mining.against_peers(bench.out, bench.runs),
     "mining-growth": lambda bench: mining.growth(bench.folder, bench.out),
     "report": lambda _: _module("report"),
-    "json": lambda bench: _module("json_reader", bench.input("pan.jsonl")),
     "solver": lambda _: _module("solver"),
 }
 

@@ -28,7 +28,7 @@ _parse_string = msgspec.json.Decoder(str).decode
 _parse_strings = msgspec.json.Decoder(list[str]).decode
 
 _SAMPLED_RECORDS, _SAMPLED_BYTES, _LONGEST_SAMPLED_CELL = 8, 1 << 20, 1024
-_NULL, _QUOTE = b"null", ord('"')
+_NULL, _QUOTE = msgspec.Raw(b"null"), ord('"')
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN')
 _ESCAPE_OR_HALF = re.compile(rb"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][\da-f]{2}")
 # Longer whole numbers may not fit int64.
@@ -76,9 +76,10 @@ class JsonTable(FramedTable):
                 rows.columns[name] = pa.nulls(rows.count, pa.large_string())
                 continue
             values = _values(records, spellings)
-            rows.columns[name] = joined(list(map(_as_text, values)))
-            if name in request.documents and any(value[0] != _QUOTE for value in values):
-                rows.lists[name] = _sentence_lists(values, name, faults)
+            strings = _strings(values)
+            rows.columns[name] = joined(strings or list(map(_as_text, map(bytes, values))))
+            if name in request.documents and not strings:
+                rows.lists[name] = _sentence_lists(list(map(bytes, values)), name, faults)
         for name in request.documents:
             faults.add(~arrays.validity(rows.columns[name]), missing_document(name))
         return rows
@@ -89,7 +90,7 @@ class JsonTable(FramedTable):
         found, is_empty = False, True
         for _, records in self._records(CHUNK_BYTES):
             spellings = _spellings(name, _keys(records))
-            kinds |= {_kind(value) for value in _values(records, spellings) if value != _NULL}
+            kinds |= {_kind(bytes(value)) for value in _values(records, spellings) if value != _NULL}
             found, is_empty = found or bool(spellings), False
             if (found and self.text.content.is_pipe) or tuple(sorted(kinds)) not in _KEPT_TYPES:
                 break
@@ -102,7 +103,7 @@ class JsonTable(FramedTable):
         faults.add(json_records.depths(frame) > limit, too_deep)
         for row, (start, end) in enumerate(zip(frame.starts.tolist(), frame.ends.tolist(), strict=True)):
             try:
-                records.append({} if row in faults else _record(data[start:end]))
+                records.append({} if row in faults else _record(data[start:end].tobytes()))
             except (msgspec.DecodeError, RecursionError) as error:
                 faults[row] = _cause(error)
                 records.append({})
@@ -140,12 +141,12 @@ class JsonTable(FramedTable):
             self.names = list(filter(None, named))
 
 
-def _record(written: memoryview) -> Record:
+def _record(written: bytes) -> Record:
     try:
         return _parse_record(written)
     except msgspec.DecodeError:
         # Python writes NaN for a missing value, and a text that was cut short may end in half an emoji.
-        mended = _STRING_OR_NAN.sub(lambda found: found[1] or _NULL, written)
+        mended = _STRING_OR_NAN.sub(lambda found: found[1] or b"null", written)
         return _parse_record(_ESCAPE_OR_HALF.sub(lambda found: found[1] or rb"\ufffd", mended))
 
 
@@ -168,19 +169,25 @@ def _spellings(name: str, keys: Iterable[str]) -> list[str]:
     return sorted((key for key in keys if plain_name(key) == plain_name(name)), key=lambda key: key != name)
 
 
-def _values(records: list[Record], spellings: list[str]) -> list[bytes]:
-    """As written. Of several keys in one record, the first in `spellings` counts."""
+def _values(records: list[Record], spellings: list[str]) -> list[msgspec.Raw]:
+    """Of several keys in one record, the first in `spellings` counts."""
     values = [_NULL] * len(records)
     for key in reversed(spellings):
-        values = [bytes(record.get(key, other)) for record, other in zip(records, values, strict=True)]
+        values = list(map(dict.get, records, itertools.repeat(key), values))
     return values
+
+
+def _strings(values: list[msgspec.Raw]) -> list[bytes] | None:
+    """None unless all are strings. One call for the column is much faster than one for each cell."""
+    try:
+        return list(map(str.encode, _parse_strings(b"[%b]" % b",".join(values))))
+    except msgspec.ValidationError:
+        return None
 
 
 def _as_text(value: bytes) -> bytes | None:
     """A string without its quotes and escapes; any other value as written."""
-    if value[0] != _QUOTE:
-        return None if value == _NULL else value
-    return _parse_string(value).encode() if b"\\" in value else value[1:-1]
+    return _parse_string(value).encode() if value[0] == _QUOTE else None if value == b"null" else value
 
 
 def _kind(value: bytes) -> str:
@@ -190,7 +197,7 @@ def _kind(value: bytes) -> str:
 def _sentence_lists(values: list[bytes], name: str, faults: Faults) -> pa.Array:
     lists: list[list[bytes] | None] = [None] * len(values)
     for row, value in enumerate(values):
-        if value[0] != _QUOTE and value != _NULL:
+        if value[0] != _QUOTE and value != b"null":
             try:
                 lists[row] = list(map(str.encode, _parse_strings(value)))
             except msgspec.ValidationError:

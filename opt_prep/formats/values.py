@@ -121,8 +121,9 @@ def int_lists(lists: Sequence[Sequence[Any] | None]) -> pa.Array:
 
 def joined(texts: Sequence[bytes | None]) -> pa.Array:
     """Texts that are UTF-8 already, as one array."""
-    offsets = arrays.offsets_of([len(text or b"") for text in texts])
-    return arrays.text(b"".join(filter(None, texts)), offsets, arrays.present(texts), large=True)
+    valid = arrays.present(texts) if None in texts else None
+    filled: Any = texts if valid is None else [text or b"" for text in texts]
+    return arrays.text(b"".join(filled), arrays.offsets_of(list(map(len, filled))), valid, large=True)
 
 
 def sentence_lists(lists: Sequence[list[bytes] | None]) -> pa.Array:
