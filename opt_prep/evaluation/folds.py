@@ -6,10 +6,9 @@ import numpy as np
 
 from opt_prep.core.arrays import Hashes, Int32s
 from opt_prep.evaluation.pairs import first_places, in_order_of_appearance
-from opt_prep.sets.splitting import components
+from opt_prep.sets.splitting import components, deal
 
 _FOLDS = 5
-_DEALT_AT_ONCE = 1 << 15
 
 
 def linked_folds(documents: Hashes) -> tuple[np.ndarray, Int32s, str]:
@@ -21,7 +20,7 @@ def linked_folds(documents: Hashes) -> tuple[np.ndarray, Int32s, str]:
     del documents
     for groups, text in _groupings(firsts):
         if 2 * (sizes := np.bincount(groups).astype(np.int32)).max() <= len(groups):
-            return _deal(sizes)[groups], groups, text
+            return deal(sizes, [1] * _FOLDS)[groups], groups, text
     groups = np.arange(len(firsts) // 2, dtype=np.int32)
     return (groups % _FOLDS).astype(np.int8), groups, "that share documents"
 
@@ -38,17 +37,3 @@ def _components(firsts: Int32s) -> Int32s:
     """A pair is linked to the first one that has its source, and to the first that has its target."""
     pairs = np.arange(len(firsts), dtype=np.int32) // 2
     return in_order_of_appearance(components(len(firsts) // 2, pairs, firsts // 2))
-
-
-def _deal(sizes: Int32s) -> np.ndarray:
-    """Give each group, largest first, to the smallest fold."""
-    folds, filled = np.empty(len(sizes), np.int8), np.zeros(_FOLDS, np.int64)
-    for size in np.unique(sizes)[::-1].tolist():
-        alike = np.flatnonzero(sizes == size)
-        for start in range(0, len(alike), _DEALT_AT_ONCE):
-            dealt = alike[start : start + _DEALT_AT_ONCE]
-            # How full each fold would be before each of its turns. The lowest turns are those taken.
-            turns = filled[:, None] + size * np.arange(len(dealt))
-            folds[dealt] = np.argsort(turns, axis=None, kind="stable")[: len(dealt)] // len(dealt)
-            filled += size * np.bincount(folds[dealt], minlength=_FOLDS)
-    return folds

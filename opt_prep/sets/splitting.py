@@ -1,4 +1,4 @@
-"""Splits that share no document. The documents are the nodes of a graph, and the pairs its edges."""
+"""Splits and folds that share no document. Documents are the nodes of a graph, and pairs its edges."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opt_prep.core.arrays import Floats, Ints, offsets_of
+from opt_prep.core.arrays import Flags, Floats, Ints
 
-# A cut costs the small splits most, so their shares are corrected a few times.
-_CORRECTIONS = 4
-_EDGES_AT_ONCE = 1 << 18
+_EDGES_AT_ONCE, _DEALT_AT_ONCE = 1 << 18, 1 << 15
+# A cut is sought from so many nodes: the most for a small graph, and the fewest for a large one.
+_FEWEST_STARTS, _MOST_STARTS, _EDGES_OF_ALL_STARTS = 3, 64, 1 << 20
+# Steps of a random walk in each round. Long walks find a region, and short ones tidy its border.
+_WALKS = 8, 8, 6, 6, 4, 4, 3, 3, 2, 2, 2, 1, 1, 1
 
 
 def components(count: int, sources: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
@@ -27,62 +29,94 @@ def components(count: int, sources: NDArray[Any], targets: NDArray[Any]) -> NDAr
     return roots
 
 
+def deal(sizes: NDArray[Any], shares: Sequence[float]) -> NDArray[np.int8]:
+    """Each group's part. The groups go, largest first, to the part that lacks most of its share."""
+    wanted = np.where(np.array(shares) > 0, np.divide(shares, sum(shares)) * sizes.sum(), -np.inf)
+    parts, filled = np.empty(len(sizes), np.int8), np.zeros(len(shares), np.int64)
+    for size in np.unique(sizes)[::-1].tolist():
+        alike = np.flatnonzero(sizes == size)
+        for start in range(0, len(alike), _DEALT_AT_ONCE):
+            dealt = alike[start : start + _DEALT_AT_ONCE]
+            # How full each part would be before each of its turns. The lowest turns are those taken.
+            turns = filled[:, None] + size * np.arange(len(dealt)) - wanted[:, None]
+            parts[dealt] = np.argsort(turns, axis=None, kind="stable")[: len(dealt)] // len(dealt)
+            filled += size * np.bincount(parts[dealt], minlength=len(shares))
+    return parts
+
+
 def split_graph(count: int, sources: Ints, targets: Ints, shares: Sequence[float], seed: int) -> Ints:
     """Each node's split. A pair whose nodes are in two splits must be dropped, which only a cut causes.
 
     Groups of linked documents stay whole, unless one is larger than the largest split.
     """
-    roots, wanted = components(count, sources, targets), np.array(shares) / sum(shares) * len(sources)
+    rng, roots = np.random.default_rng(seed), components(count, sources, targets)
     sizes, splits = np.bincount(roots[sources], minlength=count), np.zeros(count, np.int64)
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes))
-    order = order[np.argsort(-sizes[order], kind="stable")]
-    must_cut = np.count_nonzero(shares) > 1 and sizes[order[0]] > max(wanted.max(), 1)
-    room = wanted.copy()
-    for left, root in zip(range(len(order) - must_cut, 0, -1), order[int(must_cut) :].tolist(), strict=True):
-        empty = np.flatnonzero((room == wanted) & (wanted > 0))
-        splits[root] = chosen = empty[0] if len(empty) >= left and not must_cut else room.argmax()
-        room[chosen] -= sizes[root]
-    splits = splits[roots]
-    if must_cut:
-        nodes, edges = np.flatnonzero(roots == order[0]), roots[sources] == order[0]
-        ends = np.searchsorted(nodes, [sources[edges], targets[edges]])
-        splits[nodes] = _cut(len(nodes), ends, np.maximum(room, 0), seed)
+    wanted, groups = np.divide(shares, sum(shares)) * len(sources), rng.permutation(np.flatnonzero(sizes))
+    splits[groups] = deal(sizes[groups], shares)
+    if sizes.max() <= max(wanted.max(), 1):
+        _fill_empty(splits, groups[np.argsort(sizes[groups], kind="stable")], np.flatnonzero(wanted))
+        return splits[roots]
+    splits, inside = splits[roots], roots[sources] == sizes.argmax()
+    room = np.maximum(wanted - np.bincount(splits[sources[~inside]], minlength=len(wanted)), 0)
+    nodes, ends = np.unique([sources[inside], targets[inside]], return_inverse=True)
+    splits[nodes] = _cut(len(nodes), ends.reshape(2, -1), room, rng)
     return splits
 
 
-def _cut(count: int, ends: Ints, room: Floats, seed: int) -> Ints:
-    """With METIS. A node weighs as much as it has pairs."""
-    import pymetis
-
-    parts = np.flatnonzero(room > 0)
-    if len(parts) < 2 or count < 2 * len(parts):
-        return np.full(count, room.argmax())
-    both = np.concatenate([ends, ends[::-1]], axis=1)
-    links, weights = np.unique(both[:, both[0] != both[1]], axis=1, return_counts=True)
-    graph = pymetis.CSRAdjacency(offsets_of(np.bincount(links[0], minlength=count)), links[1])
-    wanted = shares = room[parts] / room.sum()
-    tried = []
-    for _ in range(_CORRECTIONS):
-        found = np.asarray(
-            pymetis.part_graph(
-                len(parts),
-                graph,
-                vweights=np.bincount(both[0], minlength=count),
-                eweights=weights,
-                tpwgts=_summing_to_one(shares),
-                recursive=True,
-                options=pymetis.Options(seed=seed % 2**31, ncuts=4),
-            ).vertex_part
-        )
-        kept = np.bincount(found[ends[0]], found[ends[0]] == found[ends[1]], len(parts))
-        got = (kept + 1) / (kept + 1).sum()
-        tried.append((np.abs(np.log(got / wanted)).max(), found))
-        shares = shares * np.sqrt(wanted / got)
-    return parts[min(tried, key=lambda each: each[0])[1]]
+def _fill_empty(splits: Ints, smallest_first: Ints, wanted: Ints) -> None:
+    """A split that got no group takes the smallest that another can spare."""
+    for empty in np.setdiff1d(wanted, splits[smallest_first]):
+        owners = splits[smallest_first]
+        splits[smallest_first[np.bincount(owners)[owners] > 1][:1]] = empty
 
 
-def _summing_to_one(shares: Floats) -> list[float]:
-    """Exactly, as PyMetis demands, and with none at 0."""
-    steps = np.maximum(np.floor(shares / shares.sum() * 2**16), 1)
-    steps[steps.argmax()] += 2**16 - steps.sum()
-    return (steps / 2**16).tolist()
+def _cut(count: int, ends: Ints, room: Floats, rng: np.random.Generator) -> Ints:
+    """The smaller splits are carved out of the graph one by one, and the largest keeps the rest."""
+    order = np.argsort(room, kind="stable")
+    splits = np.full(count, order[-1])
+    for place, split in enumerate(order[:-1]):
+        if room[split] and ends.size:
+            region = _region(count, ends, room[split] / room[order[place:]].sum(), rng)
+            splits[region], ends = split, ends[:, ~region[ends].any(axis=0)]
+    return splits
+
+
+def _region(count: int, ends: Ints, share: float, rng: np.random.Generator) -> Flags:
+    """Nodes that hold about `share` of the edges that are kept, with few edges to the other nodes.
+
+    A region begins as the surroundings of one node. In each round it becomes the nodes from which a
+    short random walk most likely ends inside it (threshold dynamics; Merriman, Bence and Osher 1994).
+    """
+    from scipy.sparse import csgraph, csr_array
+
+    graph = csr_array((np.ones(ends.size, np.float32), (ends.ravel(), ends[::-1].ravel())), (count,) * 2)
+    degrees, nodes = np.maximum(graph.sum(axis=1), 1), np.unique(ends)
+    starts = np.clip(_EDGES_OF_ALL_STARTS // ends.shape[1], _FEWEST_STARTS, _MOST_STARTS)
+    best, least_loss = np.zeros(count, np.bool_), np.inf
+    for start in rng.permutation(nodes)[:starts]:
+        distances = csgraph.dijkstra(graph, indices=start, unweighted=True)
+        order = nodes[np.argsort(distances[nodes], kind="stable")]
+        for steps in (*_WALKS, 0):
+            region, loss = _first_nodes(count, ends, order, share)
+            if loss < least_loss:
+                best, least_loss = region, loss
+            chances = region.astype(np.float32)
+            for _ in range(steps):
+                chances = (chances + 2 * graph @ chances / degrees) / 3
+            order = order[np.argsort(-chances[order], kind="stable")]
+    return best
+
+
+def _first_nodes(count: int, ends: Ints, order: Ints, share: float) -> tuple[Flags, float]:
+    """The beginning of `order` that comes nearest to its share, with an edge inside it and one outside.
+
+    Its loss is the edges that it cuts, and twice those by which it misses the share.
+    """
+    places = np.full(count, len(order))
+    places[order] = np.arange(len(order))
+    first, second = places[ends]
+    inside = np.bincount(np.maximum(first, second), minlength=len(order)).cumsum()
+    outside = len(first) - np.bincount(np.minimum(first, second), minlength=len(order)).cumsum()
+    misses = np.where((inside > 0) & (outside > 0), np.abs(inside - share * (inside + outside)), np.inf)
+    last = misses.argmin()
+    return places <= last, len(first) - inside[last] - outside[last] + 2 * misses[last]

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import opt_prep
-from opt_prep.sets.splitting import components
+from opt_prep.sets.splitting import components, deal, split_graph
 from tests.mining.support import rows_of
 from tests.prose import Writer
 
@@ -153,7 +153,31 @@ def test_components_equal_their_twin(edges):
     assert components(12, *np.array(edges).T).tolist() == list(map(min, groups))
 
 
-def test_citations_keep_three_quarters_and_pass_the_audit(corpora, tmp_path):
+@given(st.lists(st.integers(1, 4), min_size=1), st.sampled_from([(8, 1, 1), (1, 1), (3, 0, 1)]))
+def test_dealing_equals_its_twin(sizes, shares):
+    lacking = [share / sum(shares) * sum(sizes) if share else -np.inf for share in shares]
+    filled, parts = np.zeros(len(shares)), {}
+    for group in sorted(range(len(sizes)), key=lambda group: -sizes[group]):
+        parts[group] = (filled - lacking).argmin()
+        filled[parts[group]] += sizes[group]
+    assert deal(np.array(sizes), shares).tolist() == [parts[group] for group in range(len(sizes))]
+
+
+def test_a_cut_follows_the_bridges_between_communities():
+    rng = np.random.default_rng(0)
+    inner = rng.integers(30, size=(2, 3000)) + 30 * np.arange(10).repeat(300)
+    sources, targets = rng.permutation(300)[np.hstack([inner, rng.integers(300, size=(2, 60))])]
+    ends = split_graph(300, sources, targets, (8, 1, 1), seed=0)[[sources, targets]]
+    assert (ends[0] != ends[1]).sum() < 40
+    assert np.bincount(ends[0])[1:] == pytest.approx(306, abs=20)
+
+
+def test_every_wanted_split_gets_a_group_if_there_are_enough():
+    nodes = np.arange(3)
+    assert sorted(split_graph(3, nodes, nodes, (8, 1, 1), seed=0)) == [0, 1, 2]
+
+
+def test_citations_keep_nine_tenths_and_pass_the_audit(corpora, tmp_path):
     summary = opt_prep.pairs(corpora / "aan-small", out=tmp_path / "set")
-    assert summary.cut <= 0.25 * (summary.read - summary.not_positive)
+    assert summary.cut <= 0.1 * (summary.read - summary.not_positive)
     assert opt_prep.audit(tmp_path / "set")["findings"] == []

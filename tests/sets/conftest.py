@@ -1,0 +1,1 @@
+from tests.mining.conftest import essays  # noqa: F401
