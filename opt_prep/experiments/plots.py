@@ -1,7 +1,5 @@
 """The plot of a table: one panel a dataset, showing the first metric."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path

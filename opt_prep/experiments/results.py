@@ -1,7 +1,5 @@
 """Means, deviations and paired tests over the seeds of each cell."""
 
-from __future__ import annotations
-
 import logging
 import statistics
 from collections.abc import Mapping, Sequence

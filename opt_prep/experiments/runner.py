@@ -7,8 +7,6 @@ OUT/cache/                        sentence vectors and encoded pairs; safe to de
 A key is a hash of the settings, so recipes that share OUT share their cells.
 """
 
-from __future__ import annotations
-
 import logging
 import re
 import shutil
@@ -16,8 +14,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError, OptPrepError
-from opt_prep.core.options import PathName
+from opt_prep.core.options import Options, PathName
 from opt_prep.core.read_options import DATASETS, ReadOptions
 from opt_prep.core.schema import ALGORITHM_REVISION
 from opt_prep.core.settings import Settings
@@ -31,7 +30,6 @@ from opt_prep.matching.presets import with_files_read
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.input import paths_of
 from opt_prep.storage.writing import refuse_to_replace
-from opt_prep.training.digests import digest
 from opt_prep.training.run_folder import read_metrics, remove_model
 
 log = logging.getLogger(__name__)
@@ -58,9 +56,12 @@ class Dataset:
         return folder
 
     def key(self, settings: Settings) -> str:
-        # Only what differs from the defaults, so that a new setting does not orphan finished cells.
-        chosen = sorted(with_files_read(settings).to_dict().items() - Settings().to_dict().items())
-        return digest([self._contents, chosen, ALGORITHM_REVISION])
+        return _key([self._contents, ALGORITHM_REVISION], with_files_read(settings))
+
+
+def _key(base: object, options: Options) -> str:
+    """Only what differs from the defaults counts, so that a new option does not orphan finished cells."""
+    return digest([base, sorted(options.to_dict().items() - type(options)().to_dict().items())])[:16]
 
 
 def _find(name: str, data_dir: PathName | None) -> Path:
@@ -90,7 +91,7 @@ def run_recipe(
     for dataset in datasets:
         for row in recipe.rows:
             for seed in range(recipe.seeds):
-                key = digest([dataset.key(row.settings), row.options.identity()])
+                key = _key(dataset.key(row.settings), row.options)
                 cell = out / "runs" / dataset.folder_name / f"{row.options.arch}-{key}" / f"seed-{seed}"
                 metrics = read_metrics(cell)
                 if metrics is None:

@@ -1,7 +1,5 @@
 """A recipe's results as a Markdown table for people and a CSV file for programs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The one place that maps `--arch` to a matcher."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from opt_prep.training.data.splits import SplitPlan

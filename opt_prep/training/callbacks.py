@@ -1,12 +1,11 @@
 """What a run reports while it trains."""
 
-from __future__ import annotations
-
 import logging
 import math
 import time
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import ProgressCallback, TrainerCallback
 
@@ -19,28 +18,19 @@ class BatchTimer(TrainerCallback):
     """Times the forward pass, backward pass and update of each batch, without data loading."""
 
     def __init__(self) -> None:
-        self._batches = 0
-        self._cpu_seconds = 0.0
-        self._wall_seconds = 0.0
-        self._start = (0.0, 0.0)
+        self._batches, self._seconds, self._start = 0, np.zeros(2), np.zeros(2)
 
     def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
         self._start = _clocks()
 
     def on_step_end(self, *args: Any, **kwargs: Any) -> None:
-        cpu, wall = _clocks()
-        self._cpu_seconds += cpu - self._start[0]
-        self._wall_seconds += wall - self._start[1]
+        self._seconds += _clocks() - self._start
         self._batches += 1
 
     def means(self) -> dict[str, float]:
         """Seconds a batch. CPU time is that of this process, which other jobs barely change."""
-        if not self._batches:
-            return {}
-        return {
-            "cpu_seconds": self._cpu_seconds / self._batches,
-            "wall_seconds": self._wall_seconds / self._batches,
-        }
+        cpu, wall = (self._seconds / max(self._batches, 1)).tolist()
+        return {"cpu_seconds": cpu, "wall_seconds": wall} if self._batches else {}
 
 
 class EpochReport(TrainerCallback):
@@ -65,7 +55,7 @@ class ProgressBar(ProgressCallback):
         pass
 
 
-def _clocks() -> tuple[float, float]:
+def _clocks() -> np.ndarray:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
-    return time.process_time(), time.perf_counter()
+    return np.array([time.process_time(), time.perf_counter()])

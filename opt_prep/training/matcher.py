@@ -1,7 +1,5 @@
 """What the trainer and `predict` need from every architecture."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path

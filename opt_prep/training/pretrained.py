@@ -1,7 +1,5 @@
 """Models and tokenizers from the hub or a folder, with failures in plain words."""
 
-from __future__ import annotations
-
 import functools
 import logging
 import re
@@ -67,21 +65,12 @@ def token_limit(model: Any) -> int | None:
 
 
 @contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """Hide reports on weights: a new classification layer is expected, not a warning."""
+def _loading(name: str | Path) -> Iterator[None]:
+    """Hides reports on weights: a new classification layer is expected, not a warning."""
     verbosity = transformers_logging.get_verbosity()
     transformers_logging.set_verbosity_error()
     try:
         yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-
-
-@contextmanager
-def _loading(name: str | Path) -> Iterator[None]:
-    try:
-        with _quiet_transformers():
-            yield
     except Exception as error:  # the hub, safetensors and tokenizers share no narrower base
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         if not Path(name).is_dir() and not _HUB_NAME.fullmatch(str(name)):
@@ -90,3 +79,5 @@ def _loading(name: str | Path) -> Iterator[None]:
             f"cannot load the model {str(name)!r}: {cause.rstrip('.')}. A model is a name on the "
             "Hugging Face hub, or a folder with config.json, weights and a tokenizer"
         ) from error
+    finally:
+        transformers_logging.set_verbosity(verbosity)

@@ -7,14 +7,16 @@ RUN/checkpoints/        only while the run is unfinished
 RUN/...                 the best model's own files
 """
 
-from __future__ import annotations
-
+import contextlib
 import json
+import os
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import msgspec
 
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.options import flag
@@ -46,7 +48,7 @@ class RunRecord:
         _write_json(folder / RECORD_FILE, {"format_version": RUN_FORMAT_VERSION, **asdict(self)})
 
     @classmethod
-    def read(cls, folder: Path) -> RunRecord:
+    def read(cls, folder: Path) -> Self:
         path = folder / RECORD_FILE
         if not path.is_file():
             raise InputError(
@@ -60,8 +62,8 @@ class RunRecord:
                 f"{RUN_FORMAT_VERSION}. Upgrade opt-prep, or train again"
             )
         try:
-            return cls(**values)
-        except TypeError as error:
+            return msgspec.convert(values, cls)
+        except msgspec.ValidationError as error:
             raise InputError(f"{path} is damaged: {error}") from error
 
 
@@ -98,38 +100,32 @@ def finish_run(folder: Path, save_model: Callable[[Path], None], metrics: dict[s
     shutil.rmtree(folder / CHECKPOINTS_FOLDER, ignore_errors=True)
 
 
-def start_run(folder: Path, record: RunRecord, overwrite: bool) -> None:
-    exists = (folder / RECORD_FILE).exists()
-    if exists and overwrite:
+def start_run(folder: Path, record: RunRecord, held_out: dict[str, list[str]], overwrite: bool) -> None:
+    """`held_out` has the ids of the pairs that were moved out of train, by split."""
+    exists, listed = (folder / RECORD_FILE).exists(), folder / HELD_OUT_FILE
+    # Checkpoints of another release may have been trained on pairs that are now held out.
+    if exists and (overwrite or held_out != (_read_json(listed) if listed.exists() else {})):
         (folder / METRICS_FILE).unlink(missing_ok=True)  # first, so that the rest never looks finished
         _remove(folder / CHECKPOINTS_FOLDER)
+        _remove(listed)
         remove_model(folder)
     if overwrite or not exists:
         record.write(folder)
-
-
-def list_held_out(folder: Path, ids: Mapping[str, list[str]]) -> None:
-    if ids:
-        _write_json(folder / HELD_OUT_FILE, ids)
-    else:
-        (folder / HELD_OUT_FILE).unlink(missing_ok=True)
+    if held_out:
+        _write_json(listed, held_out)
 
 
 def remove_model(folder: Path) -> None:
-    names = RunRecord.read(folder).model_files
-    for path in list(folder.iterdir()):
-        if path.name in names:
-            _remove(path)
+    for name in set(RunRecord.read(folder).model_files) & set(os.listdir(folder)):
+        _remove(folder / name)
 
 
 def last_checkpoint(folder: Path) -> Path | None:
     """The newest checkpoint that was written to its end. The trainer's state comes last."""
     finished = {}
     for state in (folder / CHECKPOINTS_FOLDER).glob("checkpoint-*/trainer_state.json"):
-        try:
+        with contextlib.suppress(InputError):
             finished[_read_json(state)["global_step"]] = state.parent
-        except InputError:
-            continue
     return finished[max(finished)] if finished else None
 
 
@@ -166,9 +162,6 @@ def _write_json(path: Path, value: object) -> None:
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
-        values = json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
+        return msgspec.convert(json.loads(path.read_bytes()), dict)
+    except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"{path} is damaged: {error}") from error
-    if not isinstance(values, dict):
-        raise InputError(f"{path} is damaged: it is not a JSON object")
-    return values

@@ -1,7 +1,5 @@
 """How well a hierarchical model's sentence scores find the labelled sentences."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator

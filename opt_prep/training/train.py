@@ -1,7 +1,6 @@
 """From shards to a finished run folder."""
 
-from __future__ import annotations
-
+import json
 import logging
 import os
 from pathlib import Path
@@ -9,16 +8,16 @@ from typing import Any
 
 from transformers import Trainer, TrainingArguments, set_seed
 
+from opt_prep.core.digests import digest
 from opt_prep.core.options import PathName
 from opt_prep.shards.reading import open_shards
+from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.writing import refuse_to_replace
 from opt_prep.training import run_folder
 from opt_prep.training.architectures import create_matcher
 from opt_prep.training.callbacks import BatchTimer, EpochReport
 from opt_prep.training.data.examples import Examples, write_examples
-from opt_prep.training.data.leaks import describe_leaks
 from opt_prep.training.data.splits import SplitPlan, plan_splits
-from opt_prep.training.digests import digest, file_digest
 from opt_prep.training.matcher import Matcher
 from opt_prep.training.run_folder import RunRecord
 from opt_prep.training.sentence_scores import sentence_metrics
@@ -43,7 +42,8 @@ def train_matcher(
     `cache_dir` keeps frozen sentence vectors. `examples_dir` lets runs share encoded pairs.
     """
     options = options.resolved()
-    plan, record = _read_shards(shards, options)
+    plan = plan_splits(shards, options)
+    record = _record(shards, options, plan)
     run_folder.check_output(out, record, overwrite)
     if overwrite:
         named = filter(None, [str(shards), options.model, options.word_vectors])
@@ -59,15 +59,15 @@ def train_matcher(
     if arguments.process_index == 0:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in plan.splits.items())
         log.info("\n".join([*plan.notes, f"Pairs: {sizes}."]))
-        for leak in describe_leaks(plan.splits):
+        for leak in plan.leaks():
             log.warning(leak)
 
     arguments.distributed_state.wait_for_everyone()  # all have checked `out` before it changes
     with arguments.main_process_first(local=False):
         if arguments.process_index == 0:
-            run_folder.start_run(out, record, overwrite)
-            held_out = {name: split.values("id") for name, split in plan.splits.items() if split.held_out}
-            run_folder.list_held_out(out, held_out)
+            listed = plan.held_out if "id" in plan.columns else []
+            held_out = {name: list(plan.splits[name].values("id")) for name in listed}
+            run_folder.start_run(out, record, held_out, overwrite)
     examples = _prepare_examples(matcher, plan, record, arguments, examples_dir or checkpoints)
     trainer = build_trainer(matcher, arguments, examples, plan.classes)
     metrics = _fit_and_score(trainer, examples["test"], plan, out)
@@ -83,31 +83,32 @@ def train_matcher(
     return metrics
 
 
-def _read_shards(shards: PathName, options: TrainOptions) -> tuple[SplitPlan, RunRecord]:
-    opened = open_shards(shards)
-    plan = plan_splits(opened.files, str(shards), options.max_pairs, options.max_eval_pairs, options.hold_out)
-    contents = {name: list(map(file_digest, paths)) for name, paths in opened.files.items()}
-    record = RunRecord(
+def _record(shards: PathName, options: TrainOptions, plan: SplitPlan) -> RunRecord:
+    opened, store = open_shards(shards), FolderStore(shards)
+    contents = {
+        name: [store.sha256(f"{name}/{Path(path).name}") for path in paths]
+        for name, paths in opened.files.items()
+    }
+    return RunRecord(
         options=options.to_dict(),
         labels=list(plan.classes.labels),
         settings=opened.settings.to_dict(),
         algorithm=opened.algorithm,
         word_tables=opened.word_tables,
-        shards_digest=digest(contents),
+        shards_digest=digest([json.dumps(contents, sort_keys=True).encode()])[:16],
     )
-    return plan, record
 
 
 def _prepare_examples(
     matcher: Matcher, plan: SplitPlan, record: RunRecord, arguments: TrainingArguments, folder: Path
 ) -> dict[str, Examples]:
-    limits = [record.options["max_pairs"], record.options["max_eval_pairs"]]
-    limits += ["both"] * (record.options["hold_out"] == "both")
-    key = digest([record.shards_digest, limits, matcher.encoding_key()])
     examples = {}
     with arguments.main_process_first():
         for name, split in plan.splits.items():
-            path = folder / f"{name}-{key}.arrow"
+            key = digest(
+                [record.shards_digest, split.stored_as, split.chosen.tobytes(), matcher.encoding_key()]
+            )
+            path = folder / f"{name}-{key[:16]}.arrow"
             if not path.exists():
                 write_examples(path, split, matcher, plan.classes)
             examples[name] = Examples(path)
@@ -129,16 +130,13 @@ def _fit_and_score(trainer: Trainer, test: Examples, plan: SplitPlan, out: Path)
         if "eval_accuracy" in entry
     ]
     best = max(epochs, key=lambda epoch: epoch["accuracy"])
-    scores = {
-        "test": _scores(trainer.predict(test).metrics or {}, "test"),
-        "validation": {name: best[name] for name in ("accuracy", "f1", "loss")},
-    }
     return {
-        **scores,
+        "test": _scores(trainer.predict(test).metrics or {}, "test"),
+        "validation": {name: value for name, value in best.items() if name != "epoch"},
         "best_epoch": best["epoch"],
         "epochs": epochs,
         "pairs": {name: len(split) for name, split in plan.splits.items()},
-        "held_out": [name for name, split in plan.splits.items() if split.held_out],
+        "held_out": plan.held_out,
         "processes": trainer.args.world_size,
         "time_per_batch": timer.means(),
     }

@@ -92,12 +92,6 @@ class TrainOptions(Options):
     def hierarchical(self) -> bool:
         return self.arch != "transformer"
 
-    def identity(self) -> dict[str, Any]:
-        """As `to_dict`, less the defaults of later options, since names on disk are made of it."""
-        return {
-            name: value for name, value in self.to_dict().items() if (name, value) != ("hold_out", "source")
-        }
-
     def resolved(self) -> "TrainOptions":
         """Fill in every default that does not depend on the pretrained model."""
         defaults: dict[str, Any] = dict(
@@ -115,23 +109,13 @@ class TrainOptions(Options):
         if self.hidden_size and self.hidden_size % 2:
             raise refusal("hidden_size", self.hidden_size, "an even number")
         for name in ("model", "word_vectors"):
-            if (value := getattr(self, name)) is not None and not (value and isinstance(value, str)):
-                raise refusal(name, value, "a name or path")
-        for name in ("fine_tune", "soft"):
-            if not isinstance(value := getattr(self, name), bool):
-                raise refusal(name, value, "true or false")
-        self._check_combination()
-
-    def _check_combination(self) -> None:
+            if getattr(self, name) == "":
+                raise refusal(name, "", "a name or path")
         if self.cda not in _CDA_BY_ARCHITECTURE.get(self.arch, ("none",)):
             takers = [arch for arch, kinds in _CDA_BY_ARCHITECTURE.items() if self.cda in kinds]
             raise UsageError(f"--cda {self.cda} needs --arch {' or '.join(takers)}")
         needs = [
-            (
-                "soft hidden_size max_sentences",
-                self.hierarchical,
-                "--arch gru-han, bert-han or bert-avg",
-            ),
+            ("soft hidden_size max_sentences", self.hierarchical, "--arch gru-han, bert-han or bert-avg"),
             ("model", self.arch != "gru-han", "--arch transformer, bert-han or bert-avg"),
             ("word_vectors", self.arch == "gru-han", "--arch gru-han"),
             ("fine_tune", self.arch.startswith("bert-"), "--arch bert-han or bert-avg"),

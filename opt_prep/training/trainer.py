@@ -1,7 +1,5 @@
 """Sets up transformers' `Trainer` for a matcher."""
 
-from __future__ import annotations
-
 import logging
 import os
 import sys

@@ -44,9 +44,9 @@ def test_options_layer_from_model_to_profile_to_row(tmp_path):
     ("row", "message"),
     [
         ("name = ", "cannot be read as UTF-8 TOML.*line 5"),
-        ('model = "m"', "row 1: `name` is missing"),
-        ('name = "a"\nselct = {}', "row 1: unknown key 'selct'"),
-        ('name = "a"\nselect = 5', "row 1: `select` cannot be 5"),
+        ('model = "m"', "row 1: .*missing required field `name`"),
+        ('name = "a"\nselct = {}', "row 1: .*unknown field `selct`"),
+        ('name = "a"\nselect = 5', "row 1: Expected `object.*got `int`.*select"),
         ('name = "a"\nselect = { k = 0 }', "row 1: --k is 0"),
         ('name = "a"\ntrain = { epoch = 1 }', "row 1: unknown option epoch"),
         ('name = "a"\ntrain = { lr = "fast" }', "row 1: --lr is 'fast', but must be a number"),

@@ -1,8 +1,5 @@
 """Encoded pairs in a memory-mapped file, so that a split may be larger than memory."""
 
-from __future__ import annotations
-
-import bisect
 import itertools
 from pathlib import Path
 
@@ -42,14 +39,10 @@ class Examples(Dataset[Example]):
     """Random access to what `write_examples` wrote."""
 
     def __init__(self, path: Path) -> None:
-        self._batches = list(pa.ipc.open_stream(pa.memory_map(str(path))))  # views, not copies
-        self._starts = [0, *itertools.accumulate(map(len, self._batches))]
+        self._table = pa.ipc.open_stream(pa.memory_map(str(path))).read_all()  # views, not copies
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return len(self._table)
 
     def __getitem__(self, index: int) -> Example:
-        number = bisect.bisect_right(self._starts, index) - 1
-        batch = self._batches[number]
-        row = index - self._starts[number]
-        return {name: batch[name][row].values.to_numpy() for name in batch.schema.names}
+        return {name: self._table[name][index].values.to_numpy() for name in self._table.schema.names}

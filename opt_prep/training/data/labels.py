@@ -1,10 +1,9 @@
 """The classes that a matcher tells apart, and its accuracy and F1 on them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +22,7 @@ class Classes:
     labels: tuple[Label, ...]
 
     @classmethod
-    def of(cls, values: Iterable[Label | float], place: str) -> Classes:
+    def of(cls, values: Iterable[Label | float], place: str) -> Self:
         labels: set[Label] = set()
         for value in values:
             if isinstance(value, float) and not value.is_integer():

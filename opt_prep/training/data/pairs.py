@@ -1,7 +1,5 @@
 """A shard row as the matchers see it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -25,11 +23,11 @@ class SelectedSentences:
         """Positions by falling score; ties go to the earlier sentence."""
         return sorted(range(len(self.scores)), key=lambda position: -self.scores[position])
 
-    def best(self, count: int) -> SelectedSentences:
+    def best(self, count: int) -> "SelectedSentences":
         """The same document with only its `count` best sentences."""
         return self if len(self.sentences) <= count else self.only(self.best_first()[:count])
 
-    def only(self, positions: Iterable[int]) -> SelectedSentences:
+    def only(self, positions: Iterable[int]) -> "SelectedSentences":
         kept = sorted(positions)
         return SelectedSentences(
             [self.sentences[position] for position in kept],

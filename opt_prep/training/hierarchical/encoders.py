@@ -1,7 +1,5 @@
 """Sentence encoders: from the padded sentences of a batch of documents to one vector each."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 

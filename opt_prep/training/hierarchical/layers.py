@@ -4,8 +4,6 @@ Sequences are (batch, length, size), with a boolean mask of (batch, length) that
 padding at their end. No part lets padding change a result, and all accept an empty sequence.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

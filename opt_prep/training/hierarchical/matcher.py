@@ -1,9 +1,8 @@
 """Builds, feeds, saves and loads the hierarchical models."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import safetensors.torch
@@ -52,7 +51,7 @@ class HierarchicalMatcher(Matcher):
         )
 
     @classmethod
-    def create(cls, options: TrainOptions, plan: SplitPlan, cache_dir: Path | None) -> HierarchicalMatcher:
+    def create(cls, options: TrainOptions, plan: SplitPlan, cache_dir: Path | None) -> Self:
         assert options.hidden_size and options.max_sentences
         if options.arch != "gru-han":
             parts = _bert_parts(str(options.model), options, cache_dir)
@@ -71,7 +70,7 @@ class HierarchicalMatcher(Matcher):
         return cls(_gru_parts(vocabulary, embedding, options), options, len(plan.classes))
 
     @classmethod
-    def load(cls, folder: Path, options: TrainOptions, class_count: int) -> HierarchicalMatcher:
+    def load(cls, folder: Path, options: TrainOptions, class_count: int) -> Self:
         try:
             weights = safetensors.torch.load_file(folder / WEIGHTS_FILE)
             if options.arch == "gru-han":

@@ -1,7 +1,5 @@
 """One network for GRU-HAN, BERT-HAN and BERT-AVG; they differ in the parts that it is given."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional

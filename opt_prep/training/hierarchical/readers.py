@@ -1,8 +1,5 @@
 """How sentences become a hierarchical model's input: word ids, token ids or frozen vectors."""
 
-from __future__ import annotations
-
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoModel
 
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import UsageError
 from opt_prep.similarity.vector_cache import VectorCache, Vectors
-from opt_prep.training.digests import digest
 from opt_prep.training.hierarchical.encoders import PADDING, mean_vectors
 from opt_prep.training.hierarchical.words import Vocabulary
 from opt_prep.training.matcher import best_device
@@ -70,7 +67,7 @@ class TokenReader(SentenceReader):
         return _padded(encoded["input_ids"], self.width)
 
     def key(self) -> object:
-        return ["tokens", digest(self.tokenizer.get_vocab()), self.width]
+        return ["tokens", digest(sorted(self.tokenizer.get_vocab().items())), self.width]
 
     def save(self, folder: Path) -> None:
         self.transformer.save_pretrained(folder / ENCODER_FOLDER)
@@ -97,11 +94,12 @@ class FrozenReader(SentenceReader):
     @cached_property
     def _fingerprint(self) -> str:
         """Of the weights themselves: a name or a folder may come to hold other ones."""
-        hasher = hashlib.sha256()
-        for name, weights in self._tokens.transformer.state_dict().items():
-            if not name.startswith("pooler."):  # unused, and random when the checkpoint has none
-                hasher.update(weights.cpu().numpy().tobytes())
-        return digest([hasher.hexdigest(), self._tokens.key()])
+        state = self._tokens.transformer.state_dict()
+        # The pooler is unused, and random when the checkpoint has none.
+        weights = (
+            each.cpu().numpy().tobytes() for name, each in state.items() if not name.startswith("pooler.")
+        )
+        return digest([digest(weights), self._tokens.key()])[:16]
 
     def _compute(self, sentences: Sequence[str]) -> Vectors:
         transformer = self._tokens.transformer.to(best_device()).eval()

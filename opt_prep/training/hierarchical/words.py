@@ -1,20 +1,19 @@
 """GRU-HAN's vocabulary, and word vectors in GloVe's text format."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError
-from opt_prep.training.digests import digest
 
 MAX_WORDS = 50_000
 UNKNOWN = 0
@@ -39,7 +38,7 @@ class Vocabulary:
         return len(self.numbers) + 1
 
     @classmethod
-    def count(cls, pair_texts: Iterable[str]) -> Vocabulary:
+    def count(cls, pair_texts: Iterable[str]) -> Self:
         """The words found in most pairs. Those of only one pair train the unknown word.
 
         Counting occurrences would leak the label: a copied word occurs twice, so only
@@ -57,13 +56,13 @@ class Vocabulary:
         return [[number(w, UNKNOWN) for w in split_words(s)[:max_length]] for s in sentences]
 
     def key(self) -> str:
-        return digest(list(self.numbers))
+        return digest(self.numbers)
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(json.dumps(list(self.numbers)), encoding="utf-8")
 
     @classmethod
-    def load(cls, folder: Path) -> Vocabulary:
+    def load(cls, folder: Path) -> Self:
         return cls(json.loads((folder / _FILE).read_text(encoding="utf-8")))
 
 

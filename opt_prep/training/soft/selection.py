@@ -1,7 +1,5 @@
 """Soft selection: equations 3 to 6 of Yu et al. (2022) as a layer."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import torch

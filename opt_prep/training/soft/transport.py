@@ -5,8 +5,6 @@ Each solver takes costs of shape (batch, M, N) and boolean masks of shape (batch
 test would let one pair of a batch change the result of another.
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 

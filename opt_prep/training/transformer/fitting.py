@@ -1,7 +1,5 @@
 """Shortens an overlong pair: the longer side loses its lowest-scored sentences first."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

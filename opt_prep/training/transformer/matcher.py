@@ -1,10 +1,8 @@
 """Any sequence-pair classifier of transformers as a matcher."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -30,7 +28,7 @@ class TransformerMatcher(Matcher):
         self.tokenizer = tokenizer
 
     @classmethod
-    def create(cls, options: TrainOptions, classes: Classes) -> TransformerMatcher:
+    def create(cls, options: TrainOptions, classes: Classes) -> Self:
         name = str(options.model)
         config = load_config(name)
         config.id2label = {number: str(label) for label, number in classes.numbers.items()}
@@ -52,7 +50,7 @@ class TransformerMatcher(Matcher):
         return cls(model, tokenizer)
 
     @classmethod
-    def load(cls, folder: Path) -> TransformerMatcher:
+    def load(cls, folder: Path) -> Self:
         return cls(_load_classifier(folder, load_config(folder)), load_tokenizer(folder))
 
     def shorten(self, pair: Pair) -> Pair:

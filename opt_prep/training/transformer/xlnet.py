@@ -1,7 +1,5 @@
 """XLNet that reads a long input segment by segment, with Transformer-XL's memory."""
 
-from __future__ import annotations
-
 import torch
 from torch.nn import functional
 from transformers import XLNetForSequenceClassification

@@ -1,9 +1,9 @@
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.shards.reading import open_shards
 from opt_prep.training.data.examples import Examples, write_examples
 from opt_prep.training.data.splits import plan_splits
+from opt_prep.training.train_options import TrainOptions
 
 
 class BulkyMatcher:
@@ -20,7 +20,7 @@ class BulkyMatcher:
 
 
 def test_examples_stream_to_disk_and_are_read_in_place(whole, tmp_path):
-    plan = plan_splits(open_shards(whole).files, "shards")
+    plan = plan_splits(whole, TrainOptions())
     split, matcher = plan.splits["train"], BulkyMatcher()
     write_examples(tmp_path / "train.arrow", split, matcher, plan.classes)
     assert matcher.most_pairs < len(split) / 2

@@ -3,24 +3,30 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import opt_prep
 from opt_prep.core.errors import InputError
 from opt_prep.training.data.labels import Classes
 from opt_prep.training.data.splits import plan_splits
+from opt_prep.training.train_options import TrainOptions
 
 
 @pytest.fixture
 def plan(tmp_path):
     def plan(max_pairs=None, **labels_by_split):
-        files = {}
-        for name, labels in labels_by_split.items():
-            ids = [f"{name}-{n}" for n in range(len(labels))]
-            table = pa.table(
-                {"id": ids, "source_id": [str(n // 4) for n in range(len(ids))], "label": labels}
-            )
-            files[name] = [f"{tmp_path}/{name}-{part}.parquet" for part in range(2)]
-            pq.write_table(table[: len(ids) // 2], files[name][0])
-            pq.write_table(table[len(ids) // 2 :], files[name][1])
-        return plan_splits(files, "shards", max_pairs)
+        inputs = [tmp_path / f"{name}.parquet" for name in labels_by_split]
+        for path, labels in zip(inputs, labels_by_split.values(), strict=True):
+            rows = [
+                {
+                    "id": f"{path.stem}-{n}",
+                    "source": f"Text {n // 4}.",
+                    "target": f"{path.stem} {n}.",
+                    "label": label,
+                }
+                for n, label in enumerate(labels)
+            ]
+            pq.write_table(pa.Table.from_pylist(rows), path)
+        opt_prep.select_files(inputs, out=tmp_path / "shards", shard_size=150, label_type="float")
+        return plan_splits(tmp_path / "shards", TrainOptions(max_pairs=max_pairs))
 
     return plan
 
@@ -61,7 +67,7 @@ def test_a_sample_is_repeatable_and_spread_over_a_sorted_file(plan):
         ({"train": [0, 1, None] * 20}, "20 pair.s. without a label, the first with id 'train-2'"),
         ({"train": [1] * 40}, "every training pair has the label 1"),
         ({"train": [0.5, 1.0] * 20}, "the label 0.5 is not a class"),
-        ({"train": [0, 1] * 4}, "2 source document.s. are too few"),
+        ({"train": [0, 1] * 4}, "2 source documents are too few"),
         ({"test": [0, 1]}, "no train split .found: test."),
     ],
 )

@@ -3,7 +3,6 @@ import pytest
 import safetensors.torch
 import torch
 
-from opt_prep.shards.reading import open_shards
 from opt_prep.training.architectures import create_matcher, load_matcher
 from opt_prep.training.data.splits import plan_splits
 from opt_prep.training.hierarchical import readers
@@ -36,7 +35,7 @@ def options_for(variant, bert, **more):
 
 @pytest.fixture(scope="module")
 def plan(whole):
-    return plan_splits(open_shards(whole).files, "shards")
+    return plan_splits(whole, TrainOptions())
 
 
 @each_variant
