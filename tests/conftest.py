@@ -11,6 +11,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_SLOW_FOLDERS = {"training", "execution", "mining", "matching", "jit", "releases", "sets"}
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order. With the quick ones last, they finish together."""
+    items.sort(key=lambda item: _SLOW_FOLDERS.isdisjoint(item.nodeid.split("/")))
+
 
 @pytest.fixture(autouse=True)
 def no_live_zenodo(monkeypatch):
