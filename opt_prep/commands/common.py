@@ -14,7 +14,7 @@ from opt_prep.core.wording import counted
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.progress import show_progress
+from opt_prep.frontend.progress import show_stages
 from opt_prep.frontend.terminal import say
 from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.storage.writing import check_writable, write_whole
@@ -45,16 +45,16 @@ def common(request: CommonRequest) -> "CommonText":
     """
     settings, reading = request.part(Settings), request.part(ReadOptions)
 
-    from opt_prep.mining.indexing import Indexer
+    from opt_prep.mining.segments import Indexer
     from opt_prep.pairing.input import paths_of
     from opt_prep.sets.common import find_common, open_either
 
     opened, out = open_either(listed(request.inputs), reading), None if request.out == "-" else request.out
     if out:
-        check_writable(out, paths_of(opened) if isinstance(opened, list) else opened.locations)
+        check_writable(out, paths_of(opened) if isinstance(opened, list) else opened.locations())
     indexer = Indexer(settings, reading.on_error == "skip", searchable=False)
-    with show_progress("document") as progress:
-        found = find_common(opened, indexer, request.min_docs, request.jobs, progress)
+    with show_stages() as stages:
+        found = find_common(opened, indexer, request.min_docs, request.jobs, stages)
     if out:
         write_whole(out, (f"{line}\n".encode() for line in found.sentences))
     return found

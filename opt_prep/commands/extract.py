@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from opt_prep.core.errors import UsageError
 from opt_prep.core.options import PathName, check_suffix, listed, required, same_as
 from opt_prep.core.read_options import DocumentOptions, ReadOptions
 from opt_prep.core.wording import counted
@@ -39,14 +40,17 @@ def extract(request: ExtractRequest) -> ExtractionSummary:
     """
     check_suffix("out", request.out, (".parquet", ".jsonl"))
 
-    from opt_prep.documents.collection import DocumentCollection
+    if not request.inputs:
+        raise UsageError("give at least one document, folder or table of documents")
+
+    from opt_prep.documents.store import DocumentStore
     from opt_prep.execution.extracting import TextTable
     from opt_prep.formats.row_writer import write_rows
 
-    documents = DocumentCollection(listed(request.inputs), request.part(ReadOptions))
-    check_writable(request.out, documents.locations)
+    documents = DocumentStore(listed(request.inputs), request.part(ReadOptions))
+    check_writable(request.out, documents.locations())
     table = TextTable(documents, request.on_error == "skip")
-    with show_progress("document", len(documents.names())) as progress:
+    with show_progress("document", len(documents)) as progress:
         rows = write_rows(Path(request.out), table.schema, table.batches(request.jobs, progress))
     return ExtractionSummary(rows, table.rejected)
 

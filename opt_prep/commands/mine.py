@@ -77,7 +77,7 @@ def mine(request: MineRequest) -> "MiningSummary":
         require("dask", "distributed")
 
     from opt_prep.matching.presets import with_files_read
-    from opt_prep.mining.mining import Collections
+    from opt_prep.mining.plan import Collections
     from opt_prep.mining.runs import MiningRun
 
     given = Collections(listed(request.inputs), listed(request.against), request.index)

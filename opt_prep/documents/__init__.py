@@ -1,1 +1,1 @@
-"""Documents that stand outside any pair: files of text, and tables of ids and texts."""
+"""Documents that stand outside any pair: one store for files, tables and indexes."""

@@ -1,63 +1,269 @@
-"""Documents by name, wherever they are kept."""
+"""The one store of documents, whether they are files, rows of tables, or kept in an index."""
 
-from abc import ABC, abstractmethod
+import array
+import contextlib
+import functools
+import logging
+import os
+import sqlite3
+import threading
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError
+from opt_prep.core.options import Paths, listed
+from opt_prep.core.read_options import ReadOptions
+from opt_prep.documents.document import Document, Text, as_columns, as_text
+from opt_prep.documents.extraction.kinds import PLAIN_SUFFIXES, extractor_version, kind_of
+from opt_prep.documents.index import KeptIndex, Segment, real_path
+from opt_prep.documents.listing import Place, places_of, table_rows
+from opt_prep.documents.reading import DocumentReader
+from opt_prep.documents.recent import RecentFiles
+from opt_prep.documents.spilled import SpilledList
+from opt_prep.formats.detection import format_named_by
 from opt_prep.formats.table import Faults
-from opt_prep.formats.values import is_list, joined, sentence_lists
+from opt_prep.storage import files, locations
+from opt_prep.storage.content import FileContent
+from opt_prep.storage.temporary import using_temporary_folder
 
-# UTF-8: a text, or its sentences.
-Document = bytes | list[bytes]
+_log = logging.getLogger(__name__)
+_OWN_IDS = "; if each side has ids of its own, give --source-docs and --target-docs"
+# Asking a store for each size would take as long as reading the files.
+_ASSUMED_REMOTE_BYTES = 64 << 10
+# A byte to extract counts as so many of plain text, so that a few such files are spread over all threads.
+_EXTRACTION_WEIGHT = 8
+_opening = threading.Lock()
 
 
-class DocumentStore(ABC):
-    """Documents that can be looked up by name, or iterated as `(name, document)`. Threads may share one."""
+class Member(NamedTuple):
+    """A document of a store. That of a file is not read yet, and that of an index has no text yet."""
 
-    @abstractmethod
-    def names(self) -> Sequence[str]:
-        """Of all its documents, in a fixed order."""
+    id: str
+    # Its file, table or index. None for one that was added as a text.
+    place: Place | None
+    document: Document | None = None
+    # In an index: the segment, and its number there.
+    kept: tuple[Segment, int] | None = None
 
-    @abstractmethod
-    def get(self, name: str) -> Document:
-        """Raises `InputError` with the cause."""
 
-    @abstractmethod
-    def size(self, name: str) -> int:
-        """About how many bytes a document has; 0 when it is not there."""
+class DocumentStore:
+    """Numbered documents, which can be looked up by id. A file's id is its path as the user spelled it.
 
-    @abstractmethod
-    def fingerprint(self, names: Iterable[str]) -> str:
-        """Changes when any of these documents does."""
+    `given` names files, folders, globs, tables and indexes. `tables` are tables whatever their names. With
+    `folder`, an id that none of them has is a path relative to that. Ids and the texts of tables wait in
+    temporary files. Threads may share a store. One that is pickled reads its tables again.
+    """
 
-    def __iter__(self) -> Iterator[tuple[str, Document]]:
-        return ((name, self.get(name)) for name in self.names())
+    def __init__(
+        self,
+        given: Sequence[str],
+        options: ReadOptions,
+        folder: str | None = None,
+        tables: Sequence[str] = (),
+    ) -> None:
+        places = list(places_of(given))
+        named = [each for each in places if format_named_by(each.location)]
+        others = [each for each in places if not format_named_by(each.location)]
+        self._open(others, [*named, *(Place(each, None, each) for each in tables)], options, folder)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Another process has its own working directory."""
+        return self._places, self._tables, self._options, self._folder, locations.anchored(self._base)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._open(*state)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def locations(self) -> Iterator[str]:
+        """Of every file, table and index."""
+        return (each.location for each in (*self._places, *self._tables))
+
+    def tables(self) -> list[str]:
+        return [each.location for each in self._tables]
+
+    def ids(self) -> Iterator[str]:
+        return (self.members[number].id for number in range(len(self)))
+
+    def add(self, member: Member, size: int) -> None:
+        self._ask("INSERT INTO ids VALUES (?, ?)", member.id, len(self))
+        self.members.append(member)
+        self.sizes.append(size)
+
+    def load(self, member: Member) -> Document:
+        """This and the three below raise `InputError` with the cause."""
+        if member.document is None:
+            return self._read_file(self._anchored(member.place.location if member.place else member.id))
+        return (
+            member.document._replace(text=member.kept[0].text(member.kept[1]))
+            if member.kept
+            else member.document
+        )
+
+    def versions(self, name: str) -> Iterator[Document]:
+        """All that have this id, the latest first. Only an index has several."""
+        numbers = self._numbers(name) or self._numbers(name.strip())
+        yield from (self.load(self.members[number]) for number in numbers)
+        if not numbers and self._folder is not None:
+            yield self._recent.get(name)
+
+    def read(self, name: str) -> Document:
+        for document in self.versions(name):
+            return document
+        raise InputError(f"no document of {' or '.join(self.tables())} has the id {name[:80]!r}")
+
+    def get(self, name: str) -> Text:
+        return self.read(name).text
 
     def fetch(self, names: Sequence[str | None], faults: Faults) -> tuple[pa.Array, pa.Array | None]:
-        """The texts, and the lists if any document is a list of sentences. None stands for a faulty row."""
-        found: list[Document] = []
-        for row, name in enumerate(names):
+        """As columns. None stands for a faulty row."""
+        wanted = {row: name for row, name in enumerate(names) if name is not None and row not in faults}
+        # Threads that need the same files first extract those that no other has begun.
+        for name in dict.fromkeys(wanted.values()) if self._folder is not None else ():
+            if name not in self._recent.being_read and name not in self._recent.held and kind_of(name):
+                with contextlib.suppress(InputError):
+                    self.get(name)
+        found: list[Text] = [b""] * len(names)
+        for row, name in wanted.items():
             try:
-                found.append(b"" if name is None or row in faults else self.get(name))
+                found[row] = self.get(name)
             except InputError as error:
                 faults[row] = str(error)
-                found.append(b"")
         return as_columns(found)
 
+    def size(self, name: str) -> int:
+        """The bytes of plain text that would take about as long as this document; 0 when it is not there."""
+        if numbers := self._numbers(name):
+            return self.sizes[numbers[0]]
+        if isinstance(held := self._recent.held.get(name), Document):
+            return len(held.text)
+        with contextlib.suppress(OSError, ValueError):
+            if self._folder is not None:
+                remote = locations.is_remote(location := self.location(name))
+                return weighted_size(name, _ASSUMED_REMOTE_BYTES if remote else os.path.getsize(location))
+        return 0
 
-def as_columns(documents: Sequence[Document]) -> tuple[pa.Array, pa.Array | None]:
-    texts = joined([each if isinstance(each, bytes) else b"" for each in documents])
-    lists = [each if isinstance(each, list) else None for each in documents]
-    return texts, sentence_lists(lists) if any(each is not None for each in lists) else None
+    def location(self, name: str) -> str:
+        """Of a file in `folder`. A table may come from Windows, and its cells may have stray spaces."""
+        exact, tidied = (
+            locations.join(self._folder or "", each) for each in (name, name.strip().replace("\\", "/"))
+        )
+        return self._anchored(exact if exact == tidied or os.path.exists(exact) else tidied)
+
+    def origin(self, place: Place) -> str:
+        return real_path(self._anchored(place.location))
+
+    def fingerprint(self, names: Iterable[str] = ()) -> str:
+        """Changes when a document does that was given, or that is one of these in `folder`."""
+        named = {name: self.location(name) for name in names}
+        entries = files.look_up_many(named.values())
+        versions = [(name, entries[at]) for name, at in named.items()] + [each[:2] for each in self._places]
+        is_plain = all(locations.suffix_of(name) in PLAIN_SUFFIXES for name, _ in versions)
+        tables = [(each, FileContent(each).fingerprint()) for each in self.tables()]
+        return digest([*versions, *tables, *([] if is_plain else [extractor_version()])])
+
+    def _open(
+        self,
+        places: list[Place],
+        tables: list[Place],
+        options: ReadOptions,
+        folder: str | None,
+        base: str = "",
+    ) -> None:
+        self._places, self._tables, self._options, self._folder, self._base = (
+            places,
+            tables,
+            options,
+            folder,
+            base,
+        )
+        self._reader, self._lock = DocumentReader(options), threading.Lock()
+        self._recent = RecentFiles(lambda name: self._read_file(self.location(name)))
+        self.members, self.sizes = SpilledList[Member](), array.array("q")
+        for place in places:
+            if place.entry and place.entry.is_folder:
+                self._add_index(place)
+            else:
+                size = weighted_size(place.location, (place.entry and place.entry.size) or 0)
+                self.add(Member(locations.as_unicode(place.location), place), size)
+        for place in tables:
+            self._add_table(place)
+
+    def _add_index(self, place: Place) -> None:
+        for segment in KeptIndex(self._anchored(place.location)).segments():
+            for number, each in enumerate(segment.documents()):
+                if each.id and not each.fault:
+                    document = Document(b"", each.page_starts, each.notes, each.lang)
+                    self.add(Member(each.id, place, document, (segment, number)), each.length or 0)
+
+    def _add_table(self, place: Place) -> None:
+        if FileContent(location := self._anchored(place.location)).is_pipe:
+            raise InputError("a table of documents cannot be a pipe; save it to a file first")
+        for row in table_rows(location, _for_tables(self._options)):
+            if isinstance(row, InputError):
+                if self._options.on_error == "fail":
+                    raise row
+                _log.warning("%s. The pairs that name it will be rejected.", row)
+            elif not (earlier := self._numbers(row[0])):
+                self.add(Member(row[0], place, Document(row[1])), len(as_text(row[1])))
+            elif (other := self.members[earlier[0]].document) is None:
+                raise InputError(f"{row[0]} is both a file and an id in {location}; leave one of them out")
+            elif other.text != row[1]:
+                raise InputError(f"{location}: two different documents have the id {row[0][:80]!r}{_OWN_IDS}")
+
+    def _numbers(self, name: str) -> list[int]:
+        found = (
+            self._ask("SELECT number FROM ids WHERE id = ? ORDER BY number DESC", name) if len(self) else ()
+        )
+        return [number for (number,) in found]
+
+    def _ask(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            try:
+                return self._ids.execute(statement, values).fetchall()
+            except sqlite3.OperationalError as error:
+                with using_temporary_folder():
+                    raise OSError(error) from None
+
+    @functools.cached_property
+    def _ids(self) -> sqlite3.Connection:
+        """A database without a name is a temporary file, which is gone however the process ends."""
+        database = sqlite3.connect("", check_same_thread=False)
+        database.execute("PRAGMA cache_size = -32768")
+        database.execute("CREATE TABLE ids (id TEXT, number INTEGER, PRIMARY KEY (id, number)) WITHOUT ROWID")
+        weakref.finalize(self, database.close)
+        return database
+
+    def _read_file(self, location: str) -> Document:
+        return Document(*self._reader.read(location))
+
+    def _anchored(self, location: str) -> str:
+        return locations.join(self._base or ("." if location == locations.STDIN else ""), location)
 
 
-def as_documents(column: pa.Array) -> list[Any]:
-    """Each cell as a `Document`, or None."""
-    return column.cast(pa.list_(pa.large_binary()) if is_list(column.type) else pa.large_binary()).to_pylist()
+def weighted_size(name: str, size: int) -> int:
+    """The bytes of plain text that would take about as long as this file."""
+    return size * _EXTRACTION_WEIGHT if kind_of(name) else size
 
 
-def as_text(document: Document) -> bytes:
-    return document if isinstance(document, bytes) else b"\n\n".join(document)
+def open_documents(tables: Paths, options: ReadOptions) -> DocumentStore:
+    """A process reads each side's tables once for all of its inputs."""
+    versions = tuple((each, FileContent(each).fingerprint()) for each in listed(tables))
+    with _opening:
+        return _open_tables(versions, _for_tables(options))
+
+
+def _for_tables(options: ReadOptions) -> ReadOptions:
+    """The other options describe the table of pairs."""
+    shared = ("encoding", "on_error", "max_record_mb", "max_json_depth")
+    return ReadOptions(**{name: getattr(options, name) for name in shared})
+
+
+@functools.lru_cache(maxsize=2)
+def _open_tables(versions: tuple[tuple[str, str | None], ...], options: ReadOptions) -> DocumentStore:
+    return DocumentStore((), options, tables=[location for location, _ in versions])

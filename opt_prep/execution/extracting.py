@@ -10,8 +10,9 @@ from opt_prep.core import arrays
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import METADATA_KEY
 from opt_prep.core.threads import ordered_map
+from opt_prep.documents.document import as_text
 from opt_prep.documents.extraction.kinds import extractor_version
-from opt_prep.documents.store import DocumentStore, as_text
+from opt_prep.documents.store import DocumentStore
 from opt_prep.formats.values import joined
 
 _log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ class TextTable:
         self.rejected: dict[str, str] = {}
 
     def batches(self, jobs: int | None, progress: Callable[[int], object]) -> Iterator[pa.RecordBatch]:
-        names, held, size = self._store.names(), {}, 0
+        names, held, size = list(self._store.ids()), {}, 0
         for name, text in zip(names, ordered_map(self._text, names, jobs), strict=True):
             progress(1)
             if isinstance(text, InputError):

@@ -5,19 +5,24 @@ another: a rank that has done its own tasks does those of the others that are st
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, NamedTuple
 
 from opt_prep.core.threads import ordered_map
-from opt_prep.execution.progress import Progress
+from opt_prep.execution.progress import Stages
 from opt_prep.execution.run_options import RunOptions
 
-_Task = TypeVar("_Task")
+
+class Stage(NamedTuple):
+    """`work` can be pickled, and returns how many things its task held. Progress shows them as `noun`."""
+
+    noun: str | None
+    work: Callable[[Any], int]
+    tasks: Sequence[Any]
 
 
-def run_stage(
-    work: Callable[[_Task], int], tasks: Sequence[_Task], how: RunOptions, progress: Progress | None
-) -> None:
-    """`work` can be pickled, and returns how many things its task held."""
+def run_stage(stage: Stage, how: RunOptions, shown: Stages) -> None:
+    noun, work, tasks = stage
+    progress = shown(noun) if noun and tasks else None
     if how.scheduler and tasks:
         from opt_prep.execution.cluster import map_on_dask
 

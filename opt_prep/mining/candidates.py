@@ -1,117 +1,98 @@
-"""The pairs that an index suggests, as files and as an input of `select`."""
+"""The two stages from postings to candidates: votes by partition, and then a shortlist by segment."""
 
 import functools
-import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Floats, Ints
-from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
-from opt_prep.core.schema import SIDES
-from opt_prep.documents.store import Document, as_columns
-from opt_prep.formats.chunks import Chunk, Pace, Position
-from opt_prep.formats.table import Faults
-from opt_prep.mining.catalogue import Catalogue, Shelf
-from opt_prep.pairing.batches import sort_out
-from opt_prep.pairing.input import PairInput
-from opt_prep.storage.buckets import BucketFile
+from opt_prep.core.arrays import Floats, Hashes, Ints
+from opt_prep.documents.index import WORD_PAIRS
+from opt_prep.execution.stages import Stage
+from opt_prep.mining import postings
+from opt_prep.mining.catalogue import partitions
+from opt_prep.mining.search import CANDIDATE, Search
+from opt_prep.mining.segments import scan_documents
+from opt_prep.mining.votes import Electorate, cast_votes, count_votes, least_score
+from opt_prep.shards.layout import MINING
+from opt_prep.storage.buckets import BucketFile, as_buckets
 
-# What `--candidates` writes.
-LISTED = pa.schema([("source_id", pa.string()), ("target_id", pa.string()), ("score", pa.float32())])
+# A very short source needs only this share of its pairs of words as its score.
+_LEAST_SHARE = 0.3
+# Against another collection, so many equal targets are each reported.
+_MOST_EQUAL_TARGETS = 8
 _USUAL_SENTENCE_BYTES = 128
 
 
-@dataclass(frozen=True)
-class CandidateFile(BucketFile):
-    """Bucket 0 counts the pairs, and the sources whose list was cut short. Bucket 1 is an Arrow stream."""
+def vote_on_words(search: Search) -> Stage:
+    """Each task takes one partition of the features through all segments."""
+    text = "\n".join([*search.settings.ignore_text, *search.survey().ignored])
+    scanned, _ = scan_documents([text.encode()], search.settings)
+    ignored = postings.features_of(postings.word_pair_postings(scanned))
+    is_done = all(file.exists() for file in search.candidate_files())
+    work = functools.partial(_vote, search, _electorate(search), ignored)
+    return Stage("partition", work, [] if is_done else _partitions(search))
 
-    def store_pairs(
-        self, catalogue: Catalogue, sources: Ints, targets: Ints, scores: Floats, cut: int
-    ) -> None:
-        sizes = (catalogue.sentences[sources] + catalogue.sentences[targets]) * _USUAL_SENTENCE_BYTES
-        columns = {"score": arrays.numbers(scores.astype(np.float32)), "size": arrays.numbers(sizes)}
-        for side, numbers in zip(SIDES, (sources, targets), strict=True):
-            columns[f"{side}_id"] = arrays.strings([catalogue.ids[number] for number in numbers.tolist()])
-            columns[f"{side}_hash"], columns[side] = (
-                arrays.numbers(catalogue.hashes[numbers]),
-                arrays.numbers(numbers),
-            )
-        pairs, sink = (
-            pa.RecordBatch.from_arrays(list(columns.values()), list(columns)),
-            pa.BufferOutputStream(),
+
+def shortlist(search: Search) -> Stage:
+    """Each task takes one segment of sources through all partitions."""
+    return Stage("source", functools.partial(_shortlist, search), range(len(search.sources)))
+
+
+def _vote(search: Search, electorate: Electorate, ignored: Hashes, buckets: range) -> int:
+    if not (file := _votes_file(search, buckets)).exists():
+        file.write(as_buckets(*cast_votes(*search.catalogue.gather(buckets), ignored, electorate)))
+    return 1
+
+
+def _shortlist(search: Search, segment: int) -> int:
+    catalogue, file = search.catalogue, search.candidate_files()[segment]
+    first, end = catalogue.bounds[len(search.targets) + segment :][:2]
+    if not file.exists():
+        votes = np.concatenate([_votes_file(search, each).numbers(segment) for each in _partitions(search)])
+        usual = search.least or least_score(int(catalogue.current.sum()))
+        sources, targets, scores = count_votes(
+            votes, np.minimum(usual, _LEAST_SHARE * catalogue.word_pairs[first:end])
         )
-        with pa.ipc.new_stream(sink, pairs.schema) as writer:
-            writer.write_batch(pairs)
-        self.write([json.dumps([len(pairs), cut]).encode(), sink.getvalue()])
-
-    def counts(self) -> tuple[int, int]:
-        pairs, cut = json.loads(self.read(0))
-        return pairs, cut
-
-    def pairs(self) -> pa.RecordBatch:
-        return pa.ipc.open_stream(self.read(1)).read_next_batch()
-
-
-@dataclass
-class CandidateInput(PairInput):
-    """`shelf` is None when all the shards are there, and the index has been removed."""
-
-    files: Sequence[CandidateFile]
-    shelf: Shelf | None
-    key: str
-    # Where the documents came from, so that no command writes over them.
-    given_tables: list[str]
-    folder: str
-    bounds: Ints = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.bounds = arrays.offsets_of([file.counts()[0] for file in self.files])
-
-    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
-        for file, first, end in zip(self.files, self.bounds.tolist(), self.bounds[1:].tolist(), strict=False):
-            if end > max(first, start.record):
-                pairs = file.pairs().slice(max(start.record - first, 0))
-                yield Chunk.numbered(end - len(pairs), arrays.values_of(pairs["size"], np.int64), pairs)
-
-    def load(self, chunk: Chunk) -> LoadedPairs:
-        assert self.shelf
-        pairs, text = chunk.content.slice(chunk.skipped, chunk.count), functools.cache(self.shelf.text)
-        documents = [list(map(text, pairs[side].to_pylist())) for side in SIDES]
-        return as_pairs(pairs, documents, chunk.records, self.split or "train", Faults())
-
-    def fingerprint(self) -> str:
-        return self.key
-
-    def size(self) -> int:
-        return int(self.bounds[-1])
-
-    def tables(self) -> list[str]:
-        return self.given_tables
-
-    def document_folders(self) -> list[str]:
-        return [self.folder]
-
-    def place(self, record: int) -> str:
-        file = int(np.searchsorted(self.bounds, record, "right")) - 1
-        pairs = self.files[file].pairs().slice(record - self.bounds[file], 1)
-        return " against ".join(pairs[f"{side}_id"][0].as_py() for side in SIDES)
+        copies = first + np.flatnonzero((catalogue.earlier_copies[first:end] > 0) & search.among)
+        file.store_pairs(
+            *_best(
+                search,
+                np.concatenate([first + sources, copies]),
+                np.concatenate([targets, catalogue.originals[copies]]),
+                np.concatenate([scores, catalogue.word_pairs[copies]]),
+            )
+        )
+    return int(end - first)
 
 
-def pair_ids(pairs: pa.RecordBatch) -> list[str]:
-    return list(map("{}:{}".format, pairs["source_id"].to_pylist(), pairs["target_id"].to_pylist()))
+def _best(search: Search, sources: Ints, targets: Ints, scores: Floats) -> tuple[np.ndarray, list[int]]:
+    """Each source's best candidates, and the sources that had more."""
+    catalogue = search.catalogue
+    order = np.flatnonzero(catalogue.identities[sources] != catalogue.identities[targets])
+    order = order[np.lexsort((targets[order], -scores[order], sources[order]))]
+    places = np.arange(len(order)) - np.searchsorted(sources[order], sources[order])
+    best = order[places < search.options.top]
+    pairs = np.zeros(len(best), CANDIDATE)
+    pairs["source"], pairs["target"], pairs["score"] = sources[best], targets[best], scores[best]
+    sentences = catalogue.sentences[sources[best]] + catalogue.sentences[targets[best]]
+    pairs["size"] = sentences * _USUAL_SENTENCE_BYTES
+    return pairs, sources[order[places == search.options.top]].tolist()
 
 
-def as_pairs(
-    pairs: pa.RecordBatch, documents: Sequence[Sequence[Document]], records: Ints, split: str, faults: Faults
-) -> LoadedPairs:
-    """Candidates with each side's documents."""
-    texts, lists = zip(*map(as_columns, documents), strict=True)
-    source, target = (Documents(own, pairs[f"{side}_id"]) for own, side in zip(texts, SIDES, strict=True))
-    batch = PairBatch(
-        records, arrays.strings(pair_ids(pairs)), pa.nulls(len(pairs), pa.int64()), source, target, split
+def _electorate(search: Search) -> Electorate:
+    catalogue, first = search.catalogue, search.first_source
+    present = catalogue.earlier_copies < (1 if search.among else _MOST_EQUAL_TARGETS)
+    present[first:] |= not search.among
+    segments = arrays.owners(catalogue.bounds)
+    numbers = np.arange(len(segments)) - catalogue.bounds[segments]
+    return Electorate(
+        first, search.among, present & catalogue.current, segments - len(search.targets), numbers
     )
-    return sort_out(batch, faults, lists)
+
+
+def _partitions(search: Search) -> list[range]:
+    return partitions(WORD_PAIRS, int(search.catalogue.word_pairs.sum()))
+
+
+def _votes_file(search: Search, buckets: range) -> BucketFile:
+    return BucketFile(search.store, f"{MINING}/{buckets.start:05}-{buckets.stop:05}.votes")

@@ -1,48 +1,58 @@
 """The documents of some segments, numbered through them."""
 
+import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Hashes, Ints, offsets_of
-from opt_prep.documents.store import Document
+from opt_prep.core.arrays import Flags, Hashes, Ints, offsets_of
+from opt_prep.documents.document import Text
+from opt_prep.documents.index import Listed, Segment, real_path
+from opt_prep.documents.spilled import SpilledList
 from opt_prep.mining import postings
-from opt_prep.mining.segments import Segment
+from opt_prep.storage import locations
 
 # About so many postings are sorted at once.
 _PARTITION_POSTINGS = 1 << 20
 
 
-class Shelf(NamedTuple):
-    """Segment s holds the documents `bounds[s]:bounds[s + 1]`."""
+class Catalogue:
+    """Segment s holds the documents `bounds[s]:bounds[s + 1]`.
 
-    segments: Sequence[Segment]
-    bounds: Ints
+    In the first `rivals` segments, or in all, a later version of a document replaces an earlier one.
+    """
 
-    def text(self, document: int) -> Document:
+    def __init__(self, segments: Sequence[Segment], rivals: int | None = None) -> None:
+        self.segments, self.ids = segments, SpilledList[str]()
+        self.faults: dict[int, str] = {}
+        rows = [np.empty((0, 9), np.uint64)]
+        for segment in segments:
+            here, own = real_path(segment.store.location), []
+            for each in segment.documents():
+                if each.fault and segment.home is None:
+                    self.faults[len(self.ids)] = each.fault
+                self.ids.append(each.id)
+                is_there = bool(each.id) and not (each.fault and segment.home is not None)
+                keys = (hash(key) % 2**64 for key in _keys(each, segment.home, here))
+                own.append((*each.hash, each.word_pairs, each.sentences, is_there, bool(each.origin), *keys))
+            rows.append(np.array(own, np.uint64))
+        self.bounds, table = offsets_of(list(map(len, rows[1:]))), np.concatenate(rows)
+        end, placed = self.bounds[-1 if rivals is None else rivals], table[:, 5] > 0
+        # For each document: the last that is a version of it, and that among its rivals.
+        self.identities = _latest(table[:, 6:8], placed)
+        self.successors = np.append(_latest(table[:end, 6:], placed[:end]), np.arange(end, len(table)))
+        self.current = (table[:, 4] > 0) & (self.successors == np.arange(len(table)))
+        self.hashes, self.word_pairs = table[:, :2].copy(), table[:, 2].astype(np.int64)
+        self.sentences = table[:, 3].astype(np.int64) * self.current
+        # For each document: the first with the same text, and how many such come before it.
+        self.originals, self.earlier_copies = _find_copies(self.hashes, self.sentences > 0)
+
+    def text(self, document: int) -> Text:
         segment = int(np.searchsorted(self.bounds, document, "right")) - 1
         return self.segments[segment].text(document - int(self.bounds[segment]))
 
-
-class Catalogue:
-    def __init__(self, segments: Sequence[Segment]) -> None:
-        self.ids: list[str] = []
-        self.faults: dict[int, str] = {}
-        counts, numbers = [], [np.empty((0, 4), np.uint64)]
-        for segment in segments:
-            listed = segment.documents()
-            self.faults |= {len(self.ids) + at: each.fault for at, each in enumerate(listed) if each.fault}
-            self.ids += [each.id for each in listed]
-            counts.append(len(listed))
-            numbers.append(
-                np.array([(*each.hash, each.word_pairs, each.sentences) for each in listed], np.uint64)
-            )
-        table = np.concatenate(numbers)
-        self.shelf, self.hashes = Shelf(segments, offsets_of(counts)), table[:, 0].copy()
-        self.word_pairs, self.sentences = table[:, 2].astype(np.int64), table[:, 3].astype(np.int64)
-        # For each document: the first with the same text, and how many such come before it.
-        self.originals, self.earlier_copies = _find_copies(table[:, :2], self.sentences > 0)
+    def names(self, documents: Ints) -> list[str]:
+        return [self.ids[number] for number in documents.tolist()]
 
     def distinct(self) -> int:
         """How many different documents have any text."""
@@ -58,9 +68,9 @@ class Catalogue:
 
     def gather(self, buckets: range) -> tuple[Hashes, Ints]:
         """The features and places of these buckets' postings, sorted by feature and then by document."""
-        parts = [segment.numbers(buckets.start, buckets.stop) for segment in self.shelf.segments]
+        parts = [segment.numbers(buckets.start, buckets.stop) for segment in self.segments]
         features = postings.features_of(np.concatenate(parts))
-        places = np.concatenate(list(map(postings.places_of, parts, self.shelf.bounds.tolist())))
+        places = np.concatenate(list(map(postings.places_of, parts, self.bounds.tolist())))
         order = _stable_order(features)
         return features[order], places[order]
 
@@ -82,11 +92,34 @@ def _stable_order(features: Hashes) -> Ints:
     return postings.places_of(keyed)
 
 
-def _find_copies(hashes: Hashes, filled: np.ndarray) -> tuple[Ints, Ints]:
-    order = np.lexsort(hashes.T)
+def _find_copies(hashes: Hashes, filled: Flags) -> tuple[Ints, Ints]:
+    order = np.lexsort((*hashes.T, ~filled))
     opens = ~filled[order]
     opens[1:] |= (hashes[order[1:]] != hashes[order[:-1]]).any(axis=1)
     firsts = np.maximum.accumulate(np.arange(len(order)) * opens)
     originals, earlier = np.empty((2, len(order)), np.int64)
     originals[order], earlier[order] = order[firsts], np.arange(len(order)) - firsts
     return originals, earlier
+
+
+def _keys(listed: Listed, home: str | None, here: str) -> tuple[object, object, object]:
+    """A document by its place, by its place if it has moved with its index, and as format 1 knew it."""
+    by_content = listed.id, *listed.hash
+    if listed.origin is None:
+        key = (real_path(listed.id), "") if " " in listed.version else by_content
+        return key, key, key
+    row, moved = "" if listed.version else listed.id, listed.origin
+    if home and home != here and not any(map(locations.is_remote, (home, here, moved))):
+        moved = os.path.normpath(os.path.join(here, os.path.relpath(moved, home)))
+    return (listed.origin, row), (moved, row), by_content
+
+
+def _latest(keys: Hashes, placed: Flags) -> Ints:
+    """For each document, the last `placed` one that has either of its first two keys, unless it is later."""
+    own = np.arange(len(keys))
+    if not placed.any():
+        return own
+    order = np.argsort(claimed := keys[placed].ravel(), kind="stable")
+    found = order[np.searchsorted(claimed, keys[:, :2], "right", order) - 1]
+    later = np.where(claimed[found] == keys[:, :2], own[placed][found // keys.shape[1]], 0)
+    return np.maximum(later.max(axis=1), own)

@@ -10,6 +10,7 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Ints
 from opt_prep.core.batch import Documents, LoadedPairs, PairBatch, Reject
 from opt_prep.core.schema import LABEL_TYPES
+from opt_prep.documents.document import Text, as_columns
 from opt_prep.formats import values
 from opt_prep.formats.labels import read_labels
 from opt_prep.formats.table import Faults, RawRows
@@ -34,6 +35,17 @@ def to_batches(pair_input: PairInput, records: Ints, rows: RawRows, roles: Colum
         records, ids, labels, sides[0], sides[1], pair_input.split or "train", kept, annotations
     )
     return sort_out(batch, faults, [rows.lists.get(name) for name in roles.documents])
+
+
+def pairs_of_texts(
+    ids: Sequence[pa.Array], texts: Sequence[Sequence[Text]], records: Ints, split: str = "train"
+) -> LoadedPairs:
+    """Pairs without labels, from each side's ids and documents."""
+    plain, lists = zip(*map(as_columns, texts), strict=True)
+    source, target = map(Documents, plain, ids)
+    names = arrays.strings(list(map("{}:{}".format, *(side.to_pylist() for side in ids))))
+    batch = PairBatch(records, names, pa.nulls(len(records), pa.int64()), source, target, split)
+    return sort_out(batch, Faults(), lists)
 
 
 def sort_out(

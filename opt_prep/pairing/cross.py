@@ -12,7 +12,7 @@ from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
 from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import LABEL_TYPES
-from opt_prep.documents.folder import DocumentFiles, weighted_size
+from opt_prep.documents.store import DocumentStore, weighted_size
 from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.table import Faults
 from opt_prep.pairing.batches import sort_out
@@ -74,7 +74,7 @@ class CrossInput(PairInput):
         self._firsts = arrays.offsets_of(len(numbers) - (self._own_target < len(numbers)))
 
     def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
-        stores = [DocumentFiles(side.folder, self.options) for side in (self.sources, self.targets)]
+        stores = [DocumentStore((), self.options, side.folder) for side in (self.sources, self.targets)]
         for first in range(start.record, self.size(), _PLANNED_PAIRS):
             sources, targets = self._files_of(np.arange(first, min(first + _PLANNED_PAIRS, self.size())))
             yield Chunk.numbered(
@@ -83,7 +83,7 @@ class CrossInput(PairInput):
 
     def fingerprint(self) -> str:
         return digest(
-            DocumentFiles(side.folder, self.options).fingerprint(side.names)
+            DocumentStore((), self.options, side.folder).fingerprint(side.names)
             for side in (self.sources, self.targets)
         )
 

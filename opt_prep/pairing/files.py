@@ -14,7 +14,7 @@ from opt_prep.core.digests import digest
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SIDES
 from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES, kind_of
-from opt_prep.documents.folder import DocumentFiles
+from opt_prep.documents.store import DocumentStore
 from opt_prep.formats import values
 from opt_prep.formats.chunks import START, Chunk, Pace, Position
 from opt_prep.formats.detection import open_table
@@ -62,7 +62,7 @@ class FileInput(TableInput):
             FileContent(each).fingerprint() for side in dict.fromkeys(self._document_tables) for each in side
         ]
         if self._roles.holds == PATHS:
-            parts.append(DocumentFiles(self._folder, self.options).fingerprint(self._named_files()))
+            parts.append(DocumentStore((), self.options, self._folder).fingerprint(self._named_files()))
         return parts[0] if len(parts) == 1 else digest(parts)
 
     def tables(self) -> list[str]:
@@ -77,7 +77,7 @@ class FileInput(TableInput):
         yield from self.tables()
         if self._roles.holds == PATHS:
             yield from map(
-                DocumentFiles(self._folder, self.options).location, dict.fromkeys(self._named_files())
+                DocumentStore((), self.options, self._folder).location, dict.fromkeys(self._named_files())
             )
 
     def place(self, record: int) -> str:
@@ -121,7 +121,7 @@ class FileInput(TableInput):
         names = [
             cell.strip() for cell in cells if isinstance(cell, str) and _DOCUMENT_FILE.fullmatch(cell.strip())
         ]
-        store = DocumentFiles(self._folder, self.options)
+        store = DocumentStore((), self.options, self._folder)
         # A table may hold the addresses of pages as its texts. Only a column called a path is fetched.
         names = [
             name

@@ -12,9 +12,7 @@ from opt_prep.core.batch import LoadedPairs
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SIDES
-from opt_prep.documents.folder import DocumentFiles
-from opt_prep.documents.store import DocumentStore
-from opt_prep.documents.table import open_documents
+from opt_prep.documents.store import DocumentStore, open_documents
 from opt_prep.formats import values
 from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.table import ColumnRequest, RawRows, Table
@@ -131,7 +129,7 @@ class TableInput(PairInput):
         """The source's and the target's; none when the table holds the documents."""
         if self._roles.holds == IDS:
             return [open_documents(tables, self.options) for tables in self._document_tables]
-        return [] if self._roles.holds == TEXTS else [DocumentFiles(self._folder, self.options)] * 2
+        return [] if self._roles.holds == TEXTS else [DocumentStore((), self.options, self._folder)] * 2
 
     def _references(self, chunk: Chunk) -> list[list[str | None]]:
         """For each side, the name of each row's document. None in a row that is faulty."""

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.documents.collection import DocumentCollection
 from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES
-from opt_prep.documents.table import holds_documents
+from opt_prep.documents.listing import holds_documents
+from opt_prep.documents.store import DocumentStore
 from opt_prep.execution.loading import checked_batches
-from opt_prep.execution.progress import Progress
+from opt_prep.execution.progress import Stages
 from opt_prep.execution.repeats import least_documents
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.stages import run_stage
 from opt_prep.formats.detection import format_named_by
 from opt_prep.mining.catalogue import Catalogue
-from opt_prep.mining.indexing import Indexer, segment_tasks
-from opt_prep.mining.repeated import repeated_sentences
+from opt_prep.mining.segments import Indexer
+from opt_prep.mining.survey import repeated_sentences
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.input import PairInput
 from opt_prep.sets.pool import document_pool
@@ -35,7 +35,7 @@ class CommonText:
     min_docs: int
 
 
-def open_either(inputs: Sequence[str], reading: ReadOptions) -> DocumentCollection | list[PairInput]:
+def open_either(inputs: Sequence[str], reading: ReadOptions) -> DocumentStore | list[PairInput]:
     """A folder is read for its pairs if it has any."""
     says_pairs = (
         reading.dataset
@@ -47,39 +47,37 @@ def open_either(inputs: Sequence[str], reading: ReadOptions) -> DocumentCollecti
     if says_pairs or not inputs or locations.STDIN in inputs:
         return open_inputs(inputs, reading)
     if all(_names_documents(each, reading) for each in inputs):
-        return DocumentCollection(inputs, reading)
+        return DocumentStore(inputs, reading)
     try:
         return open_inputs(inputs, reading)
     except InputError as error:
         if any(format_named_by(each) and not _names_documents(each, reading) for each in inputs):
             raise
         try:
-            return DocumentCollection(inputs, reading)
+            return DocumentStore(inputs, reading)
         except InputError:
             raise error from None
 
 
 def find_common(
-    opened: DocumentCollection | list[PairInput],
+    opened: DocumentStore | list[PairInput],
     indexer: Indexer,
     least: int | None,
     jobs: int | None,
-    progress: Progress | None,
+    stages: Stages,
 ) -> CommonText:
     with document_pool(indexer.settings, jobs) as pool:
-        store = pool.store
-        if isinstance(opened, DocumentCollection):
-            tasks = segment_tasks(opened, opened.names(), store, "documents")
-            run_stage(indexer, tasks, RunOptions(jobs=jobs), progress)
-            segments = [task.segment for task in tasks]
-        else:
+        if isinstance(opened, list):
+            progress = stages("document")
             for batch in checked_batches(opened, jobs):
                 known = len(pool)
                 pool.add(batch.source)
                 pool.add(batch.target)
                 if progress:
                     progress(len(pool) - known, None)
-            segments = pool.index(range(len(pool)), store, searchable=False)
+            opened = pool.documents
+        segments = indexer.plan(opened, pool.store, "documents")
+        run_stage(indexer.stage(), RunOptions(jobs=jobs), stages)
         catalogue = Catalogue(segments)
         for fault in catalogue.faults.values():
             _log.warning("skipped: %s", fault)

@@ -1,9 +1,8 @@
 """The different documents of some pairs, numbered, and kept on disk for as long as a command needs them."""
 
 import contextlib
-import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,22 +10,25 @@ import pyarrow as pa
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
 from opt_prep.core.batch import Documents
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import MATCHED, SIDES
 from opt_prep.core.settings import Settings
 from opt_prep.core.threads import ordered_map
+from opt_prep.documents.document import Document, Text, as_text, as_texts
 from opt_prep.documents.fingerprints import document_ids, fingerprints
-from opt_prep.documents.store import Document, as_documents, as_text
+from opt_prep.documents.store import DocumentStore, Member
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.formats.chunks import CHUNK_BYTES
 from opt_prep.formats.values import joined
 from opt_prep.matching.passages.passage_columns import passage_columns
-from opt_prep.mining.indexing import FEWEST_BYTES, in_segments
 from opt_prep.mining.mining_options import MiningOptions
-from opt_prep.mining.search import Search
-from opt_prep.mining.segments import Segment, scanner_for
+from opt_prep.mining.search import CANDIDATE, Search
+from opt_prep.mining.segments import Indexer, in_segments
+from opt_prep.mining.stages import find_candidates
 from opt_prep.sets.splitting import components
 from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.temporary import using_temporary_folder
+from opt_prep.text.scanner import scanner_for
 
 # Near copies: passages of this similarity cover so much of one document, and so much of the other.
 _COPY_SIMILARITY, _COPY_OF_ONE, _COPY_OF_OTHER = 0.8, 0.8, 0.5
@@ -47,10 +49,10 @@ class DocumentPool:
     def __init__(self, folder: str, settings: Settings, jobs: int | None) -> None:
         self.store, self._settings, self._jobs = FolderStore(folder), settings, jobs
         self._numbers: dict[bytes, int] = {}
-        self._ends = [0]
+        self.documents = DocumentStore((), ReadOptions())
         self.ids: list[str] = []
         # In bytes, and whether it has any text that is not blank.
-        self.sizes: list[int] = []
+        self.sizes = self.documents.sizes
         self.filled: list[bool] = []
         self.has_lists = False
 
@@ -65,17 +67,16 @@ class DocumentPool:
         )
         numbers, firsts = np.unique(found, return_index=True)
         new = arrays.numbers(firsts[numbers >= len(self)])
-        self.ids += document_ids(side, hashes).take(new).to_pylist()
-        with open(self.store.locate("texts"), "ab") as stream:
-            for document in as_documents(side.text.take(new)):
-                self._ends.append(self._ends[-1] + stream.write(pickle.dumps(document)))
-                self.sizes.append(len(text := as_text(document)))
-                self.filled.append(bool(text.strip()))
-                self.has_lists |= isinstance(document, list)
+        names = document_ids(side, hashes).take(new).to_pylist()
+        for name, text in zip(names, as_texts(side.text.take(new)), strict=True):
+            self.documents.add(Member(str(len(self)), None, Document(text)), len(whole := as_text(text)))
+            self.ids.append(name)
+            self.filled.append(bool(whole.strip()))
+            self.has_lists |= isinstance(text, list)
         return found
 
-    def get(self, number: int) -> Document:
-        return pickle.loads(self.store.read_range("texts", self._ends[number], self._ends[number + 1]))
+    def get(self, number: int) -> Text:
+        return self.documents.load(self.documents.members[number]).text
 
     def words(self, numbers: Ints) -> tuple[Ints, Hashes]:
         """The different stems at the start of these documents, each with its document's place among them."""
@@ -94,29 +95,23 @@ class DocumentPool:
             first += len(part)
         return np.concatenate(owners), np.concatenate(words)
 
-    def index(self, members: Iterable[int], store: FolderStore, searchable: bool = True) -> list[Segment]:
-        def stored(numbered: tuple[int, list[int]]) -> Segment:
-            segment = Segment(store, f"{numbered[0]}.segment")
-            found = ((str(each), "", self.get(each)) for each in numbered[1])
-            segment.store_documents(found, self._settings, searchable=searchable)
-            return segment
-
-        parts = in_segments(((each, self.sizes[each]) for each in members), 2 * FEWEST_BYTES)
-        return list(ordered_map(stored, enumerate(parts), self._jobs))
-
     def candidates(self, members: Ints, least: float) -> tuple[Ints, Ints, Floats]:
         """As `mine` finds them among these documents, each pair once, with their scores."""
         with tempfile.TemporaryDirectory(dir=self.store.location) as folder:
-            store = FolderStore(folder)
-            segments = self.index(members.tolist(), store)
-            search = Search(store, [], segments, True, self._settings, MiningOptions(keep_common=True), least)
-            search.run(RunOptions(jobs=self._jobs), lambda noun: None)
-            found = [file.pairs() for file in search.candidate_files()]
-        sources, targets, scores = (
-            np.concatenate([np.empty(0, kind), *(arrays.values_of(each[name], kind) for each in found)])
-            for name, kind in (("source", np.int64), ("target", np.int64), ("score", np.float32))
-        )
-        return members[sources], members[targets], scores.astype(np.float64)
+            store, indexer = FolderStore(folder), Indexer(self._settings)
+            search = Search(
+                store=store,
+                indexer=indexer,
+                sources=indexer.plan(self.documents, store, "documents", members.tolist()),
+                settings=self._settings,
+                options=MiningOptions(keep_common=True),
+                least=least,
+            )
+            find_candidates(search, RunOptions(jobs=self._jobs), lambda noun: None)
+            found = np.concatenate(
+                [np.empty(0, CANDIDATE), *(file.pairs() for file in search.candidate_files())]
+            )
+        return members[found["source"]], members[found["target"]], found["score"].astype(np.float64)
 
     def near_copies(self) -> Ints:
         """For each document, the first of those that are linked to it by a chain of near copies."""

@@ -15,11 +15,11 @@ from opt_prep.core.arrays import Ints
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SPLITS
-from opt_prep.documents.store import as_text
+from opt_prep.documents.document import as_text
 from opt_prep.formats.chunks import CHUNK_BYTES
 from opt_prep.formats.row_writer import write_rows
 from opt_prep.formats.values import joined
-from opt_prep.mining.indexing import in_segments
+from opt_prep.mining.segments import in_segments
 from opt_prep.pairing.sets import DOCUMENT_FILES, SET_FORMAT_VERSION, SET_MANIFEST, SPLIT_FILES
 from opt_prep.sets.negatives import NegativeDraw, Pair
 from opt_prep.sets.pool import DocumentPool

@@ -17,12 +17,11 @@ from opt_prep.shards.inventory import MISSING, Inventory, list_splits
 from opt_prep.shards.layout import Unit
 from opt_prep.shards.records import CommitRecord
 from opt_prep.shards.writing import ShardWriter
+from opt_prep.storage.claims import START_OVER, Claim
 from opt_prep.storage.folder import DRAFTS, FolderStore
 from opt_prep.storage.locations import is_remote
 
 _log = logging.getLogger(__name__)
-_MOST_CHANGES_NAMED, _TOKEN_BYTES = 8, 256
-START_OVER = "Give --overwrite to start again, or choose another --out."
 
 
 class ShardFolder:
@@ -35,7 +34,7 @@ class ShardFolder:
         self, store: FolderStore, run: RunDescription, schema: pa.Schema, *, overwrite: bool = False
     ) -> None:
         self.store, self.run, self._schema = store, run, schema
-        self._claim: bytes | None = None
+        self._claim = Claim(store, layout.RUN, run.to_json(), self._changes)
         self._metadata = run.description()
         self._old_reject_lists: set[str] = set()
         refuse_foreign(store)
@@ -43,14 +42,12 @@ class ShardFolder:
             clear(store)
         # Shards come after run.json, so they are looked for first.
         has_shards = any(map(layout.unit_of_shard, list_splits(store)))
-        if (content := store.read(layout.RUN)) is not None:
-            self._accept(content)
-        elif has_shards:
+        if not self._claim.check() and has_shards:
             raise OptPrepError(f"{store.locate(layout.RUN)} is missing, so nothing can be kept. {START_OVER}")
 
     def resume(self, owns: Callable[[Unit], bool]) -> tuple[dict[Unit, CommitRecord], dict[int, int]]:
         """The caller's sound units, and the inputs' known lengths. Its other units are made ready to redo."""
-        if self._claim is None:
+        if self._claim.held is None:
             return {}, {}
         inventory = Inventory(self.store, self.run, checksum=owns)
         findings = inventory.examine(filter(owns, inventory.units()))
@@ -87,7 +84,7 @@ class ShardFolder:
             start=list(start),
             limits=self.run.limits(),
         )
-        self._hold_claim()
+        self._claim.hold()
         if lines := "".join(json.dumps(reject) + "\n" for reject in rejects):
             self.store.put(layout.rejects_name(unit), lines.encode())
         elif layout.rejects_name(unit) in self._old_reject_lists:
@@ -100,7 +97,7 @@ class ShardFolder:
         """Record how many records inputs have, from which any process can tell when all units are there."""
         for file, records in lengths:
             with self.writing():
-                self._hold_claim()
+                self._claim.hold()
                 self.store.put(layout.length_name(file, records), b"")
 
     def finish(self) -> bool:
@@ -110,7 +107,7 @@ class ShardFolder:
             return False
         if not inventory.marked_finished:
             with self.writing():
-                self._hold_claim()
+                self._claim.hold()
                 self.store.put(layout.SUCCESS, b"")
         self.store.remove(self.store.entries(DRAFTS))
         for name in inventory.strays():
@@ -142,41 +139,16 @@ class ShardFolder:
         raised = (value > record.limits.get(name, value) for name, value in self.run.limits().items())
         return record.rejected > 0 and any(raised)
 
-    def _hold_claim(self) -> None:
-        """Claim the folder, or check that no other command has taken it since."""
-        if self._claim and self._still_ours(self._claim):
-            return
-        content = self.store.read(layout.RUN)
-        if content is None and self._claim is None:
-            self.store.create(layout.RUN, self.run.to_json())
-            content = self.store.read(layout.RUN)
-        if content is None:
-            raise OptPrepError(f"{self.store.location} was removed or overwritten during this run")
-        if content != self._claim:
-            self._accept(content)
-
-    def _still_ours(self, claim: bytes) -> bool:
-        """The file lists every input, so only its end is read, where its token stands."""
-        start = max(len(claim) - _TOKEN_BYTES, 0)
-        with contextlib.suppress(FileNotFoundError):
-            return self.store.read_range(layout.RUN, start, len(claim) + 1) == claim[start:]
-        return False
-
-    def _accept(self, content: bytes) -> None:
-        old, location = RunDescription.from_json(content, self.store.locate(layout.RUN)), self.store.location
+    def _changes(self, stored: bytes) -> list[str]:
+        old = RunDescription.from_json(stored, self.store.locate(layout.RUN))
         if old.token != self.run.token and any(not each.fingerprint for each in old.inputs + self.run.inputs):
             raise OptPrepError(
-                f"{location} holds an earlier run, and stdin or a pipe cannot be resumed. {START_OVER}"
-            )
-        if changes := self.run.changes_since(old):
-            if len(changes) > _MOST_CHANGES_NAMED:
-                changes[_MOST_CHANGES_NAMED:] = [f"and {len(changes) - _MOST_CHANGES_NAMED:,} more changes"]
-            listed = "".join(f"  {change}\n" for change in changes)
-            raise OptPrepError(
-                f"{location} holds another run, which this one cannot resume:\n{listed}{START_OVER}"
+                f"{self.store.location} holds an earlier run, and stdin or a pipe cannot be resumed. "
+                + START_OVER
             )
         # Limits may differ from run to run, but every shard has the same metadata.
-        self._claim, self._metadata = content, old.description()
+        self._metadata = old.description()
+        return self.run.changes_since(old)
 
 
 def refuse_foreign(store: FolderStore) -> None:

@@ -64,6 +64,11 @@ class BucketFile:
             pass
         raise DamagedFileError(f"{self.store.locate(self.name)} is missing or damaged")
 
+    def read_each(self, first: int, end: int) -> list[bytes]:
+        data = self.read(first, end)
+        edges = np.frombuffer(self.store.read_range(self.name, 8 + 16 * first, 24 + 16 * end), NUMBER)[::2]
+        return [data[start:stop] for start, stop in itertools.pairwise((edges - edges[0]).tolist())]
+
     def numbers(self, first: int, end: int | None = None) -> Hashes:
         return np.frombuffer(self.read(first, end), NUMBER)
 

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -161,3 +162,9 @@ class Scanner:
         for index in np.flatnonzero(counts > limit)[:1]:
             cause = f"the {side} has {counts[index]:,} sentences, over the limit of {limit:,}"
             raise PairError(f"{cause}; --max-sentences raises it")
+
+
+@functools.lru_cache(maxsize=4)
+def scanner_for(settings: Settings) -> Scanner:
+    """One for whole documents of any length, which gives their stems."""
+    return Scanner(replace(settings, max_sentences=2**62), drop_stop_words=True, stem=True)

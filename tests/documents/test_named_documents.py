@@ -8,8 +8,9 @@ import pytest
 
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.documents import folder as documents
+from opt_prep.documents import recent
 from opt_prep.documents.reading import read_document
+from opt_prep.documents.store import DocumentStore
 from opt_prep.formats.chunks import CHUNK_BYTES
 
 TEXT = "It’s a café.\r\nCome in."
@@ -69,8 +70,8 @@ def test_a_given_encoding_spares_files_that_are_utf8(save):
 
 
 def test_the_cache_keeps_recent_documents_within_its_bound(save, monkeypatch):
-    monkeypatch.setattr(documents, "CACHE_BYTES", 25_000)
-    library = documents.DocumentFiles("", ReadOptions())
+    monkeypatch.setattr(recent, "CACHE_BYTES", 25_000)
+    library = DocumentStore((), ReadOptions(), "")
     for name in "abac":
         library.get(save(name, name * 10_000))
     for name in "abc":

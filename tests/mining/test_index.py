@@ -49,11 +49,11 @@ def test_the_same_command_again_adds_nothing_and_gives_the_same_rows(archive):
     assert (rows_of("again"), contents("archive")) == (rows_of("second"), before)
 
 
-def test_a_folder_that_has_grown_gives_only_the_new_pairs(essays):
+def test_a_folder_that_has_grown_gives_all_its_pairs(essays):
     opt_prep.mine("essays", index="archive", out="first")
     write_documents("essays", {"30": essays.texts["09"]})
     assert opt_prep.mine("essays", index="archive", out="second").documents == 31
-    assert pairs_in("second") == [("essays/30.txt", "essays/09.txt")]
+    assert pairs_in("second") == [*essays.pairs, ("essays/30.txt", "essays/09.txt")]
     assert opt_prep.mine("essays/00.txt", index="archive", out="third").rows == 0
 
 
@@ -75,8 +75,8 @@ def test_damage_another_language_and_a_later_format_are_named(archive):
         segment.write_bytes(damaged)
         with pytest.raises(opt_prep.InputError, match=f"{segment.name} is missing or damaged"):
             opt_prep.mine("new", against="archive", out="second", overwrite=True)
-    Path("archive/opt-prep-index.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(opt_prep.InputError, match="index format 2; upgrade"):
+    Path("archive/opt-prep-index.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(opt_prep.InputError, match="index format 3; upgrade"):
         opt_prep.mine("new", index="archive", out="second")
 
 

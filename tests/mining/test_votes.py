@@ -41,7 +41,7 @@ def plain_candidates(texts, first_source):
 @pytest.mark.parametrize("first_source", [0, 70])
 def test_candidates_equal_their_twin(tmp_path, monkeypatch, first_source):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("opt_prep.mining.indexing.FEWEST_BYTES", 20_000)
+    monkeypatch.setattr("opt_prep.mining.segments.FEWEST_BYTES", 20_000)
     writer = Writer(vocabulary=500)
     shared = writer.sentence()
     texts = [f"{writer.text(writer.random.choice([1, 10, 150]))} {shared}" for _ in range(90)]

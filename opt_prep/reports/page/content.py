@@ -12,11 +12,11 @@ import numpy as np
 from opt_prep.core.schema import MATCHED, SIDES, Row
 from opt_prep.core.settings import Settings
 from opt_prep.matching.passages.passage_columns import passage_columns
-from opt_prep.mining.segments import scanner_for
 from opt_prep.pairing.single import single_pair
 from opt_prep.reports.page.file import Blocks, page_bytes
 from opt_prep.storage.temporary import SpillFile
 from opt_prep.text.scanned import Scanned
+from opt_prep.text.scanner import scanner_for
 
 Text = str | list[str]
 Range = Sequence[int]

@@ -1,6 +1,8 @@
-"""The text that many documents of a collection have: its sentences, and which documents have them."""
+"""The stage that looks at the whole collection: the text that many documents have, and the groups."""
 
 import collections
+import functools
+import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,15 +11,24 @@ import numpy as np
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Ints
 from opt_prep.core.settings import Settings
+from opt_prep.documents.index import PATTERNS
+from opt_prep.execution.repeats import least_documents
+from opt_prep.execution.stages import Stage
 from opt_prep.formats.values import sentence_lists
 from opt_prep.mining import postings
 from opt_prep.mining.catalogue import Catalogue, partitions
-from opt_prep.mining.segments import PATTERNS, scan_documents, scanner_for
+from opt_prep.mining.search import Search, Survey
+from opt_prep.mining.segments import scan_documents
+from opt_prep.mining.votes import MOST_HOLDERS
+from opt_prep.results.record import DocumentGroup
+from opt_prep.text.scanner import scanner_for
 
 # Two sentences are of one text when they share so many of their documents.
 _SAME_TEXT = 0.8
 # Documents that are scanned again at once, for the wording of their sentences.
 _RESCANNED = 32
+# A shorter repeated text is a stock phrase.
+_SHORTEST_GROUP_BYTES = 60
 
 
 class Repeated(NamedTuple):
@@ -25,6 +36,33 @@ class Repeated(NamedTuple):
 
     text: str
     documents: Ints
+
+
+def find_common_text(search: Search) -> Stage:
+    return Stage(None, functools.partial(_take_survey, search), [None])
+
+
+def _take_survey(search: Search, _: None) -> int:
+    if search.survey_file.exists():
+        return 1
+    catalogue, first, options = search.catalogue, search.first_source, search.options
+    least = options.min_docs or least_documents(catalogue.distinct())
+    repeated = repeated_sentences(catalogue, min(least, MOST_HOLDERS + 1), search.settings)
+    common = [each for each in repeated if len(each.documents) >= least and not options.keep_common]
+    copied = [each for each in repeated if len(each.documents) < least or options.keep_common]
+    groups = [
+        DocumentGroup("duplicates", None, catalogue.names(each))
+        for each in catalogue.duplicates(first if search.among else 0)
+    ]
+    for kind, sentences in (("common", common), ("copied", copied)):
+        for text, documents in _as_texts(sentences):
+            if len(text.encode()) >= _SHORTEST_GROUP_BYTES and documents[-1] >= first:
+                groups.append(DocumentGroup(kind, text, catalogue.names(documents)))  # type: ignore[arg-type]
+    rejected = {catalogue.ids[number]: fault for number, fault in catalogue.faults.items()}
+    documents_read = int(catalogue.current.sum()) - len(rejected)
+    survey = Survey(documents_read, rejected, least, [each.text for each in common], groups)
+    search.survey_file.write([json.dumps(survey).encode()])
+    return 1
 
 
 def repeated_sentences(catalogue: Catalogue, least: int, settings: Settings) -> list[Repeated]:
@@ -36,7 +74,7 @@ def repeated_sentences(catalogue: Catalogue, least: int, settings: Settings) -> 
     found: list[Repeated] = []
     for start in range(0, len(firsts), _RESCANNED):
         own = firsts[start : start + _RESCANNED]
-        scanned, patterns = scan_documents(list(map(catalogue.shelf.text, own)), settings)
+        scanned, patterns = scan_documents(list(map(catalogue.text, own)), settings)
         owners = arrays.owners(scanned.sentences.bounds).tolist()
         held = [
             by_first[own[owner]].pop(pattern, None)
@@ -54,7 +92,7 @@ def repeated_sentences(catalogue: Catalogue, least: int, settings: Settings) -> 
     return [found[number] for number in left]
 
 
-def as_texts(sentences: Sequence[Repeated]) -> list[Repeated]:
+def _as_texts(sentences: Sequence[Repeated]) -> list[Repeated]:
     """Joins the sentences that follow each other and stand in nearly the same documents."""
     runs: list[list[Repeated]] = []
     for sentence in sentences:
@@ -76,7 +114,7 @@ def _frequent_patterns(catalogue: Catalogue, least: int) -> Iterator[tuple[int, 
     for buckets in partitions(PATTERNS, int(catalogue.sentences.sum())) if catalogue.ids else ():
         patterns, places = catalogue.gather(buckets)
         documents = postings.documents_of(places)
-        counted = catalogue.earlier_copies[documents] == 0
+        counted = (catalogue.earlier_copies[documents] == 0) & catalogue.current[documents]
         patterns, documents = patterns[counted], documents[counted]
         edges = np.concatenate([[0], np.flatnonzero(patterns[1:] != patterns[:-1]) + 1, [len(patterns)]])
         for run in np.flatnonzero(np.diff(edges) >= least):
