@@ -13,8 +13,8 @@ from benchmarks.workloads import data_folder
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.settings import Settings
 from opt_prep.core.sparse import to_dense
-from opt_prep.evaluation.groups import EACH_ROW
 from opt_prep.evaluation.matches import match_statistics
+from opt_prep.evaluation.metrics import EACH_ROW
 from opt_prep.evaluation.sweep import evaluate_inputs
 from opt_prep.matching.linking.order import no_prior, order_prior
 from opt_prep.matching.linking.partners import best_partners

@@ -35,8 +35,8 @@ def audit(request: PairsOrShardsRequest) -> "Audit":
 
     settings, notes = request.settings(), list[str]()
     with document_pool(settings, request.jobs) as pool:
-        if folders := request.folders():
-            return audit_facts(facts_of_shards(folders, pool, notes), notes)
+        if request.runs:
+            return audit_facts(facts_of_shards(request.runs, pool, notes), notes)
         job = Job(open_inputs(listed(request.inputs), request.part(ReadOptions)), settings)
         return audit_facts(facts_of_inputs(job, pool, request.jobs), notes)
 
@@ -72,10 +72,9 @@ def _lines(found: "Audit") -> Iterator[str]:
         )
         yield from (f"  {each['auc']:.2f}  {each['cue']}" for each in found["shortcuts"].values())
     for finding in found["findings"]:
-        first = ", ".join(map(shortened, finding["examples"][:3]))
-        examples = f" For example: {first}" if first else ""
-        yield "\n" + textwrap.fill(
-            f"{finding['severity'].title()}: {finding['message']}{examples}", 110, subsequent_indent="  "
-        )
+        text = f"{finding['severity'].title()}: {finding['message']}"
+        if finding["examples"]:
+            text += f" For example: {', '.join(map(shortened, finding['examples'][:3]))}"
+        yield "\n" + textwrap.fill(text, 110, subsequent_indent="  ")
     yield from (f"\n{note}" for note in found["notes"])
     yield "\nThe splits leak." if found["leak"] else "\nNo leak was found."

@@ -37,12 +37,9 @@ _INSTEAD = {
     "predict": "Give that file by itself, to score its predictions",
     "export": "Evaluate the pairs that it was made from, or their shards",
 }
-# The options that were fixed when shards were written.
-_FIXED_BY_SHARDS = (Settings.declared().keys() | ReadOptions.declared().keys() | {"sample"}) - {
-    "k",
-    "split",
-    "seed",
-}
+# The options that were fixed when shards or predictions were written.
+_FIXED_BY_SHARDS = {*Settings.declared(), *ReadOptions.declared(), "sample"} - {"k", "split", "seed"}
+_FIXED_BY_PREDICTIONS = {*Settings.declared(), "plot", "sample", "split"} - {"seed"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,21 +100,25 @@ def evaluate(request: EvaluateRequest) -> "Report":
 
 def _measure(request: EvaluateRequest) -> "Evaluation":
     from opt_prep.evaluation.predictions import evaluate_predictions
-    from opt_prep.evaluation.stored import evaluate_shards, holds_shards
-    from opt_prep.shards.provenance import input_paths
+    from opt_prep.evaluation.stored import evaluate_shards
+    from opt_prep.results.results import results_among
+    from opt_prep.results.texts import input_paths
 
     inputs = listed(request.inputs)
     if predictions := _predictions_among(request, inputs):
+        _refuse_options(request, _FIXED_BY_PREDICTIONS, f"the predictions in {inputs[0]}")
         return evaluate_predictions(predictions)
-    if not (folders := list(filter(holds_shards, inputs))):
+    if not (runs := results_among(inputs)):
         return _measure_inputs(request, inputs)
-    if len(folders) < len(inputs):
-        raise UsageError(f"{folders[0]} holds shards, which cannot be evaluated together with other inputs")
-    if refused := [flag(name) for name in sorted(request.given & _FIXED_BY_SHARDS)]:
-        raise UsageError(f"{', '.join(refused)} cannot apply to the shards in {folders[0]}; give their input")
+    _refuse_options(request, _FIXED_BY_SHARDS, f"the shards in {inputs[0]}; give their input")
     if plot := request.plot:
-        check_writable(plot, (path for folder in folders for path in input_paths(folder, plot)))
-    return evaluate_shards(folders, request.values("k") if "k" in request.given else (), request.split)
+        check_writable(plot, (path for run in runs for path in input_paths(run.shards, plot)))
+    return evaluate_shards(runs, request.values("k") if "k" in request.given else (), request.split)
+
+
+def _refuse_options(request: EvaluateRequest, fixed: set[str], what: str) -> None:
+    if refused := sorted(request.given & fixed):
+        raise UsageError(f"{', '.join(map(flag, refused))} cannot apply to {what}")
 
 
 def _predictions_among(request: EvaluateRequest, inputs: list[str]) -> "dict[str, Table]":
@@ -128,16 +129,7 @@ def _predictions_among(request: EvaluateRequest, inputs: list[str]) -> "dict[str
         return {}
     tables = {each: table for each in inputs if (table := open_predictions(each, reading))}
     if len(tables) < len(set(inputs)):
-        raise UsageError(
-            f"{inputs[0]} holds predictions, which cannot be evaluated together with other inputs"
-        )
-    if refused := [
-        flag(name)
-        for name in sorted(
-            request.given & (Settings.declared().keys() - {"seed"} | {"plot", "sample", "split"})
-        )
-    ]:
-        raise UsageError(f"{', '.join(refused)} cannot apply to the predictions in {inputs[0]}")
+        raise UsageError(f"{inputs[0]} holds predictions, which cannot be read together with other inputs")
     return tables
 
 

@@ -40,20 +40,16 @@ def pairs(request: SetRequest) -> "SetSummary":
     from opt_prep.execution.loading import checked_batches
     from opt_prep.pairing.discovery import open_inputs
     from opt_prep.pairing.input import paths_of
-    from opt_prep.sets.mined import open_originals
     from opt_prep.sets.pool import document_pool
     from opt_prep.sets.training_set import TrainingSet
 
-    folders = request.folders()
-    opened = [] if folders else open_inputs(listed(request.inputs), reading)
+    opened = [] if request.runs else open_inputs(listed(request.inputs), reading)
     _check_output(request)
     refuse_to_replace([request.out], paths_of(opened))
-    of_shards = (
-        batch for folder in folders for _, batch in open_originals(folder).beside_rows(None, ["label"])
-    )
+    of_shards = (batch for run in request.runs for _, batch in run.with_texts(None, ["label"]))
     with document_pool(request.settings(), request.jobs) as pool:
         found = TrainingSet(
-            pool, of_shards if folders else checked_batches(opened, request.jobs), options, request.seed
+            pool, of_shards if request.runs else checked_batches(opened, request.jobs), options, request.seed
         )
         with whole_folder(request.out, replacing=True) as draft:
             return found.write(draft)

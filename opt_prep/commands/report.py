@@ -1,22 +1,20 @@
 """`opt-prep report`, and its function."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import click
 
-from opt_prep.commands.export import check_outside
+from opt_prep.commands.export import open_for_writing
 from opt_prep.core.errors import UsageError
-from opt_prep.core.options import EVERYDAY, PathName, listed, option, required, same_as
+from opt_prep.core.options import EVERYDAY, PathName, option, required, same_as
 from opt_prep.core.read_options import SplitName
 from opt_prep.core.wording import counted
 from opt_prep.frontend.calls import Request, library_call
 from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.terminal import say
 from opt_prep.reports.export_options import ExportOptions
-from opt_prep.storage.writing import check_writable
 
 
 @dataclass(frozen=True)
@@ -36,14 +34,11 @@ def report(request: ReportRequest) -> int:
     """Write one page on which a person can review a folder of shards, and return its number of pairs."""
     if request.out == "-":
         raise UsageError("report writes a file; give --out its name")
-    check_outside(request.out, request.shards)
 
     from opt_prep.reports.report import write_report
-    from opt_prep.shards.provenance import input_paths
 
-    moved = listed(request.inputs)
-    check_writable(request.out, itertools.chain(moved, input_paths(request.shards, request.out)))
-    return write_report(request.shards, request.out, request.top, request.split, moved)
+    results = open_for_writing(request.shards, request.inputs, request.out)
+    return write_report(results, request.out, request.top, request.split)
 
 
 @command_for(ReportRequest)

@@ -11,9 +11,8 @@ from opt_prep.core.arrays import Flags, Floats
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import PairError
 from opt_prep.core.schema import SIDES
-from opt_prep.evaluation.groups import Groups
 from opt_prep.evaluation.measures import AllMeasures, Measures
-from opt_prep.evaluation.metrics import Statistic, ratio_of
+from opt_prep.evaluation.metrics import Groups, Statistic, ratio_of
 from opt_prep.evaluation.pairs import Pairs
 
 # A start and an end in the source, and in the target.

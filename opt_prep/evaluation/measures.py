@@ -105,10 +105,6 @@ def cutoff(settings: Settings) -> tuple[int | None, int | None]:
     return (None, None) if settings.invert else settings.counts()
 
 
-def concatenate(parts: Sequence[Measures]) -> Measures:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
 def scores_among(names: Collection[str]) -> list[str]:
     """A model's probability if there is one, and the scores that need no training."""
     return [name for name in ("probability", *PAIR_SCORES) if name in names]

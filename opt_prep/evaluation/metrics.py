@@ -3,16 +3,56 @@
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from opt_prep.core.arrays import Flags, Floats
-from opt_prep.evaluation.groups import EACH_ROW, MOST_GROUPS, Groups
 
 # A metric over groups of rows, each counted as often as its weight says. NaN where it is not defined.
 Statistic = Callable[[Floats], float]
-_RANKED_AT_ONCE = 1 << 18
+MOST_GROUPS = 20_000
+_ROWS_AT_ONCE = 1 << 18
+
+
+class Groups(NamedTuple):
+    """What a bootstrap draws: each row's group, and how many there are. By default each row is its own."""
+
+    of_row: np.ndarray | None = None
+    size: int = 0
+
+    @classmethod
+    def pooled(cls, units: np.ndarray, seed: int) -> "Groups":
+        """Each unit is a group, unless there are very many. They are then dealt into groups at random.
+
+        Such groups are as independent as their units, so drawing them gives the same spread, much sooner.
+        """
+        count = int(units.max(initial=0)) + 1
+        if count <= MOST_GROUPS:
+            return cls(units.astype(np.int16), count)
+        dealt = np.random.default_rng([seed, count]).integers(MOST_GROUPS, size=count, dtype=np.int16)
+        return cls(dealt[units], MOST_GROUPS)
+
+    def among(self, rows: Flags) -> "Groups":
+        assert self.of_row is not None
+        return Groups(self.of_row[rows], self.size)
+
+    def sums(self, values: ArrayLike) -> Floats:
+        if self.of_row is None:
+            return np.asarray(values, np.float64)
+        sums, by_row = np.zeros(self.size), np.asarray(values)
+        for start in range(0, len(by_row), _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            sums += np.bincount(self.of_row[part], by_row[part], self.size)
+        return sums
+
+    def spread(self, weights: Floats) -> Floats:
+        """For each row, its group's weight."""
+        return weights if self.of_row is None else weights[self.of_row]
+
+
+EACH_ROW = Groups()
 
 
 def recall_at_k(ranking: Sequence[int], labelled: Collection[int], k: int | None = None) -> float:
@@ -90,8 +130,8 @@ def _linear_auc_of(scores: Floats, positive: Flags, groups: Groups) -> Statistic
     for own, others in ((positive, classes[0]), (~positive, classes[1])):
         # Twice the number of the other class's rows that each one is above.
         above = np.zeros(len(scores), np.uint32)
-        for start in range(0, len(scores), _RANKED_AT_ONCE):
-            rows = start + np.flatnonzero(own[start : start + _RANKED_AT_ONCE])
+        for start in range(0, len(scores), _ROWS_AT_ONCE):
+            rows = start + np.flatnonzero(own[start : start + _ROWS_AT_ONCE])
             rows = rows[np.argsort(scores[rows])]
             above[rows] = np.searchsorted(others, scores[rows]) + np.searchsorted(
                 others, scores[rows], "right"

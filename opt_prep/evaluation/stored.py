@@ -1,6 +1,5 @@
 """Measure shards that are already written."""
 
-import os
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,11 +25,9 @@ from opt_prep.evaluation.measures import (
     measure,
 )
 from opt_prep.evaluation.pairs import Pairs
-from opt_prep.shards.columns import choose_columns
-from opt_prep.shards.inventory import read_run
-from opt_prep.shards.layout import RUN
-from opt_prep.shards.reading import RowGroup, open_shards, row_groups
-from opt_prep.storage.folder import FolderStore
+from opt_prep.results.results import Results
+from opt_prep.results.texts import MissingTextsError
+from opt_prep.shards.reading import RowGroup, Shards
 
 _COLUMNS = [
     *PAIR_COLUMNS,
@@ -43,28 +40,23 @@ _NOTE = (
 )
 
 
-def holds_shards(path: str) -> bool:
-    """Whether `select` wrote this folder, or began to."""
-    return ("://" in path or os.path.isdir(path)) and FolderStore(path).read(RUN) is not None
-
-
-def evaluate_shards(
-    folders: Sequence[str], counts: Sequence[Any] = (), split: str | None = None
-) -> Evaluation:
+def evaluate_shards(runs: Sequence[Results], counts: Sequence[Any], split: str | None) -> Evaluation:
     """One candidate for each folder and each k in `counts`; without any, at the folder's own k."""
-    first, candidates, notes = None, [], [_NOTE]
-    for folder in folders:
-        written = open_shards(folder).settings
-        if (least := read_run(FolderStore(folder)).min_score) is not None:
+    first, candidates, notes = None, list[Candidate](), [_NOTE]
+    for run in runs:
+        folder, written = run.shards.store.location, run.shards.settings
+        if (least := run.shards.run.min_score) is not None:
             notes.append(
                 f"{folder} lacks the pairs that score below {least}, so what they miss is not counted."
             )
         cuts = [_cut(written, k, folder) for k in dict.fromkeys(counts or [written.k])]
-        pairs, measures = _measure_folder(folder, split, cuts)
+        pairs, measures = _measure_folder(run.shards, split, cuts)
         first = first or pairs
         if pairs is not first and not np.array_equal(pairs.columns["id"], first.columns["id"]):
-            raise InputError(f"{folder} and {folders[0]} hold different pairs; evaluate them one at a time")
-        matches = _measure_matches(folder, written, split, pairs, notes)
+            raise InputError(
+                f"{folder} and {candidates[0].shards} hold different pairs; evaluate them one at a time"
+            )
+        matches = _measure_matches(run, split, pairs, notes)
         for settings, own in zip(cuts, measures, strict=True):
             candidates.append(Candidate(settings, ChainMap(own, matches), folder))  # type: ignore[arg-type]
     assert first
@@ -72,41 +64,35 @@ def evaluate_shards(
 
 
 def _measure_folder(
-    folder: str, split: str | None, cuts: list[Settings]
+    shards: Shards, split: str | None, cuts: list[Settings]
 ) -> tuple[Pairs, list[StoredColumns]]:
+    shards.require(_COLUMNS)
+
     def measured(group: RowGroup) -> tuple[pa.RecordBatch, list[Measures]]:
-        rows = group.read(choose_columns(group.schema(), _COLUMNS).names)
+        rows = group.read(_COLUMNS)
         return rows.select(PAIR_COLUMNS), _measure_cuts(rows, cuts)
 
     pairs, measures = Pairs(), [StoredColumns() for _ in cuts]
-    for rows, parts in ordered_map(measured, row_groups(folder, split), None):
+    for rows, parts in ordered_map(measured, shards.row_groups(split), None):
         pairs.add(rows)
         for stored, part in zip(measures, parts, strict=True):
             stored.append(part)
     if not pairs.count:
-        raise InputError(f"{folder} has no pairs to evaluate")
+        raise InputError(f"{shards.store.location} has no pairs to evaluate")
     return pairs, measures
 
 
-def _measure_matches(
-    folder: str, settings: Settings, split: str | None, pairs: Pairs, notes: list[str]
-) -> AllMeasures:
+def _measure_matches(run: Results, split: str | None, pairs: Pairs, notes: list[str]) -> AllMeasures:
     """The labels of passages and links are not in the shards, so the inputs are read again."""
-    written = read_run(FolderStore(folder)).columns
-    asked = [name for name in OPTIONAL_FIELDS if getattr(settings, name) and name in (written or [name])]
-    if not asked:
-        return {}
-    from opt_prep.sets.mined import open_originals
-    from opt_prep.shards.originals import OriginalsError
-
-    measures = StoredColumns()
+    shards, measures = run.shards, StoredColumns()
+    asked = [
+        name for name in OPTIONAL_FIELDS if getattr(shards.settings, name) and name in shards.schema.names
+    ]
     try:
-        for rows, batch in open_originals(folder).beside_rows(
-            split, [*asked, "source_count", "target_count"]
-        ):
+        for rows, batch in run.with_texts(split, [*asked, "source_count", "target_count"]) if asked else ():
             measures.append(measure_matches(rows, batch, "passages" in asked, "links" in asked))
             pairs.add_kinds(kinds_of(batch))
-    except (OriginalsError, PairError) as error:
+    except (MissingTextsError, PairError) as error:
         notes.append(
             f"The {' and '.join(asked)} are not scored, since their labels are in the inputs: {error}."
         )

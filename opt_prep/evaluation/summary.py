@@ -10,10 +10,9 @@ import numpy as np
 from opt_prep.core.arrays import Floats, Int32s
 from opt_prep.core.schema import SIDES
 from opt_prep.evaluation import metrics
-from opt_prep.evaluation.groups import Groups
 from opt_prep.evaluation.matches import match_statistics
 from opt_prep.evaluation.measures import SENTENCE_METRICS, AllMeasures, Evaluation, scores_among
-from opt_prep.evaluation.metrics import Statistic
+from opt_prep.evaluation.metrics import Groups, Statistic
 from opt_prep.evaluation.pairs import Pairs, first_places, in_order_of_appearance
 from opt_prep.evaluation.thresholds import ThresholdProtocol, choose_protocol
 

@@ -1,17 +1,15 @@
 """Shards as one flat, sorted table for people who screen documents."""
 
-import contextlib
 import sys
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Floats
+from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
-from opt_prep.core.options import PathName, listed
 from opt_prep.core.schema import MATCHED, PAIR_COLUMNS, PAIR_SCORES, SIDES, optional_fields, row_schema
 from opt_prep.core.threads import ordered_map
 from opt_prep.formats.row_writer import row_lines
@@ -19,13 +17,10 @@ from opt_prep.formats.safe_csv import csv_line
 from opt_prep.reports.export_options import ExportOptions
 from opt_prep.reports.export_rows import GIVEN, NEEDED, LinkRows, Parts, alignment_rows, passage_rows, short
 from opt_prep.reports.sorting import Run, highest_first, merged
-from opt_prep.shards.columns import require_columns
-from opt_prep.shards.reading import RowGroup, in_batches, open_shards, row_groups
+from opt_prep.results.results import Results
+from opt_prep.results.texts import MissingTextsError
+from opt_prep.shards.reading import RowGroup, in_batches
 
-if TYPE_CHECKING:
-    from opt_prep.shards.originals import Originals
-
-_STANDARD = frozenset(row_schema().names)
 _TOP_ROWS_A_RUN = 1024
 _TEXTS = [f"{side}_text" for side in SIDES]
 
@@ -33,15 +28,13 @@ _TEXTS = [f"{side}_text" for side in SIDES]
 class Export:
     """A folder's table. `lines` reads the shards; `count` then says how many rows it gave."""
 
-    def __init__(self, folder: PathName, options: ExportOptions) -> None:
-        self._folder, self._options = folder, options
+    def __init__(self, results: Results, options: ExportOptions) -> None:
+        self._results, self._options, shards = results, options, results.shards
         self._key = "score" if options.sort == "input" else options.sort
-        first = next(row_groups(folder, options.split), None)
-        self._settings = open_shards(folder).settings
-        optional = optional_fields(self._settings)
-        present = (first.schema() if first else row_schema(kept=optional)).names
-        ours = _STANDARD | {field.name for field in optional}
-        self._check_columns([name for name in present if name in ours])
+        shards.require(NEEDED.get(options.rows, ()))
+        if self._key != "similarity" and (options.sort != "input" or options.min_score is not None):
+            shards.require([self._key])
+        present, ours = shards.schema.names, row_schema(kept=optional_fields(shards.settings)).names
         own = GIVEN.get(options.rows) or [name for name in _TEXTS if name in present]
         self._kept = {name: f"kept_{name}" if name in own else name for name in present if name not in ours}
         self._scores = [name for name in (*PAIR_SCORES, *MATCHED) if name in present and name in ours]
@@ -50,15 +43,14 @@ class Export:
         needed = {*leading, *self._scores, *self._kept, *NEEDED.get(options.rows, own)}
         needed |= {f"{side}_spans" for side in SIDES if options.rows == "alignments"}
         self._read = [name for name in present if name in needed] or None
-        self._originals = self._open_originals() if options.rows in ("passages", "links") else None
         self.count = 0
 
     def lines(self) -> Iterator[pa.Array]:
         """In blocks. Each line has its ending."""
         options = self._options
-        if options.output_format != "jsonl":
-            yield arrays.strings(["\ufeff" * bool(options.bom) + csv_line(self._columns)])
         runs = self._runs()
+        if options.output_format != "jsonl":
+            yield arrays.strings([("\ufeff" if options.bom else "") + csv_line(self._columns)])
         for lines in _cut_off(runs, options.top) if options.sort == "input" else merged(runs, options.top):
             self.count += len(lines)
             yield lines
@@ -66,45 +58,26 @@ class Export:
     def blocks(self) -> Iterator[memoryview]:
         return map(arrays.content_of, self.lines())
 
-    def _check_columns(self, present: list[str]) -> None:
-        needed = list(NEEDED.get(self._options.rows, ()))
-        if self._key != "similarity" and (
-            self._options.sort != "input" or self._options.min_score is not None
-        ):
-            needed.append(self._key)
-        require_columns(self._folder, self._settings, needed, present)
+    def _runs(self) -> Iterator[Run]:
+        options, shards = self._options, self._results.shards
+        if options.rows in ("passages", "links"):
+            return self._runs_with_texts(
+                LinkRows(shards.settings) if options.rows == "links" else passage_rows
+            )
+        groups = shards.row_groups(options.split)
+        if options.top and options.rows == "pairs" and options.sort != "input":
+            return self._top_runs(list(groups))
+        return ordered_map(self._run_of_group, groups, None)
 
-    def _open_originals(self) -> "Originals":
-        from opt_prep.sets.mined import open_originals
-
-        with self._advising():
-            return open_originals(self._folder, listed(self._options.inputs))
-
-    @contextlib.contextmanager
-    def _advising(self) -> Iterator[None]:
-        from opt_prep.shards.originals import OriginalsError
-
+    def _runs_with_texts(self, expand: Callable[[pa.RecordBatch, PairBatch], Parts]) -> Iterator[Run]:
         try:
-            yield
-        except OriginalsError as error:
+            batches = self._results.with_texts(self._options.split)
+            yield from ordered_map(lambda each: self._run(each[0], expand(*each)), batches, None)
+        except MissingTextsError as error:
             raise InputError(
                 f"{error}. Shards hold only where {self._options.rows} lie, not their texts; "
                 "name the run's inputs with --inputs"
             ) from None
-
-    def _runs(self) -> Iterator[Run]:
-        options = self._options
-        if self._originals:
-            expand = LinkRows(self._settings) if options.rows == "links" else passage_rows
-            with self._advising():
-                batches = self._originals.beside_rows(options.split)
-                yield from ordered_map(lambda each: self._run(each[0], expand(*each)), batches, None)
-            return
-        groups = row_groups(self._folder, options.split)
-        if options.top and options.rows == "pairs" and options.sort != "input":
-            yield from self._top_runs(list(groups))
-        else:
-            yield from ordered_map(self._run_of_group, groups, None)
 
     def _run_of_group(self, group: RowGroup) -> Run:
         rows = group.read(self._read)

@@ -9,10 +9,7 @@ from xml.etree import ElementTree
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.options import PathName
 from opt_prep.core.schema import Row
-from opt_prep.shards.columns import require_columns
-from opt_prep.shards.inventory import read_run
-from opt_prep.shards.reading import open_shards, read_shards
-from opt_prep.storage.folder import FolderStore
+from opt_prep.shards.reading import Shards
 from opt_prep.storage.writing import whole_folder
 
 _COLUMNS = ["id", "source_id", "target_id", "passages"]
@@ -20,17 +17,16 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _LONGEST_STEM_BYTES = 110
 
 
-def write_detections(folder: PathName, out: PathName, split: str | None) -> int:
+def write_detections(shards: Shards, out: PathName, split: str | None) -> int:
     """Returns the number of files."""
-    settings, written = open_shards(folder).settings, read_run(FolderStore(folder)).columns or _COLUMNS
-    require_columns(folder, settings, _COLUMNS, written if settings.passages else ())
+    shards.require(_COLUMNS)
     if os.path.exists(out) and (not os.path.isdir(out) or os.listdir(out)):
         raise UsageError(
             f"{out} exists, and PAN's labels have the same names; give --out a new or empty folder"
         )
     count = 0
     with whole_folder(out) as draft:
-        for rows in read_shards(folder, split, columns=_COLUMNS):
+        for rows in shards.batches(split, _COLUMNS):
             for pair in rows.to_pylist():
                 next(path for path in _paths(draft, pair) if not path.exists()).write_bytes(_document(pair))
                 count += 1

@@ -1,96 +1,78 @@
 """`report`: a folder of shards as one page."""
 
 import collections
-import itertools
-import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from opt_prep.core.arrays import Flags
 from opt_prep.core.digests import digest
 from opt_prep.core.options import PathName
 from opt_prep.core.schema import MATCHED, optional_fields, row_schema
 from opt_prep.core.wording import counted, shortened
-from opt_prep.mining.mining import PLAN
-from opt_prep.mining.search import SURVEY, Survey
 from opt_prep.reports.page.content import page_content
-from opt_prep.sets.mined import candidate_files, documents_beside_rows
-from opt_prep.shards import layout
-from opt_prep.shards.columns import require_columns
-from opt_prep.shards.inventory import Inventory, read_run
-from opt_prep.shards.reading import open_shards, read_shards
+from opt_prep.results.results import Results
+from opt_prep.shards.reading import Shards
 from opt_prep.storage import locations
-from opt_prep.storage.buckets import BucketFile
-from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.writing import write_whole
 
 _log = logging.getLogger(__name__)
 _MOST_GROUPS, _NAMES_A_GROUP = 200, 12
 
 
-def write_report(folder: PathName, out: PathName, top: int, split: str | None, moved: Sequence[str]) -> int:
+def write_report(results: Results, out: PathName, top: int, split: str | None) -> int:
     """Returns the number of pairs on the page."""
-    store, settings = FolderStore(folder), open_shards(folder).settings
-    run = read_run(store)
-    ours = row_schema(kept=optional_fields(settings)).names
-    columns = [name for name in run.columns or ours if name in ours and name not in ("links", "label")]
-    require_columns(folder, settings, ["score"], columns)
-    wanted, notes = _best(folder, split, columns, top)
+    shards, run = results.shards, results.shards.run
+    shards.require(["score"])
+    ours = set(row_schema(kept=optional_fields(shards.settings)).names) - {"links", "label"}
+    columns = [name for name in shards.schema.names if name in ours]
+    chosen, notes = _best(shards, split, columns, top)
     missing: collections.Counter[str] = collections.Counter()
-    with page_content(settings) as content:
-        for place, row, texts in documents_beside_rows(folder, moved, split, columns, wanted):
+    with page_content(shards.settings) as content:
+        for place, row, texts in results.chosen_with_texts(split, columns, chosen):
             content.add(row, texts, place)
             missing.update([texts] if isinstance(texts, str) else ())
         if missing:
-            cause = f"{next(iter(missing))}{', among others' * (len(missing) > 1)}"
+            cause = next(iter(missing)) + (", among others" if len(missing) > 1 else "")
             notes.insert(
                 0, f"For {counted(missing.total(), 'pair')} only the kept sentences are shown: {cause}."
             )
             _log.warning("%s If the inputs have moved, name them with --inputs.", notes[0])
-        title = (
-            f"{counted(int(wanted.sum()), 'pair')} in "
-            f"{locations.base_name(locations.anchored(store.location))}"
+        name = locations.base_name(locations.anchored(shards.store.location))
+        page = content.page(
+            f"{counted(int(chosen.sum()), 'pair')} in {name}",
+            key=digest([run.settings, run.inputs, run.min_score, split])[:16],
+            among=results.is_mined and "both" in results.documents()["side"].unique().to_pylist(),
+            notes=[*notes, *_cut_offs(results)],
+            groups=list(_groups(results)),
         )
-        among = json.loads(store.read(PLAN) or b"{}").get("among", False)
-        key = digest([run.settings, run.inputs, run.min_score, split])[:16]
-        write_whole(
-            out,
-            content.page(
-                title, key=key, among=among, notes=[*notes, *_cut_offs(store)], groups=list(_groups(store))
-            ),
-        )
-    return int(wanted.sum())
+        write_whole(out, page)
+    return int(chosen.sum())
 
 
-def _best(folder: PathName, split: str | None, columns: list[str], top: int) -> tuple[Flags, list[str]]:
+def _best(shards: Shards, split: str | None, columns: list[str], top: int) -> tuple[Flags, list[str]]:
     """Which rows the page has room for, and a note if that is not all."""
     names = [name for name in MATCHED if name in columns] or ["score"]
-    parts = (
-        np.max([np.asarray(rows[name]) for name in names], axis=0)
-        for rows in read_shards(folder, split, columns=names)
-    )
+    parts = (np.max(list(map(np.asarray, rows.columns)), axis=0) for rows in shards.batches(split, names))
     amounts = np.concatenate([np.empty(0), *parts])
-    wanted = np.zeros(len(amounts), np.bool_)
-    wanted[np.argsort(-amounts, kind="stable")[:top]] = True
-    which = "have the highest score" if names == ["score"] else "match most"
-    notes = [f"Of {len(amounts):,} pairs, this page holds only the {top:,} that {which} (--top)."] * (
-        len(amounts) > top
-    )
-    return wanted, notes + [f"This page holds only the {split} split."] * bool(split)
+    chosen, notes = np.zeros(len(amounts), np.bool_), []
+    chosen[np.argsort(-amounts, kind="stable")[:top]] = True
+    if len(amounts) > top:
+        which = "have the highest score" if names == ["score"] else "match most"
+        notes.append(f"Of {len(amounts):,} pairs, this page holds only the {top:,} that {which} (--top).")
+    if split:
+        notes.append(f"This page holds only the {split} split.")
+    return chosen, notes
 
 
-def _cut_offs(store: FolderStore) -> Iterator[str]:
-    run = read_run(store)
-    inventory = Inventory(store, run)
-    counts: collections.Counter[str] = collections.Counter()
-    for record in inventory.examine(inventory.units()).committed.values():
-        counts.update(record.counts)
-    causes = ["no passage"] * run.needs_passage + [f"a score below {run.min_score}"] * (
-        run.min_score is not None
-    )
+def _cut_offs(results: Results) -> Iterator[str]:
+    run, counts = results.shards.run, results.shards.counts
+    causes = ["no passage"] if run.needs_passage else []
+    if run.min_score is not None:
+        causes.append(f"a score below {run.min_score}")
     if causes:
         yield (
             f"Pairs with {' or '.join(causes)} were left out: {counts['left_out']:,} of the "
@@ -98,19 +80,20 @@ def _cut_offs(store: FolderStore) -> Iterator[str]:
         )
     if counts["rejected"]:
         yield f"Bad rows that were skipped: {counts['rejected']:,}."
-    if cut := sum(file.counts()[1] for file in candidate_files(store)):
+    if not results.is_mined:
+        return
+    if cut := results.run_documents.cut_short:
         yield f"For {counted(cut, 'document')}, --top of 'opt-prep mine' cut the list of candidates short."
-    if run.needs_passage and (rejected := Survey(*json.loads(BucketFile(store, SURVEY).read(0))).rejected):
+    if skipped := results.documents().filter(pc.field("skipped").is_valid())["id"].to_pylist():
         yield (
-            f"{counted(len(rejected), 'document')} could not be read, and are in no pair: "
-            f"{shortened(', '.join(rejected), 300)}."
+            f"{counted(len(skipped), 'document')} could not be read, and are in no pair: "
+            f"{shortened(', '.join(skipped), 300)}."
         )
 
 
-def _groups(store: FolderStore) -> Iterator[list[Any]]:
+def _groups(results: Results) -> Iterator[list[Any]]:
     """Those of `mine`, in which not every two documents have a row. Ignored text is listed by itself."""
-    groups = (json.loads(line) for line in (store.read(layout.GROUPS) or b"").splitlines())
-    for group in itertools.islice((each for each in groups if each["kind"] != "common"), _MOST_GROUPS):
+    for group in results.groups().filter(pc.field("kind") != "common")[:_MOST_GROUPS].to_pylist():
         names = group["documents"]
         what = f"documents that hold “{shortened(group['text'])}”" if group["text"] else "exact duplicates"
         yield [f"{len(names):,} {what}, each paired only with the first:", names[:_NAMES_A_GROUP], len(names)]

@@ -1,12 +1,13 @@
 """What `mine` records beside its shards. None of it is the text of a document, unless many have that text."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
 from opt_prep.shards import layout
 from opt_prep.storage.folder import FolderStore
@@ -33,6 +34,7 @@ DOCUMENTS = pa.schema(
 )
 # The numbers of the documents of each pair that was compared, by record.
 CANDIDATES = pa.schema([(side, pa.int64()) for side in SIDES])
+GROUPS = pa.schema([("kind", pa.string()), ("text", pa.string()), ("documents", pa.list_(pa.string()))])
 CUT_SHORT = "--top cut its list of candidates short"
 
 
@@ -64,3 +66,18 @@ def write_table(store: FolderStore, name: str, schema: pa.Schema, batches: Itera
             for batch in filter(len, batches):
                 writer.write_batch(batch.select(schema.names).cast(schema))
         store.publish(draft, name)
+
+
+def read_table(
+    store: FolderStore, name: str, columns: Sequence[str] | None = None
+) -> Iterator[pa.RecordBatch]:
+    damaged = InputError(
+        f"{store.locate(name)} is missing or damaged; run 'opt-prep mine' again with --overwrite"
+    )
+    if not store.exists(name):
+        raise damaged
+    with store.open(name) as stream:
+        try:
+            yield from pq.ParquetFile(stream, page_checksum_verification=True).iter_batches(columns=columns)
+        except (OSError, pa.ArrowException):
+            raise damaged from None

@@ -1,9 +1,11 @@
 """Open a shard folder, and read its rows in batches."""
 
+import collections
 import contextlib
+import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,32 +13,15 @@ import pyarrow.parquet as pq
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Ints
 from opt_prep.core.errors import InputError, UsageError
-from opt_prep.core.schema import SPLITS
+from opt_prep.core.options import PathName
+from opt_prep.core.schema import OPTIONAL_FIELDS, SPLITS, optional_fields, row_schema
 from opt_prep.core.settings import Settings
 from opt_prep.shards.columns import choose_columns
-from opt_prep.shards.description import RunDescription
 from opt_prep.shards.inventory import Inventory, read_run
+from opt_prep.shards.layout import RUN
 from opt_prep.storage.folder import FolderStore
 
 _RUN_AGAIN = "run its 'opt-prep select' command again"
-
-
-@dataclass(frozen=True)
-class Shards:
-    settings: Settings
-    algorithm: int
-    word_tables: str
-    # The Parquet files of each split that has any, in order.
-    files: dict[str, list[str]]
-    # The number of rows of each such split.
-    rows: dict[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class _Shard:
-    name: str
-    split: str
-    rows: int
 
 
 @dataclass(frozen=True)
@@ -52,17 +37,14 @@ class RowGroup:
     def rows(self) -> int:
         return self.footer.row_group(self.number).num_rows
 
-    def schema(self) -> pa.Schema:
-        with _opened(self.store, self.shard, self.footer) as file:
-            return file.schema_arrow
-
     def read(self, columns: Sequence[str] | None) -> pa.RecordBatch:
         with _opened(self.store, self.shard, self.footer) as file:
+            # Without threads: loaders fork, and run a reader on every core already.
             table = file.read_row_group(self.number, columns, use_threads=False)
         batches = table.to_batches()
         return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
-    def take(self, columns: Sequence[str] | None, rows: Ints) -> pa.Table:
+    def take(self, columns: Sequence[str] | None, rows: Ints) -> pa.RecordBatch:
         """These ascending rows. Nothing after the last is decoded."""
         with _opened(self.store, self.shard, self.footer) as file:
             batches = file.iter_batches(int(rows[-1]) + 1, [self.number], columns, use_threads=False)
@@ -70,22 +52,105 @@ class RowGroup:
             # Arrow may give fewer rows than it was asked for.
             while sum(map(len, head)) <= rows[-1]:
                 head.append(next(batches))
-        return pa.Table.from_batches(head).take(arrays.numbers(rows))
+        return pa.concat_batches(head).take(arrays.numbers(rows))
 
 
-def open_shards(path: str | os.PathLike[str]) -> Shards:
-    """Refuses a folder that is not finished, or that lacks a shard or part of one."""
-    store = FolderStore(path)
-    run = read_run(store)
-    shards = _committed_shards(store, run, allow_unfinished=False)
-    by_split = {split: found for split in SPLITS if (found := [s for s in shards if s.split == split])}
-    return Shards(
-        Settings.from_record(run.settings),
-        run.algorithm,
-        run.word_tables,
-        {split: [store.locate(shard.name) for shard in found] for split, found in by_split.items()},
-        {split: sum(shard.rows for shard in found) for split, found in by_split.items()},
-    )
+class Shards:
+    """A folder of shards. One that is not finished, or that lacks a shard or part of one, is refused."""
+
+    def __init__(self, path: PathName, allow_unfinished: bool = False) -> None:
+        self.store = store = FolderStore(path)
+        self.run = read_run(store)
+        inventory = Inventory(store, self.run)
+        findings = inventory.examine(inventory.units())
+        if inventory.marked_finished:
+            for unit, fault in findings.faulty.items():
+                raise InputError(f"{store.locate(inventory.shard(unit))} {fault}; {_RUN_AGAIN}")
+        if not allow_unfinished and not (inventory.marked_finished and inventory.is_complete()):
+            raise InputError(f"{store.location} is unfinished; {_RUN_AGAIN}")
+        self.settings = Settings.from_record(self.run.settings)
+        self.algorithm, self.word_tables = self.run.algorithm, self.run.word_tables
+        # What became of the records, by the names of `Counts`.
+        self.counts: collections.Counter[str] = collections.Counter()
+        self._shards: list[tuple[str, str, int]] = []
+        for unit, record in findings.committed.items():
+            self.counts.update(record.counts)
+            if record.rows:
+                self._shards.append((inventory.shard(unit), self.run.inputs[unit.file].split, record.rows))
+        filled = {
+            split: self._of_split(split) for split in SPLITS if any(split == each[1] for each in self._shards)
+        }
+        # The Parquet files of each split that has any, in order, and its number of rows.
+        self.files = {split: [store.locate(name) for name, _ in own] for split, own in filled.items()}
+        self.rows = {split: sum(rows for _, rows in own) for split, own in filled.items()}
+
+    @functools.cached_property
+    def schema(self) -> pa.Schema:
+        for name, _, _ in self._shards:
+            with _opened(self.store, name) as file:
+                return file.schema_arrow
+        usual = row_schema(self.run.reading.get("label_type", "int"), optional_fields(self.settings))
+        return pa.schema(
+            [usual.field(name) for name in self.run.columns or usual.names if name in usual.names]
+        )
+
+    def require(self, needed: Sequence[str]) -> None:
+        """Refuse shards that lack one of these columns, and name the option of `select` that gives it."""
+        if missing := [name for name in needed if name not in self.schema.names]:
+            folder = self.store.location
+            for setting, fields in OPTIONAL_FIELDS.items():
+                if not getattr(self.settings, setting) and any(field.name in missing for field in fields):
+                    raise InputError(
+                        f"{folder} has no {setting}; write it with 'opt-prep select --{setting}'"
+                    )
+            raise InputError(f"{folder} was written without {', '.join(missing)}; see its --columns")
+
+    def row_groups(self, split: str | None = None) -> Iterator[RowGroup]:
+        """All rows in order, in portions that have not been read yet."""
+        return (group for shard in self._of_split(split) for group in self._groups_of(*shard))
+
+    def batches(
+        self,
+        split: str | None = None,
+        columns: Sequence[str] | None = None,
+        size: int = 1024,
+        part: Callable[[range], range] = lambda rows: rows,
+    ) -> Iterator[pa.RecordBatch]:
+        """`part` takes the numbers of all the split's rows, and gives those to read."""
+        shards = self._of_split(split)
+        names = choose_columns(self.schema, columns).names if shards and columns is not None else None
+
+        def wanted() -> Iterator[pa.RecordBatch]:
+            sizes = [rows for _, rows in shards]
+            for index, rows in _overlaps(sizes, part(range(sum(sizes)))):
+                groups = self._groups_of(*shards[index])
+                for number, inside in _overlaps((group.rows for group in groups), rows):
+                    yield groups[number].read(names).slice(inside.start, len(inside))
+
+        return in_batches(wanted(), size)
+
+    def _of_split(self, split: str | None) -> list[tuple[str, int]]:
+        splits = [name for name in SPLITS if any(each.split == name for each in self.run.inputs)]
+        if split not in (None, *splits):
+            raise UsageError(f"{self.store.location} has no split {split!r}; it has {', '.join(splits)}")
+        return [(name, rows) for name, own, rows in self._shards if split in (None, own)]
+
+    def _groups_of(self, name: str, rows: int) -> list[RowGroup]:
+        with _opened(self.store, name) as file:
+            if file.metadata.num_rows != rows:
+                raise pa.ArrowInvalid("it has another number of rows than its record")
+            return [
+                RowGroup(self.store, name, file.metadata, number) for number in range(file.num_row_groups)
+            ]
+
+
+def open_shards(path: PathName) -> Shards:
+    return Shards(path)
+
+
+def holds_shards(path: str) -> bool:
+    """Whether `select` or `mine` wrote this folder, or began to."""
+    return ("://" in path or os.path.isdir(path)) and FolderStore(path).read(RUN) is not None
 
 
 def read_shards(
@@ -113,42 +178,9 @@ def read_shards(
     for name, index, count in (("rank", rank, world_size), ("worker", worker, num_workers)):
         if not 0 <= index < count:
             raise UsageError(f"{name} is {index}, but must be from 0 to {count - 1}, as there are {count}")
-    store = FolderStore(path)
-    shards = _shards_of_split(store, split, allow_unfinished)
-    if shards and columns is not None:
-        with store.open(shards[0].name) as stream:
-            columns = choose_columns(pq.read_schema(stream), columns).names
-    wanted = _part(_part(range(sum(shard.rows for shard in shards)), rank, world_size), worker, num_workers)
-    return in_batches(_read_rows(store, shards, wanted, columns), batch_size)
-
-
-def row_groups(path: str | os.PathLike[str], split: str | None = None) -> Iterator[RowGroup]:
-    """All rows in order, in portions that have not been read yet."""
-    store = FolderStore(path)
-    return (group for shard in _shards_of_split(store, split, False) for group in _groups_of(store, shard))
-
-
-def _shards_of_split(store: FolderStore, split: str | None, allow_unfinished: bool) -> list[_Shard]:
-    run = read_run(store)
-    splits = [name for name in SPLITS if any(each.split == name for each in run.inputs)]
-    if split not in (None, *splits):
-        raise UsageError(f"{store.location} has no split {split!r}; it has {', '.join(splits)}")
-    return [each for each in _committed_shards(store, run, allow_unfinished) if split in (None, each.split)]
-
-
-def _committed_shards(store: FolderStore, run: RunDescription, allow_unfinished: bool) -> list[_Shard]:
-    inventory = Inventory(store, run)
-    findings = inventory.examine(inventory.units())
-    if inventory.marked_finished:
-        for unit, fault in findings.faulty.items():
-            raise InputError(f"{store.locate(inventory.shard(unit))} {fault}; {_RUN_AGAIN}")
-    if not allow_unfinished and not (inventory.marked_finished and inventory.is_complete()):
-        raise InputError(f"{store.location} is unfinished; {_RUN_AGAIN}")
-    return [
-        _Shard(inventory.shard(unit), run.inputs[unit.file].split, record.rows)
-        for unit, record in findings.committed.items()
-        if record.rows
-    ]
+    return Shards(path, allow_unfinished).batches(
+        split, columns, batch_size, lambda rows: _part(_part(rows, rank, world_size), worker, num_workers)
+    )
 
 
 def _part(rows: range, index: int, count: int) -> range:
@@ -173,33 +205,10 @@ def _opened(store: FolderStore, name: str, footer: pq.FileMetaData | None = None
             raise InputError(f"{store.locate(name)} cannot be read ({error}); {_RUN_AGAIN}") from None
 
 
-def _group_sizes(file: pq.ParquetFile, shard: _Shard) -> list[int]:
-    if file.metadata.num_rows != shard.rows:
-        raise pa.ArrowInvalid("it has another number of rows than its record")
-    return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-
-
-def _groups_of(store: FolderStore, shard: _Shard) -> list[RowGroup]:
-    with _opened(store, shard.name) as file:
-        sizes = _group_sizes(file, shard)
-        return [RowGroup(store, shard.name, file.metadata, number) for number in range(len(sizes))]
-
-
-def _read_rows(
-    store: FolderStore, shards: list[_Shard], wanted: range, columns: Sequence[str] | None
-) -> Iterator[pa.Table]:
-    for index, rows in _overlaps((shard.rows for shard in shards), wanted):
-        with _opened(store, shards[index].name) as file:
-            for group, inside in _overlaps(_group_sizes(file, shards[index]), rows):
-                # Without threads: loaders fork, and run a reader on every core already.
-                table = file.read_row_group(group, columns, use_threads=False)
-                yield table.slice(inside.start, len(inside))
-
-
-def in_batches(tables: Iterable[pa.Table], size: int) -> Iterator[pa.RecordBatch]:
+def in_batches(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
     parts: list[pa.RecordBatch] = []
     room = size
-    for rows in (batch for table in tables for batch in table.to_batches()):
+    for rows in batches:
         while len(rows):
             parts.append(rows.slice(0, room))
             rows, room = rows.slice(len(parts[-1])), room - len(parts[-1])

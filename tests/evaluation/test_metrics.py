@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 from opt_prep.evaluation import metrics
-from opt_prep.evaluation.groups import MOST_GROUPS, Groups
+from opt_prep.evaluation.metrics import MOST_GROUPS, Groups
 
 # Few distinct scores, so that many tie.
 ROWS = st.lists(st.tuples(st.integers(0, 5), st.booleans(), st.integers(1, 3)), min_size=2, max_size=25)

@@ -14,6 +14,7 @@ from opt_prep.reports import sorting
 from opt_prep.reports.export import Export
 from opt_prep.reports.export_options import ExportOptions
 from opt_prep.reports.export_rows import short
+from opt_prep.results.results import open_results
 from tests.execution.support import make_pairs
 
 TIDES = "Tides follow the moon."
@@ -124,7 +125,7 @@ def test_the_table_is_not_held_in_memory(jsonl, tmp_path, monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     pairs = jsonl([{"source": ["word " * 4000], "target": ["word"]}] * 8000)
     opt_prep.select_files(pairs, out=tmp_path / "big", shard_size=100)
-    export = Export(tmp_path / "big", ExportOptions())
+    export = Export(open_results(tmp_path / "big"), ExportOptions())
     size, in_arrow, before = 0, 0, pa.total_allocated_bytes()
     tracemalloc.start()
     for block in export.blocks():

@@ -45,7 +45,7 @@ def measure_shortcuts(facts: Facts) -> dict[str, Shortcut]:
         value = value if two_ways else max(value, 0.5)
         tells = abs(value - 0.5) >= margin
         meaning = f"The label follows from {cue} alone, with an AUC of {max(value, 1 - value):.2f}. {_ALONE}"
-        found[name] = Shortcut(cue=cue, auc=value, meaning=meaning * tells)
+        found[name] = Shortcut(cue=cue, auc=value, meaning=meaning if tells else "")
     for name, scores in facts.scores.items():
         value = auc(scores[rows], positive)
         found[name] = Shortcut(

@@ -1,87 +1,55 @@
 """Labelled pairs as the arrays that a ranker is fitted on."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
+from opt_prep.core.arrays import Flags, Floats, Hashes
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
-from opt_prep.core.threads import ordered_map
 from opt_prep.documents.fingerprints import document_ids
+from opt_prep.evaluation.batches import over_batches
 from opt_prep.execution.job import Job
-from opt_prep.formats.chunks import Chunk
 from opt_prep.matching.comparison import Comparison
-from opt_prep.matching.engine import in_parts
 from opt_prep.matching.ranker.features import sentence_features, term_sums
 from opt_prep.matching.ranker.file import FEATURES
 from opt_prep.matching.rows import gold_sentences
 from opt_prep.matching.sums import weighted_sums
-from opt_prep.shards.layout import Unit
+
+# One side of a batch.
+_Part = dict[str, np.ndarray]
 
 
-class _SidePart(NamedTuple):
-    # By pair.
-    ids: np.ndarray
-    counts: Ints
-    labels: Ints
-    # By sentence. `originals` count from the sentence itself.
-    features: Floats
-    scores: Floats
-    labelled: Flags
-    originals: Ints
-    lengths: Ints
-    texts: np.ndarray
-    # By each sentence's different words.
-    words: Hashes
-    shared: Flags
-
-
-@dataclass(frozen=True)
 class SideExamples:
     """Pair p has the sentences `bounds[p]:bounds[p + 1]`, and the input labels `labels[p]`.
 
     `holds` says which sentence has which of the `words`, and `shares` which of those the other side has too.
     """
 
-    ids: list[str]
-    bounds: Ints
-    labels: Ints
-    features: Floats
-    scores: Floats
-    labelled: Flags
-    originals: Ints
-    texts: np.ndarray
-    words: Hashes
-    holds: Any
-    shares: Any
+    def __init__(self, parts: Sequence[_Part], words: Hashes) -> None:
+        own = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        self.ids: list[str] = own["ids"].tolist()
+        self.bounds, self.labels, self.words = arrays.offsets_of(own["counts"]), own["labels"], words
+        self.features, self.scores, self.labelled = own["features"], own["scores"], own["labelled"]
+        self.originals, self.texts = own["originals"] + np.arange(len(self.scores)), own["texts"]
+        places = np.searchsorted(words, own["words"]), arrays.offsets_of(own["lengths"])
+        self.holds, self.shares = (
+            sparse.csr_array((values, *places), (len(self.scores), len(words)), copy=True)
+            for values in (np.ones(len(own["words"])), own["shared"] * 1.0)
+        )
 
 
 def read_examples(job: Job, jobs: int | None) -> tuple[SideExamples, SideExamples]:
     """Of the pairs that have labelled sentences and not the label 0."""
-
-    def of_chunk(item: tuple[Unit, Chunk]) -> list[list[_SidePart]]:
-        loaded = job.inputs[item[0].file].load_what_fits(item[1])
-        batches = [batch.take(np.flatnonzero(_may_teach(batch))) for batch in loaded.batches]
-        parts, rejects = in_parts(lambda batch: _describe(job, batch), loaded._replace(batches=batches))
-        job.check_rejects(item[0], rejects)
-        job.log_rejects(item[0], rejects)
-        return parts
-
-    parts = [part for found in ordered_map(of_chunk, job.chunks(jobs), jobs) for part in found]
-    if not parts:
+    chunks = over_batches(job, lambda batch: _describe(job, batch), jobs, lambda batch, _: _may_teach(batch))
+    if not (parts := [part for found, _ in chunks for part in found]):
         raise InputError("no positive pair has labelled sentences; give them as source_gold or target_gold")
-    source, target = (
-        _SidePart(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*parts, strict=True)
-    )
-    words, columns = np.unique(np.concatenate([source.words, target.words]), return_inverse=True)
-    return _examples(source, words, columns[: len(source.words)]), _examples(
-        target, words, columns[len(source.words) :]
-    )
+    words = np.unique(np.concatenate([side["words"] for part in parts for side in part]))
+    source, target = (SideExamples(own, words) for own in zip(*parts, strict=True))
+    return source, target
 
 
 def _may_teach(batch: PairBatch) -> Flags:
@@ -95,7 +63,7 @@ def _may_teach(batch: PairBatch) -> Flags:
     return (counts > 0) & np.array([label not in (0, "0") for label in batch.labels.to_pylist()], np.bool_)
 
 
-def _describe(job: Job, batch: PairBatch) -> list[_SidePart]:
+def _describe(job: Job, batch: PairBatch) -> list[_Part]:
     with job.engine.compare(batch) as comparison:
         scores = job.engine.score(comparison, job.engine.settings)
         squares = weighted_sums(comparison.similarities, comparison.similarities.values)
@@ -104,7 +72,7 @@ def _describe(job: Job, batch: PairBatch) -> list[_SidePart]:
         ]
 
 
-def _side(comparison: Comparison, side: int, scores: Floats, squares: Floats) -> _SidePart:
+def _side(comparison: Comparison, side: int, scores: Floats, squares: Floats) -> _Part:
     scanned, own, other = comparison.sides[side], comparison.terms.side(side), comparison.terms.side(1 - side)
     documents = (comparison.batch.source, comparison.batch.target)[side]
     gold = [each or [] for each in gold_sentences(documents, scanned, SIDES[side]).to_pylist()]
@@ -117,40 +85,20 @@ def _side(comparison: Comparison, side: int, scores: Floats, squares: Floats) ->
         comparison, side, np.zeros(comparison.terms.bounds[-1], np.int64), np.ones(1), np.zeros(1)
     )
     terms = own.terms[: own.term_bounds[-1]]
-    return _SidePart(
-        np.array(document_ids(documents).to_pylist(), object),
-        np.diff(scanned.sentences.bounds),
-        np.array(list(map(len, gold))),
-        np.stack(list(sentence_features(comparison, side, scores, squares, sums))[: len(FEATURES)], axis=1),
-        scores,
-        np.isin(scanned.whole.kept, labelled),
-        comparison.originals[side] - np.arange(len(scores)),
-        np.diff(own.term_bounds),
-        np.array(scanned.texts().to_pylist(), object),
-        comparison.terms.word_ids[terms],
-        other.spread[terms] > 0,
-    )
-
-
-def _examples(part: _SidePart, words: Hashes, columns: Ints) -> SideExamples:
-    holds, shares = (
-        sparse.csr_array(
-            (values, columns, arrays.offsets_of(part.lengths)), (len(part.scores), len(words)), copy=True
-        )
-        for values in (np.ones(len(columns)), part.shared * 1.0)
-    )
-    originals = part.originals + np.arange(len(part.scores))
-    bounds = arrays.offsets_of(part.counts)
-    return SideExamples(
-        part.ids.tolist(),
-        bounds,
-        part.labels,
-        part.features,
-        part.scores,
-        part.labelled,
-        originals,
-        part.texts,
-        words,
-        holds,
-        shares,
-    )
+    features = list(sentence_features(comparison, side, scores, squares, sums))[: len(FEATURES)]
+    return {
+        # By pair.
+        "ids": np.array(document_ids(documents).to_pylist(), object),
+        "counts": np.diff(scanned.sentences.bounds),
+        "labels": np.array(list(map(len, gold))),
+        # By sentence. `originals` count from the sentence itself.
+        "features": np.stack(features, axis=1),
+        "scores": scores,
+        "labelled": np.isin(scanned.whole.kept, labelled),
+        "originals": comparison.originals[side] - np.arange(len(scores)),
+        "lengths": np.diff(own.term_bounds),
+        "texts": np.array(scanned.texts().to_pylist(), object),
+        # By each sentence's different words.
+        "words": comparison.terms.word_ids[terms],
+        "shared": other.spread[terms] > 0,
+    }

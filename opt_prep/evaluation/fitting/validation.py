@@ -13,7 +13,7 @@ from opt_prep.evaluation import metrics
 from opt_prep.evaluation.fitting.examples import SideExamples
 from opt_prep.evaluation.fitting.learning import SideModel, learn, teaches, word_rarities
 from opt_prep.evaluation.folds import linked_folds
-from opt_prep.evaluation.groups import Groups
+from opt_prep.evaluation.metrics import Groups
 from opt_prep.evaluation.pairs import hashes_of
 from opt_prep.matching.engine import Engine
 from opt_prep.matching.presets import preset_for
@@ -124,10 +124,9 @@ def _gain(side: SideExamples, scores: Floats, engine: Engine, index: int, groups
     before, after = recalls(side.scores), recalls(scores)
     drawn = Groups.pooled(groups, 0)
     low, high = metrics.interval(metrics.bootstrap([metrics.mean_of(after - before, drawn)], drawn.size)[0])
-    means = (round(float(np.nanmean(each)), 4) for each in (before, after, after - before))
-    return Gain(
-        int((side.labels > 0).sum()), k, next(means), next(means), next(means), round(low, 4), round(high, 4)
-    )
+    found = {"default": before, "ranker": after, "gain": after - before}
+    means = {name: round(float(np.nanmean(values)), 4) for name, values in found.items()}
+    return Gain(int((side.labels > 0).sum()), k, **means, low=round(low, 4), high=round(high, 4))
 
 
 def _spellings(sides: Sides, words: Ints, engine: Engine) -> dict[int, str]:

@@ -2,66 +2,37 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
-from opt_prep.core.schema import SIDES, optional_fields, row_schema
+from opt_prep.core.schema import SIDES, Row, optional_fields, row_schema
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import counted
 from opt_prep.execution.job import DEFAULT_SHARD_SIZE
 from opt_prep.formats.chunks import Chunk
 from opt_prep.matching.choice import choose
-from opt_prep.matching.comparison import Comparison
 from opt_prep.matching.engine import Engine
 from opt_prep.matching.rows import build_rows
 from opt_prep.pairing.input import PairInput
 from opt_prep.reports.explain.plan import HeatMap, best_partners, heat_map
-from opt_prep.reports.explain.words import Word, locate_words, split_at
-from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import Scanner
 
 
-@dataclass(frozen=True)
-class ExplainedDocument:
-    """One document. Lists run over all its sentences."""
-
-    role: str
-    name: str
-    sentences: list[str]
-    scores: list[float]
-    selected: frozenset[int]
-    labelled: frozenset[int]
-    # Each selected sentence's partner in `alignments`, where it has one.
-    aligned: dict[int, int]
-    # That partner, or else the best one, or -1; and their similarity.
-    partners: list[int]
-    similarities: list[float]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PairAnalysis:
-    settings: Settings
     # The pair's shard row.
-    row: dict[str, Any]
-    sides: tuple[ExplainedDocument, ExplainedDocument]
-    heat: HeatMap
+    row: Row
+    settings: Settings
     scanner: Scanner
-    # The documents as given, and their files if they have no ids.
+    heat: HeatMap
+    # For each source sentence that shares anything: its best target sentence, and their similarity.
+    partners: dict[int, tuple[int, float]]
+    # By side: the document as given, all its sentences, and what it is called.
     texts: list[str | list[str]]
+    sentences: list[list[str]]
     names: Sequence[str]
-
-    def words(self, side: int, sentence: int) -> list[Word]:
-        return locate_words(self.sides[side].sentences[sentence], self.scanner)
-
-    def pieces(self, side: int, sentence: int) -> list[str]:
-        """A sentence in pieces; every second one is shared with the sentence that it is aligned to."""
-        text, partner = self.sides[side].sentences[sentence], self.sides[side].aligned.get(sentence)
-        if partner is None:
-            return [text]
-        return split_at(text, self.words(side, sentence), {word.id for word in self.words(1 - side, partner)})
 
     def summary(self) -> list[str]:
         row, settings = self.row, self.settings
@@ -77,11 +48,26 @@ class PairAnalysis:
         return lines + (["the solver did not converge"] if row["converged"] is False else [])
 
 
-def analyse(pair: PairBatch, settings: Settings, names: Sequence[str] | None = None) -> PairAnalysis:
-    """Takes a batch of one pair. Without `names`, the documents go by their ids."""
+def analyse(pair: PairBatch, settings: Settings, names: Sequence[str] = ()) -> PairAnalysis:
+    """Takes a batch of one pair. `names` are the files of documents that have no ids."""
     engine = Engine(settings)
+    shape = row_schema(kept=optional_fields(engine.settings))
     with engine.compare(pair) as comparison:
-        return _analyse(engine, names, comparison)
+        scores = engine.score(comparison, engine.settings)
+        chosen = choose(comparison, scores, engine.settings)
+        (row,) = build_rows(comparison, scores, chosen, shape.remove(shape.names.index("label"))).to_pylist()
+        documents = pair.source, pair.target
+        ids = [row[f"{role}_id"] if side.ids else "" for role, side in zip(SIDES, documents, strict=True)]
+        return PairAnalysis(
+            row=row,
+            settings=engine.settings,
+            scanner=engine.scanner,
+            heat=heat_map(comparison, scores, engine.settings),
+            partners=best_partners(comparison, scores),
+            texts=[side.text[0].as_py() for side in documents],
+            sentences=[side.all_texts().to_pylist() for side in comparison.sides],
+            names=names or ids,
+        )
 
 
 def find_pair(inputs: Sequence[PairInput], row: int | None, pair_id: str | None) -> PairBatch:
@@ -107,43 +93,3 @@ def _record(pair_input: PairInput, chunk: Chunk, record: int) -> PairBatch:
             raise InputError(f"{pair_input.place(record)}: {reject.cause}")
     (batch,) = (batch for batch in loaded.batches if record in batch.records)
     return batch.take(np.flatnonzero(batch.records == record))
-
-
-def _for_all(side: Scanned, values: np.ndarray, ignored: int) -> np.ndarray:
-    """With a value for each ignored sentence too."""
-    spread = np.full(side.counts()[0], ignored, values.dtype)
-    spread[side.whole.kept] = values
-    return spread
-
-
-def _analyse(engine: Engine, names: Sequence[str] | None, comparison: Comparison) -> PairAnalysis:
-    scores = engine.score(comparison, engine.settings)
-    shape = row_schema(kept=optional_fields(engine.settings))
-    shape = shape.remove(shape.get_field_index("label"))
-    (row,) = build_rows(comparison, scores, choose(comparison, scores, engine.settings), shape).to_pylist()
-    sides = []
-    for index, (found, strengths) in enumerate(best_partners(comparison, scores)):
-        role, other, own = SIDES[index], SIDES[1 - index], comparison.sides[index]
-        partners = _for_all(own, np.append(comparison.sides[1 - index].whole.kept, -1)[found], -1)
-        similarities = _for_all(own, strengths, 0)
-        for each in row["alignments"]:
-            partners[each[role]], similarities[each[role]] = each[other], each["similarity"]
-        side = ExplainedDocument(
-            role=role,
-            name=names[index]
-            if names
-            else row[f"{role}_id"]
-            if (comparison.batch.source, comparison.batch.target)[index].ids
-            else f"of {row['id']}",
-            sentences=own.all_texts().to_pylist(),
-            scores=_for_all(own, (scores.source, scores.target)[index], 0).tolist(),
-            selected=frozenset(row[f"{role}_indices"]),
-            labelled=frozenset(row[f"{role}_gold"] or ()),
-            aligned={each[role]: each[other] for each in row["alignments"]},
-            partners=partners.tolist(),
-            similarities=similarities.tolist(),
-        )
-        sides.append(side)
-    texts = [side.text[0].as_py() for side in (comparison.batch.source, comparison.batch.target)]
-    heat = heat_map(comparison, scores, engine.settings)
-    return PairAnalysis(engine.settings, row, (sides[0], sides[1]), heat, engine.scanner, texts, names or ())

@@ -7,7 +7,7 @@ import numpy as np
 
 from opt_prep.reports.explain.analysis import PairAnalysis
 from opt_prep.reports.explain.plan import HeatMap
-from opt_prep.reports.explain.words import locate_words
+from opt_prep.reports.explain.words import shared_words
 from opt_prep.reports.page.content import Range, page_content, point
 
 # The colours of a plan run from its median up, on a log scale, but span at most this ratio.
@@ -16,33 +16,31 @@ _LEVELS = 255
 
 
 def render_page(analysis: PairAnalysis) -> str:
-    source = analysis.sides[0]
+    aligned_sources = {each["source"] for each in analysis.row["alignments"]}
     with page_content(analysis.settings) as content:
         row, shown, details = content.begin_pair(analysis.row, analysis.texts)
         for aligned in details["points"]:
             aligned["words"] = _shared_words(analysis, aligned["at"], aligned["spans"])
         details["points"] += [
-            point(shown, number, partner, source.similarities[number], False)
-            for number, partner in enumerate(source.partners)
-            if partner >= 0 and number not in source.aligned
+            point(shown, number, partner, similarity, aligned=False)
+            for number, (partner, similarity) in analysis.partners.items()
+            if number not in aligned_sources
         ]
         details["facts"] = ". ".join(line[0].upper() + line[1:] for line in analysis.summary()) + "."
         if analysis.heat.cells.size:
             details["heat"] = _heat_data(analysis.heat)
-        content.finish_pair(row, details, names=analysis.names)
-        return b"".join(content.page(" and ".join(analysis.names) or row["id"], single=True)).decode()
+        names = analysis.names if all(analysis.names) else ()
+        content.finish_pair(row, details, names=names)
+        return b"".join(content.page(" and ".join(names) or row["id"], single=True)).decode()
 
 
 def _shared_words(analysis: PairAnalysis, numbers: list[int], spans: list[Range]) -> list[list[Range]]:
-    words = [
-        locate_words(text[start:end] if isinstance(text, str) else text[number], analysis.scanner)
+    sentences = [
+        text[start:end] if isinstance(text, str) else text[number]
         for text, number, (start, end) in zip(analysis.texts, numbers, spans, strict=True)
     ]
-    shared = {word.id for word in words[0]} & {word.id for word in words[1]}
-    return [
-        [(start + word.start, start + word.end) for word in own if word.id in shared]
-        for own, (start, _) in zip(words, spans, strict=True)
-    ]
+    words = zip(shared_words(sentences, analysis.scanner), spans, strict=True)
+    return [[(start + word.start, start + word.end) for word in own] for own, (start, _) in words]
 
 
 def _heat_data(heat: HeatMap) -> dict[str, Any]:
@@ -64,5 +62,7 @@ def _heat_data(heat: HeatMap) -> dict[str, Any]:
         "shape": cells.shape,
         "extent": [cells.shape[0] * down, cells.shape[1] * across],
         "levels": base64.b64encode(np.rint(levels * _LEVELS).astype(np.uint8).tobytes()).decode(),
-        "note": note + f" A cell shows the largest of {down} × {across} entries." * (down * across > 1),
+        "note": f"{note} A cell shows the largest of {down} × {across} entries."
+        if down * across > 1
+        else note,
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats, Indices, Ints
+from opt_prep.core.arrays import Floats, Indices
 from opt_prep.core.settings import Settings
 from opt_prep.core.sparse import SparseMatrices
 from opt_prep.matching.comparison import Comparison, Scores
@@ -48,22 +48,15 @@ def heat_map(comparison: Comparison, scores: Scores, settings: Settings) -> Heat
     return HeatMap(cells, (down, across), plans is not None)
 
 
-def best_partners(comparison: Comparison, scores: Scores) -> list[tuple[Ints, Floats]]:
-    """For each side's sentences: the partner with the largest T * S, or -1, and their similarity."""
-    matrices = comparison.similarities
-    counts = int(matrices.row_bounds[-1]), int(matrices.column_bounds[-1])
-    source, target = ((np.full(count, -1), np.zeros(count)) for count in counts)
-    strongest = np.full(counts[1], -1.0)
+def best_partners(comparison: Comparison, scores: Scores) -> dict[int, tuple[int, float]]:
+    """For each source sentence: the partner with the largest T * S, if it has any, and their similarity."""
+    matrices, (sources, targets), found = comparison.similarities, comparison.sides, {}
     for row, links, columns in _rows(matrices):
-        values = matrices.values[links]
-        products = values * scores.plans.link_masses[links] if scores.plans else values
-        strengths = np.where(values > 0, products, -1.0)
-        if len(values) and strengths[best := strengths.argmax()] >= 0:
-            source[0][row], source[1][row] = columns[best], values[best]
-        better = strengths > strongest[columns]
-        taken = columns[better]
-        strongest[taken], target[0][taken], target[1][taken] = strengths[better], row, values[better]
-    return [source, target]
+        if ((values := matrices.values[links]) > 0).any():
+            products = values * scores.plans.link_masses[links] if scores.plans else values
+            best = np.where(values > 0, products, -1.0).argmax()
+            found[int(sources.whole.kept[row])] = int(targets.whole.kept[columns[best]]), float(values[best])
+    return found
 
 
 def _rows(matrices: SparseMatrices) -> Iterator[tuple[int, slice, Indices]]:

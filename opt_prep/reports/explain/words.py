@@ -1,6 +1,7 @@
 """Where a sentence's words stand, by the same rules that compared them."""
 
-from collections.abc import Collection
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,13 +33,19 @@ def locate_words(sentence: str, scanner: Scanner) -> list[Word]:
     return list(map(Word, code_points[starts].tolist(), code_points[ends].tolist(), ids.tolist()))
 
 
-def split_at(sentence: str, words: list[Word], marked: Collection[int]) -> list[str]:
-    """The sentence in pieces, of which every second one is made of marked words."""
+def shared_words(sentences: Sequence[str], scanner: Scanner) -> list[list[Word]]:
+    """For each of two sentences, its words that the other has too."""
+    words = [locate_words(each, scanner) for each in sentences]
+    shared = {word.id for word in words[0]} & {word.id for word in words[1]}
+    return [[word for word in own if word.id in shared] for own in words]
+
+
+def split_at(sentence: str, words: Sequence[Word]) -> list[str]:
+    """The sentence in pieces, of which every second one is made of these words."""
     edges = [0]
     for word in words:
-        if word.id in marked:
-            if len(edges) > 1 and word.start <= edges[-1]:
-                edges[-1] = word.end
-            else:
-                edges += [word.start, word.end]
-    return [sentence[start:end] for start, end in zip(edges, [*edges[1:], len(sentence)], strict=True)]
+        if len(edges) > 1 and word.start <= edges[-1]:
+            edges[-1] = word.end
+        else:
+            edges += [word.start, word.end]
+    return [sentence[start:end] for start, end in itertools.pairwise([*edges, len(sentence)])]

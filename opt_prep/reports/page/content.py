@@ -1,7 +1,6 @@
 """Rows and their documents as the data of a page. Every place in a text is a range of code points."""
 
 import contextlib
-import hashlib
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opt_prep.core.digests import digest
 from opt_prep.core.schema import MATCHED, SIDES, Row
 from opt_prep.core.settings import Settings
 from opt_prep.matching.passages.passage_columns import passage_columns
@@ -41,7 +41,7 @@ class PageContent:
     def __init__(self, settings: Settings, documents: Any, details: Any) -> None:
         self._settings, self._scanner = settings, scanner_for(settings)
         self._documents, self._details = Blocks("d", documents), Blocks("p", details)
-        self._numbers: dict[bytes, int] = {}
+        self._shown: dict[str, ShownDocument] = {}
         self._names: dict[str, int] = {}
         self._entries: list[tuple[list[Any], int]] = []
 
@@ -57,14 +57,9 @@ class PageContent:
         if isinstance(texts, str):
             shown = [self._excerpts(row, side) for side in SIDES]
         else:
-            pair = single_pair(*texts)
-            scanned = (
-                self._scanner.scan(pair.source.text, "source"),
-                self._scanner.scan(pair.target.text, "target"),
-            )
-            shown = list(map(self._whole, texts, scanned))
+            shown = list(map(self._whole, texts))
             if not all(name in row for name in ("passages", *MATCHED)):
-                found = passage_columns(scanned, self._scanner.lexicon())
+                found = passage_columns((self._scan(texts[0]), self._scan(texts[1])), self._scanner.lexicon())
                 row = row | {name: column[0].as_py() for name, column in found.items()}
         is_whole = not isinstance(texts, str)
         passages = ((_passage_ranges(each, shown, is_whole), each) for each in row.get("passages", ()))
@@ -126,7 +121,16 @@ class PageContent:
         }
         return page_bytes(title, index, self._details, self._documents)
 
-    def _whole(self, text: Text, scanned: Scanned) -> ShownDocument:
+    def _scan(self, text: Text) -> Scanned:
+        return self._scanner.scan(single_pair(text, "").source.text, "document")
+
+    def _whole(self, text: Text) -> ShownDocument:
+        """Each different document is scanned once, however many pairs it has."""
+        if (key := digest([text])) not in self._shown:
+            self._shown[key] = self._split(text, self._scan(text))
+        return self._shown[key]
+
+    def _split(self, text: Text, scanned: Scanned) -> ShownDocument:
         if isinstance(text, str):
             spans = scanned.all_spans()
             joined, ranges = text, list(zip(spans.starts.tolist(), spans.ends.tolist(), strict=True))
@@ -146,14 +150,8 @@ class PageContent:
         )
 
     def _store(self, text: str, sentences: Sequence[Range], ignored: Sequence[Range], listed: bool) -> int:
-        """Each different document once."""
-        key = hashlib.sha256(repr((sentences, listed)).encode() + text.encode()).digest()
-        if key not in self._numbers:
-            edges = list(itertools.chain(*sentences))
-            self._numbers[key] = self._documents.add(
-                {"text": text, "sentences": edges, "ignored": ignored, "listed": listed}
-            )
-        return self._numbers[key]
+        edges = list(itertools.chain(*sentences))
+        return self._documents.add({"text": text, "sentences": edges, "ignored": ignored, "listed": listed})
 
 
 def point(

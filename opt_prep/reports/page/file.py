@@ -25,7 +25,9 @@ class Blocks:
     def add(self, item: object) -> int:
         """Returns its number."""
         block, place = divmod(self._count, BLOCK)
-        opening = "</script>" * bool(block) + f'<script id="{self._kind}{block}" type="application/json">'
+        opening = (
+            "</script>" if block else ""
+        ) + f'<script id="{self._kind}{block}" type="application/json">'
         self._stream.write((("\n" if place else opening) + as_json(item)).encode())
         self._count += 1
         return self._count - 1
@@ -34,7 +36,8 @@ class Blocks:
         self._stream.seek(0)
         while part := self._stream.read(1 << 20):
             yield part
-        yield b"</script>" * bool(self._count)
+        if self._count:
+            yield b"</script>"
 
 
 def as_json(value: object) -> str:

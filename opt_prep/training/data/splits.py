@@ -16,8 +16,7 @@ from opt_prep.core.options import PathName
 from opt_prep.core.schema import SIDES
 from opt_prep.evaluation.pairs import hashes_of
 from opt_prep.sets.splitting import split_graph
-from opt_prep.shards.columns import require_columns
-from opt_prep.shards.reading import open_shards, read_shards, row_groups
+from opt_prep.shards.reading import open_shards, read_shards
 from opt_prep.training.data.labels import Classes
 from opt_prep.training.data.pairs import PAIR_COLUMNS, Pair, pairs_of
 from opt_prep.training.train_options import TrainOptions
@@ -98,8 +97,7 @@ def plan_splits(shards: PathName, options: TrainOptions) -> SplitPlan:
     if "train" not in opened.rows:
         found = ", ".join(opened.rows) or "no pairs"
         raise InputError(f"{shards} has no train split (found: {found}). Select again with --split train")
-    columns = next(row_groups(shards, "train")).schema().names
-    require_columns(shards, opened.settings, ["label", *PAIR_COLUMNS], columns)
+    opened.require(["label", *PAIR_COLUMNS])
     for name, rows in opened.rows.items():
         split = Split(shards, name, np.ones(rows, np.bool_))
         unlabelled = split.only(np.array([label is None for label in split.values("label")]))
@@ -110,11 +108,11 @@ def plan_splits(shards: PathName, options: TrainOptions) -> SplitPlan:
             splits[name] = split
     if missing := [name for name in HELD_OUT_SHARES if name not in splits]:
         sides = SIDES if options.hold_out == "both" else SIDES[:1]
-        require_columns(shards, opened.settings, [f"{side}_id" for side in sides], columns)
+        opened.require([f"{side}_id" for side in sides])
         splits |= _hold_out(splits["train"], missing, sides, notes)
     for name, split in splits.items():
         splits[name] = split.sample(options.max_pairs if name == "train" else options.max_eval_pairs)
-    return SplitPlan(splits, _classes(splits, str(shards)), notes, columns)
+    return SplitPlan(splits, _classes(splits, str(shards)), notes, opened.schema.names)
 
 
 def _hold_out(train: Split, missing: list[str], sides: Sequence[str], notes: list[str]) -> dict[str, Split]:

@@ -12,6 +12,7 @@ from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.single import single_pair
 from opt_prep.reports.explain import plan
 from opt_prep.reports.explain.analysis import analyse, find_pair
+from opt_prep.reports.explain.words import shared_words, split_at
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,8 @@ def demo():
     ],
 )
 def test_marked_words_are_those_that_were_compared(source, target, options, marked):
-    pieces = analyse(single_pair([source], [target]), Settings(**options)).pieces(0, 0)
+    scanner = analyse(single_pair([source], [target]), Settings(**options)).scanner
+    pieces = split_at(source, shared_words([source, target], scanner)[0])
     assert pieces[1::2] == marked and "".join(pieces) == source
 
 
@@ -54,8 +56,7 @@ def test_without_a_plan_partners_and_heat_follow_the_similarities(demo):
         matrix = to_dense(comparison.similarities, 0)
     found = analyse(demo, settings)
     assert np.array_equal(found.heat.cells, matrix) and not found.heat.of_plan
-    for side, own in zip(found.sides, (matrix, matrix.T), strict=True):
-        assert side.partners == np.where(own.max(axis=1) > 0, own.argmax(axis=1), -1).tolist()
+    assert found.partners == {row: (own.argmax(), own.max()) for row, own in enumerate(matrix) if own.any()}
 
 
 def test_two_files_in_the_terminal(cli, tmp_path):

@@ -1,0 +1,125 @@
+"""A finished run as an object that answers questions."""
+
+import functools
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Flags
+from opt_prep.core.errors import UsageError
+from opt_prep.core.options import PathName, Paths, listed
+from opt_prep.core.schema import SIDES, Row
+from opt_prep.documents.document import Text
+from opt_prep.pairing.batches import pairs_of_texts
+from opt_prep.results.record import GROUPS
+from opt_prep.results.run_documents import RunDocuments, mined_documents, selected_documents
+from opt_prep.results.texts import MinedTexts, MissingTextsError, RowsWithTexts, SelectedTexts
+from opt_prep.shards import layout
+from opt_prep.shards.columns import choose_columns
+from opt_prep.shards.reading import Shards, holds_shards
+
+_BATCH_ROWS = 128
+
+
+def open_results(folder: PathName, *, inputs: Paths = ()) -> "Results":
+    """Open the folder of a finished run of `mine` or `select`. `inputs` says where its inputs are now."""
+    return Results(Shards(folder), listed(inputs))
+
+
+def results_among(inputs: Sequence[str]) -> "list[Results]":
+    """The inputs of a command that takes pairs or shards, if they are shards."""
+    if 0 < len(folders := list(filter(holds_shards, inputs))) < len(inputs):
+        raise UsageError(f"{folders[0]} holds shards, which cannot be read together with other inputs")
+    return list(map(open_results, folders))
+
+
+class Results:
+    """What a run found. `pairs`, `documents` and `groups` are the public interface."""
+
+    def __init__(self, shards: Shards, moved: Sequence[str] = ()) -> None:
+        self.shards, self._moved = shards, moved
+        self.is_mined = bool(shards.run.origin and shards.run.origin.mined_in is not None)
+
+    def pairs(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """The rows of the shards. `source_document` and `target_document` are rows of `documents()`."""
+        tied = pa.schema((f"{side}_document", pa.int64()) for side in SIDES)
+        wanted = choose_columns(pa.unify_schemas([self.shards.schema, tied]), columns)
+        own = choose_columns(
+            self.shards.schema, [name for name in wanted.names if name not in tied.names] or None
+        )
+        table = pa.Table.from_batches(self.shards.batches(columns=own.names), own)
+        for side, field in enumerate(tied):
+            if field.name in wanted.names:
+                table = table.append_column(field, arrays.numbers(self.run_documents.of_rows[side]))
+        return table.select(wanted.names)
+
+    def documents(self) -> pa.Table:
+        """One row for each document that was read, matched or not."""
+        return self.run_documents.table
+
+    def groups(self) -> pa.Table:
+        """The documents of `mine` that are equal or that hold one text, by `kind`, `text` and `documents`."""
+        lines = (self.shards.store.read(layout.GROUPS) or b"").splitlines()
+        return pa.Table.from_pylist(list(map(json.loads, lines)), GROUPS)
+
+    @functools.cached_property
+    def run_documents(self) -> RunDocuments:
+        return mined_documents(self.shards) if self.is_mined else selected_documents(self.shards, self._moved)
+
+    def text_of(self, document: int) -> Text:
+        """Of a mined document, by its number. Raises `MissingTextsError`."""
+        table = self.run_documents.table
+        return self._mined_texts.text(table["id"][document].as_py(), table["hash"][document].as_py())
+
+    def with_texts(self, split: str | None = None, columns: Sequence[str] | None = None) -> RowsWithTexts:
+        """All rows in batches, each with the pairs that gave it. Raises `MissingTextsError`, now or later."""
+        if self.is_mined:
+            return self._mined_with_texts(split, columns)
+        return SelectedTexts(self.shards, self._moved).beside_rows(split, columns)
+
+    def chosen_with_texts(
+        self, split: str | None, columns: Sequence[str], chosen: Flags
+    ) -> Iterator[tuple[int, Row, list[Any] | str]]:
+        """Each chosen row with its place, and with its two documents or else why they are missing."""
+        places, cause = iter(np.flatnonzero(chosen).tolist()), ""
+        pairs = iter(()) if self.is_mined else self._selected_pairs(split, chosen)
+        first = 0
+        for rows in self.shards.batches(split, columns):
+            for row in rows.filter(arrays.numbers(chosen[first : first + len(rows)])).to_pylist():
+                place = next(places)
+                try:
+                    # A mined document that has changed costs only its own pairs.
+                    texts = self._mined_pair(place) if self.is_mined else next(pairs, cause)
+                except MissingTextsError as error:
+                    texts = cause = str(error)
+                yield place, row, texts
+            first += len(rows)
+
+    def _selected_pairs(self, split: str | None, chosen: Flags) -> Iterator[list[Any]]:
+        first = 0
+        for rows, batch in self.with_texts(split, ["id"]):
+            for row in np.flatnonzero(chosen[first : first + len(rows)]).tolist():
+                yield [side.text[row].as_py() for side in (batch.source, batch.target)]
+            first += len(rows)
+
+    @functools.cached_property
+    def _mined_texts(self) -> MinedTexts:
+        return MinedTexts(self.shards, self._moved)
+
+    def _mined_pair(self, place: int) -> list[Any]:
+        texts = map(self.text_of, self.run_documents.of_rows[:, place].tolist())
+        return [each.decode() if isinstance(each, bytes) else list(map(bytes.decode, each)) for each in texts]
+
+    def _mined_with_texts(self, split: str | None, columns: Sequence[str] | None) -> RowsWithTexts:
+        table, first = self.run_documents.table, 0
+        for rows in self.shards.batches(split, columns, _BATCH_ROWS):
+            numbers = self.run_documents.of_rows[:, first : first + len(rows)]
+            ids = [table["id"].take(own).combine_chunks() for own in numbers]
+            texts = [list(map(self.text_of, own)) for own in numbers.tolist()]
+            for batch in pairs_of_texts(ids, texts, np.arange(len(rows))).batches:
+                yield rows.slice(batch.records[0], len(batch)), batch
+            first += len(rows)
