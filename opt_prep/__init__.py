@@ -5,6 +5,7 @@ Every submodule is private and may change.
 """
 
 import importlib
+import re
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -40,38 +41,9 @@ if TYPE_CHECKING:
     from opt_prep.transport.matrix import Transport as Transport
     from opt_prep.transport.matrix import partial_transport as partial_transport
 
-# Each is imported on first use, so that `opt-prep --help` loads neither Numba nor Arrow.
-_EXPORTS = {
-    "Explanation": "commands.explain",
-    "InputError": "core.errors",
-    "OptPrepError": "core.errors",
-    "Selection": "commands.selection",
-    "SoftSelection": "training.soft",
-    "Transport": "transport.matrix",
-    "UsageError": "core.errors",
-    "audit": "commands.audit",
-    "common": "commands.common",
-    "download": "commands.download",
-    "evaluate": "commands.evaluate",
-    "explain": "commands.explain",
-    "export": "commands.export",
-    "extract": "commands.extract",
-    "fit": "commands.fit",
-    "load_matcher": "commands.matcher",
-    "mine": "commands.mine",
-    "pairs": "commands.pairs",
-    "partial_transport": "transport.matrix",
-    "predict": "commands.predict",
-    "read_shards": "shards.reading",
-    "report": "commands.report",
-    "run": "commands.run",
-    "select": "commands.memory",
-    "select_files": "commands.select",
-    "select_frame": "commands.memory",
-    "select_table": "commands.memory",
-    "train": "commands.train",
-    "verify": "commands.verify",
-}
+# Each of those is imported on first use, so that `opt-prep --help` loads neither Numba nor Arrow.
+with open(__file__, encoding="utf-8") as _source:
+    _EXPORTS = {name: module for module, name in re.findall(r"from (\S+) import (\w+) as", _source.read())}
 # A star import must work without torch, which only `SoftSelection` needs.
 __all__ = [name for name in _EXPORTS if name != "SoftSelection"]
 
@@ -79,7 +51,7 @@ __all__ = [name for name in _EXPORTS if name != "SoftSelection"]
 def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module 'opt_prep' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"opt_prep.{_EXPORTS[name]}"), name)
+    globals()[name] = getattr(importlib.import_module(_EXPORTS[name]), name)
     return globals()[name]
 
 

@@ -1,6 +1,6 @@
 """`opt-prep download`, and its function."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import click
@@ -12,12 +12,9 @@ from opt_prep.frontend.flags import command_for
 
 
 @dataclass(frozen=True)
-class _OneDataset:
+class DownloadRequest(Request):
     dataset: DatasetName
-
-
-@dataclass(frozen=True, kw_only=True)
-class DownloadRequest(Request, _OneDataset):
+    _: KW_ONLY
     data_dir: PathName | None = same_as(ReadOptions, "data_dir", group=EVERYDAY)
 
 

@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
@@ -46,12 +46,9 @@ class PairRequest(Request, Settings, _TwoDocuments):
 
 
 @dataclass(frozen=True)
-class _OneTable:
+class TableRequest(Request, TableOptions, Settings):
     pairs: "pa.Table | pa.RecordBatch | pd.DataFrame | Mapping[str, Any]"
-
-
-@dataclass(frozen=True, kw_only=True)
-class TableRequest(Request, TableOptions, Settings, _OneTable):
+    _: KW_ONLY
     jobs: int | None = same_as(RunOptions, "jobs")
     columns: str | Sequence[str] | None = same_as(RunOptions, "columns")
     min_score: float | None = same_as(RunOptions, "min_score")

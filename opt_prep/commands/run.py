@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,9 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _OneRecipe:
+class RecipeRequest(Request):
     recipe: PathName
-
-
-@dataclass(frozen=True, kw_only=True)
-class RecipeRequest(Request, _OneRecipe):
+    _: KW_ONLY
     out: PathName = field(metadata=required("A folder for cells and results. Recipes can share it.", "DIR"))
     profile: str = option("small", EVERYDAY, "'small' runs on two cores; 'full' has the paper's sizes.")
     dataset: str | Sequence[str] = option(

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,9 @@ from opt_prep.training.train_options import TrainOptions
 
 
 @dataclass(frozen=True)
-class _OneFolder:
+class TrainRequest(Request, TrainOptions):
     shards: PathName
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainRequest(Request, TrainOptions, _OneFolder):
+    _: KW_ONLY
     out: PathName = field(metadata=required("The run's folder.", "RUN"))
     overwrite: bool = option(False, EVERYDAY, "Replace the run in --out.")
     cache_dir: PathName | None = option(

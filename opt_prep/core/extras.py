@@ -1,8 +1,5 @@
 """Optional dependencies."""
 
-import functools
-import os
-import re
 from importlib.util import find_spec
 
 from opt_prep.core.errors import OptPrepError
@@ -16,16 +13,3 @@ def require(extra: str, *modules: str) -> None:
             f"this needs {', '.join(missing)}, from the '{extra}' extra. "
             f'In your clone of opt-prep, run: pip install ".[{extra}]"'
         )
-
-
-@functools.cache
-def installed_version(package: str, module_file: str | None = None) -> str:
-    """`module_file` is one of its top modules. Looking beside that spares importing `importlib.metadata`."""
-    folder = os.path.dirname(module_file or "")
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    found = [match[1] for name in names if (match := re.fullmatch(rf"(?i){package}-(.+)\.dist-info", name))]
-    if len(found) == 1:
-        return found[0]
-    from importlib.metadata import version
-
-    return version(package)

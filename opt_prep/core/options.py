@@ -6,14 +6,12 @@ The field's annotation gives the type and the choices, and `option` gives the re
 import functools
 import math
 import os
-import types
-import typing
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from opt_prep.core.annotations import Allowed
 from opt_prep.core.errors import UsageError
 from opt_prep.core.wording import shortened
 
@@ -79,17 +77,6 @@ def listed(paths: Paths) -> list[str]:
     return [os.fspath(each) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
-def is_collection(value: object) -> bool:
-    """Whether it stands for several values, as a list, a NumPy array or `Path.glob` does."""
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-
-
-def as_path(name: str, value: object) -> str:
-    if isinstance(path := os.fspath(value) if isinstance(value, os.PathLike) else value, str):
-        return path
-    raise UsageError(f"{name} is {shortened(repr(value))}, but must be a path")
-
-
 def check_suffix(name: str, path: PathName, suffixes: Sequence[str]) -> None:
     if Path(path).suffix.lower() not in suffixes:
         allowed = f"{', '.join(suffixes[:-1])} or {suffixes[-1]}"
@@ -101,63 +88,34 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-class Declared:
-    """One option of a class, with its annotation taken apart."""
+class Declared(Allowed):
+    """One option of a class."""
 
     def __init__(self, declared: Field[Any]) -> None:
+        super().__init__(declared.type)
         self.name, self.default = declared.name, declared.default
         self.about: Option = declared.metadata[Option]
-        members = list(_members(declared.type))
-        self.choices = tuple(dict.fromkeys(each for each in members if isinstance(each, str)))
-        self.is_optional, self.is_list = type(None) in members, Sequence in members
-        self.kind = next((each for each in members if each in (bool, int, float, str)), None)
 
-    def settled(self, value: Any) -> Any:
-        """The value as a plain Python one. Raises `UsageError` when the option cannot have it."""
-        if value is None and (self.is_optional or self.about.repeatable):
-            return None if self.is_optional else ()
-        if self.is_list and is_collection(value):
-            return tuple(map(self._settled, value))
-        return (self._settled(value),) if self.about.several else self._settled(value)
+    def settled(self, name: str, value: Any) -> Any:
+        if value is None and self.about.repeatable:
+            return self.default
+        value = super().settled(name, value)
+        return (value,) if self.about.several and not isinstance(value, tuple | None) else value
 
-    def _settled(self, value: Any) -> Any:
-        if type(value).__module__ == "numpy" and value.shape == ():
-            value = value.item()
-        elif isinstance(value, os.PathLike):
-            value = os.fspath(value)
-        if isinstance(value, bool):
-            if self.kind is bool:
-                return value
-        elif isinstance(value, str):
-            if self.kind is str or value in self.choices:
-                return value
-        elif self.kind is int and isinstance(value, Integral):
-            if (
-                self.about.least
-                <= int(value)
-                <= (_LARGEST if self.about.most == math.inf else self.about.most)
-            ):
-                return int(value)
-        elif self.kind is float and isinstance(value, Real) and self._allows_fraction(float(value)):
-            return value if type(value) is int else float(value)
-        raise refusal(self.name, value, self._expected())
+    def is_in_range(self, number: float) -> bool:
+        least, most = self.about.least, self.about.most
+        if self.kind is int:
+            return least <= number <= (_LARGEST if most == math.inf else most)
+        return not math.isnan(number) if least == -math.inf else least < number <= min(most, 1e300)
 
-    def _allows_fraction(self, value: float) -> bool:
-        if self.about.least == -math.inf:
-            return not math.isnan(value)
-        return self.about.least < value <= min(self.about.most, 1e300)
-
-    def _expected(self) -> str:
+    def expected(self) -> str:
         least, most = self.about.least, self.about.most
         if self.kind is int:
             numbers = f"a whole number from {least} " + (f"to {most}" if most < _LARGEST else "up")
             return ", or ".join([numbers, *map(repr, self.choices)])
-        if self.kind is float:
-            bound = f" and at most {most}" if most < math.inf else ", and finite"
-            return f"a number above {least}{bound}" if least > -math.inf else "a number"
-        if self.kind is str:
-            return "a string or a list of strings" if self.is_list else "a string"
-        return "True or False" if self.kind is bool else f"one of {', '.join(self.choices)}"
+        if self.kind is float and least > -math.inf:
+            return f"a number above {least}" + (f" and at most {most}" if most < math.inf else ", and finite")
+        return super().expected()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +125,7 @@ class Options:
     def __post_init__(self) -> None:
         for name, declared in self.declared().items():
             if (value := getattr(self, name)) is not declared.default:
-                self._set(name, declared.settled(value))
+                self._set(name, declared.settled(flag(name), value))
         self.check()
 
     def check(self) -> None:
@@ -204,15 +162,3 @@ class Options:
 
 def refusal(name: str, value: object, expected: str) -> UsageError:
     return UsageError(f"{flag(name)} is {shortened(repr(value))}, but must be {expected}")
-
-
-def _members(annotation: Any) -> Iterator[Any]:
-    """The types and literal values that an annotation allows, and `Sequence` if it allows several."""
-    origin = typing.get_origin(annotation)
-    if origin is Sequence:
-        yield Sequence
-    if origin in (Literal, typing.Union, types.UnionType, Sequence):
-        for each in typing.get_args(annotation):
-            yield from _members(each)
-    else:
-        yield annotation

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, ParamSpec, TypeVar
 
-from opt_prep.core.errors import OptPrepError, UsageError
-from opt_prep.core.options import Declared, Options, PathName, Paths, as_path, is_collection
+from opt_prep.core.annotations import Allowed, check_keywords
+from opt_prep.core.errors import OptPrepError
+from opt_prep.core.options import Declared, Options, PathName, Paths
 from opt_prep.core.settings import LoadedTokenizer
 from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.frontend.terminal import in_command
@@ -31,12 +32,8 @@ class Request(Options):
     given: ClassVar[frozenset[str]] = frozenset()
 
     def __post_init__(self) -> None:
-        for name in (each.name for each in fields(self) if each.name not in self.declared()):
-            value, kind = getattr(self, name), self.__dataclass_fields__[name].type
-            if kind == Paths and is_collection(value):
-                self._set(name, tuple(as_path(name, each) for each in value))
-            elif kind in (PathName, Paths):
-                self._set(name, as_path(name, value))
+        for name, allowed in _path_arguments(type(self)).items():
+            self._set(name, allowed.settled(name, getattr(self, name)))
         super().__post_init__()
 
     def after_a_stop(self) -> str:
@@ -107,12 +104,16 @@ def in_keywords(message: str, declared: dict[str, Declared]) -> str:
     return _FLAG.sub(respell, message)
 
 
+@functools.cache
+def _path_arguments(kind: type[Request]) -> dict[str, Allowed]:
+    arguments = (each for each in fields(kind) if each.name not in kind.declared())
+    return {each.name: Allowed(each.type) for each in arguments if each.type in (PathName, Paths)}
+
+
 def _make_request(
     kind: type[_Request], function: str, args: Sequence[Any], keywords: dict[str, Any]
 ) -> _Request:
-    if unknown := sorted(keywords.keys() - kind.__dataclass_fields__.keys()):
-        known = ", ".join(kind.declared()) or "none"
-        raise UsageError(f"{function} has no keyword {', '.join(unknown)}; its options are {known}")
+    check_keywords(function, keywords, [each.name for each in fields(kind)])
     if isinstance(keywords.get("tokenizer"), LoadedTokenizer):
         from opt_prep.matching.tokenizers import name_of_loaded
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from opt_prep.core import arrays
+from opt_prep.core.annotations import type_checked
 from opt_prep.core.arrays import Ints
 from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.options import PathName
@@ -153,6 +154,7 @@ def holds_shards(path: str) -> bool:
     return ("://" in path or os.path.isdir(path)) and FolderStore(path).read(RUN) is not None
 
 
+@type_checked()
 def read_shards(
     path: str | os.PathLike[str],
     split: str | None = None,

@@ -109,8 +109,8 @@ def _build(lang: str) -> Language:
         vocabulary.STOP_WORD: _keys(single, tables),
         vocabulary.LEFTOVER: _keys(leftovers, tables),
         vocabulary.ABBREVIATION: _keys(forms, tables, folded=False),
-        vocabulary.LEAD_IN: _keys(word_lists.LEAD_INS, tables),
-        vocabulary.BEFORE_NUMBER: _keys(word_lists.BEFORE_NUMBERS, tables),
+        vocabulary.LEAD_IN: _keys(word_lists.LEAD_INS.split(), tables),
+        vocabulary.BEFORE_NUMBER: _keys(word_lists.BEFORE_NUMBERS.split(), tables),
         vocabulary.DANGLING: _keys(conventions.dangling.split(), tables),
         vocabulary.ENDING: _keys(endings, tables),
     }

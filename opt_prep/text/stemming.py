@@ -5,12 +5,12 @@ build does not export those functions, callbacks with the same signatures go thr
 """
 
 import ctypes
+import functools
 import weakref
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import Stemmer
-
-from opt_prep.core.extras import installed_version
 
 _ALGORITHMS = {
     "ar": "arabic", "ca": "catalan", "cs": "czech", "da": "danish", "de": "german", "el": "greek",
@@ -35,9 +35,10 @@ def algorithm_for(lang: str) -> str | None:
     return name if name in Stemmer.algorithms() else None
 
 
+@functools.cache
 def stemmer_version(lang: str) -> str:
     """By the package's version: `Stemmer.version()` is the same in releases that stem differently."""
-    return f"{algorithm_for(lang)} {installed_version('PyStemmer', Stemmer.__file__)}"
+    return f"{algorithm_for(lang)} {version('PyStemmer')}"
 
 
 class NativeStemmer:

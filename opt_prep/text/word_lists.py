@@ -1,8 +1,8 @@
 """A language's stop words and abbreviations: spaCy's, and the few that it lacks. Importing spaCy is slow."""
 
 import importlib
-import pkgutil
 import re
+from pathlib import Path
 from typing import Any
 
 import spacy.lang
@@ -13,52 +13,20 @@ from opt_prep.text.conventions import conventions_of
 # Scholarly Latin turns up in every language.
 _ABBREVIATIONS = "al cf ibid"
 # These never end a sentence, whatever follows.
-LEAD_INS = ["cf", "e.g", "eg", "i.e", "ie", "viz", "vs", "z.b"]
+LEAD_INS = "cf e.g eg i.e ie viz vs z.b"
 # Abbreviations only before a number, since most are also words.
-BEFORE_NUMBERS = [
-    "art",
-    "ch",
-    "chap",
-    "def",
-    "eq",
-    "ex",
-    "ext",
-    "fig",
-    "no",
-    "nos",
-    "nr",
-    "op",
-    "para",
-    "pp",
-    "ref",
-    "refs",
-    "sec",
-    "sect",
-    "tab",
-    "tel",
-    "thm",
-    "vol",
-]
+BEFORE_NUMBERS = "art ch chap def eq ex ext fig no nos nr op para pp ref refs sec sect tab tel thm vol"
 
 
 def stop_words(lang: str) -> tuple[list[str], list[str]]:
     """The stop words, and the parts of contractions, which are stop words only beside an apostrophe."""
-    known = [
-        module.name
-        for module in pkgutil.iter_modules(spacy.lang.__path__)
-        if module.ispkg
-        and any(
-            part.name == "stop_words"
-            for part in pkgutil.iter_modules([f"{spacy.lang.__path__[0]}/{module.name}"])
-        )
-    ]
+    known = sorted(path.parent.name for path in Path(spacy.lang.__path__[0]).glob("*/stop_words.py"))
     if lang not in known:
         raise UsageError(f"--lang is {lang!r}, but must be one of {', '.join(known)}")
     entries = [re.split("['’‘ʼ]", entry) for entry in _spacy_table(lang, "stop_words")]
     leftovers = [part for parts in entries if len(parts) > 1 for part in parts if part]
-    return [parts[0] for parts in entries if len(parts) == 1], leftovers + conventions_of(
-        lang
-    ).leftovers.split()
+    whole = [parts[0] for parts in entries if len(parts) == 1]
+    return whole, leftovers + conventions_of(lang).leftovers.split()
 
 
 def abbreviations(lang: str) -> list[str]:

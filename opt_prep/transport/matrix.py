@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from opt_prep.core.annotations import type_checked
 from opt_prep.core.arrays import Floats
 from opt_prep.core.errors import UsageError
 from opt_prep.core.sparse import SparseMatrices
@@ -37,6 +38,7 @@ class Transport:
         return plan
 
 
+@type_checked("cost", "row_caps", "column_caps")
 def partial_transport(
     cost: ArrayLike,
     eps: float = 0.25,
@@ -61,12 +63,10 @@ def partial_transport(
     >>> partial_transport([[0.0, 9.0], [9.0, 9.0]], eps=0.5).plan().round(3).tolist()
     [[1.0, 0.0], [0.0, 0.0]]
     """
-    costs = np.ascontiguousarray(cost, dtype=np.float64)
+    costs = _numbers("cost", cost)
     if costs.ndim != 2 or costs.size == 0:
         raise UsageError(f"cost must be a matrix with at least one entry, but has the shape {costs.shape}")
-    if method not in ("dykstra", "paper"):
-        raise UsageError(f"method is {method!r}, but must be 'dykstra' or 'paper'")
-    rounds = (1000 if method == "dykstra" else 10) if iters is None else int(iters)
+    rounds = (1000 if method == "dykstra" else 10) if iters is None else iters
     if not (0 < eps <= 1 and 0 < reg < math.inf and tol > 0 and rounds > 0):
         raise UsageError(f"need 0 < eps <= 1 and reg, tol, iters above 0; got {eps}, {reg}, {tol}, {rounds}")
     (rows, row_total), (columns, column_total) = (
@@ -91,10 +91,17 @@ def partial_transport(
     )
 
 
+def _numbers(name: str, given: ArrayLike) -> Floats:
+    try:
+        return np.ascontiguousarray(given, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{name} must hold numbers: {error}") from None
+
+
 def _caps(given: ArrayLike | None, count: int) -> tuple[Floats, float]:
     if given is None:
         return np.ones(count), count
-    caps = np.array(given, dtype=np.float64)
+    caps = _numbers("caps", given).copy()
     if caps.shape != (count,) or not (np.isfinite(caps) & (caps > 0)).all():
         raise UsageError(f"caps must be {count} finite numbers above 0, one for each row or column of cost")
     return caps, caps.sum()

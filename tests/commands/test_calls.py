@@ -123,7 +123,7 @@ def test_select_table_gives_the_columns_asked_for():
         ({"k": 2.0}, "k is 2.0, but must be a whole number"),
         ({"label_col": False}, "label_col is False, but must be a string"),
         ({"lang": None}, "lang is None, but must be a string"),
-        ({"keep": ["topic", 3]}, "keep is 3, but must be a string or a list of strings"),
+        ({"keep": ["topic", 3]}, "keep is 3, but must be a string or a list of them"),
         ({"columns": 3}, "columns is 3, but must be a string or a list"),
         ({"jobs": -1}, "jobs is -1"),
     ],
@@ -138,6 +138,24 @@ def test_a_keyword_without_effect_or_of_the_wrong_type_is_refused(keywords, mess
 def test_an_argument_that_is_no_path_is_refused(name, wrong, tmp_path):
     with pytest.raises(opt_prep.UsageError, match="but must be a path"):
         getattr(opt_prep, name)(wrong, **{} if name == "verify" else {"out": tmp_path / "out.jsonl"})
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: opt_prep.read_shards("shards", allow_unfinished="no"), "must be True or False"),
+        (lambda: opt_prep.read_shards("shards", batch_size="8"), "batch_size is '8', but must be a whole"),
+        (lambda: opt_prep.read_shards(None), "path is None, but must be a path"),
+        (lambda: opt_prep.read_shards("shards", batch=8), "read_shards has no keyword batch"),
+        (lambda: opt_prep.partial_transport([[1]], True), "eps is True, but must be a number"),
+        (lambda: opt_prep.partial_transport([[1]], iters=2.5), "iters is 2.5, but must be a whole"),
+        (lambda: opt_prep.partial_transport([["near"]]), "cost must hold numbers"),
+        (lambda: opt_prep.partial_transport([[1]], row_caps="one"), "caps must hold numbers"),
+    ],
+)
+def test_functions_without_a_command_check_types_too(call, message):
+    with pytest.raises(opt_prep.UsageError, match=message):
+        call()
 
 
 def test_numpy_values_and_any_collection_are_of_the_right_type(tmp_path):

@@ -14,15 +14,25 @@ from tests.execution.support import environment
 FIRST = Path(__file__).with_name("0.1")
 
 
-def test_a_program_written_against_the_first_release(tmp_path):
+@pytest.mark.parametrize("release", ["0.1", "0567b18"])
+def test_a_program_written_against_a_release(release, tmp_path):
+    extras = ["train"] if find_spec("transformers") else []
     done = subprocess.run(
-        [sys.executable, FIRST / "program.py"],
+        [sys.executable, FIRST.with_name(release) / "program.py", *extras],
         cwd=tmp_path,
         env=environment(),
         capture_output=True,
         text=True,
     )
-    assert done.stdout == "done\n", done.stderr
+    assert done.stdout.endswith("done\n"), done.stderr
+
+
+def test_a_stored_training_set_and_ranker_select_what_they_did(tmp_path):
+    stored = FIRST.with_name("0567b18")
+    opt_prep.select_files(stored / "set", k=1, ranker=stored / "ranker.json", out=tmp_path)
+    rows = [row for batch in opt_prep.read_shards(tmp_path) for row in batch.to_pylist()]
+    found = [[row[name] for name in ("id", "split", "label", "source_indices")] for row in rows]
+    assert found == json.loads((stored / "selected.json").read_text())
 
 
 @pytest.mark.skipif(not find_spec("transformers"), reason="needs the train extra")

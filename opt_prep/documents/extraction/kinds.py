@@ -3,7 +3,6 @@
 import re
 from typing import NamedTuple
 
-from opt_prep.core.extras import installed_version
 from opt_prep.storage import locations
 
 # Rises whenever our own code would extract other text.
@@ -56,4 +55,6 @@ def kind_of(location: str, head: bytes = b"") -> str | None:
 
 
 def extractor_version() -> str:
-    return ", ".join([f"revision {_REVISION}", *(f"{name} {installed_version(name)}" for name in _LIBRARIES)])
+    from importlib import metadata
+
+    return ", ".join([f"revision {_REVISION}", *(f"{name} {metadata.version(name)}" for name in _LIBRARIES)])

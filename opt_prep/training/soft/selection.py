@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from opt_prep.core.annotations import type_checked
+from opt_prep.core.errors import UsageError
 from opt_prep.training.soft.transport import (
     LOG_ZERO,
     full_log_plan,
@@ -46,6 +48,7 @@ class SoftSelection(nn.Module):
         torch.Size([2, 16])
     """
 
+    @type_checked()
     def __init__(
         self,
         eps: float = 0.25,
@@ -57,12 +60,12 @@ class SoftSelection(nn.Module):
     ) -> None:
         super().__init__()
         if transport not in TRANSPORTS:
-            raise ValueError(f"transport must be one of {TRANSPORTS}, not {transport!r}")
+            raise UsageError(f"transport must be one of {TRANSPORTS}, not {transport!r}")
         if not 0 < eps <= 1:
-            raise ValueError(f"eps must be above 0 and at most 1, not {eps}")
+            raise UsageError(f"eps must be above 0 and at most 1, not {eps}")
         for name, value in [("reg", reg), ("temperature", temperature), ("iters", iters)]:
             if not value > 0:
-                raise ValueError(f"{name} must be above 0, not {value}")
+                raise UsageError(f"{name} must be above 0, not {value}")
         self.eps = eps
         self.reg = reg
         self.temperature = temperature

@@ -1,9 +1,11 @@
 """A user's program, written against release 0.1. It runs in an empty folder."""
 
+import contextlib
 import dataclasses
+import io
 import json
 import pickle
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -41,9 +43,15 @@ def raises(kind, call, *args, **keywords):
 
 
 def command(*args, status=0):
-    done = subprocess.run([sys.executable, "-m", "opt_prep", *map(str, args)], capture_output=True, text=True)
-    assert done.returncode == status, done.stderr
-    return done.stdout
+    """`python -m opt_prep`, in this process."""
+    sys.argv, printed = ["opt-prep", *map(str, args)], io.TextIOWrapper(io.BytesIO(), "utf-8")
+    with contextlib.redirect_stdout(printed):
+        try:
+            runpy.run_module("opt_prep", run_name="__main__")
+        except SystemExit as stop:
+            assert stop.code == status, args
+    printed.seek(0)
+    return printed.read()
 
 
 def flags(options):
