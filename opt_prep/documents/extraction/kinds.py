@@ -16,6 +16,8 @@ _BY_SUFFIX = {
 }
 PLAIN_SUFFIXES = (".txt", ".text")
 DOCUMENT_SUFFIXES = (*PLAIN_SUFFIXES, *_BY_SUFFIX)
+# Begins each paragraph of a block quote. It is only white space, and no plain text is indented so by chance.
+QUOTE_INDENT = "\u2003\t"
 _WHOLE_PAGE = re.compile(
     rb"(?is)(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)[\s>]"
 )
