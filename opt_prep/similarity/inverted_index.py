@@ -1,5 +1,7 @@
 """Compiled sparse overlap through an inverted index. No M x N array is ever made."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,24 +50,24 @@ def most_links(overlap: Overlap) -> Ints:
 
 def count_links(overlap: Overlap, limit: int) -> int:
     """The number of links in the batch, or some number above `limit`."""
-    return int(_run(overlap, 0, limit).link_bounds.max())
+    return int(run(overlap, 0, partial(_link_pairs, overlap, limit)).link_bounds.max())
 
 
 def find_links(overlap: Overlap, room: int) -> SparseMatrices:
     """The similarities. `room` is at least the number of links."""
-    matrices = _run(overlap, room, room)
-    count = matrices.link_bounds[-1]
-    return matrices._replace(columns=matrices.columns[:count], values=matrices.values[:count])
+    return run(overlap, room, partial(_link_pairs, overlap, room))
 
 
-def _run(overlap: Overlap, room: int, limit: int) -> SparseMatrices:
+def run(overlap: Overlap, room: int, link: Callable[[RowScratch, SparseMatrices], None]) -> SparseMatrices:
+    """What `link` finds. Links beyond `room` are only counted."""
     rows, columns = overlap.rows, overlap.columns
     link_bounds = np.zeros(len(rows.term_bounds), np.int64)
     matrices = SparseMatrices(
         rows.bounds, columns.bounds, link_bounds, np.empty(room, np.uint32), np.empty(room)
     )
-    _link_pairs(overlap, new_scratch(overlap), limit, matrices)
-    return matrices
+    link(new_scratch(overlap), matrices)
+    count = link_bounds[-1]
+    return matrices._replace(columns=matrices.columns[:count], values=matrices.values[:count])
 
 
 def new_scratch(overlap: Overlap) -> RowScratch:
@@ -142,7 +144,7 @@ def compare_row(overlap: Overlap, first_term: int, sentence: int, norms: Floats,
 
 
 @inlined
-def _store_row(scratch: RowScratch, width: int, matrices: SparseMatrices, count: int) -> int:
+def store_row(scratch: RowScratch, width: int, matrices: SparseMatrices, count: int) -> int:
     """Append a row's links, or only count them when there is no room."""
     for start in range(0, width, BLOCK):
         found = bytes_between(scratch.linked, start, 1, 1) & low_bits(width - start)
@@ -158,7 +160,7 @@ def _store_row(scratch: RowScratch, width: int, matrices: SparseMatrices, count:
 
 
 @kernel
-def _link_pairs(overlap: Overlap, scratch: RowScratch, limit: int, matrices: SparseMatrices) -> None:
+def _link_pairs(overlap: Overlap, limit: int, scratch: RowScratch, matrices: SparseMatrices) -> None:
     rows, count = overlap.rows, 0
     for pair in range(len(rows.bounds) - 1):
         first_term = overlap.term_bounds[pair]
@@ -166,7 +168,7 @@ def _link_pairs(overlap: Overlap, scratch: RowScratch, limit: int, matrices: Spa
         norms = overlap.column_norms[matrices.column_bounds[pair] : matrices.column_bounds[pair + 1]]
         for sentence in range(rows.bounds[pair], rows.bounds[pair + 1]):
             compare_row(overlap, first_term, sentence, norms, scratch)
-            count = _store_row(scratch, len(norms), matrices, count)
+            count = store_row(scratch, len(norms), matrices, count)
             matrices.link_bounds[sentence + 1] = count
             if count > limit:
                 return

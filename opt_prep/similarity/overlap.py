@@ -21,13 +21,17 @@ _TINY_WORD_CREDIT = 0.25
 _WEAKEST_LINK = 0.02
 # Small, so that the shortest sentence is still linked to its copy.
 _LETTERS_LENGTH_PRIOR = 0.1
+# Links for each sentence of a pair, beyond which memory would grow with the square of the text.
+_CROWDED = 500
 
 
-@dataclass(frozen=True)
+@dataclass
 class SharedTerms(Similarity):
     """Sentences are linked when they share a term."""
 
     overlap: Overlap
+    # Whether it is one pair with so many links that only the strongest are kept.
+    is_crowded: bool = False
 
     def links_needed(self, max_links: int) -> int:
         bounds = most_links(self.overlap)
@@ -35,9 +39,17 @@ class SharedTerms(Similarity):
         # Only a large pair is worth counting exactly.
         if len(bounds) == 1 and links > min(budget.BATCH_LINKS, max_links):
             links = count_links(self.overlap, max_links)
+            sentences = self.overlap.rows.bounds[1] + self.overlap.columns.bounds[1]
+            self.is_crowded = max(budget.BATCH_LINKS, _CROWDED * sentences) < links <= max_links
+            if self.is_crowded:
+                return budget.BATCH_LINKS
         return budget.check_links(links, len(bounds), max_links)
 
     def matrices(self, room: int) -> SparseMatrices:
+        if self.is_crowded:
+            from opt_prep.similarity.thinning import thinned_links
+
+            return thinned_links(self.overlap)
         return find_links(self.overlap, room)
 
 

@@ -32,6 +32,15 @@ class Pieces(NamedTuple):
     def chosen(self, which: Ints | Flags) -> "Pieces":
         return Pieces(self.pairs[which], self.runs[which], self.credits[which])
 
+    def turned(self) -> "Pieces":
+        """As the other side sees them."""
+        return self._replace(runs=self.runs[:, ::-1])
+
+    def beside(self, others: "Pieces") -> "Pieces":
+        """Both, in the order of the source."""
+        both = Pieces._make(map(np.concatenate, zip(self, others, strict=True)))
+        return both.chosen(np.argsort(both.runs[:, 0, 0], kind="stable"))
+
 
 class _View(NamedTuple):
     """One side's view. The rest is scratch space: both runs' feature counts, and its words' states."""

@@ -16,10 +16,15 @@ _COPY = 0.9
 
 def search(sides: tuple[WordSequence, WordSequence], rules: Rules = RULES) -> Pieces:
     """The passages of a batch, in the order of the source, in which they do not overlap."""
-    pieces = _joined(grow_pieces(*sides, find_seeds(*sides), rules), rules.gap)
-    pieces = pieces.chosen(_are_passages(sides, pieces, rules))
-    pieces = _with_summaries(pieces, find_summaries(*sides, pieces.runs[:, 0], rules))
-    return pieces.chosen(np.argsort(pieces.runs[:, 0, 0]))
+    source, target = sides
+    pairs = np.arange(len(source.bounds) - 1)
+    pieces = _passages(sides, pairs, rules)
+    # The search treats the sides a little differently, which must not decide whether a pair is found.
+    pieces = pieces.beside(
+        _apart(_passages((target, source), np.setdiff1d(pairs, pieces.pairs), rules).turned())
+    )
+    pieces = _with_summaries(pieces, find_summaries(source, target, pieces.runs[:, 0], rules), 0)
+    return _with_summaries(pieces, find_summaries(target, source, pieces.runs[:, 1], rules).turned(), 1)
 
 
 def similarities(sides: tuple[WordSequence, WordSequence], runs: Ints) -> Floats:
@@ -28,6 +33,18 @@ def similarities(sides: tuple[WordSequence, WordSequence], runs: Ints) -> Floats
     counts = np.zeros(len(sides[0].counts), np.uint32)
     _pair_off(sides[0].features, sides[1].features, np.ascontiguousarray(runs), counts, shares)
     return shares
+
+
+def _passages(sides: tuple[WordSequence, WordSequence], pairs: Ints, rules: Rules) -> Pieces:
+    pieces = _joined(grow_pieces(*sides, find_seeds(*sides, pairs), rules), rules.gap)
+    return pieces.chosen(_are_passages(sides, pieces, rules))
+
+
+def _apart(pieces: Pieces) -> Pieces:
+    """Those that overlap no earlier one in the source."""
+    pieces = pieces.chosen(np.argsort(pieces.runs[:, 0, 0], kind="stable"))
+    starts, ends = pieces.runs[:, 0].T
+    return pieces.chosen(starts >= np.maximum.accumulate(np.append(0, ends))[:-1])
 
 
 def _joined(pieces: Pieces, gap: int) -> Pieces:
@@ -56,14 +73,18 @@ def _are_passages(sides: tuple[WordSequence, WordSequence], pieces: Pieces, rule
     return (np.bincount(chains, strong)[chains] > 0) | sentences & many
 
 
-def _with_summaries(pieces: Pieces, summaries: Pieces) -> Pieces:
-    """A summary replaces the passages that lie in it."""
+def _with_summaries(pieces: Pieces, summaries: Pieces, side: int) -> Pieces:
+    """A summary, which stands on this side, replaces the passages that it meets in the source.
+
+    It is left out if one of those matches other text of its side, since that would be lost.
+    """
     if not len(summaries.pairs):
         return pieces
-    runs, own = summaries.runs[:, 0], pieces.runs[:, 0]
-    around = runs[np.minimum(np.searchsorted(summaries.pairs, pieces.pairs), len(runs) - 1)]
-    outside = (own[:, 1] <= around[:, 0]) | (own[:, 0] >= around[:, 1])
-    return Pieces._make(map(np.concatenate, zip(pieces.chosen(outside), summaries, strict=True)))
+    near = np.minimum(np.searchsorted(summaries.pairs, pieces.pairs), len(summaries.pairs) - 1)
+    own, theirs = pieces.runs, summaries.runs[near]
+    meets = (own[..., 1] > theirs[..., 0]) & (own[..., 0] < theirs[..., 1])
+    kept = np.bincount(near, meets[:, 0] & ~meets[:, side], len(summaries.pairs)) == 0
+    return pieces.chosen(~(meets[:, 0] & kept[near])).beside(summaries.chosen(kept))
 
 
 @kernel

@@ -40,11 +40,11 @@ class _Offers(NamedTuple):
     worths: Floats
 
 
-def find_seeds(source: WordSequence, target: WordSequence) -> Seeds:
+def find_seeds(source: WordSequence, target: WordSequence, pairs: Ints) -> Seeds:
     words, room = len(source.features), len(source.counts)
     places = _Places(np.zeros(room, np.uint32), np.empty(REACH * len(target.features), np.uint32))
     offers = _Offers(np.zeros(words, np.int64), np.zeros(words, np.int64), np.zeros(words))
-    _make_offers(source, target, places, np.zeros(room, np.uint32), offers)
+    _make_offers(source, target, pairs, places, np.zeros(room, np.uint32), offers)
     found = np.flatnonzero(offers.worths)
     order = rank(offers.worths[found], np.searchsorted(found, source.bounds), None)
     found = found[order.sentences]
@@ -52,8 +52,8 @@ def find_seeds(source: WordSequence, target: WordSequence) -> Seeds:
 
 
 @step
-def _chain_places(features: Indices, places: _Places) -> None:
-    for word in range(len(features) - 1, -1, -1):
+def _chain_places(features: Indices, first: int, end: int, places: _Places) -> None:
+    for word in range(end - 1, first - 1, -1):
         for distance in range(1, REACH + 1):
             feature, place = features[word, distance], REACH * word + distance
             if feature:
@@ -101,12 +101,13 @@ def _best_place(
 def _make_offers(
     source: WordSequence,
     target: WordSequence,
+    pairs: Ints,
     places: _Places,
     stamps: Indices,
     offers: _Offers,
 ) -> None:
-    _chain_places(target.features, places)
-    for pair in range(len(source.bounds) - 1):
+    for pair in pairs:
+        _chain_places(target.features, target.bounds[pair], target.bounds[pair + 1], places)
         # A document that is shorter than a seed can still be copied whole.
         shorter = min(
             source.bounds[pair + 1] - source.bounds[pair], target.bounds[pair + 1] - target.bounds[pair]

@@ -24,8 +24,8 @@ def find_summaries(own: WordSequence, other: WordSequence, passages: Ints, rules
     """At most one a pair: a run of `own` that sums up `other`. `passages` are the runs found so far."""
     count, longest = len(own.bounds) - 1, max(np.diff(own.bounds).max(), np.diff(other.bounds).max())
     steps, lengths = np.zeros(len(own.features), np.int32), passages[:, 1] - passages[:, 0]
-    steps[passages[:, 0]] += lengths
-    steps[passages[:, 1]] -= lengths
+    np.add.at(steps, passages[:, 0], lengths)
+    np.subtract.at(steps, passages[:, 1], lengths)
     found = Pieces(np.arange(count), np.zeros((count, 2, 2), np.int64), np.zeros(count))
     counts = np.zeros(len(own.counts), np.uint32)
     _search_pairs(own, other, np.cumsum(steps, dtype=np.int32), rules, counts, np.empty(longest), found)

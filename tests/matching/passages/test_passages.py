@@ -135,10 +135,28 @@ def test_a_summary_is_one_passage_against_all_that_it_sums_up(writer):
     target = writer.sentences(48)
     phrases = [" ".join(sentence.lower().rstrip(".").split()[2:6]) for sentence in target[::2]]
     summary = [" ".join(phrases[start : start + 4]).capitalize() + "." for start in range(0, 24, 4)]
-    (found,) = find([*writer.sentences(10), *summary, *writer.sentences(10)], target).passages
+    essay = [*writer.sentences(10), *summary, *writer.sentences(10)]
+    (found,) = find(essay, target).passages
     assert (found.source_first, found.source_last) == (10, 15)
     assert found.target_first <= 1
     assert found.target_last >= 46
+    (turned,) = find(target, essay).passages
+    assert (turned.target_first, turned.target_last) == (10, 15)
+    assert (turned.source_first, turned.source_last) == (found.target_first, found.target_last)
+
+
+def test_a_pair_is_found_whichever_side_its_documents_are_on(corpora):
+    folder = corpora / "pan13" / "train"
+    names = [line.split() for line in (folder / "pairs").read_text().splitlines()][::-7]
+    suspects = [(folder / "susp" / name).read_text("utf-8") for name, _ in names]
+    originals = [(folder / "src" / name).read_text("utf-8") for _, name in names]
+    forth, back = (
+        opt_prep.select_table({"source": one, "target": other}, passages=True)["passages"].to_pylist()
+        for one, other in ((suspects, originals), (originals, suspects))
+    )
+    assert list(map(bool, forth)) == list(map(bool, back))
+    for passages in back:
+        assert all(a["source_end"] <= b["source_start"] for a, b in itertools.pairwise(passages))
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,7 @@ def scanned_pair(seed):
 def test_the_search_equals_its_twin(seed):
     scanned = scanned_pair(seed)
     sides, sequences = (Side(*scanned), Side(*scanned[::-1])), index_features(*scanned)
-    seeds = find_seeds(*sequences)
+    seeds = find_seeds(*sequences, np.arange(1))
     expected = plain_seeds(*sides)
     assert list(zip(seeds.sources, seeds.targets, seeds.lengths, strict=True)) == expected
     pieces = grow_pieces(*sequences, seeds, RULES)
