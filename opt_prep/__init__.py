@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from opt_prep.commands.export import export as export
     from opt_prep.commands.extract import extract as extract
     from opt_prep.commands.fit import fit as fit
+    from opt_prep.commands.forget import forget as forget
     from opt_prep.commands.matcher import load_matcher as load_matcher
     from opt_prep.commands.memory import select as select
     from opt_prep.commands.memory import select_frame as select_frame
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from opt_prep.core.errors import InputError as InputError
     from opt_prep.core.errors import OptPrepError as OptPrepError
     from opt_prep.core.errors import UsageError as UsageError
+    from opt_prep.results.results import open_results as open_results
     from opt_prep.shards.reading import read_shards as read_shards
     from opt_prep.training.soft import SoftSelection as SoftSelection
     from opt_prep.transport.matrix import Transport as Transport

@@ -17,6 +17,7 @@ _COMMANDS = [
     "extract",
     "common",
     "mine",
+    "forget",
     "pairs",
     "audit",
     "download",
@@ -48,7 +49,9 @@ class _Commands(click.Group):
         except (OptPrepError, OSError, MemoryError) as error:
             if is_closed_pipe(error):
                 raise BrokenPipeError(errno.EPIPE, "stdout is closed") from None
-            say(f"Error: {str(error) or 'out of memory'}")
+            first, *more = error.args if isinstance(error, OptPrepError) else [str(error) or "out of memory"]
+            for line in (f"Error: {first}", *more):
+                say(line)
             ctx.exit(getattr(error, "exit_code", 1))
 
 

@@ -47,11 +47,11 @@ def audit(request: PairsOrShardsRequest) -> "Audit":
 def command(as_json: bool = False, **options: Any) -> None:
     """Check pairs or shards for leaks between splits, conflicting labels and shortcuts.
 
-    Exits 1 when there is a leak.
+    Exits 1 when there is a leak, or when not all could be checked.
     """
     found = audit(**options)
-    click.echo(json.dumps(found, indent=2) if as_json else printable("\n".join(_lines(found))))
-    if found["leak"]:
+    click.echo(json.dumps(found, indent=2) if as_json else "\n".join(map(printable, _lines(found))))
+    if found["leak"] or not found["complete"]:
         raise click.exceptions.Exit(1)
 
 
@@ -66,15 +66,20 @@ def _lines(found: "Audit") -> Iterator[str]:
         ]
         yield f"  {split}: {', '.join(shown[:_SHOWN_LABELS])}{', ...' if len(shown) > _SHOWN_LABELS else ''}"
     if found["shortcuts"]:
+        yield ""
         yield (
-            "\nHow well the label follows from one cue. An AUC of 0.5 is chance, and both 0 and "
-            "1 are certain."
+            "How well the label follows from one cue. An AUC of 0.5 is chance, and both 0 and 1 are certain."
         )
         yield from (f"  {each['auc']:.2f}  {each['cue']}" for each in found["shortcuts"].values())
     for finding in found["findings"]:
         text = f"{finding['severity'].title()}: {finding['message']}"
         if finding["examples"]:
             text += f" For example: {', '.join(map(shortened, finding['examples'][:3]))}"
-        yield "\n" + textwrap.fill(text, 110, subsequent_indent="  ")
-    yield from (f"\n{note}" for note in found["notes"])
-    yield "\nThe splits leak." if found["leak"] else "\nNo leak was found."
+        yield from ("", *textwrap.wrap(text, 110, subsequent_indent="  "))
+    yield from (line for note in found["notes"] for line in ("", note))
+    if found["leak"]:
+        yield from ("", "The splits leak.")
+    elif not found["complete"]:
+        yield from ("", "A leak cannot be ruled out.")
+    elif len(found["labels"]) > 1:
+        yield from ("", "No leak was found.")

@@ -52,7 +52,7 @@ def common(request: CommonRequest) -> "CommonText":
     opened, out = open_either(listed(request.inputs), reading), None if request.out == "-" else request.out
     if out:
         check_writable(out, paths_of(opened) if isinstance(opened, list) else opened.locations())
-    indexer = Indexer(settings, reading.on_error == "skip", searchable=False)
+    indexer = Indexer(settings, reading.on_error == "skip", searchable=False, keeps_texts=False)
     with show_stages() as stages:
         found = find_common(opened, indexer, request.min_docs, request.jobs, stages)
     if out:

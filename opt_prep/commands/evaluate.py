@@ -181,6 +181,7 @@ def command(as_json: bool = False, differences: bool = False, **options: Any) ->
 
     from opt_prep.evaluation.tables import format_report
 
-    click.echo(json.dumps(report, indent=2) if as_json else printable(format_report(report, differences)))
+    text = json.dumps(report, indent=2) if as_json else format_report(report, differences)
+    click.echo("\n".join(map(printable, text.split("\n"))))
     if options.get("plot"):
         say(f"Wrote {options['plot']}")

@@ -111,11 +111,18 @@ def _as_table(pairs: Any, reading: ReadOptions) -> Table:
     if _is_frame(pairs):
         return FrameTable(pairs, reading)
     try:
-        return MemoryTable(pa.table(dict(pairs) if isinstance(pairs, Mapping) else pairs), reading)
+        return MemoryTable(pa.table(_as_columns(pairs) if isinstance(pairs, Mapping) else pairs), reading)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(
             f"pairs must be an Arrow table or a pandas frame, or convert to one: {error}"
         ) from None
+
+
+def _as_columns(pairs: Mapping[str, Any]) -> dict[str, Any]:
+    """A single text stands in every row."""
+    single = {name for name in pairs if isinstance(pairs[name], str | bytes)}
+    rows = max((len(pairs[name]) for name in pairs if name not in single), default=1)
+    return {name: [pairs[name]] * rows if name in single else pairs[name] for name in pairs}
 
 
 def _is_frame(pairs: object) -> bool:

@@ -15,6 +15,7 @@ from opt_prep.core.options import EVERYDAY, PathName, check_suffix, listed, opti
 from opt_prep.core.read_options import DocumentOptions, ReadOptions, SplitName
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import counted, shortened
+from opt_prep.documents.in_memory import with_tables_named
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
@@ -48,6 +49,13 @@ class MineRequest(Request, RunOptions, DocumentOptions, Settings, MiningOptions,
         metavar="DOCS",
         repeatable=True,
     )
+    originals: PathName | Sequence[PathName] = option(
+        (),
+        EVERYDAY,
+        "Compare with each other, and with these documents, which are known to be first. Repeatable.",
+        metavar="DOCS",
+        repeatable=True,
+    )
     index: PathName | None = option(
         None,
         EVERYDAY,
@@ -61,6 +69,11 @@ class MineRequest(Request, RunOptions, DocumentOptions, Settings, MiningOptions,
         Settings, "passages", default=True, help="Always on: a pair without a passage is left out."
     )
 
+    def __post_init__(self) -> None:
+        for name in ("inputs", "against", "originals"):
+            self._set(name, with_tables_named(getattr(self, name)))
+        super().__post_init__()
+
     def after_a_stop(self) -> str:
         return f"Finished work is kept: {how_to_resume(self.overwrite)}"
 
@@ -69,20 +82,25 @@ class MineRequest(Request, RunOptions, DocumentOptions, Settings, MiningOptions,
 def mine(request: MineRequest) -> "MiningSummary":
     """Find the pairs of documents that share text, and write them to `out` as shards with passages.
 
-    `inputs` are files, folders, globs, or tables of `id` and `text`. The same call again resumes.
+    `inputs` are files, folders, globs, or tables of `id` and `text`, which may be Arrow tables or frames.
+    The same call again resumes.
     """
     settings, reading, how = request.part(Settings), request.part(ReadOptions), request.part(RunOptions)
     _check_output(request)
     if how.scheduler:
         require("dask", "distributed")
 
-    from opt_prep.matching.presets import with_files_read
     from opt_prep.mining.plan import Collections
     from opt_prep.mining.runs import MiningRun
 
-    given = Collections(listed(request.inputs), listed(request.against), request.index)
+    given = Collections(
+        listed(request.inputs),
+        listed(request.against or request.originals),
+        not request.against,
+        request.index,
+    )
     with show_stages() as stages:
-        run = MiningRun(given, reading, with_files_read(settings), request.part(MiningOptions), how, stages)
+        run = MiningRun(given, reading, settings, request.part(MiningOptions), how, stages)
         return run.into_shards(request.out) if request.out else run.into_table(request.candidates or "")
 
 
@@ -90,6 +108,8 @@ def _check_output(request: MineRequest) -> None:
     out, table = request.out, request.candidates
     if bool(out) == bool(table):
         raise UsageError("give either --out for shards or --candidates for a table of likely pairs")
+    if request.against and request.originals:
+        raise UsageError("give --against or --originals, which also compares the documents with each other")
     if out == "-":
         raise UsageError("mine writes a folder, which it also works in; give --out its name")
     if table:
@@ -111,7 +131,7 @@ def _check_output(request: MineRequest) -> None:
 def command(**options: Any) -> None:
     """Find the pairs of documents that share text, and write them as shards with passages.
 
-    DOCS are files, folders, globs, or tables of id and text. Text that many of them have is ignored.
+    DOCS are files, folders, globs, or tables of id and text. Templates are ignored.
 
     After any stop, the same command again keeps the finished work and does the rest.
     """
@@ -160,4 +180,4 @@ def _notes(request: MineRequest, summary: "MiningSummary") -> Iterator[str]:
             yield f"  {counted(len(own), 'group')} {what}, the largest of {max(own):,}{listed(GROUPS)}"
     if summary.cut_short:
         cut = counted(summary.cut_short, "document")
-        yield f"  --top {request.top} cut short the list of {cut}; raise it to see more"
+        yield f"  --top {request.top or 50} cut short the list of {cut}; raise it to see more"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from opt_prep.commands.pairs_or_shards import PairsOrShardsRequest
-from opt_prep.core.errors import UsageError
+from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.options import EVERYDAY, PathName, listed, option, required
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.wording import counted
@@ -44,6 +44,12 @@ def pairs(request: SetRequest) -> "SetSummary":
     from opt_prep.sets.training_set import TrainingSet
 
     opened = [] if request.runs else open_inputs(listed(request.inputs), reading)
+    for pair_input in opened:
+        if column := pair_input.unread_labels():
+            raise InputError(
+                f"{pair_input.location}: the column {column!r} may hold labels; name it with --label-col, "
+                "or give --label-col '' if every pair is positive"
+            )
     _check_output(request)
     refuse_to_replace([request.out], paths_of(opened))
     of_shards = (batch for run in request.runs for _, batch in run.with_texts(None, ["label"]))
@@ -94,10 +100,11 @@ def command(out: str, **options: Any) -> None:
     say(
         f"  kept {kept / (kept + made.cut):.1%} of the positives; dropped {made.cut:,} that joined two splits"
     )
-    if made.not_positive or made.repeated:
+    if made.without_label:
+        say(f"  passed over {counted(made.without_label, 'pair')} without a label, since others have one")
+    if (negative := made.not_positive - made.without_label) or made.repeated:
         say(
-            f"  passed over {counted(made.not_positive, 'negative pair')} and "
-            f"{counted(made.repeated, 'repeated one')}"
+            f"  passed over {counted(negative, 'negative pair')} and {counted(made.repeated, 'repeated one')}"
         )
     if made.near_copies:
         say(f"  near copies, each kept in the split of its original: {made.near_copies:,}")

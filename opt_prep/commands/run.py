@@ -78,4 +78,4 @@ def command(**options: Any) -> None:
 
     Finished cells are skipped. Needs the `train` extra.
     """
-    click.echo(printable(run(**options)), nl=False)
+    click.echo("\n".join(map(printable, run(**options).split("\n"))), nl=False)

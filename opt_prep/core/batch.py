@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +56,8 @@ class PairBatch:
     kept: dict[str, pa.Array] = field(default_factory=dict)
     # Labels that only `evaluate` reads, as the input has them: `gold_links`, and a PAN pair's `kind`.
     annotations: dict[str, pa.Array] = field(default_factory=dict)
+    # Of all its sources and all its targets, once they are known to be alike.
+    languages: tuple[str, str] | None = None
 
     def __len__(self) -> int:
         return len(self.records)
@@ -70,9 +72,15 @@ class PairBatch:
             {name: pick(column) for name, column in columns.items()}
             for columns in (self.kept, self.annotations)
         )
-        sides = self.source._map(pick), self.target._map(pick)
-        return PairBatch(
-            self.records[positions], pick(self.ids), pick(self.labels), *sides, self.split, kept, annotations
+        return replace(
+            self,
+            records=self.records[positions],
+            ids=pick(self.ids),
+            labels=pick(self.labels),
+            source=self.source._map(pick),
+            target=self.target._map(pick),
+            kept=kept,
+            annotations=annotations,
         )
 
 

@@ -2,9 +2,15 @@
 
 import re
 
-# Control characters, direction overrides, and the surrogates that stand for undecodable bytes in paths.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters, line breaks, direction overrides, and the surrogates that stand for undecodable bytes.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PASSWORD = re.compile(r"(://[^/\s:@]*):[^/\s]*@")
 
 
 def printable(text: str) -> str:
+    """On one line, so that a file's name cannot pass for a message."""
     return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def without_password(text: str) -> str:
+    return _PASSWORD.sub(r"\1:***@", text) if "@" in text else text

@@ -24,6 +24,8 @@ SplitName = Literal["train", "validation", "test"]
 FormatName = Literal["csv", "tsv", "jsonl", "json", "parquet", "arrow", "xlsx"]
 DATASETS, SPLIT_NAMES, INPUT_FORMATS = map(get_args, (DatasetName, SplitName, FormatName))
 
+# The options that say how a file's table is laid out.
+TABLE_LAYOUT = ("input_format", "delimiter", "header", "quoting", "sheet")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 
 
@@ -67,6 +69,14 @@ class TableOptions(Options):
         READING,
         "The same for the targets alone, such as BEIR's corpus.",
         metavar="TABLE",
+        resume="free",
+        repeatable=True,
+    )
+    allow_paths: PathName | Sequence[PathName] = option(
+        (),
+        READING,
+        "Let a table's cells name files here too, and not only under its own folder. Repeatable.",
+        metavar="FOLDER_OR_URL",
         resume="free",
         repeatable=True,
     )
@@ -123,7 +133,7 @@ class ReadOptions(TableOptions):
         None, READING, "Whether quotes enclose CSV fields.", usually="detected"
     )
     sheet: str | None = option(
-        None, READING, "The sheet of an xlsx file.", metavar="NAME", usually="the one that holds pairs"
+        None, READING, "The sheet of an xlsx file.", metavar="NAME", usually="the one with the right columns"
     )
 
     def check(self) -> None:
@@ -181,3 +191,9 @@ class DocumentOptions(Options):
     max_record_mb: int = same_as(ReadOptions, "max_record_mb")
     max_pages: int = same_as(ReadOptions, "max_pages")
     max_extract_seconds: int = same_as(ReadOptions, "max_extract_seconds")
+    max_json_depth: int = same_as(ReadOptions, "max_json_depth")
+    input_format: FormatName | None = same_as(ReadOptions, "input_format", help="The format of the tables.")
+    delimiter: str | None = same_as(ReadOptions, "delimiter")
+    header: Literal["yes", "no"] | None = same_as(ReadOptions, "header")
+    quoting: Literal["double", "none"] | None = same_as(ReadOptions, "quoting")
+    sheet: str | None = same_as(ReadOptions, "sheet")

@@ -9,7 +9,7 @@ from opt_prep.core.settings import Settings
 
 FORMAT_VERSION = 1
 # Rises whenever the same settings would give other rows.
-ALGORITHM_REVISION = 2
+ALGORITHM_REVISION = 3
 METADATA_KEY = b"opt_prep"
 
 # One row as Python objects.

@@ -51,7 +51,10 @@ class Settings(Options):
         None, SELECTING, "The most rounds of the solver.", least=1, usually="the preset's"
     )
     lang: str = option(
-        "en", EVERYDAY, "The language of the stop words, abbreviations and stemmer.", metavar="CODE"
+        "auto",
+        EVERYDAY,
+        "The language of the stop words, abbreviations and stemmer, such as de. auto finds each document's.",
+        metavar="CODE",
     )
     selector: SelectorName = option("opt", SELECTING, "How sentences are scored.")
     seed: int = option(0, SELECTING, "The seed of all that is drawn at random.")

@@ -24,7 +24,7 @@ from tqdm import tqdm
 
 from opt_prep.core.errors import InputError
 from opt_prep.datasets.cda import CDA_FILES, CDA_FOLDER
-from opt_prep.storage.web import Body
+from opt_prep.storage.http import Body
 from opt_prep.storage.writing import write_whole
 
 _log = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ def _fetch(file: _RecordFile, copy: Any) -> None:
         copy.seek(0)
         copy.truncate()
         with Body(file.url) as body, contextlib.suppress(*passing):
-            with tqdm.wrapattr(body, "read", body.entry.size, disable=None) as watched:
+            with tqdm.wrapattr(body, "read", body.size, disable=None) as watched:
                 shutil.copyfileobj(watched, copy)
             copy.seek(0)
             if hashlib.file_digest(copy, "md5").hexdigest() != file.md5:

@@ -14,7 +14,7 @@ from opt_prep.storage.buckets import BucketFile
 from opt_prep.storage.folder import FolderStore
 
 INDEX_FORMAT_VERSION = 2
-MANIFEST, ADDITIONS, SEGMENTS = "opt-prep-index.json", "additions", "segments"
+MANIFEST, ADDITIONS, SEGMENTS = files.INDEX_MANIFEST, "additions", "segments"
 # A segment's buckets: the list of its documents, their postings by the top bits of a hash, and their texts.
 WORD_PAIRS, PATTERNS = range(1, 4097), range(4097, 4097 + 256)
 FIRST_TEXT = PATTERNS.stop
@@ -66,7 +66,11 @@ def as_bucket(text: Text) -> bytes:
 def real_path(location: str) -> str:
     """The same for all spellings. A URL's query may be a signature, which changes and is secret."""
     location = location.removeprefix("file://")
-    return location.partition("?")[0] if locations.is_remote(location) else os.path.realpath(location)
+    return (
+        locations.as_unicode(location.partition("?")[0])
+        if locations.is_remote(location)
+        else os.path.realpath(location)
+    )
 
 
 def is_index(location: str) -> bool:

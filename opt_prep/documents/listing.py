@@ -3,19 +3,20 @@
 import collections
 import logging
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from opt_prep.core import arrays
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.document import Text, as_texts
 from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES
+from opt_prep.documents.in_memory import NamedTable
 from opt_prep.documents.index import is_index
 from opt_prep.formats import values
+from opt_prep.formats.arrow_tables import MemoryTable
 from opt_prep.formats.chunks import START
 from opt_prep.formats.columns import ColumnNames
 from opt_prep.formats.detection import format_named_by, open_table
-from opt_prep.formats.table import ColumnRequest
+from opt_prep.formats.table import ColumnRequest, RawRows, Table
 from opt_prep.storage import files, locations
 from opt_prep.storage.backend import Entry
 from opt_prep.storage.content import FileContent
@@ -24,6 +25,7 @@ _log = logging.getLogger(__name__)
 # Documents too, though none that can be read. They become bad rows, and are not passed over.
 _REFUSED_SUFFIXES = (".doc", ".rtf", ".odt")
 _TAKEN_SUFFIXES = (*DOCUMENT_SUFFIXES, *_REFUSED_SUFFIXES, "")
+_SHORTEST_SENTENCE = 5
 _IDS = ("id", "doc_id", "document_id", "paper_id")
 _TEXTS = ("text", "sentences", "content", "contents", "body", "document", "doc", "abstract")
 
@@ -34,6 +36,49 @@ class Place(NamedTuple):
     location: str
     entry: Entry | None
     collection: str
+
+
+class TableRow(NamedTuple):
+    number: int
+    id: str
+    text: Text
+    fault: str | None = None
+
+
+class Rows(NamedTuple):
+    """How the rows of a table are documents."""
+
+    # Whether each row counts, with or without an id of its own.
+    every_row: bool = False
+    text_columns: tuple[str, ...] = ()
+    # Whether each column of text is a document by itself.
+    are_items: bool = False
+
+    def is_header(self, names: Sequence[str]) -> bool:
+        columns = ColumnNames([name for name in names if len(name) < 200])
+        if self.text_columns:
+            return all(map(columns.has, self.text_columns))
+        if self.are_items:
+            return all(len(name.split()) < _SHORTEST_SENTENCE for name in names)
+        return any(map(columns.has, _TEXTS)) and (self.every_row or any(map(columns.has, _IDS)))
+
+    def columns_of(self, table: Table) -> tuple[str | None, tuple[str, ...]]:
+        """That of the ids, and those of the texts."""
+        columns = table.columns()
+        id_name, flag = columns.find(*_IDS), "--against-col" if self.are_items else "--text-col"
+        if self.text_columns:
+            return id_name, tuple(columns.require(name, flag) for name in self.text_columns)
+        if self.are_items:
+            kinds = {name: table.column_type(name) for name in table.names if name and name != id_name}
+            if names := tuple(name for name, kind in kinds.items() if kind and "string" in str(kind)):
+                return id_name, names
+        elif (text_name := columns.find(*_TEXTS)) and (id_name or self.every_row):
+            return id_name, (text_name,)
+        needed = f"a column of text; name it with {flag}" if self.every_row else "the columns 'id' and 'text'"
+        raise InputError(f"a table of documents needs {needed}. {columns.listed()}")
+
+
+BY_ID = Rows()
 
 
 def places_of(given: Sequence[str]) -> Iterator[Place]:
@@ -50,47 +95,67 @@ def places_of(given: Sequence[str]) -> Iterator[Place]:
             yield place
 
 
-def table_rows(location: str, options: ReadOptions) -> Iterator[tuple[str, Text] | InputError]:
-    """Each row's id and text, or what is wrong with it."""
-    content = FileContent(location)
-    table = open_table(content, options, _is_header)
-    columns = table.columns()
-    id_name, text_name = columns.find(*_IDS), columns.find(*_TEXTS)
-    if id_name is None or text_name is None:
-        raise InputError(
-            f"{content.label}: a table of documents needs the columns 'id' and 'text'. {columns.listed()}"
-        )
-    _log.info("%s: %s", content.label, "; ".join([*table.notes, f"id {id_name!r}, text {text_name!r}"]))
-    request = ColumnRequest((id_name, text_name), (text_name,))
+def open_documents_table(location: str, options: ReadOptions, rows: Rows = BY_ID) -> Table:
+    if isinstance(location, NamedTable):
+        return MemoryTable(location.table, options)
+    if (content := FileContent(location)).is_pipe:
+        raise InputError("a table of documents cannot be a pipe; save it to a file first")
+    return open_table(content, options, rows.is_header)
+
+
+def table_rows(location: str, label: str, options: ReadOptions, rows: Rows) -> Iterator[TableRow]:
+    """A row gives one for each of its columns of text."""
+    table = open_documents_table(location, options, rows)
+    try:
+        id_name, names = rows.columns_of(table)
+    except InputError as error:
+        raise InputError(f"{label}: {error}") from None
+    found = [f"id {id_name!r}"] if id_name else []
+    _log.info(
+        "%s: %s", label, "; ".join([*table.notes, ", ".join([*found, f"text {', '.join(map(repr, names))}"])])
+    )
+    request = ColumnRequest(
+        tuple(dict.fromkeys(filter(None, [id_name, *names]))), () if rows.are_items else names
+    )
     for chunk in table.skim(request, START):
-        rows = table.parse(chunk, request)
-        ids = values.as_text(rows.columns[id_name], id_name, rows.faults, empty_is_null=True)
-        rows.faults.add(~arrays.validity(ids), f"{id_name!r} is missing")
-        texts = as_texts(rows.columns[text_name])
-        lists = as_texts(rows.lists[text_name]) if text_name in rows.lists else [None] * rows.count
-        for row, name in enumerate(ids.to_pylist()):
-            if row in rows.faults:
-                yield InputError(f"{content.label}, row {chunk.first + row + 1}: {rows.faults[row]}")
-            else:
-                yield name, texts[row] if lists[row] is None else lists[row]
+        raw = table.parse(chunk, request)
+        ids = [None] * raw.count
+        if id_name:
+            ids = values.as_text(raw.columns[id_name], id_name, raw.faults, empty_is_null=True).to_pylist()
+        texts = [_cells(raw, name, rows.are_items) for name in names]
+        for row, (given, *cells) in enumerate(zip(ids, *texts, strict=True), chunk.first):
+            fault = raw.faults.get(row - chunk.first)
+            if given is None and not rows.every_row:
+                fault = fault or f"{id_name!r} is missing"
+            own = given or f"{locations.base_name(label)}:{row + 1}"
+            if fault:
+                yield TableRow(row, own, b"", f"{label}, row {row + 1}: {fault}")
+                continue
+            for name, text in zip(names, cells, strict=True):
+                if text or not rows.are_items:
+                    yield TableRow(row, own if len(names) == 1 else f"{own}:{name}", text)
+
+
+def _cells(raw: RawRows, name: str, as_items: bool) -> list[Any]:
+    """An item may be missing. One that is a list, such as the choices of a question, is one text."""
+    if as_items:
+        return as_texts(values.as_text(raw.columns[name], name, raw.faults))
+    texts = as_texts(raw.columns[name])
+    lists = as_texts(raw.lists[name]) if name in raw.lists else [None] * raw.count
+    return [text if own is None else own for text, own in zip(texts, lists, strict=True)]
 
 
 def holds_documents(location: str, options: ReadOptions) -> bool:
     """Whether a table has columns of ids and texts."""
     try:
-        return _is_header(open_table(FileContent(location), options, _is_header).names)
+        return BY_ID.is_header(open_documents_table(location, options).names)
     except InputError:
         return False
 
 
-def _is_header(names: Sequence[str]) -> bool:
-    columns = ColumnNames([name for name in names if len(name) < 200])
-    return any(map(columns.has, _IDS)) and any(map(columns.has, _TEXTS))
-
-
 def _expand(location: str) -> list[tuple[str, Entry | None]]:
     """A file that is named by itself is always taken. Of a folder or glob, only the documents are."""
-    if locations.is_web(location):
+    if locations.is_web(location) or isinstance(location, NamedTable):
         return [(location, None)]
     if (entry := files.look_up(location)) and (not entry.is_folder or is_index(location)):
         return [(location, entry)]

@@ -19,8 +19,9 @@ from opt_prep.core.options import Paths, listed
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.document import Document, Text, as_columns, as_text
 from opt_prep.documents.extraction.kinds import PLAIN_SUFFIXES, extractor_version, kind_of
+from opt_prep.documents.in_memory import NamedTable
 from opt_prep.documents.index import KeptIndex, Segment, real_path
-from opt_prep.documents.listing import Place, places_of, table_rows
+from opt_prep.documents.listing import BY_ID, Place, Rows, TableRow, places_of, table_rows
 from opt_prep.documents.reading import DocumentReader
 from opt_prep.documents.recent import RecentFiles
 from opt_prep.documents.spilled import SpilledList
@@ -28,10 +29,10 @@ from opt_prep.formats.detection import format_named_by
 from opt_prep.formats.table import Faults
 from opt_prep.storage import files, locations
 from opt_prep.storage.content import FileContent
+from opt_prep.storage.fence import Fence
 from opt_prep.storage.temporary import using_temporary_folder
 
 _log = logging.getLogger(__name__)
-_OWN_IDS = "; if each side has ids of its own, give --source-docs and --target-docs"
 # Asking a store for each size would take as long as reading the files.
 _ASSUMED_REMOTE_BYTES = 64 << 10
 # A byte to extract counts as so many of plain text, so that a few such files are spread over all threads.
@@ -48,6 +49,22 @@ class Member(NamedTuple):
     document: Document | None = None
     # In an index: the segment, and its number there.
     kept: tuple[Segment, int] | None = None
+    # Why its row could not be read.
+    fault: str | None = None
+    # Its number in the store, where ids do not tell rows apart.
+    row: int | None = None
+
+
+class _Given(NamedTuple):
+    files: list[Place]
+    tables: list[Place]
+    options: ReadOptions
+    folder: str | None
+    rows: Rows
+    fence: Fence | None
+    # Whether pairs look its documents up, so that an id must mean one document in all its tables.
+    is_looked_up: bool
+    base: str = ""
 
 
 class DocumentStore:
@@ -64,39 +81,48 @@ class DocumentStore:
         options: ReadOptions,
         folder: str | None = None,
         tables: Sequence[str] = (),
+        *,
+        rows: Rows = BY_ID,
+        confined: bool = False,
     ) -> None:
+        """If it is `confined`, such a path must lie in `folder` or in one of `--allow-paths`."""
         places = list(places_of(given))
-        named = [each for each in places if format_named_by(each.location)]
-        others = [each for each in places if not format_named_by(each.location)]
-        self._open(others, [*named, *(Place(each, None, each) for each in tables)], options, folder)
+        named = [each for each in places if _is_table(each, options)]
+        others = [each for each in places if not _is_table(each, options)]
+        named += (Place(each, None, each) for each in tables)
+        fence = Fence([folder or "", *listed(options.allow_paths)]) if confined else None
+        self._open(_Given(others, named, options, folder, rows, fence, bool(tables)))
 
-    def __getstate__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> _Given:
         """Another process has its own working directory."""
-        return self._places, self._tables, self._options, self._folder, locations.anchored(self._base)
+        return self._given._replace(base=locations.anchored(self._given.base))
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._open(*state)
+    def __setstate__(self, given: _Given) -> None:
+        self._open(given)
 
     def __len__(self) -> int:
         return len(self.members)
 
     def locations(self) -> Iterator[str]:
         """Of every file, table and index."""
-        return (each.location for each in (*self._places, *self._tables))
+        return (each.location for each in (*self._given.files, *self._given.tables))
 
-    def tables(self) -> list[str]:
-        return [each.location for each in self._tables]
+    def table_files(self) -> list[str]:
+        return [each.location for each in self._given.tables if not isinstance(each.location, NamedTable)]
 
     def ids(self) -> Iterator[str]:
         return (self.members[number].id for number in range(len(self)))
 
     def add(self, member: Member, size: int) -> None:
-        self._ask("INSERT INTO ids VALUES (?, ?)", member.id, len(self))
+        if member.row is None:
+            self._ask("INSERT INTO ids VALUES (?, ?)", member.id, len(self))
         self.members.append(member)
         self.sizes.append(size)
 
     def load(self, member: Member) -> Document:
         """This and the three below raise `InputError` with the cause."""
+        if member.fault:
+            raise InputError(member.fault)
         if member.document is None:
             return self._read_file(self._anchored(member.place.location if member.place else member.id))
         return (
@@ -115,7 +141,7 @@ class DocumentStore:
     def read(self, name: str) -> Document:
         for document in self.versions(name):
             return document
-        raise InputError(f"no document of {' or '.join(self.tables())} has the id {name[:80]!r}")
+        raise InputError(f"no document of {' or '.join(self.table_files())} has the id {name[:80]!r}")
 
     def get(self, name: str) -> Text:
         return self.read(name).text
@@ -153,45 +179,51 @@ class DocumentStore:
         exact, tidied = (
             locations.join(self._folder or "", each) for each in (name, name.strip().replace("\\", "/"))
         )
-        return self._anchored(exact if exact == tidied or os.path.exists(exact) else tidied)
+        location = self._anchored(exact if exact == tidied or os.path.exists(exact) else tidied)
+        return self._given.fence.check(location, name) if self._given.fence else location
 
-    def origin(self, place: Place) -> str:
-        return real_path(self._anchored(place.location))
+    def allowed(self, names: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Those of these files in `folder` that may be read, each with its location."""
+        for name in dict.fromkeys(names):
+            with contextlib.suppress(InputError):
+                yield name, self.location(name)
+
+    def origin(self, member: Member) -> str:
+        """Its file or table, the same for all spellings."""
+        found = self._real_path(member.place.location) if member.place else ""
+        return found if member.row is None else f"{found}#{member.row}"
 
     def fingerprint(self, names: Iterable[str] = ()) -> str:
         """Changes when a document does that was given, or that is one of these in `folder`."""
-        named = {name: self.location(name) for name in names}
-        entries = files.look_up_many(named.values())
-        versions = [(name, entries[at]) for name, at in named.items()] + [each[:2] for each in self._places]
+        named = dict(self.allowed(names)) | {
+            each.location: each.location for each in self._given.files if not each.entry
+        }
+        entries = files.look_up_many(named.values(), self._options.max_record_mb << 20)
+        versions = [(name, entries[at]) for name, at in named.items()] + [
+            each[:2] for each in self._given.files
+        ]
         is_plain = all(locations.suffix_of(name) in PLAIN_SUFFIXES for name, _ in versions)
-        tables = [(each, FileContent(each).fingerprint()) for each in self.tables()]
+        tables = [(each, FileContent(each).fingerprint()) for each in self.table_files()]
+        tables += (
+            (each.location, None) for each in self._given.tables if isinstance(each.location, NamedTable)
+        )
         return digest([*versions, *tables, *([] if is_plain else [extractor_version()])])
 
-    def _open(
-        self,
-        places: list[Place],
-        tables: list[Place],
-        options: ReadOptions,
-        folder: str | None,
-        base: str = "",
-    ) -> None:
-        self._places, self._tables, self._options, self._folder, self._base = (
-            places,
-            tables,
-            options,
-            folder,
-            base,
+    def _open(self, given: _Given) -> None:
+        self._given, self._options, self._folder = given, given.options, given.folder
+        self._real_path = functools.lru_cache(1)(
+            lambda at: at if isinstance(at, NamedTable) else real_path(self._anchored(at))
         )
-        self._reader, self._lock = DocumentReader(options), threading.Lock()
+        self._reader, self._lock = DocumentReader(given.options), threading.Lock()
         self._recent = RecentFiles(lambda name: self._read_file(self.location(name)))
         self.members, self.sizes = SpilledList[Member](), array.array("q")
-        for place in places:
+        for place in given.files:
             if place.entry and place.entry.is_folder:
                 self._add_index(place)
             else:
                 size = weighted_size(place.location, (place.entry and place.entry.size) or 0)
                 self.add(Member(locations.as_unicode(place.location), place), size)
-        for place in tables:
+        for place in given.tables:
             self._add_table(place)
 
     def _add_index(self, place: Place) -> None:
@@ -202,19 +234,30 @@ class DocumentStore:
                     self.add(Member(each.id, place, document, (segment, number)), each.length or 0)
 
     def _add_table(self, place: Place) -> None:
-        if FileContent(location := self._anchored(place.location)).is_pipe:
-            raise InputError("a table of documents cannot be a pipe; save it to a file first")
-        for row in table_rows(location, _for_tables(self._options)):
-            if isinstance(row, InputError):
-                if self._options.on_error == "fail":
-                    raise row
-                _log.warning("%s. The pairs that name it will be rejected.", row)
-            elif not (earlier := self._numbers(row[0])):
-                self.add(Member(row[0], place, Document(row[1])), len(as_text(row[1])))
-            elif (other := self.members[earlier[0]].document) is None:
-                raise InputError(f"{row[0]} is both a file and an id in {location}; leave one of them out")
-            elif other.text != row[1]:
-                raise InputError(f"{location}: two different documents have the id {row[0][:80]!r}{_OWN_IDS}")
+        given, first = self._given, len(self)
+        for row in table_rows(self._anchored(place.location), place.location, self._options, given.rows):
+            earlier = [] if given.rows.every_row or row.fault else self._numbers(row.id)
+            if earlier and (given.is_looked_up or earlier[0] >= first):
+                if self.load(self.members[earlier[0]]).text == row.text:
+                    continue
+                row = self._clash(place, row)
+            if row.fault and self._options.on_error == "fail":
+                raise InputError(f"{row.fault}. With --on-error skip, the other documents are used")
+            if row.fault and given.is_looked_up:
+                _log.warning("%s. The pairs that name it will be rejected.", row.fault)
+            else:
+                number = len(self) if given.rows.every_row or row.fault else None
+                self.add(
+                    Member(row.id, place, Document(row.text), None, row.fault, number), len(as_text(row.text))
+                )
+
+    def _clash(self, place: Place, row: TableRow) -> TableRow:
+        cause = f"{place.location}: two different documents have the id {row.id[:80]!r}"
+        if self._given.is_looked_up:
+            raise InputError(
+                f"{cause}; if each side has ids of its own, give --source-docs and --target-docs"
+            )
+        return row._replace(id=f"{row.id} (row {row.number + 1})", fault=f"{cause}; give each its own")
 
     def _numbers(self, name: str) -> list[int]:
         found = (
@@ -243,7 +286,15 @@ class DocumentStore:
         return Document(*self._reader.read(location))
 
     def _anchored(self, location: str) -> str:
-        return locations.join(self._base or ("." if location == locations.STDIN else ""), location)
+        if isinstance(location, NamedTable):
+            return location
+        return locations.join(self._given.base or ("." if location == locations.STDIN else ""), location)
+
+
+def _is_table(place: Place, options: ReadOptions) -> bool:
+    is_named_alone = place.location == place.collection and not (place.entry and place.entry.is_folder)
+    is_told = options.input_format and is_named_alone
+    return bool(is_told or isinstance(place.location, NamedTable) or format_named_by(place.location))
 
 
 def weighted_size(name: str, size: int) -> int:

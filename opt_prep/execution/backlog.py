@@ -5,8 +5,10 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
+from typing import Any
 
 from opt_prep.core.errors import InputError
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.extraction.kinds import extractor_version
 from opt_prep.execution.job import Job
 from opt_prep.execution.ranks import Share
@@ -20,17 +22,22 @@ from opt_prep.shards.records import CommitRecord
 def describe_run(job: Job, columns: list[str] | None, origin: Origin | None) -> RunDescription:
     return RunDescription(
         **job.description,
-        reading=asdict(job.inputs[0].options),
+        reading=_without_paths(job.inputs[0].options),
         shard_size=job.shard_size,
         columns=columns,
         min_score=job.min_score,
         needs_passage=job.needs_passage,
         origin=origin,
         inputs=[RecordedInput(s.name, s.split or "train", s.fingerprint(), s.size()) for s in job.inputs],
-        tables=_local(path for each in job.inputs for path in each.tables()),
+        tables=_local([*(path for each in job.inputs for path in each.tables()), *job.also_read]),
         document_folders=_local(path for each in job.inputs for path in each.document_folders()),
         extractor=extractor_version() if any(each.extracts() for each in job.inputs) else None,
     )
+
+
+def _without_paths(reading: ReadOptions) -> dict[str, Any]:
+    """`Origin` says where the tables of documents are."""
+    return asdict(reading) | {name: each.default for name, each in reading.declared().items() if each.is_path}
 
 
 def _local(paths: Iterable[str]) -> list[str]:

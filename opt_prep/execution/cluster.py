@@ -24,6 +24,7 @@ from opt_prep.matching.engine import Engine
 from opt_prep.pairing.input import PairInput
 from opt_prep.shards.folder import ShardFolder
 from opt_prep.shards.layout import Unit
+from opt_prep.storage.fetched import begin_run, fetching_once
 from opt_prep.storage.locations import anchored
 
 _log = logging.getLogger(__name__)
@@ -99,7 +100,8 @@ def _send(client: distributed.Client, value: Any) -> distributed.Future:
 
 
 def _call(work: Callable[[Any], object], item: _Opaque) -> object:
-    return work(item.value)
+    with fetching_once():
+        return work(item.value)
 
 
 @contextlib.contextmanager
@@ -154,6 +156,7 @@ def _in_tasks(extents: list[_Extent], input_size: int | None) -> list[list[_Exte
 
 def _skim(setup: _Setup, pair_input: PairInput, file: int, start: Position) -> tuple[list[_Extent], int]:
     """A file's units from a position on, and its number of records."""
+    begin_run(setup.folder.run.token)
     try:
         check_unchanged(pair_input, setup.folder.run.inputs[file])
     except InputError as error:
@@ -167,6 +170,7 @@ def _skim(setup: _Setup, pair_input: PairInput, file: int, start: Position) -> t
 
 def _run_units(setup: _Setup, pair_input: PairInput, extents: list[_Extent]) -> list[Committed]:
     folder, run, file = setup.folder, setup.folder.run, extents[0].unit.file
+    begin_run(run.token)
     if not folder.store.is_prepared():
         raise OptPrepError(f"a worker cannot see {folder.store.location}; {_SHARING}")
     with _making_engine:

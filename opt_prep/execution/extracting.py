@@ -29,22 +29,24 @@ class TextTable:
         self.rejected: dict[str, str] = {}
 
     def batches(self, jobs: int | None, progress: Callable[[int], object]) -> Iterator[pa.RecordBatch]:
-        names, held, size = list(self._store.ids()), {}, 0
-        for name, text in zip(names, ordered_map(self._text, names, jobs), strict=True):
+        held, size = list[tuple[str, bytes]](), 0
+        for name, text in zip(
+            self._store.ids(), ordered_map(self._text, range(len(self._store)), jobs), strict=True
+        ):
             progress(1)
             if isinstance(text, InputError):
                 self._reject(name, text)
                 continue
-            held[name], size = text, size + len(text)
-            if size >= _BATCH_BYTES:
+            held.append((name, text))
+            if (size := size + len(text)) >= _BATCH_BYTES:
                 yield self._batch(held)
-                held, size = {}, 0
+                held, size = [], 0
         if held:
             yield self._batch(held)
 
-    def _text(self, name: str) -> bytes | InputError:
+    def _text(self, number: int) -> bytes | InputError:
         try:
-            return as_text(self._store.get(name))
+            return as_text(self._store.load(self._store.members[number]).text)
         except InputError as error:
             return error
 
@@ -54,6 +56,6 @@ class TextTable:
         self.rejected[name] = str(error)
         _log.warning("skipped: %s", error)
 
-    def _batch(self, texts: dict[str, bytes]) -> pa.RecordBatch:
-        columns = [arrays.strings(list(texts)), joined(list(texts.values()))]
+    def _batch(self, held: list[tuple[str, bytes]]) -> pa.RecordBatch:
+        columns = [arrays.strings([name for name, _ in held]), joined([text for _, text in held])]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)

@@ -15,6 +15,7 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Ints
 from opt_prep.core.batch import PairBatch, Reject
 from opt_prep.core.errors import UsageError
+from opt_prep.core.options import listed
 from opt_prep.core.schema import METADATA_KEY, optional_fields, row_schema
 from opt_prep.core.settings import Settings
 from opt_prep.core.threads import available_cores, chained, ordered_map
@@ -25,6 +26,7 @@ from opt_prep.formats.chunks import START, USUAL_PACE, Chunk, Pace, Position
 from opt_prep.matching.engine import Engine, in_parts
 from opt_prep.pairing.input import PairInput
 from opt_prep.shards.layout import Unit
+from opt_prep.storage.locations import anchored
 
 _SMALL_CHUNK_BYTES = 32 << 10
 
@@ -70,6 +72,9 @@ class Job:
         self.inputs, self.shard_size, self.min_score = inputs, shard_size, min_score
         self.needs_passage, self._one_at_a_time = needs_passage, threading.Lock()
         self.engine = engine or Engine(settings)
+        self.also_read = [anchored(each) for each in listed(settings.ignore)]
+        if settings.ranker and os.path.isfile(settings.ranker):
+            self.also_read.append(anchored(os.fspath(settings.ranker)))
         self.description = self.engine.description()
         asked, kept = optional_fields(settings), inputs[0].kept_fields()
         for name in {field.name for field in asked} & {field.name.lower() for field in kept}:
@@ -141,7 +146,10 @@ class Job:
         if counts.records != chunk.count:
             raise AssertionError(f"{chunk.count} records gave {counts.records} rows and rejects")
         records = [record for part in selected for record in part.records.tolist()]
-        return ChunkResult(unit, chunk.position, [part.rows for part in selected], rejects, counts, records)
+        rows = [part.rows for part in selected]
+        if records != sorted(records):
+            rows = [pa.concat_batches(rows).take(arrays.numbers(np.argsort(records)))]
+        return ChunkResult(unit, chunk.position, rows, rejects, counts, sorted(records))
 
     def _select_batch(self, batch: PairBatch) -> _Selected:
         rows, left_out = self.engine.select(batch, self.schema), 0

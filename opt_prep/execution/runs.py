@@ -64,8 +64,9 @@ def write_shards(
         if not (resumed + written).records:
             raise
         raise BadRecordError(
-            f"{error}\nFinished shards are kept. With --on-error skip, the same command goes on from them; "
-            "with a corrected input, it needs --overwrite."
+            str(error),
+            "Finished shards are kept. With --on-error skip, the same command goes on from them; "
+            "with a corrected input, it needs --overwrite.",
         ) from None
     folder.note_lengths(backlog.new_lengths())
     finished = folder.finish()

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from opt_prep.core.batch import Reject
+from opt_prep.core.printable import without_password
 from opt_prep.core.threads import ordered_map
 from opt_prep.execution.backlog import changed_input
 from opt_prep.execution.counts import Counts
@@ -49,7 +50,11 @@ def write_units(
     def commit(full: Committed) -> Committed:
         pair_input = job.inputs[full.unit.file]
         listed = (
-            {"file": pair_input.location, "row": pair_input.row_number(each.record), "reason": each.cause}
+            {
+                "file": without_password(pair_input.location),
+                "row": pair_input.row_number(each.record),
+                "reason": each.cause,
+            }
             for each in full.rejects
         )
         with job.engine.times.stage("write"), folder.writing():

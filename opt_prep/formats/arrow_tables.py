@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import logging
 import os
 from abc import abstractmethod
@@ -36,6 +37,7 @@ class _ArrowTable(Table):
             schema.remove_metadata(),
             options.max_record_mb,
         )
+        self._class_labels = _class_labels(schema)
 
     @abstractmethod
     def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
@@ -53,6 +55,9 @@ class _ArrowTable(Table):
         batch = chunk.content[chunk.part]
         rows = RawRows(len(batch), dict(zip(batch.schema.names, batch.columns, strict=True)))
         rows.faults.add(_row_sizes(batch) > self._limit_mb << 20, too_large("it", self._limit_mb))
+        for name in self._class_labels & rows.columns.keys():
+            labels = arrays.values_of(rows.columns[name].cast(pa.int64()), np.int64)
+            rows.columns[name] = arrays.numbers(labels, arrays.validity(rows.columns[name]) & (labels >= 0))
         for name in request.documents:
             rows.columns[name] = as_documents(rows.columns[name], name, rows.faults)
         return rows
@@ -203,6 +208,16 @@ def _decode(file: Any, group: int, names: list[str], row_bytes: int, pace: Pace)
         rows = min(fitting, 4 * rows, _MOST_ROWS * pace.scale)
         file.reader.set_batch_size(rows)
     _check_count(f"row group {group + 1} gives", found, declared)
+
+
+def _class_labels(schema: pa.Schema) -> set[str]:
+    """The columns in which Hugging Face's libraries write -1 for no label."""
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        whole = (field.name for field in schema if pa.types.is_integer(field.type))
+        return {name for name in whole if features[name]["_type"] == "ClassLabel"}
+    except (TypeError, KeyError, ValueError):
+        return set()
 
 
 def _check_count(what: str, found: int, declared: int) -> None:

@@ -11,7 +11,7 @@ from opt_prep.formats.encodings import UTF8, is_utf8
 from opt_prep.formats.json_table import JsonTable
 from opt_prep.formats.table import HeaderTest, Table
 from opt_prep.formats.text_file import TextFile, after_bom, is_blank
-from opt_prep.storage import locations
+from opt_prep.storage import files, locations
 from opt_prep.storage.content import FileContent
 
 _log = logging.getLogger(__name__)
@@ -47,7 +47,12 @@ def open_table(content: FileContent, options: ReadOptions, is_header: HeaderTest
     head = content.probe()
     refuse_foreign(content.label, head)
     by_magic = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
-    name = options.input_format or by_magic or format_named_by(content.location)
+    served, charset = files.declared_type(content.location)
+    if served == ".html" and head.lstrip().startswith(b"<") and not options.input_format:
+        raise InputError(
+            f"{content.label} is a web page, such as one for logging in; give the file's own URL"
+        )
+    name = options.input_format or by_magic or format_named_by(content.location) or _SUFFIXES.get(served)
     if name in _MAGIC.values() and name != by_magic:
         raise InputError(
             f"{content.label} does not begin as {name} files do; check it, or give --input-format"
@@ -60,7 +65,8 @@ def open_table(content: FileContent, options: ReadOptions, is_header: HeaderTest
         from opt_prep.formats.sheet_table import SheetTable
 
         return SheetTable(content, options, is_header)
-    text = TextFile(content, head, options.encoding)
+    is_plain = head.isascii() or not is_utf8(head, whole=False)
+    text = TextFile(content, head, options.encoding or (charset if is_plain else None))
     if options.encoding and text.encoding != UTF8 and not head.isascii() and is_utf8(head, whole=False):
         _log.warning(
             "%s looks like UTF-8, but is read as %s, as --encoding says", content.label, text.encoding

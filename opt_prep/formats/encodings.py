@@ -11,6 +11,8 @@ UTF8 = "utf-8"
 _MARKS = {"\ufeff".encode(name): name for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", UTF8)}
 # The middle of a long run of ASCII tells chardet nothing, and would crowd out the bytes that do.
 _LONG_ASCII = re.compile(rb"([\x01-\x7f]{50})[\x01-\x7f]+([\x01-\x7f]{50})")
+# Hardly any file is in these, but Western text can pass for them.
+_DISUSED = tuple(f"iso8859-{part}" for part in (3, 4, 10, 14))
 _UNDECODABLE = "opt-prep-undecodable"
 # A lone surrogate is not valid UTF-8, so only the row that holds it is rejected.
 codecs.register_error(_UNDECODABLE, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
@@ -37,7 +39,9 @@ def encoding_of(data: bytes, given: str | None = None, *, whole: bool = True) ->
 
     # With the code pages of DOS among them, many short English texts from Windows are misread.
     eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO | chardet.EncodingEra.LEGACY_MAC
-    found = chardet.detect(_LONG_ASCII.sub(rb"\1\2", data), encoding_era=eras, prefer_superset=True)
+    found = chardet.detect(
+        _LONG_ASCII.sub(rb"\1\2", data), encoding_era=eras, exclude_encodings=_DISUSED, prefer_superset=True
+    )
     name = codecs.lookup(found["encoding"] or UTF8).name
     if name.startswith("utf-16") or given:
         return "utf-16-be" if name == "utf-16-be" else "utf-16-le"

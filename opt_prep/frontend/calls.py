@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -10,16 +11,19 @@ from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from opt_prep.core.annotations import Allowed, check_keywords
 from opt_prep.core.errors import OptPrepError
-from opt_prep.core.options import Declared, Options, PathName, Paths
+from opt_prep.core.options import Declared, Options, PathName, Paths, listed
 from opt_prep.core.settings import LoadedTokenizer
 from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.frontend.terminal import in_command
+from opt_prep.storage.fetched import fetching_once
+from opt_prep.storage.writing import refuse_to_replace
 
 _Keywords = ParamSpec("_Keywords")
 _Request = TypeVar("_Request", bound="Request")
 _Part = TypeVar("_Part", bound=Options)
 _Result = TypeVar("_Result")
 
+_OUTPUTS = ("out", "candidates", "html", "plot")
 # A quoted command keeps its flags.
 _FLAG = re.compile(r"['`]opt-prep [^'`]*['`]|(?<![\w/'\"-])--(?P<name>[a-z][a-z-]*)(?P<rest> \w[\w-]*)?")
 
@@ -43,6 +47,17 @@ class Request(Options):
 
     def check(self) -> None:
         """Each set checks its own combinations, when `part` makes it."""
+
+    def spare_own_files(self) -> None:
+        """No output may replace a file that an option names, such as that of `--ignore`."""
+        paths = {
+            name: listed(getattr(self, name) or ()) for name, each in self.declared().items() if each.is_path
+        }
+        outputs = [path for name in _OUTPUTS for path in paths.pop(name, ()) if path != "-"]
+        doomed = outputs if getattr(self, "overwrite", False) else filter(os.path.isfile, outputs)
+        refuse_to_replace(
+            doomed, (path for own in paths.values() for path in own if not path.startswith('{"'))
+        )
 
     def part(self, kind: type[_Part], **changes: Any) -> _Part:
         own = self.declared()
@@ -68,13 +83,15 @@ def library_call(
         def call(*args: _Keywords.args, **keywords: _Keywords.kwargs) -> _Result:
             try:
                 request = _make_request(request_class, run.__name__, args, keywords)
+                request.spare_own_files()
                 with (
-                    exit_on_signals(request.after_a_stop()) if in_command.get() else contextlib.nullcontext()
+                    exit_on_signals(request.after_a_stop()) if in_command.get() else contextlib.nullcontext(),
+                    fetching_once(),
                 ):
                     return run(request)
             except OptPrepError as error:
                 if not in_command.get():
-                    error.args = (in_keywords(str(error), request_class.declared()),)
+                    error.args = tuple(in_keywords(line, request_class.declared()) for line in error.args)
                 raise
 
         returns = run.__annotations__["return"]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import click
 
-from opt_prep.core.printable import printable
+from opt_prep.core.printable import printable, without_password
 
 # Whether the program is at work, and not a caller of the library.
 in_command = contextvars.ContextVar("in_command", default=False)
@@ -22,7 +22,7 @@ def is_closed_pipe(error: BaseException) -> bool:
 
 
 def say(text: str) -> None:
-    click.echo(printable(text), err=True)
+    click.echo(printable(without_password(text)), err=True)
 
 
 class _Handler(logging.Handler):

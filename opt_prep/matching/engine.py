@@ -1,6 +1,8 @@
 """The whole way from a batch of pairs to its rows, under fixed settings."""
 
 import contextlib
+import functools
+import json
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -15,6 +17,7 @@ from opt_prep.core.timing import StageTimes
 from opt_prep.matching.choice import choose, window_for
 from opt_prep.matching.comparison import Comparison, Scores
 from opt_prep.matching.presets import preset_for, resolve
+from opt_prep.matching.ranker.file import check_fits
 from opt_prep.matching.rows import build_rows
 from opt_prep.matching.selectors import SELECTORS
 from opt_prep.similarity.budget import TOO_LARGE, BatchTooLargeError, LinkBudget
@@ -22,9 +25,15 @@ from opt_prep.similarity.embedding import EmbeddingCosine, load_encoder
 from opt_prep.similarity.interface import Sides, Similarity
 from opt_prep.similarity.overlap import letter_runs, plain_words, weighted_words
 from opt_prep.similarity.terms import Terms, index_terms
+from opt_prep.text.detection import AUTO, ENGLISH
+from opt_prep.text.pair_languages import by_languages, scan_pairs
 from opt_prep.text.scanner import Scanner
 
 _Result = TypeVar("_Result")
+
+
+class SplitBatchError(Exception):
+    """Its argument is the parts that the batch must be taken in."""
 
 
 class Engine:
@@ -37,10 +46,14 @@ class Engine:
         self.settings = settings = resolve(settings)
         self.times = StageTimes()
         preset = preset_for(settings)
-        self.scanner = Scanner(settings, drop_stop_words=preset.drop_stop_words, stem=preset.stem)
+        rules = {"drop_stop_words": preset.drop_stop_words, "stem": preset.stem}
+        # By language.
+        self.scanner = functools.cache(functools.partial(Scanner, settings, **rules))
         # Passages are found in the same words under every preset.
-        own_words = settings.passages and not (preset.drop_stop_words and preset.stem)
-        self._stem_scanner = Scanner(settings, drop_stop_words=True, stem=True) if own_words else None
+        self._stem_scanner = (
+            self.scanner if all(rules.values()) else functools.cache(functools.partial(Scanner, settings))
+        )
+        self._tables_hash = self.scanner(ENGLISH).tables_hash()
         self._budget = LinkBudget()
         self._weighted = preset.weighted
         self._encoder = load_encoder(settings.encoder) if settings.encoder else None
@@ -48,7 +61,8 @@ class Engine:
         if settings.ranker:
             from opt_prep.matching.ranker.model import Ranker
 
-            self._ranker = Ranker(settings, self.scanner)
+            check_fits(json.loads(str(settings.ranker)), settings)
+            self._ranker = functools.cache(lambda lang: Ranker(settings, self.scanner(lang)))
         # A tokenizer that does not load must stop the run before it writes anything.
         window_for(self.settings)
 
@@ -58,7 +72,7 @@ class Engine:
             "format_version": FORMAT_VERSION,
             "algorithm": ALGORITHM_REVISION,
             "settings": self.settings.to_dict(),
-            "word_tables": self.scanner.tables_hash(),
+            "word_tables": self._tables_hash,
         }
 
     def select(self, batch: PairBatch, shape: pa.Schema) -> pa.RecordBatch:
@@ -72,17 +86,18 @@ class Engine:
     def score(self, comparison: Comparison, settings: Settings) -> Scores:
         """`settings` may differ from the engine's in the selector and its options."""
         scores = SELECTORS[settings.selector](comparison, settings)
-        return self._ranker.rescore(comparison, scores) if self._ranker else scores
+        return self._ranker(comparison.sides[0].lang).rescore(comparison, scores) if self._ranker else scores
 
     @contextlib.contextmanager
     def compare(self, batch: PairBatch) -> Iterator[Comparison]:
         """The pairs' similarities. Their memory counts against the threads' budget until the block ends.
 
-        Raises `PairError` for a bad pair, and `BatchTooLargeError` for too many pairs; see `in_parts`.
+        Raises `PairError` for a bad pair, and `SplitBatchError` for pairs that must part; see `in_parts`.
         """
         try:
             with self.times.stage("scan"):
-                sides = _scan(self.scanner, batch)
+                batch = self.in_one_language(batch)
+                sides = scan_pairs(batch, self.settings.lang, self.scanner)
             with self.times.stage("index"):
                 terms = index_terms(*sides)
                 similarity = self._similarity(sides, terms)
@@ -105,6 +120,12 @@ class Engine:
         except MemoryError:
             raise PairError(f"the pair {TOO_LARGE}") from None
 
+    def in_one_language(self, batch: PairBatch) -> PairBatch:
+        parts = by_languages(batch) if self.settings.lang == AUTO else [batch]
+        if len(parts) > 1:
+            raise SplitBatchError(parts)
+        return parts[0]
+
     def _similarity(self, sides: Sides, terms: Terms) -> Similarity:
         """That by which sentences are kept."""
         if self._encoder:
@@ -118,32 +139,32 @@ class Engine:
             from opt_prep.matching.linking.link_columns import link_columns
 
             with self.times.stage("links"):
-                columns |= link_columns(sides, letter_runs(sides, self.scanner.language.characters))
+                columns |= link_columns(
+                    sides, letter_runs(sides, self.scanner(sides[0].lang).language.characters)
+                )
         if self.settings.passages:
             from opt_prep.matching.passages.passage_columns import passage_columns
 
             with self.times.stage("passages"):
-                scanner = self._stem_scanner or self.scanner
-                columns |= passage_columns(
-                    _scan(scanner, batch) if self._stem_scanner else sides, scanner.lexicon()
-                )
+                if self._stem_scanner is not self.scanner:
+                    sides = scan_pairs(batch, self.settings.lang, self._stem_scanner)
+                columns |= passage_columns(sides, self._stem_scanner(sides[0].lang).lexicon())
         return columns
 
 
-def _scan(scanner: Scanner, batch: PairBatch) -> Sides:
-    return scanner.scan(batch.source.text, "source"), scanner.scan(batch.target.text, "target")
-
-
 def in_parts(work: Callable[[PairBatch], _Result], loaded: LoadedPairs) -> tuple[list[_Result], list[Reject]]:
-    """The results of `work` on the batches, in order, and all rejects, in order.
+    """The results of `work` on the batches, and all rejects, in order.
 
-    A batch that is too large or holds a bad pair is halved until its parts pass or are single pairs.
+    Pairs in other languages are taken apart, so they come later. A batch that is too large or holds a bad
+    pair is halved until its parts pass or are single pairs.
     """
     results, rejects, pending = [], list(loaded.rejects), list(filter(len, reversed(loaded.batches)))
     while pending:
         part = pending.pop()
         try:
             results.append(work(part))
+        except SplitBatchError as error:
+            pending += reversed(error.args[0])
         except (BatchTooLargeError, PairError) as error:
             if len(part) == 1:
                 rejects.append(Reject(int(part.records[0]), str(error)))

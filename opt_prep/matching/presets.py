@@ -1,5 +1,6 @@
 """The three recipes for words, similarity and transport."""
 
+import json
 from dataclasses import dataclass, replace
 
 from opt_prep.core.options import listed
@@ -73,4 +74,6 @@ def resolve(settings: Settings) -> Settings:
     settings, preset = with_files_read(settings), preset_for(settings)
     encoder = (settings.encoder or DEFAULT_ENCODER) if settings.cost == "embedding" else None
     tokenizer = (settings.tokenizer or DEFAULT_TOKENIZER) if settings.max_tokens else None
+    if settings.ranker and settings.lang == "auto":
+        settings = replace(settings, lang=json.loads(str(settings.ranker))["fitted_with"]["lang"])
     return replace(settings, reg=preset.reg, iters=preset.iters, encoder=encoder, tokenizer=tokenizer)

@@ -22,7 +22,9 @@ class CandidateInput(PairInput):
     def __init__(self, plan: MiningPlan, reading: ReadOptions) -> None:
         super().__init__("the candidates", "mined", reading.split, reading)
         self.search, self._key = plan.search, digest([plan.description])
-        self._tables = [locations.anchored(table) for each in plan.collections for table in each.tables()]
+        self._tables = [
+            locations.anchored(table) for each in plan.collections for table in each.table_files()
+        ]
         self._files = self.search.candidate_files()
         self._bounds = arrays.offsets_of([file.counts()[0] for file in self._files]).tolist()
 

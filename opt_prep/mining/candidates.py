@@ -1,6 +1,7 @@
 """The two stages from postings to candidates: votes by partition, and then a shortlist by segment."""
 
 import functools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,85 +10,132 @@ from opt_prep.core.arrays import Floats, Hashes, Ints
 from opt_prep.documents.index import WORD_PAIRS
 from opt_prep.execution.stages import Stage
 from opt_prep.mining import postings
-from opt_prep.mining.catalogue import partitions
+from opt_prep.mining.catalogue import find_copies, partitions
 from opt_prep.mining.search import CANDIDATE, Search
 from opt_prep.mining.segments import scan_documents
 from opt_prep.mining.votes import Electorate, cast_votes, count_votes, least_score
 from opt_prep.shards.layout import MINING
 from opt_prep.storage.buckets import BucketFile, as_buckets
 
-# A very short source needs only this share of its pairs of words as its score.
+# A very short document needs only this share of its pairs of words as its score.
 _LEAST_SHARE = 0.3
-# Against another collection, so many equal targets are each reported.
-_MOST_EQUAL_TARGETS = 8
+# Without --top: how many candidates a source keeps, and the score from which it keeps any number.
+_USUAL_TOP, _SURE_SCORE = 50, 8.0
 _USUAL_SENTENCE_BYTES = 128
+
+# Sources, targets and scores.
+Proposals = tuple[Ints, Ints, Floats]
 
 
 def vote_on_words(search: Search) -> Stage:
     """Each task takes one partition of the features through all segments."""
-    text = "\n".join([*search.settings.ignore_text, *search.survey().ignored])
-    scanned, _ = scan_documents([text.encode()], search.settings)
-    ignored = postings.features_of(postings.word_pair_postings(scanned))
-    is_done = all(file.exists() for file in search.candidate_files())
-    work = functools.partial(_vote, search, _electorate(search), ignored)
-    return Stage("partition", work, [] if is_done else _partitions(search))
+    if all(file.exists() for file in search.candidate_files()):
+        return Stage(None, len, [])
+    survey = search.survey()
+    ignored = _features(search, [*search.settings.ignore_text, *survey.ignored])
+    copied = _features(search, survey.widespread)
+    work = functools.partial(_vote, search, list(_electorates(search)), ignored, copied)
+    return Stage("partition", work, _partitions(search))
 
 
 def shortlist(search: Search) -> Stage:
     """Each task takes one segment of sources through all partitions."""
-    return Stage("source", functools.partial(_shortlist, search), range(len(search.sources)))
+    missing = [number for number, file in enumerate(search.candidate_files()) if not file.exists()]
+    if not missing:
+        return Stage(None, len, [])
+    catalogue = search.catalogue
+    usual = search.least or least_score(int(catalogue.current.sum()))
+    least = np.minimum(usual, _LEAST_SHARE * catalogue.word_pairs)
+    work = functools.partial(_shortlist, search, least, _equal_pairs(search))
+    return Stage("source", work, range(len(search.sources)))
 
 
-def _vote(search: Search, electorate: Electorate, ignored: Hashes, buckets: range) -> int:
+def _features(search: Search, sentences: Sequence[str]) -> Hashes:
+    """As the documents of each language have them."""
+    text = "\n".join(sentences).encode()
+    found = (
+        postings.word_pair_postings(scan_documents([text], search.settings, language)[0])
+        for language in search.catalogue.languages
+    )
+    return np.unique(postings.features_of(np.concatenate([np.empty(0, np.uint64), *found])))
+
+
+def _vote(
+    search: Search, electorates: list[Electorate], ignored: Hashes, copied: Hashes, buckets: range
+) -> int:
     if not (file := _votes_file(search, buckets)).exists():
-        file.write(as_buckets(*cast_votes(*search.catalogue.gather(buckets), ignored, electorate)))
+        cast = (
+            as_buckets(*cast_votes(*search.catalogue.gather(buckets), ignored, copied, each))
+            for each in electorates
+        )
+        file.write([bucket for own in zip(*cast, strict=True) for bucket in own])
     return 1
 
 
-def _shortlist(search: Search, segment: int) -> int:
+def _shortlist(search: Search, least: Floats, equal: tuple[Ints, Ints], segment: int) -> int:
     catalogue, file = search.catalogue, search.candidate_files()[segment]
     first, end = catalogue.bounds[len(search.targets) + segment :][:2]
     if not file.exists():
-        votes = np.concatenate([_votes_file(search, each).numbers(segment) for each in _partitions(search)])
-        usual = search.least or least_score(int(catalogue.current.sum()))
-        sources, targets, scores = count_votes(
-            votes, np.minimum(usual, _LEAST_SHARE * catalogue.word_pairs[first:end])
-        )
-        copies = first + np.flatnonzero((catalogue.earlier_copies[first:end] > 0) & search.among)
-        file.store_pairs(
-            *_best(
-                search,
-                np.concatenate([first + sources, copies]),
-                np.concatenate([targets, catalogue.originals[copies]]),
-                np.concatenate([scores, catalogue.word_pairs[copies]]),
-            )
-        )
+        rounds = bool(search.first_rival) + search.among
+        votes = [
+            _votes_file(search, each).numbers(rounds * segment, rounds * (segment + 1))
+            for each in _partitions(search)
+        ]
+        copies, originals = (each[(equal[0] >= first) & (equal[0] < end)] for each in equal)
+        proposals = [
+            (copies, originals, np.maximum(catalogue.word_pairs[copies], _SURE_SCORE)),
+            count_votes(np.concatenate(votes), least, int(first)),
+        ]
+        file.store_pairs(*_best(search, *map(np.concatenate, zip(*proposals, strict=True))))
     return int(end - first)
 
 
 def _best(search: Search, sources: Ints, targets: Ints, scores: Floats) -> tuple[np.ndarray, list[int]]:
-    """Each source's best candidates, and the sources that had more."""
+    """Each source's best candidates, each once, and the sources that had more."""
+    catalogue, top = search.catalogue, search.options.top
+    order = np.unique(sources << 32 | targets, return_index=True)[1]
+    order = order[catalogue.identities[sources[order]] != catalogue.identities[targets[order]]]
+    order = order[np.lexsort((-scores[order], sources[order]))]
+    sources, targets, scores = sources[order], targets[order], scores[order]
+    kept = np.arange(len(order)) - np.searchsorted(sources, sources) < (top or _USUAL_TOP)
+    if not top:
+        shorter = np.minimum(catalogue.word_pairs[sources], catalogue.word_pairs[targets])
+        kept |= scores >= np.minimum(_SURE_SCORE, _LEAST_SHARE * shorter)
+    pairs = np.zeros(len(order), CANDIDATE)
+    pairs["source"], pairs["target"], pairs["score"] = sources, targets, scores
+    pairs["size"] = (catalogue.sentences[sources] + catalogue.sentences[targets]) * _USUAL_SENTENCE_BYTES
+    return pairs[kept], np.unique(sources[~kept]).tolist()
+
+
+def _equal_pairs(search: Search) -> tuple[Ints, Ints]:
+    """Each source with the first equal document of the library, and with the first of its rivals."""
+    catalogue, numbers = search.catalogue, np.arange(len(search.catalogue.ids))
+    firsts = [np.where(catalogue.originals < search.first_rival, catalogue.originals, numbers)]
+    if search.among:
+        firsts.append(_first_equal_rivals(search))
+    sources, targets = np.tile(numbers, len(firsts)), np.concatenate(firsts)
+    chosen = (sources >= search.first_source) & (sources != targets)
+    return sources[chosen], targets[chosen]
+
+
+def _first_equal_rivals(search: Search) -> Ints:
     catalogue = search.catalogue
-    order = np.flatnonzero(catalogue.identities[sources] != catalogue.identities[targets])
-    order = order[np.lexsort((targets[order], -scores[order], sources[order]))]
-    places = np.arange(len(order)) - np.searchsorted(sources[order], sources[order])
-    best = order[places < search.options.top]
-    pairs = np.zeros(len(best), CANDIDATE)
-    pairs["source"], pairs["target"], pairs["score"] = sources[best], targets[best], scores[best]
-    sentences = catalogue.sentences[sources[best]] + catalogue.sentences[targets[best]]
-    pairs["size"] = sentences * _USUAL_SENTENCE_BYTES
-    return pairs, sources[order[places == search.options.top]].tolist()
+    is_rival = np.arange(len(catalogue.ids)) >= search.first_rival
+    return find_copies(catalogue.hashes, is_rival & (catalogue.sentences > 0))[0]
 
 
-def _electorate(search: Search) -> Electorate:
+def _electorates(search: Search) -> Iterator[Electorate]:
+    """The sources vote for the library, and then for their rivals, of which equal ones count once."""
     catalogue, first = search.catalogue, search.first_source
-    present = catalogue.earlier_copies < (1 if search.among else _MOST_EQUAL_TARGETS)
-    present[first:] |= not search.among
     segments = arrays.owners(catalogue.bounds)
-    numbers = np.arange(len(segments)) - catalogue.bounds[segments]
-    return Electorate(
-        first, search.among, present & catalogue.current, segments - len(search.targets), numbers
-    )
+    numbers = np.arange(len(segments))
+    places = segments - len(search.targets), numbers - catalogue.bounds[segments]
+    is_rival = numbers >= search.first_rival
+    if search.first_rival:
+        yield Electorate(first, False, catalogue.current & (~is_rival | (numbers >= first)), *places)
+    if search.among:
+        present = catalogue.current & is_rival & (_first_equal_rivals(search) == numbers)
+        yield Electorate(first, True, present, *places)
 
 
 def _partitions(search: Search) -> list[range]:

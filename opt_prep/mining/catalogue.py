@@ -19,12 +19,13 @@ _PARTITION_POSTINGS = 1 << 20
 class Catalogue:
     """Segment s holds the documents `bounds[s]:bounds[s + 1]`.
 
-    In the first `rivals` segments, or in all, a later version of a document replaces an earlier one.
+    A later version of a document replaces an earlier one: in the first `library` segments, and in the others.
     """
 
-    def __init__(self, segments: Sequence[Segment], rivals: int | None = None) -> None:
+    def __init__(self, segments: Sequence[Segment], library: int = 0) -> None:
         self.segments, self.ids = segments, SpilledList[str]()
         self.faults: dict[int, str] = {}
+        self.languages: set[str] = set()
         rows = [np.empty((0, 9), np.uint64)]
         for segment in segments:
             here, own = real_path(segment.store.location), []
@@ -32,20 +33,22 @@ class Catalogue:
                 if each.fault and segment.home is None:
                     self.faults[len(self.ids)] = each.fault
                 self.ids.append(each.id)
+                self.languages.add(each.lang or "")
                 is_there = bool(each.id) and not (each.fault and segment.home is not None)
                 keys = (hash(key) % 2**64 for key in _keys(each, segment.home, here))
                 own.append((*each.hash, each.word_pairs, each.sentences, is_there, bool(each.origin), *keys))
             rows.append(np.array(own, np.uint64))
         self.bounds, table = offsets_of(list(map(len, rows[1:]))), np.concatenate(rows)
-        end, placed = self.bounds[-1 if rivals is None else rivals], table[:, 5] > 0
-        # For each document: the last that is a version of it, and that among its rivals.
+        end, placed = self.bounds[library], table[:, 5] > 0
+        # For each document: the last that is a version of it, and that in its own part.
         self.identities = _latest(table[:, 6:8], placed)
-        self.successors = np.append(_latest(table[:end, 6:], placed[:end]), np.arange(end, len(table)))
+        self.successors = np.append(
+            _latest(table[:end, 6:], placed[:end]), end + _latest(table[end:, 6:], placed[end:])
+        )
         self.current = (table[:, 4] > 0) & (self.successors == np.arange(len(table)))
         self.hashes, self.word_pairs = table[:, :2].copy(), table[:, 2].astype(np.int64)
         self.sentences = table[:, 3].astype(np.int64) * self.current
-        # For each document: the first with the same text, and how many such come before it.
-        self.originals, self.earlier_copies = _find_copies(self.hashes, self.sentences > 0)
+        self.originals, self.earlier_copies = find_copies(self.hashes, self.sentences > 0)
 
     def text(self, document: int) -> Text:
         segment = int(np.searchsorted(self.bounds, document, "right")) - 1
@@ -92,7 +95,8 @@ def _stable_order(features: Hashes) -> Ints:
     return postings.places_of(keyed)
 
 
-def _find_copies(hashes: Hashes, filled: Flags) -> tuple[Ints, Ints]:
+def find_copies(hashes: Hashes, filled: Flags) -> tuple[Ints, Ints]:
+    """For each `filled` document: the first with the same text, and how many such come before it."""
     order = np.lexsort((*hashes.T, ~filled))
     opens = ~filled[order]
     opens[1:] |= (hashes[order[1:]] != hashes[order[:-1]]).any(axis=1)

@@ -1,14 +1,13 @@
 """Changes to a kept index. A run works on its own segments, so what it adds never changes its pairs."""
 
 import json
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from opt_prep.core.arrays import Flags
-from opt_prep.core.errors import UsageError
+from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.settings import Settings
 from opt_prep.documents import index as kept
 from opt_prep.documents.index import KeptIndex, Listed, Segment
@@ -16,26 +15,51 @@ from opt_prep.mining import postings
 from opt_prep.mining.catalogue import Catalogue
 from opt_prep.mining.segments import write_segment
 from opt_prep.storage import files
+from opt_prep.storage.folder import DRAFTS
+from opt_prep.text.detection import AUTO
 from opt_prep.text.scanner import scanner_for
 
-_log = logging.getLogger(__name__)
 
-
-def check_index(index: KeptIndex, settings: Settings) -> None:
-    """A folder that is new or empty passes."""
+def language_of(index: KeptIndex, settings: Settings) -> str:
+    """The `--lang` to use with it, since an index keeps the one that it was made for."""
     place = index.store.location
     try:
         names = index.store.entries().keys() - {files.STATE_FOLDER, "lost+found"}
     except NotADirectoryError:
         names = {place}
     if not names:
-        return
+        return settings.lang
     if kept.MANIFEST not in names:
         raise UsageError(f"{place} is no index of opt-prep; give --index a new or empty folder")
-    if (manifest := index.manifest()).get("lang") != settings.lang:
+    if (manifest := index.manifest()).get("lang") != settings.lang != AUTO:
         raise UsageError(f"{place} was made for the language {manifest.get('lang')}; give that as --lang")
-    if manifest.get("word_tables") != scanner_for(settings).tables_hash():
-        _log.warning("%s was made with other word tables, so a few matches may be missed", place)
+    return str(manifest["lang"])
+
+
+def is_outdated(index: KeptIndex, settings: Settings) -> bool:
+    """Whether its documents were split into other words than they would be now."""
+    return index.store.exists(kept.MANIFEST) and (
+        index.manifest().get("word_tables") != scanner_for(settings).tables_hash()
+    )
+
+
+def remove_documents(index: KeptIndex, names: Sequence[str]) -> int:
+    """Every version that has one of these ids or paths, with its text. Returns how many there were."""
+    index.manifest()
+    wanted = {key: name for name in names for key in (name, kept.real_path(name))}
+    # A killed run may have left segments that no addition lists.
+    segments = [Segment(index.store, name) for name in sorted(index.store.entries(kept.SEGMENTS))]
+    named = [
+        [wanted.get(each.id) or (each.version and wanted.get(each.origin or "")) for each in own.documents()]
+        for own in segments
+    ]
+    for name in sorted(set(names).difference(*named)):
+        raise InputError(f"{index.store.location} has no document {name!r}, so nothing was removed")
+    for segment, own in zip(segments, named, strict=True):
+        if any(own):
+            copy_documents(segment, segment, np.array([not each for each in own]))
+    index.store.remove(index.store.entries(DRAFTS))
+    return sum(bool(each) for own in named for each in own)
 
 
 @dataclass(frozen=True)

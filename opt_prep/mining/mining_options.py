@@ -7,14 +7,18 @@ from opt_prep.core.options import EVERYDAY, Options, option
 
 @dataclass(frozen=True, kw_only=True)
 class MiningOptions(Options):
-    top: int = option(
-        50, EVERYDAY, "Compare a source with at most so many of its likeliest targets.", least=1
+    top: int | None = option(
+        None,
+        EVERYDAY,
+        "Compare a source with at most so many of its likeliest targets.",
+        least=1,
+        usually="50, and all that plainly share text",
     )
     min_docs: int | None = option(
         None,
         EVERYDAY,
-        "A sentence is common when so many different documents have it.",
+        "A sentence can be a template when so many different documents have it.",
         least=2,
         usually="1.6 times the square root of their number, and at least 6",
     )
-    keep_common: bool = option(False, EVERYDAY, "Do not ignore the text that many documents have.")
+    keep_common: bool = option(False, EVERYDAY, "Do not ignore templates.")

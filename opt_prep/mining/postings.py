@@ -13,7 +13,7 @@ from opt_prep.text.scanned import Scanned
 
 DOCUMENT_BITS = BLOCK_BITS = 12
 PLACE_BITS = DOCUMENT_BITS + BLOCK_BITS
-_BLOCK_WORDS = 32
+_BLOCK_WORDS, _LAST_BLOCK = 32, (1 << BLOCK_BITS) - 1
 _HASH = np.uint64(2**64 - 2**PLACE_BITS)
 
 
@@ -24,9 +24,9 @@ def word_pair_postings(scanned: Scanned) -> Hashes:
     return _first_in_each_document(postings[:count])
 
 
-def pattern_postings(patterns: Hashes, documents: Ints) -> Hashes:
-    """Sorted. Takes each sentence's pattern and document."""
-    postings = patterns & _HASH | documents.astype(np.uint64) << np.uint64(BLOCK_BITS)
+def pattern_postings(patterns: Hashes, documents: Ints, sizes: Ints) -> Hashes:
+    """Sorted. Takes each sentence's pattern, document and bytes, which stand in place of its block."""
+    postings = patterns & _HASH | (documents << BLOCK_BITS | sizes.clip(0, _LAST_BLOCK)).astype(np.uint64)
     return _first_in_each_document(postings[patterns != 0])
 
 
@@ -36,6 +36,17 @@ def features_of(postings: Hashes) -> Hashes:
 
 def documents_of(places: Ints) -> Ints:
     return places >> BLOCK_BITS
+
+
+def sizes_of(places: Ints) -> Ints:
+    """Of the sentences of patterns. In index format 1 all count the same."""
+    return np.maximum(places & _LAST_BLOCK, 1)
+
+
+def renumbered(postings: Hashes, documents: Ints) -> Hashes:
+    """With `documents[d]` in place of each document d."""
+    own = documents_of(places_of(postings))
+    return postings ^ ((own ^ documents[own]) << BLOCK_BITS).astype(np.uint64)
 
 
 def places_of(postings: Hashes, first_document: int = 0) -> Ints:

@@ -1,6 +1,7 @@
 """What a search has found, in the form that `results` keeps."""
 
 import itertools
+import os
 from collections.abc import Iterator, Sequence, Sized
 
 import numpy as np
@@ -43,8 +44,11 @@ def _documents(search: Search) -> Iterator[pa.RecordBatch]:
             for number, each in enumerate(segment.documents(), first)
             if catalogue.current[number]
         }
-        listed, index = found.values(), None if segment.home is None else segment.store.location
-        side = "target" if first < search.first_source else "both" if search.among else "source"
+        listed, index = (
+            found.values(),
+            None if segment.home is None else os.path.basename(segment.home) or "index",
+        )
+        side = "target" if first < search.first_rival else "both" if search.among else "source"
         # An index of format 1 has neither lengths nor languages.
         lengths = [
             len(as_text(catalogue.text(at)).decode()) if each.length is None else each.length

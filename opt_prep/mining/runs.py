@@ -15,6 +15,7 @@ from opt_prep.core.settings import Settings
 from opt_prep.execution.progress import Stages
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.formats.row_writer import write_rows
+from opt_prep.matching.presets import with_files_read
 from opt_prep.mining.candidate_input import CandidateInput
 from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.mining.plan import PLAN, Collections, MiningPlan, plan_search
@@ -65,7 +66,6 @@ class MiningSummary:
 class MiningRun:
     given: Collections
     reading: ReadOptions
-    # With their files read.
     settings: Settings
     options: MiningOptions
     how: RunOptions
@@ -74,7 +74,7 @@ class MiningRun:
     def into_table(self, path: PathName) -> MiningSummary:
         """Works in a hidden folder beside the file, so that it can be resumed."""
         work = Path(path).resolve().with_name(f".{Path(path).name}.mining")
-        plan = plan_search(FolderStore(work), self.given, self.reading, self.settings, self.options)
+        plan = self._plan(FolderStore(work))
         check_writable(path, _inputs(plan))
         try:
             is_kept = not self.how.overwrite and plan.claim().check()
@@ -92,7 +92,7 @@ class MiningRun:
     def into_shards(self, out: PathName) -> MiningSummary:
         store = FolderStore(out)
         refuse_foreign(store)
-        plan = plan_search(store, self.given, self.reading, self.settings, self.options)
+        plan = self._plan(store)
         if self.how.overwrite:
             refuse_to_replace(map(store.locate, (*SPLITS, layout.STATE, layout.COMMON)), _inputs(plan))
             clear(store)
@@ -106,6 +106,9 @@ class MiningRun:
             if not (self.how.ranked and _is_sound(store)):
                 raise
             return self._write_shards(plan, is_done=True)
+
+    def _plan(self, store: FolderStore) -> MiningPlan:
+        return plan_search(store, self.given, self.reading, with_files_read(self.settings), self.options)
 
     def _find_candidates(self, search: Search) -> None:
         try:
@@ -131,7 +134,10 @@ class MiningRun:
             [], {name: list(filter(can_be_recorded, own)) for name, own in places.items()}, os.getcwd()
         )
         settings = replace(
-            self.settings, passages=True, ignore_text=(*self.settings.ignore_text, *summary.ignored)
+            self.settings,
+            lang=search.settings.lang,
+            passages=True,
+            ignore_text=(*self.settings.ignore_text, *summary.ignored),
         )
         job = Job([pairs], settings, how.shard_size, min_score=how.min_score, needs_passage=True)
         done = write_shards(job, store.location, how, self.stages("pair"), origin)
@@ -147,7 +153,7 @@ class MiningRun:
                 raise refusal_of(fault)
             _log.warning("skipped: %s", fault)
         return MiningSummary(
-            **survey._asdict(),
+            **{name: value for name, value in survey._asdict().items() if name != "widespread"},
             candidates=sum(pairs for pairs, _ in counts),
             cut_short=sum(len(cut) for _, cut in counts),
         )

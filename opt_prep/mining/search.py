@@ -36,6 +36,8 @@ class Survey(NamedTuple):
     min_docs: int
     ignored: list[str]
     groups: list[DocumentGroup]
+    # The sentences that many documents have copied.
+    widespread: list[str]
 
 
 class CandidateFile(BucketFile):
@@ -59,6 +61,8 @@ class Search:
     store: FolderStore
     indexer: Indexer
     targets: Sequence[Segment] = ()
+    # So many of those hold the documents that are known to be first. The others are rivals of the sources.
+    library: int = 0
     sources: Sequence[Segment]
     # Whether the sources are also compared with each other.
     among: bool = True
@@ -82,6 +86,10 @@ class Search:
         return int(self.catalogue.bounds[len(self.targets)])
 
     @property
+    def first_rival(self) -> int:
+        return int(self.catalogue.bounds[self.library])
+
+    @property
     def survey_file(self) -> BucketFile:
         return BucketFile(self.store, f"{MINING}/survey")
 
@@ -97,7 +105,7 @@ class Search:
 
     @functools.cached_property
     def _catalogue(self) -> Catalogue:
-        catalogue = Catalogue([*self.targets, *self.sources], None if self.among else len(self.targets))
+        catalogue = Catalogue([*self.targets, *self.sources], self.library)
         if len(catalogue.ids) >> TARGET_BITS:
             raise InputError(f"one run takes at most {2**TARGET_BITS - 1:,} documents; mine them in parts")
         return catalogue

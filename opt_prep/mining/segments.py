@@ -9,7 +9,9 @@ import numpy as np
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Hashes
+from opt_prep.core.batch import Documents
 from opt_prep.core.errors import InputError
+from opt_prep.core.printable import without_password
 from opt_prep.core.settings import Settings
 from opt_prep.documents.document import Document, Text, as_text
 from opt_prep.documents.fingerprints import fingerprints
@@ -20,14 +22,28 @@ from opt_prep.formats.values import joined
 from opt_prep.mining import postings
 from opt_prep.storage.buckets import as_buckets
 from opt_prep.storage.folder import FolderStore
+from opt_prep.text.detection import AUTO, ENGLISH, detect_languages, rules_for
+from opt_prep.text.pair_languages import positions_by
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import scanner_for
 from opt_prep.text.wording import scan_wording, sentence_patterns
+from opt_prep.text.words import Lexicon, Words, scan_words
 
 _Item = TypeVar("_Item")
 _MOST_DOCUMENTS = 1 << postings.DOCUMENT_BITS
 # A collection has about so many segments, unless those would be smaller or larger than this.
 _USUAL_SEGMENTS, FEWEST_BYTES, _MOST_BYTES = 128, 2 << 20, 16 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TextlessSegment(Segment):
+    """Its texts stay in their store, whose files have no names that could outlast a killed run."""
+
+    held: DocumentStore
+    numbers_there: Sequence[int]
+
+    def text(self, number: int) -> Text:
+        return self.held.load(self.held.members[self.numbers_there[number]]).text
 
 
 @dataclass
@@ -37,7 +53,8 @@ class Indexer:
     settings: Settings
     skip: bool = False
     searchable: bool = True
-    _parts: list[tuple[Segment, DocumentStore, Sequence[int]]] = field(default_factory=list)
+    keeps_texts: bool = True
+    _parts: list[tuple[Segment, DocumentStore | Segment, Sequence[int]]] = field(default_factory=list)
 
     def plan(
         self, documents: DocumentStore, store: FolderStore, stem: str, numbers: Sequence[int] | None = None
@@ -47,8 +64,18 @@ class Indexer:
         room = min(max(sum(documents.sizes) // _USUAL_SEGMENTS, FEWEST_BYTES), _MOST_BYTES)
         segments: list[Segment] = []
         for own in in_segments(enumerate(documents.sizes[number] for number in numbers), room):
-            segments.append(Segment(store, f"{stem}-{len(segments):05}.segment"))
-            self._parts.append((segments[-1], documents, numbers[own[0] : own[-1] + 1]))
+            name, part = f"{stem}-{len(segments):05}.segment", numbers[own[0] : own[-1] + 1]
+            textless = _TextlessSegment(store, name, held=documents, numbers_there=part)
+            segments.append(Segment(store, name) if self.keeps_texts else textless)
+            self._parts.append((segments[-1], documents, part))
+        return segments
+
+    def plan_again(self, kept: Sequence[Segment], store: FolderStore, stem: str) -> list[Segment]:
+        """Segments for the documents of an index, with the words that they have now."""
+        segments = [
+            Segment(store, f"{stem}-{number:05}.segment", each.home) for number, each in enumerate(kept)
+        ]
+        self._parts += ((new, old, ()) for new, old in zip(segments, kept, strict=True))
         return segments
 
     def stage(self) -> Stage:
@@ -58,22 +85,37 @@ class Indexer:
         segment, documents, numbers = self._parts[part]
         if segment.exists():
             return len(numbers)
-        listed, texts = zip(*(self._read(documents, number) for number in numbers), strict=True)
-        scanned, patterns = scan_documents(texts, self.settings)
-        pairs = postings.word_pair_postings(scanned) if self.searchable else np.empty(0, np.uint64)
+        if isinstance(documents, Segment):
+            read = [(each, documents.text(number)) for number, each in enumerate(documents.documents())]
+        else:
+            read = [self._read(documents, number) for number in numbers]
+        listed, texts = zip(*read, strict=True)
+        languages, whole = languages_of(texts), joined(list(map(as_text, texts)))
+        pairs, patterns, sentences = [np.empty(0, np.uint64)], [], np.zeros(len(texts), np.int64)
+        for language, own in positions_by(rules_for(each, self.settings.lang) for each in languages).items():
+            scanned, found = scan_documents([texts[each] for each in own], self.settings, language)
+            spans, sentences[own] = scanned.sentences, scanned.counts()
+            patterns.append(
+                postings.pattern_postings(found, own[arrays.owners(spans.bounds)], spans.ends - spans.starts)
+            )
+            if self.searchable:
+                pairs.append(postings.renumbered(postings.word_pair_postings(scanned), own))
+        # A stable sort merges runs that are sorted already.
+        merged = [np.sort(np.concatenate(each), kind="stable") for each in (pairs, patterns)]
+        if self.settings.lang != AUTO:
+            languages = [self.settings.lang] * len(texts)
         counted = zip(
-            listed,
-            fingerprints(scanned.data, scanned.offsets).tolist(),
-            np.bincount(postings.documents_of(postings.places_of(pairs)), minlength=len(texts)).tolist(),
-            scanned.counts().tolist(),
+            fingerprints(*Documents(whole).content()).tolist(),
+            np.bincount(postings.documents_of(postings.places_of(merged[0])), minlength=len(texts)).tolist(),
+            sentences.tolist(),
+            [each or ENGLISH for each in languages],
             strict=True,
         )
-        write_segment(
-            segment,
-            [each._replace(hash=key, word_pairs=many, sentences=long) for each, key, many, long in counted],
-            (pairs, postings.pattern_postings(patterns, arrays.owners(scanned.sentences.bounds))),
-            map(as_bucket, texts),
-        )
+        described = [
+            each._replace(hash=key, word_pairs=many, sentences=long, lang=lang)
+            for each, (key, many, long, lang) in zip(listed, counted, strict=True)
+        ]
+        write_segment(segment, described, merged, map(as_bucket, texts if self.keeps_texts else ()))
         return len(numbers)
 
     def _read(self, documents: DocumentStore, number: int) -> tuple[Listed, Text]:
@@ -89,9 +131,8 @@ class Indexer:
             member.id,
             f"{entry.size} {entry.version}" if entry else "",
             fault,
-            origin=documents.origin(place) if place else "",
-            collection=place.collection if place else "",
-            lang=self.settings.lang,
+            origin=documents.origin(member),
+            collection=without_password(place.collection) if place else "",
             length=len(as_text(document.text).decode()),
             page_starts=document.page_starts,
             notes=document.notes,
@@ -109,11 +150,29 @@ def write_segment(
     segment.write([*buckets, *texts])
 
 
-def scan_documents(texts: Sequence[Text], settings: Settings) -> tuple[Scanned, Hashes]:
+def languages_of(texts: Sequence[Text]) -> list[str]:
+    return detect_languages(joined(list(map(as_text, texts))))
+
+
+def scan_documents(texts: Sequence[Text], settings: Settings, language: str) -> tuple[Scanned, Hashes]:
     """With nothing ignored and no limit. Also gives each sentence's pattern."""
-    scanner = scanner_for(replace(settings, ignore_text=()))
+    plain = replace(settings, ignore_text=())
+    scanner = scanner_for(plain, language)
     scanned = scanner.scan(joined(list(map(as_text, texts))), "document")
+    if scanner.lang != ENGLISH and settings.lang == AUTO:
+        scanned = replace(scanned, words=_with_english_sentences(scanned, scanner_for(plain).lexicon()))
     return scanned, sentence_patterns(scan_wording(scanned.clean.data, scanned.sentences, scanner.language))
+
+
+def _with_english_sentences(scanned: Scanned, lexicon: Lexicon) -> Words:
+    """A sentence with more English stop words than its document's own may be copied from an English one."""
+    own, english = scanned.words, scan_words(scanned.clean.data, *scanned.sentences[:2], lexicon)
+    is_english = np.diff(english.bounds) + 1 < np.diff(own.bounds)
+    bounds = arrays.offsets_of(np.where(is_english, np.diff(english.bounds), np.diff(own.bounds)))
+    ids, chosen = np.empty(bounds[-1], np.uint64), np.repeat(is_english, np.diff(bounds))
+    ids[chosen] = english.ids[np.repeat(is_english, np.diff(english.bounds))]
+    ids[~chosen] = own.ids[np.repeat(~is_english, np.diff(own.bounds))]
+    return Words(ids, bounds)
 
 
 def refusal_of(fault: str) -> InputError:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Ints
+from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.settings import Settings
 from opt_prep.documents.index import PATTERNS
 from opt_prep.execution.repeats import least_documents
@@ -18,15 +18,14 @@ from opt_prep.formats.values import sentence_lists
 from opt_prep.mining import postings
 from opt_prep.mining.catalogue import Catalogue, partitions
 from opt_prep.mining.search import Search, Survey
-from opt_prep.mining.segments import scan_documents
+from opt_prep.mining.segments import languages_of, scan_documents
+from opt_prep.mining.templates import holders_shares, is_copy
 from opt_prep.mining.votes import MOST_HOLDERS
 from opt_prep.results.record import DocumentGroup
 from opt_prep.text.scanner import scanner_for
 
 # Two sentences are of one text when they share so many of their documents.
 _SAME_TEXT = 0.8
-# Documents that are scanned again at once, for the wording of their sentences.
-_RESCANNED = 32
 # A shorter repeated text is a stock phrase.
 _SHORTEST_GROUP_BYTES = 60
 
@@ -36,6 +35,8 @@ class Repeated(NamedTuple):
 
     text: str
     documents: Ints
+    # Of each of those, as `holders_shares` gives them.
+    shares: Floats
 
 
 def find_common_text(search: Search) -> Stage:
@@ -48,40 +49,46 @@ def _take_survey(search: Search, _: None) -> int:
     catalogue, first, options = search.catalogue, search.first_source, search.options
     least = options.min_docs or least_documents(catalogue.distinct())
     repeated = repeated_sentences(catalogue, min(least, MOST_HOLDERS + 1), search.settings)
-    common = [each for each in repeated if len(each.documents) >= least and not options.keep_common]
-    copied = [each for each in repeated if len(each.documents) < least or options.keep_common]
+    library = int(((catalogue.earlier_copies == 0) & (catalogue.sentences > 0))[: search.first_rival].sum())
+    sizes, common, copied = (library, catalogue.distinct() - library), list[Repeated](), list[Repeated]()
+    for each in repeated:
+        is_spared = options.keep_common or len(each.documents) < least
+        is_spared = is_spared or is_copy(each.shares, each.documents < search.first_rival, *sizes)
+        (copied if is_spared else common).append(each)
     groups = [
         DocumentGroup("duplicates", None, catalogue.names(each))
         for each in catalogue.duplicates(first if search.among else 0)
     ]
     for kind, sentences in (("common", common), ("copied", copied)):
-        for text, documents in _as_texts(sentences):
+        for text, documents, _ in _as_texts(sentences):
             if len(text.encode()) >= _SHORTEST_GROUP_BYTES and documents[-1] >= first:
                 groups.append(DocumentGroup(kind, text, catalogue.names(documents)))  # type: ignore[arg-type]
     rejected = {catalogue.ids[number]: fault for number, fault in catalogue.faults.items()}
     documents_read = int(catalogue.current.sum()) - len(rejected)
-    survey = Survey(documents_read, rejected, least, [each.text for each in common], groups)
+    survey = Survey(
+        documents_read,
+        rejected,
+        least,
+        [each.text for each in common],
+        groups,
+        [each.text for each in copied],
+    )
     search.survey_file.write([json.dumps(survey).encode()])
     return 1
 
 
 def repeated_sentences(catalogue: Catalogue, least: int, settings: Settings) -> list[Repeated]:
     """Those in at least so many documents, unless `settings` ignore them, in order of first appearance."""
-    by_first: dict[int, dict[int, Ints]] = collections.defaultdict(dict)
-    for pattern, documents in _frequent_patterns(catalogue, least):
-        by_first[int(documents[0])][pattern] = documents
-    firsts = sorted(by_first)
+    by_first: dict[int, dict[int, tuple[Ints, Floats]]] = collections.defaultdict(dict)
+    for pattern, documents, shares in _frequent_patterns(catalogue, least):
+        by_first[int(documents[0])][pattern] = documents, shares
     found: list[Repeated] = []
-    for start in range(0, len(firsts), _RESCANNED):
-        own = firsts[start : start + _RESCANNED]
-        scanned, patterns = scan_documents(list(map(catalogue.text, own)), settings)
-        owners = arrays.owners(scanned.sentences.bounds).tolist()
-        held = [
-            by_first[own[owner]].pop(pattern, None)
-            for owner, pattern in zip(owners, postings.features_of(patterns).tolist(), strict=True)
-        ]
+    for first, own in sorted(by_first.items()):
+        text = catalogue.text(first)
+        scanned, patterns = scan_documents([text], settings, languages_of([text])[0])
+        held = [own.pop(pattern, None) for pattern in postings.features_of(patterns).tolist()]
         texts = scanned.texts(np.flatnonzero(arrays.present(held))).to_pylist()
-        found += map(Repeated, texts, (each for each in held if each is not None))
+        found += (Repeated(text, *each) for text, each in zip(texts, filter(None, held), strict=True))
     if not (found and settings.ignore_text):
         return found
     left = (
@@ -101,7 +108,7 @@ def _as_texts(sentences: Sequence[Repeated]) -> list[Repeated]:
         else:
             runs.append([sentence])
     return [
-        Repeated(" ".join(each.text for each in run), max((each.documents for each in run), key=len))
+        max(run, key=lambda each: len(each.documents))._replace(text=" ".join(each.text for each in run))
         for run in runs
     ]
 
@@ -110,12 +117,17 @@ def _overlap(first: Ints, second: Ints) -> float:
     return len(np.intersect1d(first, second, assume_unique=True)) / max(len(first), len(second))
 
 
-def _frequent_patterns(catalogue: Catalogue, least: int) -> Iterator[tuple[int, Ints]]:
+def _frequent_patterns(catalogue: Catalogue, least: int) -> Iterator[tuple[int, Ints, Floats]]:
+    frequent, holders, sizes, totals = [], [], [], np.zeros(len(catalogue.ids))
+    is_counted = (catalogue.earlier_copies == 0) & catalogue.current
     for buckets in partitions(PATTERNS, int(catalogue.sentences.sum())) if catalogue.ids else ():
         patterns, places = catalogue.gather(buckets)
-        documents = postings.documents_of(places)
-        counted = (catalogue.earlier_copies[documents] == 0) & catalogue.current[documents]
-        patterns, documents = patterns[counted], documents[counted]
+        counted = is_counted[postings.documents_of(places)]
+        patterns, places = patterns[counted], places[counted]
+        totals += np.bincount(postings.documents_of(places), postings.sizes_of(places), len(totals))
         edges = np.concatenate([[0], np.flatnonzero(patterns[1:] != patterns[:-1]) + 1, [len(patterns)]])
         for run in np.flatnonzero(np.diff(edges) >= least):
-            yield int(patterns[edges[run]]), documents[edges[run] : edges[run + 1]].copy()
+            frequent.append(int(patterns[edges[run]]))
+            holders.append(postings.documents_of(places[edges[run] : edges[run + 1]]))
+            sizes.append(postings.sizes_of(places[edges[run] : edges[run + 1]]))
+    return zip(frequent, holders, holders_shares(holders, sizes, totals), strict=True)

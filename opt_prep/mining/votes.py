@@ -15,6 +15,10 @@ from opt_prep.mining.postings import BLOCK_BITS
 
 # A feature with more targets votes only for the first, so that the work is not quadratic.
 MOST_HOLDERS = 64
+# The same for the features of a text that is known to be copied.
+MOST_COPIES = 12
+# The first of so few sources meets all targets, however many they are.
+_FEW_SOURCES = 8
 TARGET_BITS, _SECTION_BITS, _WEIGHT_BITS = 28, 7, 5
 _SECTION_SHIFT = _WEIGHT_BITS + BLOCK_BITS
 _TARGET_SHIFT = _SECTION_SHIFT + _SECTION_BITS
@@ -40,16 +44,19 @@ class Electorate(NamedTuple):
 
 
 def cast_votes(
-    features: Hashes, places: Ints, ignored: Hashes, electorate: Electorate
+    features: Hashes, places: Ints, ignored: Hashes, copied: Hashes, electorate: Electorate
 ) -> tuple[Hashes, Ints]:
-    """The votes of sorted postings, and their bounds by the source's segment. `ignored` features ascend."""
+    """The votes of sorted postings, and their bounds by the source's segment. It uses the postings up.
+
+    `ignored` and `copied` are features, which ascend.
+    """
     counts = np.zeros(electorate.segments[-1] + 1, np.int64)
     kept = _drop_absent(features, places, ignored, electorate.present)
-    _vote(features[:kept], places[:kept], electorate, counts, np.empty(0, np.uint64))
+    _vote(features[:kept], places[:kept], copied, electorate, counts, np.empty(0, np.uint64))
     bounds = offsets_of(counts)
     votes = np.empty(bounds[-1], np.uint64)
     if len(votes):
-        _vote(features[:kept], places[:kept], electorate, bounds[:-1].copy(), votes)
+        _vote(features[:kept], places[:kept], copied, electorate, bounds[:-1].copy(), votes)
     return votes, bounds
 
 
@@ -58,20 +65,21 @@ def least_score(documents: int) -> float:
     return 1.6 + 0.45 * max(math.log2(documents / 5000), 0)
 
 
-def count_votes(votes: Hashes, least: Floats) -> tuple[Ints, Ints, Floats]:
-    """Sources, targets and scores of the pairs whose best window reaches their source's `least`.
+def count_votes(votes: Hashes, least: Floats, first: int) -> tuple[Ints, Ints, Floats]:
+    """Sources, targets and scores of the pairs whose best window reaches the `least` of either document.
 
+    The sources are those of the segment that begins with the document `first`.
     A score counts the shared pairs of words in the window, each as 1 if no third document has it.
     """
     votes.sort()
 
     def fill(room: int) -> tuple[tuple[Ints, Ints], int]:
         pairs, sums = np.empty((2, room), np.int64)
-        count = _best_windows(votes, least * _FULL_WEIGHT, pairs, sums)
+        count = _best_windows(votes, least, first, pairs, sums)
         return (pairs[:count], sums[:count]), count
 
     pairs, sums = with_room(fill, len(votes) // 16)
-    return pairs >> TARGET_BITS, pairs & (1 << TARGET_BITS) - 1, sums / _FULL_WEIGHT
+    return first + (pairs >> TARGET_BITS), pairs & (1 << TARGET_BITS) - 1, sums / _FULL_WEIGHT
 
 
 @kernel
@@ -87,15 +95,18 @@ def _drop_absent(features: Hashes, places: Ints, ignored: Hashes, present: Flags
 
 
 @step
-def _vote_on(holders: Ints, electorate: Electorate, cursors: Ints, votes: Hashes) -> None:
+def _vote_on(holders: Ints, is_copied: bool, electorate: Electorate, cursors: Ints, votes: Hashes) -> None:
     """For one feature. Without room for votes, they are only counted."""
     first = 0
     while first < len(holders) and holders[first] >> BLOCK_BITS < electorate.first_source:
         first += 1
-    targets, weight = len(holders) if electorate.among else first, _WEIGHTS[min(len(holders), MOST_HOLDERS)]
+    targets = len(holders) if electorate.among else first
+    weight = _FULL_WEIGHT if is_copied else _WEIGHTS[min(len(holders), MOST_HOLDERS)]
+    reach = targets if targets <= (MOST_COPIES if is_copied else MOST_HOLDERS) else 1
+    first_meets_all = is_copied or len(holders) - first <= _FEW_SOURCES
     for source in range(first, len(holders)):
         document, block = holders[source] >> BLOCK_BITS, holders[source] & (1 << BLOCK_BITS) - 1
-        count = min(source, targets if targets <= MOST_HOLDERS else 1)
+        count = source if source == first and first_meets_all else min(source, reach)
         cursor = cursors[electorate.segments[document]]
         cursors[electorate.segments[document]] += count
         own = electorate.numbers[document] << _SOURCE_SHIFT | block << _WEIGHT_BITS | weight
@@ -105,12 +116,17 @@ def _vote_on(holders: Ints, electorate: Electorate, cursors: Ints, votes: Hashes
 
 
 @kernel
-def _vote(features: Hashes, places: Ints, electorate: Electorate, cursors: Ints, votes: Hashes) -> None:
-    start = 0
+def _vote(
+    features: Hashes, places: Ints, copied: Hashes, electorate: Electorate, cursors: Ints, votes: Hashes
+) -> None:
+    start = passed = 0
     for end in range(1, len(features) + 1):
         if end == len(features) or features[end] != features[start]:
             if end - start > 1:
-                _vote_on(places[start:end], electorate, cursors, votes)
+                while passed < len(copied) and copied[passed] < features[start]:
+                    passed += 1
+                is_copied = passed < len(copied) and copied[passed] == features[start]
+                _vote_on(places[start:end], is_copied, electorate, cursors, votes)
             start = end
 
 
@@ -126,7 +142,7 @@ def _weight(vote: np.uint64) -> int:
 
 
 @kernel
-def _best_windows(votes: Hashes, least: Floats, pairs: Ints, sums: Ints) -> int:
+def _best_windows(votes: Hashes, least: Floats, first: int, pairs: Ints, sums: Ints) -> int:
     count = start = total = best = 0
     for end in range(len(votes)):
         vote, total = votes[end], total + _weight(votes[end])
@@ -137,7 +153,8 @@ def _best_windows(votes: Hashes, least: Floats, pairs: Ints, sums: Ints) -> int:
             start, total = start + 1, total - _weight(votes[start])
         best, pair = max(best, total), _field(vote, _TARGET_SHIFT)
         if end + 1 == len(votes) or _field(votes[end + 1], _TARGET_SHIFT) != pair:
-            if best >= least[pair >> TARGET_BITS]:
+            source, target = first + (pair >> TARGET_BITS), pair & (1 << TARGET_BITS) - 1
+            if best >= _FULL_WEIGHT * min(least[source], least[target]):
                 if count < len(pairs):
                     pairs[count], sums[count] = pair, best
                 count += 1

@@ -31,6 +31,8 @@ def to_batches(pair_input: PairInput, records: Ints, rows: RawRows, roles: Colum
     }
     ids = _pair_ids(pair_input, records, _ids(rows, roles.id))
     annotations = {"gold_links": rows.columns[roles.gold_links]} if roles.gold_links else {}
+    if roles.split:
+        annotations["split"] = values.as_text(rows.columns[roles.split], roles.split, faults)
     batch = PairBatch(
         records, ids, labels, sides[0], sides[1], pair_input.split or "train", kept, annotations
     )

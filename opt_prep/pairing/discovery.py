@@ -46,14 +46,15 @@ def open_inputs(inputs: Sequence[str | os.PathLike[str]], options: ReadOptions) 
         raise UsageError("standard input can be read only once, but - is given twice")
     if options.line_pairs:
         return _line_pairs(named, options)
-    found = _with_distinct_names([each for location in named for each in _find(location, options)])
+    found = _with_distinct_names(
+        _each_once([each for location in named for each in _find(location, options)])
+    )
     in_split, unnamed = ([each for each in found if bool(each.split) == has] for has in (True, False))
     if in_split and unnamed:
         raise InputError(
             f"{in_split[0].location} names a split, but {unnamed[0].location} does not; "
             "rename one of them, or give --split"
         )
-    _warn_of_repeats(found)
     opened = [_open(each, options) for each in found]
     tables = [pair_input for pair_input in opened if isinstance(pair_input, FileInput)]
     _agree_on_kept_types(tables)
@@ -90,12 +91,16 @@ def _line_pairs(named: list[str], options: ReadOptions) -> list[PairInput]:
     return [*opened]
 
 
-def _warn_of_repeats(found: list[_Found]) -> None:
+def _each_once(found: list[_Found]) -> list[_Found]:
+    """One file under the names of two splits is a leak, which `audit` must see."""
     seen: dict[object, _Found] = {}
     for each in found:
-        if (first := seen.setdefault(files.identity(each.location) or each.location, each)) is not each:
+        if (
+            first := seen.setdefault((files.identity(each.location) or each.location, each.split), each)
+        ) is not each:
             again = "" if first.location == each.location else f", the second time as {each.location}"
-            _log.warning("%s is given twice%s, so each of its pairs is read twice", first.location, again)
+            _log.warning("%s is given twice%s, and is read once", first.location, again)
+    return list(seen.values())
 
 
 def _open(found: _Found, options: ReadOptions) -> PairInput:

@@ -62,7 +62,7 @@ class FileInput(TableInput):
             FileContent(each).fingerprint() for side in dict.fromkeys(self._document_tables) for each in side
         ]
         if self._roles.holds == PATHS:
-            parts.append(DocumentStore((), self.options, self._folder).fingerprint(self._named_files()))
+            parts.append(self._files().fingerprint(self._named_files()))
         return parts[0] if len(parts) == 1 else digest(parts)
 
     def tables(self) -> list[str]:
@@ -76,9 +76,7 @@ class FileInput(TableInput):
     def paths(self) -> Iterator[str]:
         yield from self.tables()
         if self._roles.holds == PATHS:
-            yield from map(
-                DocumentStore((), self.options, self._folder).location, dict.fromkeys(self._named_files())
-            )
+            yield from (location for _, location in self._files().allowed(self._named_files()))
 
     def place(self, record: int) -> str:
         # Finding the line reads the file again, which only the one row that stops a run is worth.
@@ -93,6 +91,10 @@ class FileInput(TableInput):
             notes.append(", ".join(renamed))
         if roles.holds == PATHS:
             notes.append(f"documents are files in {locations.parent(self.location) or '.'}")
+        if self._table.columns().has("split") and not self.split:
+            notes.append(
+                "only audit reads the column 'split'; other commands take a split from a file's name"
+            )
         unused = [name for name in self._table.names if name and name not in roles.names()]
         if unused and roles.label not in self._table.names and self.options.label_col is None:
             notes.append(f"no labels (--label-col names their column; not used: {', '.join(unused[:8])})")

@@ -89,6 +89,13 @@ class PairInput(ABC):
         """The columns that it carries into the shards."""
         return []
 
+    def unread_labels(self) -> str | None:
+        """For an input without labels: a column that looks like them."""
+        return None
+
+    def read_splits(self) -> None:  # noqa: B027
+        """From now on, give a column that says each row's split as the annotation `split`."""
+
     def place(self, record: int) -> str:
         return f"{self.location}, row {self.row_number(record)}"
 

@@ -1,6 +1,7 @@
 """The PAN 2013 text alignment corpus. The suspicious document is the source, as in the papers."""
 
 import functools
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -11,6 +12,7 @@ import pyarrow as pa
 from opt_prep.core import arrays
 from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
 from opt_prep.core.digests import digest
+from opt_prep.core.options import listed
 from opt_prep.core.schema import SPAN
 from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.encodings import is_utf8
@@ -20,6 +22,7 @@ from opt_prep.formats.values import joined
 from opt_prep.pairing.batches import sort_out
 from opt_prep.pairing.input import PairInput
 from opt_prep.storage import files, locations
+from opt_prep.storage.fence import Fence
 
 # Asking for each file's size would take as long as reading it.
 _USUAL_PAIR_BYTES = 40 << 10
@@ -121,9 +124,12 @@ class PanInput(PairInput):
 
     def _text(self, name: str) -> bytes:
         """Exactly as stored, since the annotations count its code points."""
+        location = locations.join(self.location, name)
+        if name.count("/") > 1 or "\\" in name or "::" in name or os.path.islink(location):
+            Fence([self.location, *listed(self.options.allow_paths)]).check(location, name)
         text = self._read(name)
         if not (text.isascii() or is_utf8(text)):
-            raise ValueError(f"{locations.join(self.location, name)} is not UTF-8; save it as UTF-8")
+            raise ValueError(f"{location} is not UTF-8; save it as UTF-8")
         return text
 
 

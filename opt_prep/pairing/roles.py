@@ -8,6 +8,8 @@ from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SIDES, row_schema
 from opt_prep.formats.columns import ColumnNames, plain_name
+from opt_prep.formats.labels import is_binary_label
+from opt_prep.pairing.splits import split_of_folder
 
 # What the two document columns hold.
 TEXTS, PATHS, IDS = "texts", "paths", "ids"
@@ -32,6 +34,8 @@ _ID_PAIRS = [
 ]
 _ANCHORS = ("anchor", "query", "question")
 _LABELS = ("label", "labels", "goldlabel", "isduplicate")
+_LIKE_LABELS = re.compile(r"(?i)label|class|match|duplicat|plagiar|relat|relevan|verdict|^is[\W_]|^y$")
+_MOST_CLASSES = 6
 _PAIR_IDS = ("id", "pairid")
 
 
@@ -50,6 +54,7 @@ class ColumnRoles:
     kept: dict[str, str]
     # For an optional column: the other usual names, which only later records could have.
     fallbacks: dict[str, tuple[str, ...]]
+    split: str | None = None
 
     def names(self) -> tuple[str, ...]:
         used = (
@@ -58,6 +63,7 @@ class ColumnRoles:
             *self.gold,
             self.gold_links,
             self.label,
+            self.split,
             self.id,
             *self.kept.values(),
         )
@@ -96,6 +102,16 @@ def _has_known_pair(columns: ColumnNames) -> bool:
 
 def has_labels(columns: ColumnNames, options: ReadOptions) -> bool:
     return bool(options.label_col) or any(map(columns.has, _LABELS))
+
+
+def may_be_labels(name: str, cells: set[str]) -> bool:
+    is_binary = bool(cells) and all(is_binary_label(cell.removeprefix("-")) for cell in cells)
+    return is_binary or bool(_LIKE_LABELS.search(name) and 0 < len(cells) <= _MOST_CLASSES)
+
+
+def may_be_splits(name: str, cells: set[str]) -> bool:
+    named = [cell for cell in cells if split_of_folder(cell)]
+    return bool(re.search("split|^fold|partition", plain_name(name))) or 2 * len(named) >= max(len(cells), 1)
 
 
 def find_pair_ids(columns: ColumnNames, options: ReadOptions) -> str | None:

@@ -10,12 +10,13 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Ints
 from opt_prep.core.batch import LoadedPairs
 from opt_prep.core.errors import InputError
+from opt_prep.core.options import listed
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SIDES
 from opt_prep.documents.store import DocumentStore, open_documents
 from opt_prep.formats import values
-from opt_prep.formats.chunks import Chunk, Pace, Position
-from opt_prep.formats.table import ColumnRequest, RawRows, Table
+from opt_prep.formats.chunks import START, Chunk, Pace, Position
+from opt_prep.formats.table import ColumnRequest, Faults, RawRows, Table
 from opt_prep.pairing.batches import to_batches
 from opt_prep.pairing.input import PairInput
 from opt_prep.pairing.roles import (
@@ -26,9 +27,12 @@ from opt_prep.pairing.roles import (
     find_roles,
     find_triplets,
     has_labels,
+    may_be_labels,
+    may_be_splits,
 )
 from opt_prep.pairing.triplets import TripletTable
 from opt_prep.storage import locations
+from opt_prep.storage.fence import ANYWHERE
 
 
 class TableInput(PairInput):
@@ -43,7 +47,10 @@ class TableInput(PairInput):
         table: Table,
         folder: str = "",
     ) -> None:
-        super().__init__(location, name, split, options)
+        allowed = [
+            each if each == ANYWHERE else locations.anchored(each) for each in listed(options.allow_paths)
+        ]
+        super().__init__(location, name, split, replace(options, allow_paths=allowed))
         self._table, self._folder = table, locations.anchored(folder)
         self._document_tables = [tuple(map(locations.anchored, side)) for side in options.document_tables()]
         # The columns that each give one pair of a row, where a row gives several.
@@ -88,6 +95,16 @@ class TableInput(PairInput):
     def kept_fields(self) -> list[pa.Field]:
         return self.kept
 
+    def unread_labels(self) -> str | None:
+        if self._roles.label in self._table.names or self.options.label_col is not None:
+            return None
+        return next((name for name, cells in self._unused().items() if may_be_labels(name, cells)), None)
+
+    def read_splits(self) -> None:
+        unused = self._unused() | {name: set() for name in self._roles.kept.values()}
+        column = next((name for name, cells in unused.items() if may_be_splits(name, cells)), None)
+        self._roles = replace(self._roles, split=column)
+
     def row_number(self, record: int) -> int:
         return record // max(len(self._targets), 1) + 1
 
@@ -129,7 +146,23 @@ class TableInput(PairInput):
         """The source's and the target's; none when the table holds the documents."""
         if self._roles.holds == IDS:
             return [open_documents(tables, self.options) for tables in self._document_tables]
-        return [] if self._roles.holds == TEXTS else [DocumentStore((), self.options, self._folder)] * 2
+        return [] if self._roles.holds == TEXTS else [self._files()] * 2
+
+    def _files(self) -> DocumentStore:
+        return DocumentStore((), self.options, self._folder, confined=True)
+
+    def _unused(self) -> dict[str, set[str]]:
+        """The columns that have no role, each with the beginnings of its first cells."""
+        names = [name for name in self._table.names if name and name not in self._roles.names()]
+        request = ColumnRequest(tuple(dict.fromkeys(names)))
+        for chunk in self._table.skim(request, START) if names and not self._targets else ():
+            rows = self._table.parse(chunk, request)
+            cells = (values.as_text(rows.columns[name], name, Faults()).to_pylist() for name in request.names)
+            return {
+                name: {each.strip()[:40] for each in own if each}
+                for name, own in zip(request.names, cells, strict=True)
+            }
+        return {}
 
     def _references(self, chunk: Chunk) -> list[list[str | None]]:
         """For each side, the name of each row's document. None in a row that is faulty."""

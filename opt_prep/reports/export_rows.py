@@ -1,5 +1,7 @@
 """The rows of `export`: one for each alignment, passage or link of a pair."""
 
+import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -85,14 +87,25 @@ class LinkRows:
     """Splits the documents again, as the run did."""
 
     def __init__(self, settings: Settings) -> None:
-        from opt_prep.text.scanner import Scanner
-
-        self._scanner = Scanner(settings, drop_stop_words=True, stem=True)
+        self._settings = settings
 
     def __call__(self, rows: pa.RecordBatch, originals: PairBatch) -> Parts:
+        from opt_prep.text.pair_languages import by_languages
+
+        batches = by_languages(replace(originals, records=np.arange(len(rows))))
+        parts = [self._of_one_language(rows.take(arrays.numbers(each.records)), each) for each in batches]
+        pairs = np.concatenate([each.records[own.pairs] for each, own in zip(batches, parts, strict=True)])
+        order = np.argsort(pairs, kind="stable")
+        columns = {name: pa.concat_arrays([own.columns[name] for own in parts]) for name in parts[0].columns}
+        return Parts(pairs[order], {name: each.take(arrays.numbers(order)) for name, each in columns.items()})
+
+    def _of_one_language(self, rows: pa.RecordBatch, originals: PairBatch) -> Parts:
+        from opt_prep.text.pair_languages import scan_pairs
+        from opt_prep.text.scanner import scanner_for
+
         pairs, columns = _unnested(rows["links"])
-        for side in SIDES:
-            scanned = self._scanner.scan(getattr(originals, side).text, side)
+        sides = scan_pairs(originals, self._settings.lang, functools.partial(scanner_for, self._settings))
+        for side, scanned in zip(SIDES, sides, strict=True):
             changed = scanned.counts() != arrays.values_of(rows[f"{side}_count"], np.int32)
             for pair in np.flatnonzero(changed)[:1].tolist():
                 raise InputError(

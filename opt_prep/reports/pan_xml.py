@@ -33,9 +33,16 @@ def write_detections(shards: Shards, out: PathName, split: str | None) -> int:
     return count
 
 
+def _bare(name: str) -> str:
+    """PAN's scorer compares the names of files without their folders."""
+    return re.split(r"[/\\]", name)[-1]
+
+
 def _paths(folder: Path, pair: Row) -> Iterator[Path]:
     """As PAN names it, and then with a number, since other ids than PAN's can give one name twice."""
-    stems = (re.sub(r"[^\w-]", "_", pair[name].removesuffix(".txt")) for name in ("source_id", "target_id"))
+    stems = (
+        re.sub(r"[^\w-]", "_", _bare(pair[name]).removesuffix(".txt")) for name in ("source_id", "target_id")
+    )
     name = "-".join(stem.encode()[-_LONGEST_STEM_BYTES:].decode(errors="ignore") for stem in stems)
     yield folder / f"{name}.xml"
     yield from (folder / f"{name}.{number}.xml" for number in range(2, 2**62))
@@ -43,7 +50,9 @@ def _paths(folder: Path, pair: Row) -> Iterator[Path]:
 
 def _document(pair: Row) -> bytes:
     """PAN's suspicious document is our source, and its source our target."""
-    suspicious, original = (_NOT_IN_XML.sub("\ufffd", pair[name]) for name in ("source_id", "target_id"))
+    suspicious, original = (
+        _NOT_IN_XML.sub("\ufffd", _bare(pair[name])) for name in ("source_id", "target_id")
+    )
     document = ElementTree.Element("document", reference=suspicious)
     for passage in pair["passages"]:
         if passage["source_start"] is None or passage["target_start"] is None:

@@ -79,7 +79,7 @@ class Results:
         """All rows in batches, each with the pairs that gave it. Raises `MissingTextsError`, now or later."""
         if self.is_mined:
             return self._mined_with_texts(split, columns)
-        return SelectedTexts(self.shards, self._moved).beside_rows(split, columns)
+        return self.selected_texts.beside_rows(split, columns)
 
     def chosen_with_texts(
         self, split: str | None, columns: Sequence[str], chosen: Flags
@@ -105,6 +105,10 @@ class Results:
             for row in np.flatnonzero(chosen[first : first + len(rows)]).tolist():
                 yield [side.text[row].as_py() for side in (batch.source, batch.target)]
             first += len(rows)
+
+    @functools.cached_property
+    def selected_texts(self) -> SelectedTexts:
+        return SelectedTexts(self.shards, self._moved)
 
     @functools.cached_property
     def _mined_texts(self) -> MinedTexts:

@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +21,11 @@ from opt_prep.documents.fingerprints import document_ids, fingerprints, hex_digi
 from opt_prep.documents.store import DocumentStore
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.input import PairInput
+from opt_prep.results.record import DOCUMENTS_FILE, read_table
 from opt_prep.shards.description import RunDescription
 from opt_prep.shards.reading import Shards
 from opt_prep.storage.content import FileContent
+from opt_prep.storage.fence import ANYWHERE
 
 _log = logging.getLogger(__name__)
 IDS = ("id", "source_id", "target_id")
@@ -53,8 +56,8 @@ class SelectedTexts:
         if not moved and run.origin is None:
             raise MissingTextsError(f"{folder} does not record where its inputs are")
         try:
-            self._inputs = _open_again(run, moved)
-            now = [each.fingerprint() for each in self._inputs]
+            self.inputs = _open_again(run, moved)
+            now = [each.fingerprint() for each in self.inputs]
         except InputError as error:
             raise MissingTextsError(f"the inputs of {folder} cannot be read again ({error})") from None
         if now != [each.fingerprint for each in run.inputs]:
@@ -69,7 +72,7 @@ class SelectedTexts:
         """Pairs that were rejected or left out are passed over."""
         batches = (
             batch
-            for pair_input in self._inputs
+            for pair_input in self.inputs
             if split in (None, pair_input.split or "train")
             for chunk in pair_input.chunks(2**62)
             for batch in pair_input.load_what_fits(chunk).batches
@@ -94,6 +97,8 @@ class SelectedTexts:
 def _open_again(run: RunDescription, moved: Sequence[str]) -> list[PairInput]:
     paths = run.origin.paths if run.origin else {}
     reading = ReadOptions.from_dict(run.reading | paths | {"dataset": None, "keep": (), "on_error": "skip"})
+    # Only the documents that the rows name are passed on, and the run was allowed to read those.
+    reading = replace(reading, allow_paths=ANYWHERE)
     opened = open_inputs(moved or (run.origin.inputs if run.origin else ()), reading)
     if len(opened) != len(run.inputs):
         raise InputError(f"they are {len(opened):,} and were {len(run.inputs):,}")
@@ -159,7 +164,10 @@ def input_paths(shards: Shards, suspect: PathName) -> Iterator[str]:
     if _is_moved_input(run, suspect):
         yield suspect
     columns = [f"{side}_id" for side in SIDES if f"{side}_id" in shards.schema.names]
-    for batch in shards.batches(columns=columns) if run.document_folders and columns else ():
+    batches = shards.batches(columns=columns) if run.document_folders and columns else iter(())
+    if shards.store.exists(DOCUMENTS_FILE):
+        batches = read_table(shards.store, DOCUMENTS_FILE, ["id"])
+    for batch in batches:
         names = {name for column in batch.columns for name in column.to_pylist()}
         yield from (os.path.join(folder, name) for folder in run.document_folders for name in names)
 

@@ -1,8 +1,13 @@
 """The different documents of some pairs, numbered, and kept on disk for as long as a command needs them."""
 
 import contextlib
+import os
+import re
 import tempfile
+import unicodedata
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +15,9 @@ import pyarrow as pa
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
 from opt_prep.core.batch import Documents
+from opt_prep.core.digests import digest
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.core.schema import MATCHED, SIDES
+from opt_prep.core.schema import MATCHED
 from opt_prep.core.settings import Settings
 from opt_prep.core.threads import ordered_map
 from opt_prep.documents.document import Document, Text, as_text, as_texts
@@ -20,12 +26,13 @@ from opt_prep.documents.store import DocumentStore, Member
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.formats.chunks import CHUNK_BYTES
 from opt_prep.formats.values import joined
-from opt_prep.matching.passages.passage_columns import passage_columns
+from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.mining.search import CANDIDATE, Search
 from opt_prep.mining.segments import Indexer, in_segments
 from opt_prep.mining.stages import find_candidates
 from opt_prep.sets.splitting import components
+from opt_prep.storage.drafts import passing_folder
 from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.temporary import using_temporary_folder
 from opt_prep.text.scanner import scanner_for
@@ -35,12 +42,15 @@ _COPY_SIMILARITY, _COPY_OF_ONE, _COPY_OF_OTHER = 0.8, 0.8, 0.5
 # No near copy has a lower score as a candidate, unless it is very short.
 _COPY_SCORE = 15.0
 _WORDS_BYTES = 8000
+_NO_LETTERS = re.compile(r"[\W_]+")
 
 
 @contextlib.contextmanager
 def document_pool(settings: Settings, jobs: int | None) -> Iterator["DocumentPool"]:
-    with using_temporary_folder(), tempfile.TemporaryDirectory() as folder:
-        yield DocumentPool(folder, settings, jobs)
+    with using_temporary_folder():
+        folder = Path(tempfile.gettempdir(), f"opt-prep-{os.urandom(8).hex()}")
+        with passing_folder(folder, 0o700):
+            yield DocumentPool(str(folder), settings, jobs)
 
 
 class DocumentPool:
@@ -55,6 +65,9 @@ class DocumentPool:
         self.sizes = self.documents.sizes
         self.filled: list[bool] = []
         self.has_lists = False
+        # For each document: the first that differs from it only in case, spaces or punctuation.
+        self._alike: list[int] = []
+        self._by_letters: dict[str, int] = {}
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -70,6 +83,7 @@ class DocumentPool:
         names = document_ids(side, hashes).take(new).to_pylist()
         for name, text in zip(names, as_texts(side.text.take(new)), strict=True):
             self.documents.add(Member(str(len(self)), None, Document(text)), len(whole := as_text(text)))
+            self._alike.append(self._first_alike(whole))
             self.ids.append(name)
             self.filled.append(bool(whole.strip()))
             self.has_lists |= isinstance(text, list)
@@ -95,15 +109,18 @@ class DocumentPool:
             first += len(part)
         return np.concatenate(owners), np.concatenate(words)
 
-    def candidates(self, members: Ints, least: float) -> tuple[Ints, Ints, Floats]:
+    def candidates(
+        self, members: Ints, least: float, settings: Settings | None = None
+    ) -> tuple[Ints, Ints, Floats]:
         """As `mine` finds them among these documents, each pair once, with their scores."""
+        settings = settings or self._settings
         with tempfile.TemporaryDirectory(dir=self.store.location) as folder:
-            store, indexer = FolderStore(folder), Indexer(self._settings)
+            store, indexer = FolderStore(folder), Indexer(settings, keeps_texts=False)
             search = Search(
                 store=store,
                 indexer=indexer,
                 sources=indexer.plan(self.documents, store, "documents", members.tolist()),
-                settings=self._settings,
+                settings=settings,
                 options=MiningOptions(keep_common=True),
                 least=least,
             )
@@ -115,28 +132,46 @@ class DocumentPool:
 
     def near_copies(self) -> Ints:
         """For each document, the first of those that are linked to it by a chain of near copies."""
-        sources, targets, _ = self.candidates(np.arange(len(self)), _COPY_SCORE)
-        copies = self._judged(sources, targets, _are_copies)
-        return components(len(self), sources[copies], targets[copies])
+        everyone = np.arange(len(self))
+        links = [(everyone, np.array(self._alike, np.int64))]
+        # A set does not record what was ignored, so its copies must also be apart in the whole text.
+        for settings in dict.fromkeys([self._settings, replace(self._settings, ignore_text=())]):
+            sources, targets, _ = self.candidates(everyone, _COPY_SCORE, settings)
+            copies = self._judged(sources, targets, _are_copies, settings)
+            links.append((sources[copies], targets[copies]))
+        return components(len(self), *np.concatenate(links, axis=1))
 
     def share_a_passage(self, sources: Ints, targets: Ints) -> Flags:
-        return self._judged(sources, targets, lambda found: np.diff(arrays.offsets_in(found["passages"])) > 0)
+        return self._judged(sources, targets, _have_passages, self._settings)
 
-    def _judged(self, sources: Ints, targets: Ints, judge: Callable[[dict[str, pa.Array]], Flags]) -> Flags:
-        scanner = scanner_for(self._settings)
+    def _first_alike(self, text: bytes) -> int:
+        """A long text has words enough to be found by its passages."""
+        if len(text) > _WORDS_BYTES:
+            return len(self)
+        folded = unicodedata.normalize("NFKC", text.decode()).casefold()
+        return self._by_letters.setdefault(digest([_NO_LETTERS.sub("", folded) or folded.split()]), len(self))
+
+    def _judged(
+        self, sources: Ints, targets: Ints, judge: Callable[[dict[str, pa.Array]], Flags], settings: Settings
+    ) -> Flags:
+        finder = PassageFinder(settings)
 
         def judged(pairs: list[tuple[int, int]]) -> Flags:
-            source, target = (
-                scanner.scan(joined([as_text(self.get(each)) for each in numbers]), side)
-                for side, numbers in zip(SIDES, zip(*pairs, strict=True), strict=True)
-            )
-            return judge(passage_columns((source, target), scanner.lexicon()))
+            texts = ([as_text(self.get(each)) for each in numbers] for numbers in zip(*pairs, strict=True))
+            verdicts = np.empty(len(pairs), np.bool_)
+            for batch, found in finder.of_texts(*texts):
+                verdicts[batch.records] = judge(found)
+            return verdicts
 
         pairs = zip(sources.tolist(), targets.tolist(), strict=True)
         parts = in_segments(
             ((pair, self.sizes[pair[0]] + self.sizes[pair[1]]) for pair in pairs), CHUNK_BYTES
         )
         return np.concatenate([np.empty(0, np.bool_), *ordered_map(judged, parts, self._jobs)])
+
+
+def _have_passages(found: dict[str, pa.Array]) -> Flags:
+    return np.diff(arrays.offsets_in(found["passages"])) > 0
 
 
 def _are_copies(found: dict[str, pa.Array]) -> Flags:

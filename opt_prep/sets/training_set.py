@@ -43,9 +43,13 @@ _ENOUGH = 0.9
 
 @dataclass(frozen=True)
 class SetSummary:
-    """The pairs `read` are the positives of the `splits`, and those `not_positive`, `repeated` and `cut`."""
+    """The pairs `read` are the positives of the `splits`, and those `not_positive`, `repeated` and `cut`.
+
+    Those `without_label` are among the ones that are not positive.
+    """
 
     read: int
+    without_label: int
     not_positive: int
     repeated: int
     # Dropped because their documents lie in two splits.
@@ -64,11 +68,12 @@ class TrainingSet:
         self._read = self._positive = 0
         # Each different pair of documents, with its id.
         self._ids: dict[Pair, str] = {}
+        self._blank, self._has_labels = 0, False
         for batch in batches:
             self._add(batch)
         if not self._ids:
             raise InputError(
-                f"none of the {self._read:,} pairs is positive, which needs a label above 0 or no label"
+                f"none of the {self._read:,} pairs is positive, which needs a label above 0 or no labels"
             )
 
     def write(self, folder: Path) -> SetSummary:
@@ -93,6 +98,7 @@ class TrainingSet:
         cut, near = int((splits[:, 0] != splits[:, 1]).sum()), int((copies != np.arange(len(pool))).sum())
         summary = SetSummary(
             self._read,
+            self._blank if self._has_labels else 0,
             self._read - self._positive,
             self._positive - len(positives),
             cut,
@@ -119,7 +125,11 @@ class TrainingSet:
                 "pairs needs labels that are numbers; give --label-col '' if every pair is positive"
             )
         self._read += len(batch)
-        positive = [label is None or label > 0 for label in batch.labels.to_pylist()]
+        self._blank += batch.labels.null_count
+        if batch.labels.null_count < len(batch) and not self._has_labels:
+            # Where some pairs have a label, one without has not been judged.
+            self._has_labels, self._positive, self._ids = True, 0, {}
+        positive = [(label or 0) > 0 or not self._has_labels for label in batch.labels.to_pylist()]
         if len(batch := batch.take(np.flatnonzero(positive))):
             self._positive += len(batch)
             pairs = zip(

@@ -14,6 +14,9 @@ from opt_prep.core.options import flag
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import FORMAT_VERSION, SPLITS
 from opt_prep.core.settings import Settings
+from opt_prep.shards.layout import RUN
+from opt_prep.shards.places import hide_paths, restore_paths
+from opt_prep.storage.folder import FolderStore
 
 _DECLARED = Settings.declared() | ReadOptions.declared()
 # A limit decides whether a record gives a row, but never what is in one.
@@ -79,23 +82,26 @@ class RunDescription:
     # Tells apart two runs, even on streams, which have no fingerprints. Commits expect it to come last.
     token: str = field(default_factory=lambda: os.urandom(8).hex())
 
-    def to_json(self) -> bytes:
-        return json.dumps(asdict(self), indent=1).encode() + b"\n"
+    def to_json(self, store: FolderStore) -> bytes:
+        hide_paths(values := asdict(self), store.location)
+        return json.dumps(values, indent=1).encode() + b"\n"
 
     @classmethod
-    def from_json(cls, content: bytes, place: str) -> RunDescription:
+    def from_json(cls, content: bytes, store: FolderStore) -> RunDescription:
+        place = store.locate(RUN)
         try:
             values = json.loads(content)
             version = values["format_version"]
             if version <= FORMAT_VERSION:
+                restore_paths(values, store.location)
                 values["inputs"] = [from_fields(RecordedInput, each) for each in values["inputs"]]
                 values["origin"] = values.get("origin") and from_fields(Origin, values["origin"])
                 run = from_fields(cls, values)
                 if run._is_sound():
                     return run
                 raise ValueError
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{place} is damaged; run 'opt-prep select' again with --overwrite") from None
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(f"{place} is damaged; run its command again with --overwrite") from None
         raise InputError(f"{place} has format version {version}; upgrade opt-prep to read it")
 
     def description(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from opt_prep.core.errors import OptPrepError
 from opt_prep.core.schema import METADATA_KEY
+from opt_prep.formats.row_writer import encode_rows
 from opt_prep.shards import layout
 from opt_prep.shards.description import RunDescription
 from opt_prep.shards.inventory import MISSING, Inventory, list_splits
@@ -34,7 +35,7 @@ class ShardFolder:
         self, store: FolderStore, run: RunDescription, schema: pa.Schema, *, overwrite: bool = False
     ) -> None:
         self.store, self.run, self._schema = store, run, schema
-        self._claim = Claim(store, layout.RUN, run.to_json(), self._changes)
+        self._claim = Claim(store, layout.RUN, run.to_json(store), self._changes)
         self._metadata = run.description()
         self._old_reject_lists: set[str] = set()
         refuse_foreign(store)
@@ -54,7 +55,7 @@ class ShardFolder:
         self._old_reject_lists = set(inventory.reject_lists)
         outdated = [unit for unit, record in findings.committed.items() if self._may_gain_rows(record)]
         if inventory.marked_finished and (outdated or not inventory.is_complete()):
-            self.store.remove([layout.SUCCESS])
+            self.store.remove([layout.SUCCESS, layout.EMPTY])
         for unit, fault in findings.faulty.items():
             if fault != MISSING:
                 self.store.remove([inventory.shard(unit)])
@@ -108,6 +109,9 @@ class ShardFolder:
         if not inventory.marked_finished:
             with self.writing():
                 self._claim.hold()
+                if not any(map(layout.unit_of_shard, list_splits(self.store))):
+                    empty = self._schema.with_metadata({METADATA_KEY: json.dumps(self._metadata)})
+                    self.store.put(layout.EMPTY, b"".join(encode_rows("parquet", empty, ())))
                 self.store.put(layout.SUCCESS, b"")
         self.store.remove(self.store.entries(DRAFTS))
         for name in inventory.strays():
@@ -140,7 +144,7 @@ class ShardFolder:
         return record.rejected > 0 and any(raised)
 
     def _changes(self, stored: bytes) -> list[str]:
-        old = RunDescription.from_json(stored, self.store.locate(layout.RUN))
+        old = RunDescription.from_json(stored, self.store)
         if old.token != self.run.token and any(not each.fingerprint for each in old.inputs + self.run.inputs):
             raise OptPrepError(
                 f"{self.store.location} holds an earlier run, and stdin or a pipe cannot be resumed. "
@@ -170,7 +174,13 @@ def clear(store: FolderStore) -> None:
     if layout.STATE not in store.entries():
         return
     store.remove(
-        [layout.SUCCESS, layout.COMMON, layout.GROUPS, *filter(layout.unit_of_shard, list_splits(store))]
+        [
+            layout.SUCCESS,
+            layout.EMPTY,
+            layout.COMMON,
+            layout.GROUPS,
+            *filter(layout.unit_of_shard, list_splits(store)),
+        ]
     )
     for folder in (layout.LENGTHS, layout.RECORDS, layout.REJECTS, layout.MINING, layout.RESULTS, DRAFTS):
         store.remove(store.entries(folder))

@@ -28,7 +28,7 @@ class Findings:
 def read_run(store: FolderStore) -> RunDescription:
     content = store.read(layout.RUN)
     if content is not None:
-        return RunDescription.from_json(content, store.locate(layout.RUN))
+        return RunDescription.from_json(content, store)
     names = {}
     try:
         names = store.entries()
@@ -39,7 +39,7 @@ def read_run(store: FolderStore) -> RunDescription:
     if layout.SUCCESS in names:
         cause += f", or was copied without its hidden {layout.RUN}"
     elif layout.STATE in names:
-        raise InputError(f"{store.location} is unfinished and has no shard yet; run 'opt-prep select' again")
+        raise InputError(f"{store.location} is unfinished and has no shard yet; run its command again")
     raise InputError(f"{store.location} {cause}; make one with 'opt-prep select --out {store.location}'")
 
 
@@ -96,7 +96,7 @@ class Inventory:
 
     def strays(self) -> list[str]:
         """Files of someone else's that readers of a split's folder would take for shards."""
-        others = self._sizes.keys() - {self.shard(unit) for unit in self.units()}
+        others = self._sizes.keys() - {self.shard(unit) for unit in self.units()} - {layout.EMPTY}
         return sorted(name for name in others if name.endswith(".parquet") and "/." not in name)
 
     def is_complete(self) -> bool:

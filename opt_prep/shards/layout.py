@@ -7,6 +7,8 @@ from opt_prep.core.schema import SPLITS
 from opt_prep.storage.files import STATE_FOLDER as STATE
 
 SUCCESS = "_SUCCESS"
+# Only in a finished folder without rows, so that a query finds its columns.
+EMPTY = "train/empty.parquet"
 RUN = f"{STATE}/run.json"
 # Keeps an emptied folder recognisable on stores where empty folders do not exist.
 CLEARED = f"{STATE}/cleared"

@@ -22,7 +22,7 @@ from opt_prep.shards.inventory import Inventory, read_run
 from opt_prep.shards.layout import RUN
 from opt_prep.storage.folder import FolderStore
 
-_RUN_AGAIN = "run its 'opt-prep select' command again"
+_RUN_AGAIN = "run the command that wrote it again"
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,5 @@ class Claim:
 def refusal_to_resume(store: FolderStore, changes: list[str]) -> OtherRunError:
     if (more := len(changes) - _MOST_CHANGES_NAMED) > 0:
         changes = [*changes[:_MOST_CHANGES_NAMED], f"and {more:,} more changes"]
-    listed = "".join(f"  {change}\n" for change in changes)
-    return OtherRunError(
-        f"{store.location} holds another run, which this one cannot resume:\n{listed}{START_OVER}"
-    )
+    head = f"{store.location} holds another run, which this one cannot resume:"
+    return OtherRunError(head, *(f"  {change}" for change in changes), START_OVER)

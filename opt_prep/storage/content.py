@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from opt_prep.core.errors import InputError
+from opt_prep.core.printable import without_password
 from opt_prep.storage import files, locations
 from opt_prep.storage.compression import compression_of, decompressed
 from opt_prep.storage.temporary import SpillFile
@@ -24,7 +25,7 @@ class FileContent:
 
     def __init__(self, location: str) -> None:
         self.location = locations.anchored(location)
-        self.label = "standard input" if location == locations.STDIN else location
+        self.label = "standard input" if location == locations.STDIN else without_password(location)
         self.compression: str | None = None
         with files.reading(self.label):
             self._pipe = _Pipe(location) if files.is_pipe(location) else None
@@ -92,7 +93,7 @@ class FileContent:
         return hashlib.sha256(files.read_bytes(self.location)).hexdigest()
 
     def can_seek(self) -> bool:
-        return not (self._pipe or self.compression or locations.is_web(self.location))
+        return not (self._pipe or self.compression)
 
 
 def fill(stream: Any, buffer: memoryview) -> int:

@@ -3,7 +3,9 @@
 import contextlib
 import hashlib
 import os
+import shutil
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 _open_drafts: set[Path] = set()
@@ -16,7 +18,20 @@ def remove_open_drafts() -> None:
     _opening.acquire()
     for path in list(_open_drafts):
         with contextlib.suppress(OSError):
-            path.unlink()
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@contextlib.contextmanager
+def passing_folder(path: Path, mode: int = 0o777) -> Iterator[None]:
+    """A new folder that is gone after the block, also when a signal ends the process."""
+    with _opening:
+        path.mkdir(mode, parents=True)
+        _open_drafts.add(path)
+    try:
+        yield
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+        _open_drafts.discard(path)
 
 
 class Draft:

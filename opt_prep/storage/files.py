@@ -2,18 +2,23 @@
 
 import contextlib
 import glob
+import math
 import os
 import stat
 from collections.abc import Container, Iterable, Iterator
 
 from opt_prep.core.errors import InputError, OptPrepError
+from opt_prep.core.threads import ordered_map
 from opt_prep.storage.backend import Backend, Entry
+from opt_prep.storage.fetched import fetch
 from opt_prep.storage.local import LocalBackend
 from opt_prep.storage.locations import STDIN, base_name, is_hidden, is_remote, is_web, join, parent
 from opt_prep.storage.remote import RemoteBackend
 
 # The hidden folder by which a folder of shards is known.
 STATE_FOLDER = ".opt-prep"
+INDEX_MANIFEST = "opt-prep-index.json"
+_WEB_READERS = 4
 _LOCAL = LocalBackend()
 
 
@@ -22,10 +27,33 @@ def backend_of(location: str) -> Backend:
         return _LOCAL
     if not is_web(location):
         return RemoteBackend(location)
-    # Only now, since it loads requests.
     from opt_prep.storage.web import WebBackend
 
     return WebBackend()
+
+
+def declared_type(location: str, most: float = math.inf) -> tuple[str, str | None]:
+    """The suffix and the encoding that a web server gives a file. Nothing for any other."""
+    if not is_web(location):
+        return "", None
+    from opt_prep.storage.web import served_as
+
+    with reading(location):
+        fetch(location, most)
+        suffix, label = served_as(location)
+    return suffix, codec_for(label or "")
+
+
+def codec_for(label: str) -> str | None:
+    """As browsers read the label. None for an unknown one, and for Unicode's own, which prove themselves."""
+    import webencodings
+
+    found = webencodings.lookup(label)
+    return (
+        None
+        if not found or found.name.startswith(("utf", "replacement", "x-user"))
+        else found.codec_info.name
+    )
 
 
 def is_pipe(location: str) -> bool:
@@ -85,10 +113,19 @@ def look_up(location: str) -> Entry | None:
     return None
 
 
-def look_up_many(locations: Iterable[str]) -> dict[str, Entry | None]:
-    """None also for what cannot be reached. A store is asked once a folder rather than once a file."""
+def look_up_many(locations: Iterable[str], most: float = math.inf) -> dict[str, Entry | None]:
+    """None also for what cannot be reached. A store is asked once a folder rather than once a file.
+
+    A web server's files are fetched, each up to `most` bytes.
+    """
     listings: dict[str, dict[str, Entry]] = {}
     found: dict[str, Entry | None] = dict.fromkeys(locations)
+
+    def fetch_if_there(url: str) -> None:
+        with contextlib.suppress(OSError):
+            fetch(url, most)
+
+    list(ordered_map(fetch_if_there, filter(is_web, found), _WEB_READERS))
     for location in found:
         with contextlib.suppress(InputError):
             if is_remote(location) and not is_web(location):

@@ -5,6 +5,8 @@ import os
 import posixpath
 import re
 
+from opt_prep.core.printable import without_password
+
 STDIN = "-"
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 # In a chain such as `zip://*.csv::a.zip`, the first URL holds the path, and the rest says where it is opened.
@@ -87,8 +89,8 @@ def is_hidden(name: str) -> bool:
 
 
 def as_unicode(name: str) -> str:
-    """A file's name may hold bytes that are not UTF-8, but an id may not."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    """A file's name may hold bytes that are not UTF-8, and a URL a password, but an id may not."""
+    return without_password(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _without_chain(location: str) -> str:

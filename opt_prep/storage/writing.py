@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opt_prep.core.errors import UsageError
 from opt_prep.storage import files, locations
-from opt_prep.storage.drafts import Draft
+from opt_prep.storage.drafts import Draft, passing_folder
 
 
 def refuse_to_replace(outputs: Iterable[str | os.PathLike[str]], inputs: Iterable[str]) -> None:
@@ -33,6 +33,9 @@ def check_writable(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> 
         raise UsageError(f"{path} is a folder; give the name of a file")
     if not Path(path).parent.is_dir():
         raise UsageError(f"{path} cannot be written: the folder {Path(path).parent} does not exist")
+    for folder in Path(path).resolve().parents[:2]:
+        if (folder / files.INDEX_MANIFEST).exists():
+            raise UsageError(f"{path} lies in an index, which it could spoil; choose another output")
     refuse_to_replace([path], inputs)
 
 
@@ -51,16 +54,13 @@ def whole_folder(path: str | os.PathLike[str], replacing: bool = False) -> Itera
     """A folder that takes this name, if the block ends without an error."""
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
-    draft.mkdir(parents=True)
-    try:
+    with passing_folder(draft):
         yield draft
         old = draft.with_suffix(".old")
         if target.exists():
             target.rename(old) if replacing else target.rmdir()
         draft.rename(target)
         shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_whole(path: str | os.PathLike[str], blocks: Iterable[bytes | memoryview]) -> None:

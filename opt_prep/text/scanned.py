@@ -37,6 +37,8 @@ class Scanned:
     whole: AllSentences
     from_lists: bool
     kinds: Bytes
+    # The language whose rules made the words.
+    lang: str
 
     def numbers(self, chosen: Ints, pairs: Ints) -> Ints:
         """As a row numbers these sentences of these pairs: from 0 in each document, with the ignored ones."""

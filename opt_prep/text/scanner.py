@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,13 +12,13 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Hashes, Ints
-from opt_prep.core.errors import PairError
+from opt_prep.core.errors import PairError, UsageError
 from opt_prep.core.settings import Settings
 from opt_prep.text.cleaning.passes import CleanText
 from opt_prep.text.conventions import conventions_of
+from opt_prep.text.detection import ENGLISH, languages_with_tables, rules_for
 from opt_prep.text.language import load_language, tables_hash
 from opt_prep.text.lines import find_blocks
-from opt_prep.text.plausibility import fits_language
 from opt_prep.text.scanned import AllSentences, Scanned
 from opt_prep.text.sentences import Sentences, scan_sentences
 from opt_prep.text.stemming import NativeStemmer, algorithm_for, stemmer_version
@@ -29,36 +28,43 @@ if TYPE_CHECKING:
     from opt_prep.text.ignoring import IgnoredText
 
 _per_thread = threading.local()
+# So many sets of rules keep their words at hand.
+_LEXICONS = 6
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=_LEXICONS)
 def _shared_memo(word_rules: tuple[str, bool, bool]) -> Hashes:
     return new_memo()
 
 
 class Scanner:
-    """Splits documents under fixed settings. Threads may share it."""
+    """Splits documents of one language under fixed settings. Threads may share it."""
 
-    def __init__(self, settings: Settings, *, drop_stop_words: bool, stem: bool) -> None:
-        self.language = load_language(settings.lang)
+    def __init__(
+        self, settings: Settings, language: str = ENGLISH, *, drop_stop_words: bool = True, stem: bool = True
+    ) -> None:
+        """`language` counts only under `--lang auto`."""
+        self.lang = rules_for(language, settings.lang)
+        if self.lang not in (known := languages_with_tables()):
+            raise UsageError(f"--lang is {self.lang!r}, but must be auto or one of {', '.join(known)}")
+        self.language = load_language(self.lang)
         self._settings = settings
-        self._word_rules = settings.lang, drop_stop_words, stem
-        self._language_unchecked = threading.Semaphore()
+        self._word_rules = self.lang, drop_stop_words, stem
         self._spacy = None
         if settings.segmenter == "spacy":
             from opt_prep.text.spacy_sentences import SpacySegmenter
 
-            self._spacy = SpacySegmenter(settings.lang, settings.spacy_model, self.language)
+            self._spacy = SpacySegmenter(self.lang, settings.spacy_model, self.language)
         self._ignored = self._read_ignored() if settings.ignore_text else None
 
     def tables_hash(self) -> str:
         """Changes when a library upgrade would change sentences or words."""
         spacy = self._spacy.version if self._spacy else ""
-        parts = tables_hash(self.language), stemmer_version(self._settings.lang), spacy
+        parts = tables_hash(self.language), stemmer_version(self.lang), spacy
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
-    def scan(self, documents: pa.Array, side: str) -> Scanned:
-        """Scan strings, or lists of sentences."""
+    def scan(self, documents: pa.Array, side: str, for_words: "Scanner | None" = None) -> Scanned:
+        """Scan strings, or lists of sentences. Another scanner may give the rules for words."""
         from_lists = pa.types.is_list(documents.type) or pa.types.is_large_list(documents.type)
         offsets = arrays.offsets_in(documents)
         data = arrays.bytes_in(documents.values if from_lists else documents)
@@ -78,14 +84,19 @@ class Scanner:
             shown = clean.in_shown(scanned)
             given = clean.in_given(shown)
         self._check_length(scanned, side)
-        self._check_language(clean.data, scanned)
         kept = np.arange(len(scanned.starts))
         if self._ignored:
             scanned, kept = self._without_ignored(clean, scanned, self._ignored)
-        words = scan_words(clean.data, scanned.starts, scanned.ends, self.lexicon())
-        whole = AllSentences(given, shown, kept)
         return Scanned(
-            data, offsets, clean, scanned, words, whole, from_lists, self.language.characters.kinds
+            data=data,
+            offsets=offsets,
+            clean=clean,
+            sentences=scanned,
+            words=scan_words(clean.data, scanned.starts, scanned.ends, (for_words or self).lexicon()),
+            whole=AllSentences(given, shown, kept),
+            from_lists=from_lists,
+            kinds=self.language.characters.kinds,
+            lang=(for_words or self).lang,
         )
 
     def word_ids(self, words: Sequence[str]) -> Hashes:
@@ -133,29 +144,10 @@ class Scanner:
         return found._replace(bounds=found.bounds[blocks.bounds])
 
     def lexicon(self) -> Lexicon:
-        """This thread's lexicon, which it keeps for as long as the rules for words stay the same."""
-        if getattr(_per_thread, "rules", None) != self._word_rules:
-            lang, drop_stop_words, stem = self._word_rules
-            _per_thread.stemmer = NativeStemmer(algorithm_for(lang) if stem else None)
-            _per_thread.lexicon = new_lexicon(
-                self.language,
-                drop_stop_words,
-                _per_thread.stemmer.calls,
-                _shared_memo(self._word_rules),
-                stem and bool(conventions_of(lang).endings),
-            )
-            _per_thread.rules = self._word_rules
-        return _per_thread.lexicon
-
-    def _check_language(self, data: Bytes, sentences: Sentences) -> None:
-        """Warn once, on the first batch with enough text to tell."""
-        if self._language_unchecked.acquire(blocking=False):
-            fits = fits_language(data, sentences, self._settings.lang, self.language)
-            if fits is None:
-                self._language_unchecked.release()
-            elif not fits:
-                message = "the text does not look like the language %r; set --lang for better sentences"
-                logging.getLogger(__name__).warning(message, self._settings.lang)
+        """This thread's own."""
+        if not hasattr(_per_thread, "lexicons"):
+            _per_thread.lexicons = functools.lru_cache(_LEXICONS)(_new_lexicon)
+        return _per_thread.lexicons(*self._word_rules)[0]
 
     def _check_length(self, sentences: Sentences, side: str) -> None:
         counts, limit = np.diff(sentences.bounds), self._settings.max_sentences
@@ -164,7 +156,17 @@ class Scanner:
             raise PairError(f"{cause}; --max-sentences raises it")
 
 
-@functools.lru_cache(maxsize=4)
-def scanner_for(settings: Settings) -> Scanner:
+def _new_lexicon(lang: str, drop_stop_words: bool, stem: bool) -> tuple[Lexicon, NativeStemmer]:
+    """The lexicon works for as long as its stemmer lives."""
+    stemmer, memo = (
+        NativeStemmer(algorithm_for(lang) if stem else None),
+        _shared_memo((lang, drop_stop_words, stem)),
+    )
+    cut_endings = stem and bool(conventions_of(lang).endings)
+    return new_lexicon(load_language(lang), drop_stop_words, stemmer.calls, memo, cut_endings), stemmer
+
+
+@functools.lru_cache(maxsize=32)
+def scanner_for(settings: Settings, language: str = ENGLISH) -> Scanner:
     """One for whole documents of any length, which gives their stems."""
-    return Scanner(replace(settings, max_sentences=2**62), drop_stop_words=True, stem=True)
+    return Scanner(replace(settings, max_sentences=2**62), language)

@@ -2,12 +2,8 @@
 
 import importlib
 import re
-from pathlib import Path
 from typing import Any
 
-import spacy.lang
-
-from opt_prep.core.errors import UsageError
 from opt_prep.text.conventions import conventions_of
 
 # Scholarly Latin turns up in every language.
@@ -20,9 +16,6 @@ BEFORE_NUMBERS = "art ch chap def eq ex ext fig no nos nr op para pp ref refs se
 
 def stop_words(lang: str) -> tuple[list[str], list[str]]:
     """The stop words, and the parts of contractions, which are stop words only beside an apostrophe."""
-    known = sorted(path.parent.name for path in Path(spacy.lang.__path__[0]).glob("*/stop_words.py"))
-    if lang not in known:
-        raise UsageError(f"--lang is {lang!r}, but must be one of {', '.join(known)}")
     entries = [re.split("['’‘ʼ]", entry) for entry in _spacy_table(lang, "stop_words")]
     leftovers = [part for parts in entries if len(parts) > 1 for part in parts if part]
     whole = [parts[0] for parts in entries if len(parts) == 1]

@@ -10,7 +10,7 @@ import pytest
 
 import opt_prep
 from opt_prep.frontend import terminal
-from opt_prep.similarity import budget
+from opt_prep.similarity import budget, overlap
 from tests.execution.support import COMMAND, environment, rows_in, run_python, write_lines
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits on a process")
@@ -27,17 +27,17 @@ def limited(limit, *args, **details):
 
 def test_a_pair_larger_than_the_machine_is_a_bad_row(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(budget, "memory_limit", lambda: 100e6)
+    monkeypatch.setattr(overlap, "_CROWDED", 10**6)
     path = write_lines(tmp_path / "a.jsonl", [same_pair(3), same_pair(3000), same_pair(2)])
     message = cli("select", path, "--out", tmp_path / "o").stderr
     assert all(part in message for part in ("a.jsonl, row 2", "does not fit in memory", "--max-links"))
 
 
 @on_linux
-def test_a_pair_that_cannot_be_allocated_is_skipped(tmp_path):
+def test_one_sentence_repeated_many_times_needs_little_memory(tmp_path):
     path = write_lines(tmp_path / "a.jsonl", [same_pair(3), same_pair(14_000), same_pair(2)])
-    done = limited("-d 1500000", "select", path, "--out", tmp_path / "o", "--on-error", "skip", "--jobs", 1)
-    assert "a.jsonl, row 2: the pair does not fit in memory" in done.stderr
-    assert [row["source_count"] for row in rows_in(tmp_path / "o")] == [3, 2]
+    limited("-d 1500000", "select", path, "--out", tmp_path / "o", "--jobs", 1)
+    assert [row["source_count"] for row in rows_in(tmp_path / "o")] == [3, 14_000, 2]
 
 
 @on_linux

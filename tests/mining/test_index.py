@@ -1,11 +1,16 @@
+import contextlib
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 import opt_prep
+from opt_prep.documents.index import Segment
+from opt_prep.storage.drafts import Draft
 from tests.mining.support import pairs_in, rows_of, write_documents
+from tests.prose import Writer
 
 
 @pytest.fixture
@@ -65,7 +70,7 @@ def test_with_against_it_keeps_the_targets(essays):
 
 
 def test_damage_another_language_and_a_later_format_are_named(archive):
-    with pytest.raises(opt_prep.UsageError, match="made for the language en"):
+    with pytest.raises(opt_prep.UsageError, match="made for the language auto"):
         opt_prep.mine("new", index="archive", out="second", lang="de")
     with pytest.raises(opt_prep.UsageError, match="is no index"):
         opt_prep.mine("new", index="new", out="second")
@@ -89,3 +94,70 @@ def test_an_index_of_format_1_opens(tmp_path):
     assert [(row["target_id"], row["source_matched"]) for row in rows_of(tmp_path / "shards")] == [
         ("owls", 1)
     ]
+
+
+class KilledError(Exception):
+    pass
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_order_of_runs_kills_and_edits_ends_in_the_pairs_of_one_run(tmp_path, monkeypatch, seed):
+    monkeypatch.chdir(tmp_path)
+    writer = Writer(seed)
+    chance, paragraphs = writer.random, [writer.text(4) for _ in range(5)]
+    left, publish = [0], Draft.seal
+
+    def dying(draft):
+        left[0] -= 1
+        if left[0] == 0:
+            raise KilledError
+        publish(draft)
+
+    monkeypatch.setattr(Draft, "seal", dying)
+    for _ in range(8):
+        names = chance.sample(range(8), 3)
+        write_documents(
+            "essays", {name: f"{writer.text(4)} {chance.choice(paragraphs)}" for name in names[:2]}
+        )
+        os.utime(chance.choice(sorted(Path("essays").iterdir())), (1e9, chance.uniform(1e9, 2e9)))
+        left[0] = chance.randrange(25)
+        with contextlib.suppress(KilledError):
+            opt_prep.mine("essays", index="archive", out="found", overwrite=True, jobs=1)
+    left[0] = 0
+    opt_prep.mine("essays", index="archive", out="found", overwrite=True)
+    opt_prep.mine("essays", out="once")
+    assert rows_of("found") == rows_of("once") != []
+    assert opt_prep.open_results("found").groups() == opt_prep.open_results("once").groups()
+
+
+def test_a_forgotten_document_leaves_no_text_and_gives_no_pair(cli, archive):
+    assert (
+        "has no document 'essays/99.txt'" in cli("forget", "archive", "essays/05.txt", "essays/99.txt").stderr
+    )
+    assert "Removed 1 document" in cli("forget", "archive", "essays/05.txt").stderr
+    assert not any(archive.texts["05"][-60:].encode() in each for each in contents("archive").values())
+    assert opt_prep.mine("new", against="archive", out="second").rows == 0
+
+
+def test_an_index_with_other_word_tables_is_split_again(archive, monkeypatch):
+    monkeypatch.setattr(Segment, "numbers", _only_scratch(Segment.numbers))
+    manifest = Path("archive/opt-prep-index.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"word_tables": "other"}))
+    opt_prep.mine("new", against="archive", out="second")
+    assert pairs_in("second") == [("new/a.txt", "essays/05.txt")]
+
+
+def _only_scratch(numbers):
+    return lambda segment, *buckets: numbers(segment, *buckets)[
+        : 0 if "archive" in segment.store.location else None
+    ]
+
+
+def test_no_output_replaces_what_a_run_read(archive):
+    Path("prompt.csv").write_text("Write an essay about owls.")
+    opt_prep.mine("new", against="archive", ignore="prompt.csv", out="second")
+    for name in ("prompt.csv", "new/b.txt", "archive/opt-prep-index.json"):
+        with pytest.raises(opt_prep.UsageError, match="choose another output"):
+            opt_prep.report("second", out=name)
+    with pytest.raises(opt_prep.UsageError, match="is an input"):
+        opt_prep.mine("new", ignore="prompt.csv", candidates="prompt.csv")

@@ -130,7 +130,7 @@ def test_one_document_or_no_match_gives_a_finished_folder_without_rows(essays):
 def test_another_run_is_refused_until_it_is_overwritten(essays):
     opt_prep.mine("essays", out="shards")
     for change, cause in (
-        ({"top": 3}, "top was 50"),
+        ({"top": 3}, "top was not set"),
         ({"k": 1}, "k was 5"),
         ({"against": "essays"}, "documents"),
     ):

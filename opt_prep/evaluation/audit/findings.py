@@ -8,7 +8,6 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from opt_prep.core.arrays import Flags, Ints
-from opt_prep.core.schema import SPLITS
 from opt_prep.core.wording import counted
 from opt_prep.evaluation.audit.facts import Facts
 from opt_prep.evaluation.audit.shortcuts import Shortcut, measure_shortcuts
@@ -34,6 +33,8 @@ class Audit(TypedDict):
     # By split: how many pairs have each label.
     labels: dict[str, dict[str, int]]
     leak: bool
+    # False when pairs or texts were missing, so that a leak may have gone unseen.
+    complete: bool
     findings: list[Finding]
     shortcuts: dict[str, Shortcut]
     notes: list[str]
@@ -43,7 +44,7 @@ def audit_facts(facts: Facts, notes: list[str]) -> Audit:
     copies = facts.pool.near_copies() if facts.has_texts and len(set(facts.splits.tolist())) > 1 else None
     labels = {
         name: dict(sorted(collections.Counter(str(facts.labels[at]) for at in np.flatnonzero(own)).items()))
-        for number, name in enumerate(SPLITS)
+        for number, name in enumerate(facts.split_names)
         if (own := facts.splits == number).any()
     }
     shortcuts = measure_shortcuts(facts)
@@ -56,7 +57,9 @@ def audit_facts(facts: Facts, notes: list[str]) -> Audit:
         if each["meaning"]
     ]
     if len(labels) == 1:
-        notes.append("There is only one split, so nothing can leak between splits.")
+        notes.append("There is only one split. To look for leaks, give the others too.")
+    if facts.skipped:
+        notes.append(f"{counted(facts.skipped, 'bad row')} could not be checked.")
     if not shortcuts:
         notes.append("Shortcuts are measured only when there are exactly two labels.")
     return Audit(
@@ -64,6 +67,7 @@ def audit_facts(facts: Facts, notes: list[str]) -> Audit:
         documents=len(np.unique(facts.documents)),
         labels=labels,
         leak=any(each["severity"] == "leak" for each in findings),
+        complete=not facts.skipped and (facts.has_texts or len(labels) == 1),
         findings=findings,
         shortcuts=shortcuts,
         notes=notes,
@@ -88,7 +92,7 @@ def _leaks(facts: Facts, copies: Ints | None) -> Iterator[Finding]:
     filled = np.array(facts.pool.filled)[documents] & (facts.sentences > 0)
     for first, second in itertools.combinations(np.unique(facts.splits), 2):
         earlier, later = facts.splits == first, facts.splits == second
-        of, other = f"of the {later.sum():,} {SPLITS[second]} pairs", SPLITS[first]
+        of, other = f"of the {later.sum():,} {facts.split_names[second]} pairs", facts.split_names[first]
         if (same := later & np.isin(keys, keys[earlier]) & filled.any(axis=0)).any():
             message = (
                 f"{same.sum():,} {of} are also in {other}, perhaps reversed. A model can learn their "

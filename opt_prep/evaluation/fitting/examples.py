@@ -35,6 +35,7 @@ class SideExamples:
         self.bounds, self.labels, self.words = arrays.offsets_of(own["counts"]), own["labels"], words
         self.features, self.scores, self.labelled = own["features"], own["scores"], own["labelled"]
         self.originals, self.texts = own["originals"] + np.arange(len(self.scores)), own["texts"]
+        self.languages = own["languages"]
         places = np.searchsorted(words, own["words"]), arrays.offsets_of(own["lengths"])
         self.holds, self.shares = (
             sparse.csr_array((values, *places), (len(self.scores), len(words)), copy=True)
@@ -98,6 +99,7 @@ def _side(comparison: Comparison, side: int, scores: Floats, squares: Floats) ->
         "originals": comparison.originals[side] - np.arange(len(scores)),
         "lengths": np.diff(own.term_bounds),
         "texts": np.array(scanned.texts().to_pylist(), object),
+        "languages": np.full(len(scores), scanned.lang, object),
         # By each sentence's different words.
         "words": comparison.terms.word_ids[terms],
         "shared": other.spread[terms] > 0,

@@ -140,7 +140,7 @@ def _spellings(sides: Sides, words: Ints, engine: Engine) -> dict[int, str]:
             ]:
                 if word not in found:
                     data = arrays.read_only(side.texts[sentence].encode())
-                    starts, ends, ids = find_words(data, engine.scanner.lexicon())
+                    starts, ends, ids = find_words(data, engine.scanner(side.languages[sentence]).lexicon())
                     for at in np.flatnonzero(ids == side.words[word])[:1]:
                         found[word] = bytes(data[starts[at] : ends[at]]).decode()
     return found

@@ -16,15 +16,11 @@ _COPY = 0.9
 
 def search(sides: tuple[WordSequence, WordSequence], rules: Rules = RULES) -> Pieces:
     """The passages of a batch, in the order of the source, in which they do not overlap."""
-    source, target = sides
-    pairs = np.arange(len(source.bounds) - 1)
+    pairs = np.arange(len(sides[0].bounds) - 1)
     pieces = _passages(sides, pairs, rules)
     # The search treats the sides a little differently, which must not decide whether a pair is found.
-    pieces = pieces.beside(
-        _apart(_passages((target, source), np.setdiff1d(pairs, pieces.pairs), rules).turned())
-    )
-    pieces = _with_summaries(pieces, find_summaries(source, target, pieces.runs[:, 0], rules), 0)
-    return _with_summaries(pieces, find_summaries(target, source, pieces.runs[:, 1], rules).turned(), 1)
+    turned = _passages((sides[1], sides[0]), np.setdiff1d(pairs, pieces.pairs), rules).turned()
+    return pieces.beside(_apart(turned))
 
 
 def similarities(sides: tuple[WordSequence, WordSequence], runs: Ints) -> Floats:
@@ -37,7 +33,8 @@ def similarities(sides: tuple[WordSequence, WordSequence], runs: Ints) -> Floats
 
 def _passages(sides: tuple[WordSequence, WordSequence], pairs: Ints, rules: Rules) -> Pieces:
     pieces = _joined(grow_pieces(*sides, find_seeds(*sides, pairs), rules), rules.gap)
-    return pieces.chosen(_are_passages(sides, pieces, rules))
+    pieces = pieces.chosen(_are_passages(sides, pieces, rules))
+    return _with_summaries(pieces, find_summaries(*sides, pairs, pieces.runs[:, 0], rules))
 
 
 def _apart(pieces: Pieces) -> Pieces:
@@ -73,18 +70,13 @@ def _are_passages(sides: tuple[WordSequence, WordSequence], pieces: Pieces, rule
     return (np.bincount(chains, strong)[chains] > 0) | sentences & many
 
 
-def _with_summaries(pieces: Pieces, summaries: Pieces, side: int) -> Pieces:
-    """A summary, which stands on this side, replaces the passages that it meets in the source.
-
-    It is left out if one of those matches other text of its side, since that would be lost.
-    """
+def _with_summaries(pieces: Pieces, summaries: Pieces) -> Pieces:
+    """A summary replaces the passages that lie in it."""
     if not len(summaries.pairs):
         return pieces
-    near = np.minimum(np.searchsorted(summaries.pairs, pieces.pairs), len(summaries.pairs) - 1)
-    own, theirs = pieces.runs, summaries.runs[near]
-    meets = (own[..., 1] > theirs[..., 0]) & (own[..., 0] < theirs[..., 1])
-    kept = np.bincount(near, meets[:, 0] & ~meets[:, side], len(summaries.pairs)) == 0
-    return pieces.chosen(~(meets[:, 0] & kept[near])).beside(summaries.chosen(kept))
+    runs, own = summaries.runs[:, 0], pieces.runs[:, 0]
+    around = runs[np.minimum(np.searchsorted(summaries.pairs, pieces.pairs), len(runs) - 1)]
+    return pieces.chosen((own[:, 1] <= around[:, 0]) | (own[:, 0] >= around[:, 1])).beside(summaries)
 
 
 @kernel

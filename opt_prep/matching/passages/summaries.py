@@ -20,15 +20,19 @@ _MOST_PAIRS = 0.95
 _COVERED_GAIN = 0.01
 
 
-def find_summaries(own: WordSequence, other: WordSequence, passages: Ints, rules: Rules) -> Pieces:
-    """At most one a pair: a run of `own` that sums up `other`. `passages` are the runs found so far."""
+def find_summaries(
+    own: WordSequence, other: WordSequence, pairs: Ints, passages: Ints, rules: Rules
+) -> Pieces:
+    """For each of these pairs at most one run of `own` that sums up `other`, beside the runs found so far."""
     count, longest = len(own.bounds) - 1, max(np.diff(own.bounds).max(), np.diff(other.bounds).max())
     steps, lengths = np.zeros(len(own.features), np.int32), passages[:, 1] - passages[:, 0]
     np.add.at(steps, passages[:, 0], lengths)
     np.subtract.at(steps, passages[:, 1], lengths)
     found = Pieces(np.arange(count), np.zeros((count, 2, 2), np.int64), np.zeros(count))
     counts = np.zeros(len(own.counts), np.uint32)
-    _search_pairs(own, other, np.cumsum(steps, dtype=np.int32), rules, counts, np.empty(longest), found)
+    _search_pairs(
+        own, other, pairs, np.cumsum(steps, dtype=np.int32), rules, counts, np.empty(longest), found
+    )
     return found.chosen(found.credits > 0)
 
 
@@ -92,13 +96,14 @@ def _summarised(other: WordSequence, summary_counts: Indices, pair: int, share: 
 def _search_pairs(
     own: WordSequence,
     other: WordSequence,
+    pairs: Ints,
     covers: Int32s,
     rules: Rules,
     counts: Indices,
     gains: Floats,
     found: Pieces,
 ) -> None:
-    for pair in range(len(own.bounds) - 1):
+    for pair in pairs:
         if other.bounds[pair + 1] - other.bounds[pair] > _LONGEST_SUMMARISED:
             continue
         (start, end), gain = _summary(own, other.counts, covers, pair, rules, gains)

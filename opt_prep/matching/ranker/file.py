@@ -42,6 +42,7 @@ def checked_ranker(text: str, place: str) -> str:
 
 def check_fits(stored: dict[str, Any], settings: Settings) -> None:
     fitted = stored["fitted_with"]
+    fitted = fitted | {"lang": settings.lang} if fitted["lang"] == "auto" else fitted
     if differences := [name for name in FITTED_WITH if fitted[name] != getattr(settings, name)]:
         named = "; ".join(
             f"--{name} is {getattr(settings, name)} here, and {fitted[name]} there" for name in differences

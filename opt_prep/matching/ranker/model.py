@@ -12,7 +12,7 @@ from opt_prep.jit.bits import ONE, ZERO
 from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.matching.comparison import Comparison, Scores
 from opt_prep.matching.ranker.features import document_maxima, sentence_features, term_sums
-from opt_prep.matching.ranker.file import FEATURES, RARITY_FEATURES, check_fits
+from opt_prep.matching.ranker.file import FEATURES, RARITY_FEATURES
 from opt_prep.matching.sums import weighted_sums
 from opt_prep.text.scanner import Scanner
 
@@ -22,7 +22,6 @@ class Ranker:
 
     def __init__(self, settings: Settings, scanner: Scanner) -> None:
         stored = json.loads(str(settings.ranker))
-        check_fits(stored, settings)
         self._sides = [stored[side] for side in SIDES]
         cues: list[dict[str, float]] = [side["cues"] if side else {} for side in self._sides]
         words = list(dict.fromkeys([*stored["rarity"], *cues[0], *cues[1]]))

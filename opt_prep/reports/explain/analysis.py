@@ -61,7 +61,7 @@ def analyse(pair: PairBatch, settings: Settings, names: Sequence[str] = ()) -> P
         return PairAnalysis(
             row=row,
             settings=engine.settings,
-            scanner=engine.scanner,
+            scanner=engine.scanner(comparison.sides[0].lang),
             heat=heat_map(comparison, scores, engine.settings),
             partners=best_partners(comparison, scores),
             texts=[side.text[0].as_py() for side in documents],

@@ -16,7 +16,7 @@ _WIDEST = 110
 def coloured_lines(analysis: PairAnalysis) -> Iterator[str]:
     row, sentences = analysis.row, dict(zip(SIDES, analysis.sentences, strict=True))
     for side, name in zip(SIDES, analysis.names, strict=True):
-        name = printable(name or f"of {row['id']}").replace("\n", "\\n")
+        name = printable(name or f"of {row['id']}")
         yield f"{side}  {name}: {len(row[f'{side}_indices']):,} of {len(sentences[side]):,} sentences kept"
     yield from analysis.summary()
     digits = len(str(max(map(len, analysis.sentences))))

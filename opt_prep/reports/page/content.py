@@ -11,10 +11,12 @@ import numpy as np
 from opt_prep.core.digests import digest
 from opt_prep.core.schema import MATCHED, SIDES, Row
 from opt_prep.core.settings import Settings
-from opt_prep.matching.passages.passage_columns import passage_columns
+from opt_prep.documents.document import as_texts
+from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.pairing.single import single_pair
 from opt_prep.reports.page.file import Blocks, page_bytes
 from opt_prep.storage.temporary import SpillFile
+from opt_prep.text.detection import detect_languages
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import scanner_for
 
@@ -39,7 +41,7 @@ def page_content(settings: Settings) -> Iterator["PageContent"]:
 
 class PageContent:
     def __init__(self, settings: Settings, documents: Any, details: Any) -> None:
-        self._settings, self._scanner = settings, scanner_for(settings)
+        self._settings = settings
         self._documents, self._details = Blocks("d", documents), Blocks("p", details)
         self._shown: dict[str, ShownDocument] = {}
         self._names: dict[str, int] = {}
@@ -59,7 +61,8 @@ class PageContent:
         else:
             shown = list(map(self._whole, texts))
             if not all(name in row for name in ("passages", *MATCHED)):
-                found = passage_columns((self._scan(texts[0]), self._scan(texts[1])), self._scanner.lexicon())
+                encoded = (as_texts(single_pair(each, "").source.text) for each in texts)
+                ((_, found),) = PassageFinder(self._settings).of_texts(*encoded)
                 row = row | {name: column[0].as_py() for name, column in found.items()}
         is_whole = not isinstance(texts, str)
         passages = ((_passage_ranges(each, shown, is_whole), each) for each in row.get("passages", ()))
@@ -122,7 +125,8 @@ class PageContent:
         return page_bytes(title, index, self._details, self._documents)
 
     def _scan(self, text: Text) -> Scanned:
-        return self._scanner.scan(single_pair(text, "").source.text, "document")
+        column = single_pair(text, "").source.text
+        return scanner_for(self._settings, detect_languages(column)[0]).scan(column, "document")
 
     def _whole(self, text: Text) -> ShownDocument:
         """Each different document is scanned once, however many pairs it has."""

@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import pyarrow as pa

@@ -1,0 +1,31 @@
+"""Passages alone, for the commands that need no rows."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from opt_prep.core import arrays
+from opt_prep.core.batch import PairBatch
+from opt_prep.core.settings import Settings
+from opt_prep.documents.document import Text
+from opt_prep.matching.passages.passage_columns import passage_columns
+from opt_prep.pairing.batches import pairs_of_texts
+from opt_prep.text.pair_languages import by_languages, scan_pairs
+from opt_prep.text.scanner import scanner_for
+
+
+class PassageFinder:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._scanner = settings, functools.partial(scanner_for, settings)
+
+    def of_texts(
+        self, sources: Sequence[Text], targets: Sequence[Text]
+    ) -> Iterator[tuple[PairBatch, dict[str, pa.Array]]]:
+        """Parts of the pairs, whose `records` are their places, each with its columns."""
+        ids = [arrays.repeated("", len(sources))] * 2
+        for whole in pairs_of_texts(ids, (sources, targets), np.arange(len(sources))).batches:
+            for batch in by_languages(whole):
+                sides = scan_pairs(batch, self._settings.lang, self._scanner)
+                yield batch, passage_columns(sides, self._scanner(sides[0].lang).lexicon())

@@ -1,0 +1,50 @@
+import json
+
+import pyarrow as pa
+import pytest
+
+import opt_prep
+from opt_prep.text.detection import detect_languages
+
+TEXTS = {
+    "de": "Die Kinder spielten z. B. am Nachmittag mit den Hunden im Garten. Es ist aber auch nicht so.",
+    "fr": "Les enfants jouaient avec les chiens dans le jardin. Le train ne part pas aujourd'hui.",
+    "zh": "孩子们下午在花园里和狗一起玩。因为暴风雨，今天去上海的火车停运了。",
+    "en": "The children were playing with the dogs in the garden. The train does not leave today.",
+}
+
+
+def test_a_text_that_is_too_short_or_like_no_language_has_none():
+    texts = [*TEXTS.values(), "Die Kinder.", "", "1 2 3 4 5 6 7 8 9"]
+    assert detect_languages(pa.array(texts)) == [*TEXTS, "", "", ""]
+
+
+def test_each_row_is_that_of_its_language_whatever_stands_beside_it():
+    order = ["de", "en", "zh", "de", "fr", "en"]
+    pairs = {"source": [TEXTS[each] for each in order], "target": [TEXTS[each][:-9] for each in order]}
+    rows = opt_prep.select_table(pairs, k=1, passages=True, links=True).to_pylist()
+    for place, lang in enumerate(order):
+        assert (
+            rows[place]
+            == opt_prep.select_table(pairs, k=1, passages=True, links=True, lang=lang).to_pylist()[place]
+        )
+
+
+def test_a_short_text_has_the_language_of_the_other():
+    assert opt_prep.select("Ein Hund.", TEXTS["de"]) == opt_prep.select("Ein Hund.", TEXTS["de"], lang="de")
+
+
+def test_in_two_languages_each_side_has_its_own_sentences_and_a_copy_stays_exact():
+    found = opt_prep.select(f"{TEXTS['de']} " * 5 + TEXTS["en"], TEXTS["en"], passages=True)
+    assert (found.source_count, found.target_matched) == (12, 1)
+
+
+def test_real_news_in_ten_languages(corpora):
+    lines = (corpora / "meaning" / "news-parallel.jsonl").read_text("utf-8").splitlines()
+    articles = [(lang, " ".join(own)) for line in lines for lang, own in json.loads(line)["text"].items()]
+    found = detect_languages(pa.array([text for _, text in articles]))
+    # Swahili has no tables, so it only must not pass for English.
+    right = [
+        one == lang or (lang == "sw" and one != "en") for one, (lang, _) in zip(found, articles, strict=True)
+    ]
+    assert sum(right) / len(right) == pytest.approx(1, abs=0.01)
