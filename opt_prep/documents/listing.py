@@ -1,14 +1,16 @@
 """From what a user names to documents: the files of folders and globs, and the rows of tables."""
 
 import collections
+import contextlib
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
+from opt_prep.documents.archives import is_archive, members
 from opt_prep.documents.document import Text, as_texts
-from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES
+from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES, UNREAD_SUFFIXES
 from opt_prep.documents.in_memory import NamedTable
 from opt_prep.documents.index import is_index
 from opt_prep.formats import values
@@ -22,9 +24,7 @@ from opt_prep.storage.backend import Entry
 from opt_prep.storage.content import FileContent
 
 _log = logging.getLogger(__name__)
-# Documents too, though none that can be read. They become bad rows, and are not passed over.
-_REFUSED_SUFFIXES = (".doc", ".rtf", ".odt")
-_TAKEN_SUFFIXES = (*DOCUMENT_SUFFIXES, *_REFUSED_SUFFIXES, "")
+_TAKEN_SUFFIXES = (*DOCUMENT_SUFFIXES, *UNREAD_SUFFIXES, ".zip", "")
 _SHORTEST_SENTENCE = 5
 _IDS = ("id", "doc_id", "document_id", "paper_id")
 _TEXTS = ("text", "sentences", "content", "contents", "body", "document", "doc", "abstract")
@@ -81,9 +81,9 @@ class Rows(NamedTuple):
 BY_ID = Rows()
 
 
-def places_of(given: Sequence[str]) -> Iterator[Place]:
+def places_of(given: Sequence[str], limit_mb: int) -> Iterator[Place]:
     """Each once. Two names of one file have one size and time, so only such files are asked who they are."""
-    found = [Place(*each, location) for location in given for each in _expand(location)]
+    found = [Place(*each, location) for location in given for each in _expand(location, limit_mb)]
     seen, alike = set(), collections.Counter(each.entry for each in found)
     for place in found:
         if (
@@ -153,11 +153,13 @@ def holds_documents(location: str, options: ReadOptions) -> bool:
         return False
 
 
-def _expand(location: str) -> list[tuple[str, Entry | None]]:
+def _expand(location: str, limit_mb: int) -> list[tuple[str, Entry | None]]:
     """A file that is named by itself is always taken. Of a folder or glob, only the documents are."""
     if locations.is_web(location) or isinstance(location, NamedTable):
         return [(location, None)]
-    if (entry := files.look_up(location)) and (not entry.is_folder or is_index(location)):
+    if (entry := files.look_up(location)) and (
+        is_index(location) if entry.is_folder else not is_archive(location)
+    ):
         return [(location, entry)]
     matches = {location: entry} if entry else files.look_up_many(files.expand(location))
     if not matches:
@@ -165,7 +167,10 @@ def _expand(location: str) -> list[tuple[str, Entry | None]]:
     found: list[tuple[str, Entry | None]] = []
     for match, at in matches.items():
         inside = files.walk(match) if at and at.is_folder else None
-        found += [(locations.join(match, name), each) for name, each in inside] if inside else [(match, at)]
+        for each in (
+            [(locations.join(match, name), each) for name, each in inside] if inside else [(match, at)]
+        ):
+            found += _unpacked(*each, limit_mb)
     taken = [each for each in found if locations.suffix_of(each[0]) in _TAKEN_SUFFIXES]
     # Tables in a folder are more often pairs or results than documents.
     taken = taken or [each for each in found if not entry and format_named_by(each[0])]
@@ -175,3 +180,11 @@ def _expand(location: str) -> list[tuple[str, Entry | None]]:
     if not taken:
         raise InputError(f"{location} holds no documents ({', '.join(DOCUMENT_SUFFIXES)})")
     return taken
+
+
+def _unpacked(location: str, entry: Entry | None, limit_mb: int) -> list[tuple[str, Entry | None]]:
+    """An archive that cannot be listed stays a file, which is refused when its turn comes."""
+    with contextlib.suppress(InputError):
+        if is_archive(location):
+            return [inner for each in members(location, limit_mb) for inner in _unpacked(*each, limit_mb)]
+    return [(location, entry)]

@@ -1,24 +1,28 @@
 """One document file of any kind to its text."""
 
-import codecs
 import logging
 import re
 
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits, kind_of
+from opt_prep.documents.archives import is_archive, members, read_member
+from opt_prep.documents.extraction.kinds import (
+    BINARY_KINDS,
+    DocumentText,
+    ExtractionError,
+    ExtractionLimits,
+    kind_of,
+)
+from opt_prep.documents.extraction.labels import declared_encoding
 from opt_prep.formats import encodings
 from opt_prep.formats.detection import foreign_kind
 from opt_prep.formats.table import too_large
-from opt_prep.storage import files
+from opt_prep.storage import files, locations
 from opt_prep.storage.compression import compression_of
 from opt_prep.storage.content import HEAD_BYTES, FileContent, read
 
 _log = logging.getLogger(__name__)
 _ENCRYPTED_OFFICE = "EncryptedPackage".encode("utf-16-le")
-_DECLARED_ENCODING = re.compile(rb"(?i)<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*[\"']?([\w-]+)")
-# Browsers read these as the larger code pages that pages so declared are really in.
-_MEANT = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gbk", "shift_jis": "cp932", "euc_kr": "cp949"}
 # No limit is lower.
 _SMALL_BYTES = 1 << 20
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*")
@@ -33,24 +37,30 @@ class DocumentReader:
 
     def read(self, location: str) -> DocumentText:
         """Raises `InputError` with the file's name and the cause."""
+        served, charset = files.declared_type(location, self._options.max_record_mb << 20)
         data = _read_whole(location, self._options.max_record_mb)
-        kind = kind_of(location, data)
+        kind = kind_of(location, data, served)
         try:
-            if kind != "pdf":
+            if kind not in ("pdf", "rtf"):
                 _refuse_foreign(data)
-            if kind not in ("pdf", "docx"):
-                data = self._decoded(location, data, _declared_encoding(data) if kind == "html" else None)
+            if kind == "html":
+                data = self._decoded(location, data, charset or declared_encoding(data), "replace")
+            elif kind not in BINARY_KINDS:
+                data = self._decoded(location, data, charset, "strict")
             if kind is None:
                 return DocumentText(data)
             from opt_prep.documents.extraction.workers import extract_text
 
-            return extract_text(kind, data, self._limits)
+            found = extract_text(kind, data, self._limits)
         except ExtractionError as error:
             raise InputError(f"{location} {error}") from None
+        for note in found.notes:
+            _log.warning("%s %s", locations.as_unicode(location), note)
+        return found
 
-    def _decoded(self, location: str, data: bytes, declared: str | None) -> bytes:
+    def _decoded(self, location: str, data: bytes, declared: str | None, errors: str) -> bytes:
         try:
-            text, encoding = encodings.decode_document(data, declared or self._options.encoding)
+            text, encoding = encodings.decode_document(data, declared or self._options.encoding, errors)
         except ValueError as error:
             raise InputError(f"{location} {error}") from None
         if encoding not in self._encodings_seen:
@@ -72,20 +82,15 @@ def _refuse_foreign(data: bytes) -> None:
         raise ExtractionError("is an image; if it is a scanned page, run OCR on it first")
 
 
-def _declared_encoding(page: bytes) -> str | None:
-    """None for Unicode's own, which prove themselves, and for one that Python does not know."""
-    found = _DECLARED_ENCODING.search(page[:4096])
-    try:
-        name = codecs.lookup(found[1].decode()).name if found and "a".encode(found[1].decode()) else "utf"
-    except (LookupError, ValueError):
-        return None
-    return None if name.startswith("utf") else _MEANT.get(name, name)
-
-
 def _read_whole(location: str, limit_mb: int) -> bytes:
     """A file's bytes, decompressed."""
+    if is_archive(location):
+        # It raises why the archive was not taken as a folder, if it can.
+        list(members(location, limit_mb))
     if (small := files.read_small(location, _SMALL_BYTES)) is not None and not compression_of(small):
         return small
+    if (member := read_member(location, limit_mb)) is not None:
+        return member
     content, limit = FileContent(location), limit_mb << 20
     data = content.probe()
     if len(data) == HEAD_BYTES:

@@ -17,8 +17,9 @@ from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import Paths, listed
 from opt_prep.core.read_options import ReadOptions
+from opt_prep.documents.archives import outermost
 from opt_prep.documents.document import Document, Text, as_columns, as_text
-from opt_prep.documents.extraction.kinds import PLAIN_SUFFIXES, extractor_version, kind_of
+from opt_prep.documents.extraction.kinds import PLAIN_SUFFIXES, UNREAD_SUFFIXES, extractor_version, kind_of
 from opt_prep.documents.in_memory import NamedTable
 from opt_prep.documents.index import KeptIndex, Segment, real_path
 from opt_prep.documents.listing import BY_ID, Place, Rows, TableRow, places_of, table_rows
@@ -37,6 +38,7 @@ _log = logging.getLogger(__name__)
 _ASSUMED_REMOTE_BYTES = 64 << 10
 # A byte to extract counts as so many of plain text, so that a few such files are spread over all threads.
 _EXTRACTION_WEIGHT = 8
+UNREAD = "is in a format that cannot be read; save it as .docx, .pdf or .txt"
 _opening = threading.Lock()
 
 
@@ -86,7 +88,7 @@ class DocumentStore:
         confined: bool = False,
     ) -> None:
         """If it is `confined`, such a path must lie in `folder` or in one of `--allow-paths`."""
-        places = list(places_of(given))
+        places = list(places_of(given, options.max_record_mb))
         named = [each for each in places if _is_table(each, options)]
         others = [each for each in places if not _is_table(each, options)]
         named += (Place(each, None, each) for each in tables)
@@ -105,7 +107,7 @@ class DocumentStore:
 
     def locations(self) -> Iterator[str]:
         """Of every file, table and index."""
-        return (each.location for each in (*self._given.files, *self._given.tables))
+        return (outermost(each.location) for each in (*self._given.files, *self._given.tables))
 
     def table_files(self) -> list[str]:
         return [each.location for each in self._given.tables if not isinstance(each.location, NamedTable)]
@@ -220,6 +222,12 @@ class DocumentStore:
         for place in given.files:
             if place.entry and place.entry.is_folder:
                 self._add_index(place)
+            elif (
+                place.location != place.collection and locations.suffix_of(place.location) in UNREAD_SUFFIXES
+            ):
+                name = locations.as_unicode(place.location)
+                _log.warning("%s %s", name, UNREAD)
+                self.add(Member(name, place, Document(b"", notes=(UNREAD,))), 0)
             else:
                 size = weighted_size(place.location, (place.entry and place.entry.size) or 0)
                 self.add(Member(locations.as_unicode(place.location), place), size)

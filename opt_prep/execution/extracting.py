@@ -12,7 +12,7 @@ from opt_prep.core.schema import METADATA_KEY
 from opt_prep.core.threads import ordered_map
 from opt_prep.documents.document import as_text
 from opt_prep.documents.extraction.kinds import extractor_version
-from opt_prep.documents.store import DocumentStore
+from opt_prep.documents.store import UNREAD, DocumentStore
 from opt_prep.formats.values import joined
 
 _log = logging.getLogger(__name__)
@@ -34,6 +34,9 @@ class TextTable:
             self._store.ids(), ordered_map(self._text, range(len(self._store)), jobs), strict=True
         ):
             progress(1)
+            if text is None:
+                self.rejected[name] = f"{name} {UNREAD}"
+                continue
             if isinstance(text, InputError):
                 self._reject(name, text)
                 continue
@@ -44,9 +47,10 @@ class TextTable:
         if held:
             yield self._batch(held)
 
-    def _text(self, number: int) -> bytes | InputError:
+    def _text(self, number: int) -> bytes | InputError | None:
         try:
-            return as_text(self._store.load(self._store.members[number]).text)
+            document = self._store.load(self._store.members[number])
+            return None if UNREAD in document.notes else as_text(document.text)
         except InputError as error:
             return error
 

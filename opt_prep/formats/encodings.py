@@ -48,7 +48,7 @@ def encoding_of(data: bytes, given: str | None = None, *, whole: bool = True) ->
     return UTF8 if _is_damaged_utf8(data) else name
 
 
-def decode_document(data: bytes, given: str | None) -> tuple[bytes, str]:
+def decode_document(data: bytes, given: str | None, errors: str = "strict") -> tuple[bytes, str]:
     """A whole file as UTF-8 without a byte order mark, and its encoding. Raises ValueError with the cause.
 
     Folders mix encodings, so a file that is valid UTF-8 beyond ASCII is read as such whatever was given.
@@ -57,7 +57,7 @@ def decode_document(data: bytes, given: str | None) -> tuple[bytes, str]:
     if encoding == UTF8 and is_utf8(data):
         return data.removeprefix(codecs.BOM_UTF8), UTF8
     try:
-        return data.decode(encoding).encode().removeprefix(codecs.BOM_UTF8), encoding
+        return data.decode(encoding, errors).encode().removeprefix(codecs.BOM_UTF8), encoding
     except UnicodeError:
         raise ValueError(not_in(encoding)) from None
 

@@ -10,7 +10,7 @@ from opt_prep.core.arrays import Floats, Hashes, Ints
 from opt_prep.documents.index import WORD_PAIRS
 from opt_prep.execution.stages import Stage
 from opt_prep.mining import postings
-from opt_prep.mining.catalogue import find_copies, partitions
+from opt_prep.mining.catalogue import partitions
 from opt_prep.mining.search import CANDIDATE, Search
 from opt_prep.mining.segments import scan_documents
 from opt_prep.mining.votes import Electorate, cast_votes, count_votes, least_score
@@ -112,16 +112,10 @@ def _equal_pairs(search: Search) -> tuple[Ints, Ints]:
     catalogue, numbers = search.catalogue, np.arange(len(search.catalogue.ids))
     firsts = [np.where(catalogue.originals < search.first_rival, catalogue.originals, numbers)]
     if search.among:
-        firsts.append(_first_equal_rivals(search))
+        firsts.append(catalogue.first_equals)
     sources, targets = np.tile(numbers, len(firsts)), np.concatenate(firsts)
     chosen = (sources >= search.first_source) & (sources != targets)
     return sources[chosen], targets[chosen]
-
-
-def _first_equal_rivals(search: Search) -> Ints:
-    catalogue = search.catalogue
-    is_rival = np.arange(len(catalogue.ids)) >= search.first_rival
-    return find_copies(catalogue.hashes, is_rival & (catalogue.sentences > 0))[0]
 
 
 def _electorates(search: Search) -> Iterator[Electorate]:
@@ -134,8 +128,7 @@ def _electorates(search: Search) -> Iterator[Electorate]:
     if search.first_rival:
         yield Electorate(first, False, catalogue.current & (~is_rival | (numbers >= first)), *places)
     if search.among:
-        present = catalogue.current & is_rival & (_first_equal_rivals(search) == numbers)
-        yield Electorate(first, True, present, *places)
+        yield Electorate(first, True, catalogue.is_distinct & is_rival, *places)
 
 
 def _partitions(search: Search) -> list[range]:

@@ -49,6 +49,11 @@ class Catalogue:
         self.hashes, self.word_pairs = table[:, :2].copy(), table[:, 2].astype(np.int64)
         self.sentences = table[:, 3].astype(np.int64) * self.current
         self.originals, self.earlier_copies = find_copies(self.hashes, self.sentences > 0)
+        # The same within its own part, and whether it is that first one.
+        numbers = np.arange(len(table))
+        rivals = find_copies(self.hashes, (self.sentences > 0) & (numbers >= end))[0]
+        self.first_equals = np.where(numbers < end, self.originals, rivals)
+        self.is_distinct = (self.first_equals == numbers) & (self.sentences > 0)
 
     def text(self, document: int) -> Text:
         segment = int(np.searchsorted(self.bounds, document, "right")) - 1
@@ -59,7 +64,7 @@ class Catalogue:
 
     def distinct(self) -> int:
         """How many different documents have any text."""
-        return int(((self.earlier_copies == 0) & (self.sentences > 0)).sum())
+        return int(self.is_distinct.sum())
 
     def duplicates(self, first: int = 0) -> Iterator[Ints]:
         """The groups of equal documents that have a member from this number on."""

@@ -49,7 +49,7 @@ def _take_survey(search: Search, _: None) -> int:
     catalogue, first, options = search.catalogue, search.first_source, search.options
     least = options.min_docs or least_documents(catalogue.distinct())
     repeated = repeated_sentences(catalogue, min(least, MOST_HOLDERS + 1), search.settings)
-    library = int(((catalogue.earlier_copies == 0) & (catalogue.sentences > 0))[: search.first_rival].sum())
+    library = int(catalogue.is_distinct[: search.first_rival].sum())
     sizes, common, copied = (library, catalogue.distinct() - library), list[Repeated](), list[Repeated]()
     for each in repeated:
         is_spared = options.keep_common or len(each.documents) < least
@@ -119,10 +119,9 @@ def _overlap(first: Ints, second: Ints) -> float:
 
 def _frequent_patterns(catalogue: Catalogue, least: int) -> Iterator[tuple[int, Ints, Floats]]:
     frequent, holders, sizes, totals = [], [], [], np.zeros(len(catalogue.ids))
-    is_counted = (catalogue.earlier_copies == 0) & catalogue.current
     for buckets in partitions(PATTERNS, int(catalogue.sentences.sum())) if catalogue.ids else ():
         patterns, places = catalogue.gather(buckets)
-        counted = is_counted[postings.documents_of(places)]
+        counted = catalogue.is_distinct[postings.documents_of(places)]
         patterns, places = patterns[counted], places[counted]
         totals += np.bincount(postings.documents_of(places), postings.sizes_of(places), len(totals))
         edges = np.concatenate([[0], np.flatnonzero(patterns[1:] != patterns[:-1]) + 1, [len(patterns)]])

@@ -16,6 +16,7 @@ from opt_prep.core.errors import InputError
 from opt_prep.core.options import PathName
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SIDES
+from opt_prep.documents.archives import outermost
 from opt_prep.documents.document import Text, as_text
 from opt_prep.documents.fingerprints import document_ids, fingerprints, hex_digits
 from opt_prep.documents.store import DocumentStore
@@ -169,7 +170,9 @@ def input_paths(shards: Shards, suspect: PathName) -> Iterator[str]:
         batches = read_table(shards.store, DOCUMENTS_FILE, ["id"])
     for batch in batches:
         names = {name for column in batch.columns for name in column.to_pylist()}
-        yield from (os.path.join(folder, name) for folder in run.document_folders for name in names)
+        yield from (
+            outermost(os.path.join(folder, name)) for folder in run.document_folders for name in names
+        )
 
 
 def _is_moved_input(run: RunDescription, suspect: str) -> bool:

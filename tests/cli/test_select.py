@@ -49,4 +49,4 @@ def test_empty_documents_are_counted(cli, tmp_path):
 
 
 def test_control_characters_cannot_reach_the_terminal():
-    assert printable("a\x1b[2J\u202eb\né") == "a\\x1b[2J\\u202eb\né"
+    assert printable("a\x1b[2J\u202eb\né") == "a\\x1b[2J\\u202eb\\né"

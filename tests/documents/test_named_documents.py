@@ -110,7 +110,7 @@ def test_documents_on_a_remote_store(read, tmp_path):
     store, folder = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
     table = b"source_path,target_path\n../a/x.txt,../b/y.txt\n"
     store.pipe({f"{folder}/t/a.csv": table, f"{folder}/a/x.txt": b"One.", f"{folder}/b/y.txt": b"Two."})
-    found = [read(f"{folder}/t/a.csv"), read(f"{folder}/a", f"{folder}/b/*", cross=True)]
+    found = [read(f"{folder}/t/a.csv", allow_paths=folder), read(f"{folder}/a", f"{folder}/b/*", cross=True)]
     assert [(each.column("source"), each.column("target")) for each in found] == [(["One."], ["Two."])] * 2
     before = found[0].inputs[0].fingerprint()
     store.pipe(f"{folder}/b/y.txt", b"Other.")

@@ -89,18 +89,66 @@ PAGE = column(72, 120, LEFT + RIGHT)
     ("content", "cause"),
     [
         (pdf([IMAGE], [IMAGE, line(72, 760, "Scanned in the library")]), "is scanned"),
-        (pdf(PAGE, [IMAGE], [IMAGE]), "is scanned: 2 of its 3 pages"),
         (pdf([]), "has no text"),
         (pdf(PAGE, PAGE)[:-300], "is damaged"),
         (b"%PDF-1.4\nnothing\n%%EOF", "is damaged"),
         (b"", "is damaged"),
         (pdf(*[PAGE] * 4), "has 4 pages, over the limit of 3; --max-pages"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_a_bad_file_says_what_is_wrong(content, cause, save):
     with pytest.raises(InputError, match=f"a.pdf {cause}"):
         read_document(save("a.pdf", content), ReadOptions(max_pages=3))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(
+            pdf([f"q {turn} cm", *PAGE, "Q"])
+            for turn in ("0 1 -1 0 792 0", "-1 0 0 -1 612 792", "0 -1 1 0 -300 600")
+        ),
+        pdf(PAGE).replace(b"/Count 1", b"/Count 1 /Rotate 180"),
+        pdf(PAGE[::-1]),
+        pdf([*PAGE, "q 1 0 0 1 0.3 0 cm", *PAGE, "Q"]),
+        pdf([*PAGE, *column(40, 120, "123456")]),
+        pdf(PAGE) + b"<p>Your download is ready.</p>" * 500,
+    ],
+    ids=["90", "180", "270", "turned in a viewer", "upwards", "twice", "line numbers", "bytes after"],
+)
+def test_a_page_reads_alike_however_it_was_drawn(content, save):
+    assert read_document(save("a.pdf", content)) == PROSE
+
+
+def test_scanned_pages_among_typed_ones_are_named(save, caplog):
+    document = DocumentReader(ReadOptions()).read(save("a.pdf", pdf(PAGE, [IMAGE], [IMAGE], [], [IMAGE])))
+    assert document.text.decode() == PROSE
+    assert "a.pdf has scanned pages, which were not read: 2-3, 5; run OCR" in caplog.text
+    assert len(document.notes) == 1
+
+
+def test_lines_that_differ_only_in_their_numbers_are_no_running_heads(save):
+    pages = [
+        [line(72, 90 + 26 * row, f"In {1850 + 9 * page + row} it rained.") for row in range(9)]
+        for page in range(3)
+    ]
+    assert read_document(save("a.pdf", pdf(*pages))).count("it rained") == 27
+
+
+def test_an_accent_joins_the_letter_under_it(save):
+    drawn = "BT /F 10 Tf 72 700 Td [(caf\\302) 600 (e owls)] TJ ET"
+    assert read_document(save("a.pdf", pdf([drawn]))) == "café owls"
+
+
+def test_a_note_typed_onto_the_page_stands_in_its_place(save):
+    pypdf = pytest.importorskip("pypdf")
+    writer = pypdf.PdfWriter(
+        clone_from=io.BytesIO(pdf([line(72, 80, "Question one."), line(72, 400, "Question two.")]))
+    )
+    writer.add_annotation(0, pypdf.annotations.FreeText(text="My answer.", rect=(72, 600, 300, 650)))
+    writer.write("a.pdf")
+    assert read_document("a.pdf").split() == ["Question", "one.", "My", "answer.", "Question", "two."]
 
 
 def test_only_a_password_to_open_it_stops_the_reading(save):

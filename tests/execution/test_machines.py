@@ -91,7 +91,7 @@ def test_local_runs_and_readers_import_nothing_that_they_do_not_need(corpus, tmp
         list(opt_prep.read_shards(finished))
         reading = loaded("numba", "torch", "fsspec", "pandas")
         for where in (out, out, "-"):
-            main(["select", pairs, "--out", where], standalone_mode=False)
+            main(["select", pairs, "--lang", "en", "--out", where], standalone_mode=False)
         print(reading, loaded("torch", "fsspec", "pandas", "dask", "distributed", "spacy", "tqdm"))
     """
     assert run_python(code, corpus.path, tmp_path, corpus.path.with_name("shards")).endswith("\n[] []")

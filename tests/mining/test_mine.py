@@ -35,9 +35,11 @@ def test_rows_are_those_that_select_gives(essays):
 
 
 def test_keeping_the_common_text_pairs_everything_and_top_says_that_it_cut(cli, essays):
-    found = opt_prep.mine("essays", out="all", keep_common=True)
-    assert (found.rows, found.cut_short, found.ignored) == (30 * 29 // 2, 0, [])
-    messages = cli("mine", "essays", "--keep-common", "--top", 4, "--out", "few").stderr
+    found = opt_prep.mine("essays", out="star", keep_common=True)
+    assert {(f"essays/{number:02}.txt", "essays/00.txt") for number in range(1, 30)} <= set(pairs_in("star"))
+    assert (found.rows < 60, found.cut_short, found.ignored) == (True, 0, [])
+    assert opt_prep.mine("essays", out="all", min_docs=31).rows == 30 * 29 // 2
+    messages = cli("mine", "essays", "--min-docs", 31, "--top", 4, "--out", "few").stderr
     assert "--top 4 cut short the list of 25 documents" in messages
     assert set(essays.pairs) < set(pairs_in("few"))
     assert opt_prep.mine("essays", out="own", keep_common=True, ignore_text=NOTICE.format(1)).rows == 2

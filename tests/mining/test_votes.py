@@ -18,7 +18,7 @@ def plain_candidates(texts, first_source):
         pairs = list(
             map(
                 frozenset,
-                itertools.pairwise(scan_documents([text.encode()], Settings())[0].words.ids.tolist()),
+                itertools.pairwise(scan_documents([text.encode()], Settings(), "en")[0].words.ids.tolist()),
             )
         )
         sizes.append(len(set(pairs)))
@@ -27,7 +27,10 @@ def plain_candidates(texts, first_source):
     windows = collections.Counter()
     for blocks in holders.values():
         targets = [number for number in blocks if not first_source or number < first_source]
-        for source, target in itertools.product(blocks, targets if len(targets) <= 64 else targets[:1]):
+        sources = [number for number in blocks if number >= first_source]
+        meetings = set(itertools.product(sources, targets if len(targets) <= 64 else targets[:1]))
+        meetings |= set(itertools.product(sources[:1] if len(sources) <= 8 else (), targets))
+        for source, target in meetings:
             for shift in range(3) if source > target and source >= first_source else ():
                 windows[source, target, blocks[target] // 32, blocks[source] + shift] += round(
                     31 * (2 / min(len(blocks), 64)) ** 0.25
@@ -35,7 +38,11 @@ def plain_candidates(texts, first_source):
     best = collections.Counter()
     for key, weight in windows.items():
         best[key[:2]] = max(best[key[:2]], weight / 31)
-    return {pair: score for pair, score in best.items() if score >= min(1.6, 0.3 * sizes[pair[0]])}
+    return {
+        pair: score
+        for pair, score in best.items()
+        if score >= min(1.6, 0.3 * sizes[pair[0]], 0.3 * sizes[pair[1]])
+    }
 
 
 @pytest.mark.parametrize("first_source", [0, 70])
@@ -43,8 +50,9 @@ def test_candidates_equal_their_twin(tmp_path, monkeypatch, first_source):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("opt_prep.mining.segments.FEWEST_BYTES", 20_000)
     writer = Writer(vocabulary=500)
-    shared = writer.sentence()
-    texts = [f"{writer.text(writer.random.choice([1, 10, 150]))} {shared}" for _ in range(90)]
+    # Inside other sentences, so that it is not known as a copied text.
+    shared = writer.sentence().lower()
+    texts = [f"{writer.text(writer.random.choice([1, 10, 150]))[:-1]} {shared}" for _ in range(90)]
     for folder, numbers in (("targets", range(first_source)), ("sources", range(first_source, 90))):
         write_documents(folder, {f"{number:02}": texts[number] for number in numbers})
     opt_prep.mine(

@@ -112,6 +112,6 @@ def test_anchors_and_positives_alone(save, read):
     assert triples(read(save("t.csv", "anchor,positive,negative\na,b,c\n"), **named)) == [("a", "c", None)]
 
 
-def test_a_file_given_twice_is_reported(save, read, pairs, caplog):
-    assert len(read("d", save("d/a.csv", pairs), "./d/../d/a.csv").rows) == 9
+def test_a_file_given_twice_is_read_once(save, read, pairs, caplog):
+    assert len(read("d", save("d/a.csv", pairs), "./d/../d/a.csv").rows) == 3
     assert caplog.text.count("d/a.csv is given twice") == 2

@@ -83,8 +83,8 @@ def test_detection_files(cli, tmp_path):
     documents = {path.name: ElementTree.parse(path).getroot() for path in out.iterdir()}
     assert {each.get("reference") for each in documents.values()} == {
         "susp.txt",
-        "../<a>&\ufffd",
-        "../<a>?\ufffd",
+        "<a>&\ufffd",
+        "<a>?\ufffd",
     }
     (feature,) = documents["susp-src.xml"]
     assert feature.attrib == {

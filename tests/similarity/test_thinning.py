@@ -11,7 +11,7 @@ from opt_prep.similarity.overlap import weighted_words
 from opt_prep.similarity.terms import index_terms
 from opt_prep.text.scanner import Scanner
 
-WORDS = "owl moon tide river stone cloud wheat copper violin harbour".split()  # noqa: SIM905
+WORDS = "owl moon tide river stone cloud wheat copper violin harbour".split()
 
 
 def similarity_of(source, target):

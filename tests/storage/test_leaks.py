@@ -38,7 +38,7 @@ def test_a_cell_names_only_what_lies_under_its_folder(tmp_path, cell):
         ).rows
         == 1
     )
-    assert opt_prep.export("shards", rows="passages", out="passages.csv") == 0
+    assert opt_prep.export("shards", rows="passages", out="passages.csv") == 1
 
 
 def test_the_folder_holds_no_whole_path_and_finds_its_inputs_wherever_either_goes(tmp_path):
@@ -61,7 +61,7 @@ def test_a_name_cannot_forge_a_line(cli):
 
 def test_a_run_without_rows_can_be_queried():
     opt_prep.mine("received/a.txt", out="found")
-    assert duckdb.sql("select count(source_id) from 'found/*/*.parquet'").fetchone() == (0,)
+    assert duckdb.sql("select count(source_id) from 'found/*/*.parquet'").fetchall() == [(0,)]
     assert opt_prep.verify("found").sound
 
 

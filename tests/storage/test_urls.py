@@ -18,7 +18,7 @@ def test_files_folders_and_globs(form, path, count, read):
         for name, text in FILES.items():
             archive.writestr(name, text)
     fsspec.register_implementation("hosted", hosted_store(), clobber=True)
-    found = read(form.format(path))
+    found = read(form.format(path), allow_paths=form.format("texts"))
     assert [(row["source"], row["target"]) for row in found.rows] == [("Owls.", "Bees.")] * count
     assert found.column("id") == (["a.csv:1"] if count == 1 else ["d/a.csv:1", "e/a.csv:1"])
 

@@ -5,8 +5,12 @@ import time
 
 import pytest
 
+import opt_prep
 from opt_prep.core.errors import InputError
-from opt_prep.storage import web
+from opt_prep.documents.reading import read_document
+from opt_prep.storage import fetched, web
+from opt_prep.storage import http as client
+from opt_prep.storage.fetched import fetching_once
 
 BODY = b"source,target\n" + b"Owls hunt.,Owls nap.\n" * 5000
 SIGNED = "/a%7Eb%2f.csv?sig=x%2By%3d%7E&until=10%3A00&id=a::b"
@@ -18,6 +22,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         server.requests.append((self.path, self.headers["Authorization"]))
         self.send_response(status := server.statuses.pop(0) if server.statuses else 200)
         self.send_header("Content-Length", len(BODY) if status == 200 else 0)
+        self.send_header("Content-Type", server.kind)
         if status == 302:
             self.send_header("Location", SIGNED)
         self.end_headers()
@@ -34,8 +39,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(web, "_RETRY", web._RETRY.new(backoff_factor=0))
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    monkeypatch.setattr(client, "_RETRY", client._RETRY.new(backoff_factor=0))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, fetching_once():
+        server.kind = "application/octet-stream"
         server.requests, server.statuses, server.sent, server.pause = [], [], len(BODY), 0
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=functools.partial(server.serve_forever, 0.01)).start()
@@ -65,7 +71,7 @@ def test_a_transfer_that_breaks_off_between_two_rows(server, read):
 
 
 def test_the_time_limit_is_on_each_wait_and_not_on_the_transfer(server, monkeypatch):
-    monkeypatch.setattr(web, "_WAIT_SECONDS", 2)
+    monkeypatch.setattr(client, "_WAIT_SECONDS", 2)
     server.pause = 0.5
     assert web.WebBackend().read(f"{server.url}/a.csv") == BODY
 
@@ -89,3 +95,37 @@ def test_the_proxy_variables_count(server, read, monkeypatch):
     assert len(read(url := f"{server.url}/a.csv").rows) == 5000
     # Only a proxy is asked for a whole URL.
     assert server.requests[0][0] == url
+
+
+def test_a_table_costs_one_request_and_a_changed_one_is_not_resumed(server, tmp_path, monkeypatch):
+    assert opt_prep.select_files(f"{server.url}/a.csv", out=tmp_path / "shards").rows == 5000
+    assert len(server.requests) == 1
+    monkeypatch.setattr(fetched, "_sessions", [fetched._Session()])
+    monkeypatch.setitem(globals(), "BODY", BODY[:-5] + b"fly.\n")
+    with pytest.raises(opt_prep.OptPrepError, match="has changed"):
+        opt_prep.select_files(f"{server.url}/a.csv", out=tmp_path / "shards")
+
+
+def test_the_content_type_gives_the_kind_and_the_encoding(server, read, monkeypatch):
+    monkeypatch.setitem(globals(), "BODY", "<p>Сова<p>спит".encode("koi8-r"))
+    server.kind = "text/html; charset=koi8-r"
+    assert read_document(f"{server.url}/page") == "Сова\n\nспит"
+    with pytest.raises(InputError, match="is a web page"):
+        read(f"{server.url}/a.csv")
+
+
+def test_a_password_is_in_no_message(server, cli, tmp_path):
+    server.statuses = [403]
+    message = cli(
+        "select", server.url.replace("//", "//me:secret@") + "/a.csv", "--out", tmp_path / "o"
+    ).stderr
+    assert "answered 403" in message
+    assert "secret" not in message
+
+
+@pytest.mark.parametrize("cell", ["file:///etc/hostname", "../b.txt", "%2e%2e/b.txt"])
+def test_a_table_of_a_server_names_only_what_lies_beside_it(server, read, monkeypatch, cell):
+    monkeypatch.setitem(globals(), "BODY", f"source_path,target_path\n{cell},{cell}\n".encode())
+    with pytest.raises(InputError, match="allow_paths"):
+        opt_prep.select_files(f"{server.url}/sets/a.csv", out="shards")
+    assert len(server.requests) == 1

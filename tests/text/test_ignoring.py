@@ -186,5 +186,5 @@ def test_the_edit_distance_equals_its_twin(sentence, text, breaks):
     ],
 )
 def test_a_pattern_overlooks_names_and_numbers(first, second, same):
-    patterns = scan_documents([first.encode(), second.encode()], Settings())[1]
+    patterns = scan_documents([first.encode(), second.encode()], Settings(), "en")[1]
     assert (patterns[0] == patterns[1]) == same

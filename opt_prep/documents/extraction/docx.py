@@ -1,95 +1,141 @@
-"""The text of a Word file: its body, tables, text boxes and notes, with tracked changes accepted."""
+"""A Word file: its parts, found by their relationships, and the documents that it imports."""
 
+import email
+import email.policy
 import io
+import posixpath
 import zipfile
-from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from lxml import etree
 
+from opt_prep.documents.extraction import html, odt, rtf
+from opt_prep.documents.extraction.docx_body import BodyReader, Styles
 from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
+from opt_prep.documents.extraction.labels import declared_encoding
+from opt_prep.formats.encodings import decode_document
 
-# Deleted and moved-away text, a second copy for old programs, readings above characters, and formatting.
-_LEFT_OUT = frozenset({"del", "moveFrom", "Fallback", "rt", "pPr", "rPr"})
-_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-_NOTES = ("word/footnotes.xml", "word/endnotes.xml")
+_NOTES = ("footnotes", "endnotes")
+_FEED_BYTES = 1 << 16
 
 
 def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        names = archive.namelist()
         if any(entry.flag_bits & 1 for entry in archive.infolist()):
             raise ExtractionError("is encrypted; save a copy without a password")
-        if not (body := _body_name(archive, limits)):
+        if "content.xml" in archive.namelist():
+            return odt.extract(data, limits)
+        package = _Package(archive, limits)
+        if not (text := "\n\n".join(package.paragraphs())):
+            has_images = any("/media/" in name for name in archive.namelist())
+            raise ExtractionError(
+                "is scanned: it holds only images; run OCR on it first" if has_images else "has no text"
+            )
+    return DocumentText(text.encode(), notes=tuple(dict.fromkeys(package.notes)))
+
+
+class _Package:
+    def __init__(self, archive: zipfile.ZipFile, limits: ExtractionLimits) -> None:
+        self._archive, self._limits, self._room = archive, limits, limits.unpacked_mb << 20
+        self._members = {entry.filename.replace("\\", "/").lower(): entry for entry in archive.infolist()}
+        self._styles = Styles()
+        self.notes: list[str] = []
+
+    def paragraphs(self) -> list[str]:
+        body = dict(self._relations("").values()).get("officeDocument", "word/document.xml")
+        if body not in self._members or body.startswith(("ppt/", "xl/")):
             raise ExtractionError(
                 "is a zip archive or an Office file, but no Word document; save its text as .docx or .txt"
             )
-        parts = [body, *(name for name in _NOTES if name in names)]
-        text = "\n\n".join(each for name in parts for each in _paragraphs(_read_xml(archive, name, limits)))
-    if not text:
-        has_images = any("/media/" in name for name in names)
-        raise ExtractionError(
-            "is scanned: it holds only images; run OCR on it first" if has_images else "has no text"
+        usual = {kind: f"word/{kind}.xml" for kind in ("styles", *_NOTES)}
+        parts = {
+            kind: name
+            for kind, name in (usual | dict(self._relations(body).values())).items()
+            if name in self._members
+        }
+        if "styles" in parts:
+            self._parse(parts["styles"], self._styles)
+        return [
+            each for name in (body, *filter(None, map(parts.get, _NOTES))) for each in self._text_of(name)
+        ]
+
+    def _text_of(self, name: str) -> list[str]:
+        relations = self._relations(name)
+        reader = BodyReader(
+            self._styles, lambda key: self._imported(*relations.get(key, ("", ""))), self.notes
         )
-    return DocumentText(text.encode())
+        return self._parse(name, reader)
 
+    def _imported(self, kind: str, name: str) -> list[str]:
+        """A diagram, or a whole document in any of the formats that Word shows in place."""
+        try:
+            if kind == "diagramData":
+                return self._text_of(name)
+            with self._open(name) as member:
+                data = member.read()
+            if data.startswith((b"PK", b"{\\rtf")):
+                limits = self._limits._replace(unpacked_mb=self._room >> 20)
+                found = (extract if data.startswith(b"PK") else rtf.extract)(data, limits)
+                self._room -= len(found.text)
+                self.notes += found.notes
+                return [found.text.decode()]
+            return list(filter(None, [_imported_text(name, data)]))
+        except (KeyError, ValueError, ExtractionError, zipfile.BadZipFile):
+            self.notes.append("imports a part that cannot be read; open it in Word and save it again")
+            return []
 
-def _body_name(archive: zipfile.ZipFile, limits: ExtractionLimits) -> str | None:
-    """It is usually word/document.xml, but only the list of content types is binding."""
-    if "[Content_Types].xml" in archive.namelist():
-        for entry in _read_xml(archive, "[Content_Types].xml", limits):
-            kind = entry.get("ContentType", "")
-            if "word" in kind and kind.endswith("main+xml") and entry.get("PartName"):
-                return entry.get("PartName").lstrip("/")
-    return "word/document.xml" if "word/document.xml" in archive.namelist() else None
-
-
-def _read_xml(archive: zipfile.ZipFile, name: str, limits: ExtractionLimits) -> Any:
-    # zipfile never gives more than a member declares.
-    if archive.getinfo(name).file_size > limits.unpacked_mb << 20:
-        raise ExtractionError(f"unpacks to over {limits.unpacked_mb:,} MB; --max-record-mb raises that limit")
-    parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
-    with archive.open(name) as member:
-        tree = etree.parse(member, parser)
-    if tree.docinfo.doctype:
-        raise ExtractionError("is damaged: it declares a document type, which no Word file does")
-    return tree.getroot()
-
-
-def _name(element: Any) -> str:
-    return element.tag.rpartition("}")[2]
-
-
-def _paragraphs(element: Any) -> Iterator[str]:
-    for child in element:
-        name = _name(child)
-        if name == "p":
-            boxes: list[str] = []
-            yield from filter(None, ["".join(_pieces(child, boxes)).strip(), *boxes])
-        elif name == "tr":
-            cells = list(_paragraphs(child))
-            # Sentences in a cell are prose. Short cells make sense only as a row.
-            yield from (
-                cells if any(cell.endswith(".") for cell in cells) else filter(None, ["\t".join(cells)])
+    def _relations(self, name: str) -> dict[str, tuple[str, str]]:
+        """By id: the kind of each part that this one refers to, and its name."""
+        folder, base = posixpath.split(name)
+        if (listing := posixpath.join(folder, "_rels", f"{base}.rels")) not in self._members:
+            return {}
+        return {
+            each.get("Id"): (
+                each.get("Type", "").rpartition("/")[2],
+                posixpath.normpath(posixpath.join("/", folder, unquote(each.get("Target", ""))))
+                .lstrip("/")
+                .lower(),
             )
-        elif name not in _LEFT_OUT:
-            yield from _paragraphs(child)
+            for each in self._parse(listing, _Elements())
+        }
+
+    def _open(self, name: str) -> Any:
+        # zipfile never gives more than a member declares.
+        self._room -= self._members[name].file_size
+        if self._room < 0:
+            raise self._limits.too_large()
+        return self._archive.open(self._members[name])
+
+    def _parse(self, name: str, target: Any) -> Any:
+        """As a stream, since a tree takes many times the bytes of its file."""
+        parser = etree.XMLParser(target=target, resolve_entities=False, no_network=True, huge_tree=True)
+        with self._open(name) as member:
+            if b"<!DOCTYPE" in member.peek(_FEED_BYTES).replace(b"\0", b""):
+                raise ExtractionError("is damaged: it declares a document type, which no Word file does")
+            while part := member.read(_FEED_BYTES):
+                parser.feed(part)
+        return parser.close()
 
 
-def _pieces(element: Any, boxes: list[str]) -> Iterator[str]:
-    """A paragraph's own text. That of the text boxes inside it is added to `boxes`."""
-    for child in element:
-        name = _name(child)
-        if name == "t":
-            yield child.text or ""
-        elif name in _CHARACTERS:
-            yield _CHARACTERS[name]
-        elif name == "txbxContent":
-            boxes += _paragraphs(child)
-        elif name not in _LEFT_OUT and not (name == "r" and _is_hidden(child)):
-            yield from _pieces(child, boxes)
+class _Elements(list[dict[str, str]]):
+    """Gathers the attributes of a part's elements."""
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.append(dict(attributes))
+
+    def close(self) -> "_Elements":
+        return self
 
 
-def _is_hidden(run: Any) -> bool:
-    mark = run.find("{*}rPr/{*}vanish")
-    return mark is not None and not {"0", "false", "off"} & set(mark.attrib.values())
+def _imported_text(name: str, data: bytes) -> str:
+    if name.endswith((".mht", ".mhtml")) or data.lstrip().lower().startswith(b"mime-version"):
+        message = email.message_from_bytes(data.lstrip(), policy=email.policy.default)
+        if (part := message.get_body(("html", "plain"))) is None:
+            raise ValueError(name)
+        data, given = part.get_payload(decode=True), part.get_content_charset()  # type: ignore[assignment]
+        name = ".txt" if part.get_content_subtype() == "plain" else ".html"
+    else:
+        given = None
+    text = decode_document(data, given or declared_encoding(data))[0].decode()
+    return text.strip() if name.endswith(".txt") else html.text_of_page(text)

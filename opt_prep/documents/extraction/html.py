@@ -1,232 +1,124 @@
-"""The text of a web page, without its scripts, styles, navigation and other furniture."""
+"""The text of a web page. Only what is certainly no content is dropped; `mine` finds a site's templates."""
 
-import itertools
+import functools
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Any
 
-from lxml import etree
+from selectolax.lexbor import LexborHTMLParser
 
-from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
+from opt_prep.documents.extraction.kinds import QUOTE_INDENT, DocumentText, ExtractionError, ExtractionLimits
 
-_UNSEEN = frozenset(
-    [
-        "audio",
-        "button",
-        "canvas",
-        "datalist",
-        "head",
-        "iframe",
-        "noscript",
-        "object",
-        "rp",
-        "rt",
-        "script",
-        "select",
-        "style",
-        "svg",
-        "template",
-        "title",
-        "video",
-    ]
+UNSEEN = frozenset(
+    "annotation annotation-xml audio canvas datalist desc head iframe noembed noframes "
+    "rp rt script select style title video".split()
 )
 _BLOCKS = frozenset(
-    [
-        "address",
-        "article",
-        "aside",
-        "blockquote",
-        "body",
-        "caption",
-        "center",
-        "dd",
-        "details",
-        "dialog",
-        "div",
-        "dl",
-        "dt",
-        "fieldset",
-        "figcaption",
-        "figure",
-        "footer",
-        "form",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-        "header",
-        "hr",
-        "legend",
-        "li",
-        "main",
-        "menu",
-        "nav",
-        "ol",
-        "p",
-        "pre",
-        "section",
-        "summary",
-        "table",
-        "tr",
-        "ul",
-    ]
+    "address article aside blockquote body caption center dd details dialog div dl dt fieldset figcaption "
+    "figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main menu nav ol p pre section summary table "
+    "text textarea tr ul xmp".split()
 )
-_FURNITURE_TAGS = frozenset({"aside", "dialog", "footer", "menu", "nav"})
-_FURNITURE_ROLES = frozenset(
-    {"banner", "complementary", "contentinfo", "dialog", "menu", "menubar", "navigation", "search"}
-)
-_FURNITURE_NAMES = re.compile(
-    r"(?<![a-z])(nav|navbar|navigation|menu|breadcrumbs?|sidebar|footer|masthead|cookies?|banner|advert|ads|share|social"
-    r"|newsletter|pagination|related)(?![a-z])"
-)
-_HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden")
-# A name such as "has-sidebar" may stand on what holds the content too. No furniture is this share of a page.
-_MOST_OF_PAGE = 0.9
-# A paragraph with this share of its text in links is a menu, if it is short or a list of them.
-_MOSTLY_LINKS, _LONGEST_LINK = 0.8, 80
-# Articles are the content when they have this share of the text that is left.
-_ARTICLE_SHARE = 0.25
-_SPACES = re.compile(r"[ \t\r\n\f]+")
-
-
-@dataclass
-class _Element:
-    tag: str
-    # The number of its first paragraph.
-    first: int
-    is_unseen: bool
-    # "sure" for furniture by its tag or role, "named" by its class or id, "main" for the page's content.
-    part: str | None
-
-
-@dataclass
-class _PageParagraph:
-    text: str
-    is_links: bool
+_KEEP_LINES = frozenset({"pre", "textarea", "xmp"})
+# What stands before an element, and after it.
+_AROUND = {
+    "br": ("\n", ""),
+    "q": ("“", "”"),
+    **dict.fromkeys(("td", "th", "button", "mtd", "mfrac"), (" ", " ")),
+}
+_HIDING_STYLE = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
+# XHTML allows these, but to an HTML parser they begin an element that takes the rest of the page.
+_SELF_CLOSED = re.compile(r"(?i)<(script|style|title|textarea|iframe|select|video|audio)\b[^<>]*/>")
+_SPACES, _NAMES = re.compile(r"\s+"), re.compile(r"[\w:.-]+")
+# Less text beside a script may be only a placeholder.
+_FEWEST_CHARACTERS = 60
 
 
 class _Page:
-    """Takes the parser's events. No tree is built, so nesting has no limit."""
+    def __init__(self, source: str) -> None:
+        self.paragraphs: list[str] = []
+        self._source, self._pieces = source, [""]
+        self._quotes = self._preformatted = 0
+        # Without recursion, so that nesting has no limit.
+        walks = [self._children(_parsed(source))]
+        while walks:
+            if (node := next(walks[-1], None)) is None:
+                walks.pop()
+            elif node.is_text_node:
+                text = node.text_content or ""
+                self._pieces.append(text if self._preformatted else _SPACES.sub(" ", text))
+            elif node.is_element_node and self._is_shown(node):
+                walks.append(self._element(node))
+        self._end_paragraph()
 
-    def __init__(self) -> None:
-        self.paragraphs: list[_PageParagraph] = []
-        # The paragraphs of each element that has a part.
-        self.parts: list[tuple[str, range]] = []
-        self._open: list[_Element] = []
-        self._pieces: list[str] = []
-        self._linked = 0
-        self._inside = dict.fromkeys(("a", "pre", "article", "main"), 0)
-
-    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        is_unseen = tag in _UNSEEN or _is_hidden(attributes) or bool(self._open and self._open[-1].is_unseen)
+    def _element(self, node: Any) -> Iterator[Any]:
+        tag, (before, after) = node.tag, _AROUND.get(node.tag, ("", ""))
         if tag in _BLOCKS:
             self._end_paragraph()
-        elif tag in ("br", "td", "th") and not is_unseen:
-            self._pieces.append("\n" if tag == "br" else " ")
-        part = self._part_of(tag, attributes) if tag in _BLOCKS else None
-        self._open.append(_Element(tag, len(self.paragraphs), is_unseen, part))
-        if tag in self._inside:
-            self._inside[tag] += 1
-
-    def end(self, tag: str) -> None:
-        if not self._open:
-            return
-        element = self._open.pop()
-        if element.tag in _BLOCKS:
+        # Or else ten to the third would be 103.
+        is_power = tag == "sup" and self._pieces[-1][-1:].isdigit()
+        self._pieces.append("^" if is_power else before or self._pieces.pop())
+        self._quotes += tag == "blockquote"
+        self._preformatted += tag in _KEEP_LINES
+        yield from self._children(node)
+        self._pieces.append(after or self._pieces.pop())
+        if tag in _BLOCKS:
             self._end_paragraph()
-        if element.tag in self._inside:
-            self._inside[element.tag] -= 1
-        if element.part:
-            self.parts.append((element.part, range(element.first, len(self.paragraphs))))
+        self._quotes -= tag == "blockquote"
+        self._preformatted -= tag in _KEEP_LINES
 
-    def data(self, text: str) -> None:
-        if not (self._open and self._open[-1].is_unseen):
-            self._pieces.append(text if self._inside["pre"] else _SPACES.sub(" ", text))
-            self._linked += len(text.strip()) if self._inside["a"] else 0
+    def _children(self, node: Any) -> Iterator[Any]:
+        if node.tag == "template":
+            yield _parsed(node.html.partition(">")[2].removesuffix("</template>"))
+        elif node.tag == "iframe":
+            yield _parsed(node.attributes["srcdoc"])
+        elif node.tag in ("mfrac", "msup"):
+            for place, part in enumerate(node.iter()):
+                self._pieces.append(("/" if node.tag == "mfrac" else "^") if place else "")
+                yield part
+        else:
+            yield from node.iter(include_text=True)
 
-    def close(self) -> "_Page":
-        while self._open:
-            self.end("")
-        self._end_paragraph()
-        return self
+    def _is_shown(self, node: Any) -> bool:
+        tag, attributes = node.tag, node.attributes
+        if tag in UNSEEN:
+            return bool(attributes.get("srcdoc"))
+        if tag == "nav" or attributes.get("role") == "navigation":
+            # One that was never closed holds the page.
+            linked = sum(len(link.text(strip=True)) for link in node.css("a"))
+            return 2 * linked < len(node.text(strip=True))
+        is_hidden = "hidden" in attributes and (attributes["hidden"] or "").lower() != "until-found"
+        if is_hidden or tag == "template" or _HIDING_STYLE.search(attributes.get("style") or ""):
+            # A script or a tab that names it will show it.
+            return (
+                attributes.get("id") in self._named_twice or "shadowrootmode" in attributes or tag == "body"
+            )
+        return True
 
-    def _part_of(self, tag: str, attributes: Mapping[str, str]) -> str | None:
-        role, names = (
-            attributes.get("role", ""),
-            f"{attributes.get('id', '')} {attributes.get('class', '')}".lower(),
-        )
-        if tag == "main" or role == "main":
-            return "main"
-        # An article's own header holds its title.
-        is_masthead = tag == "header" and not (self._inside["article"] or self._inside["main"])
-        if tag in _FURNITURE_TAGS or role in _FURNITURE_ROLES or is_masthead:
-            return "sure"
-        if tag == "article":
-            return "article"
-        is_named = _FURNITURE_NAMES.search(names) or {"header", "site-header"} & set(names.split())
-        return "named" if is_named and tag in ("div", "section", "ul", "ol", "form", "table", "p") else None
+    @functools.cached_property
+    def _named_twice(self) -> set[str]:
+        seen: set[str] = set()
+        return {name for name in _NAMES.findall(self._source) if name in seen or seen.add(name)}  # type: ignore[func-returns-value]
 
     def _end_paragraph(self) -> None:
         lines = "".join(self._pieces).split("\n")
         if text := "\n".join(" ".join(line.split()) for line in lines).strip():
-            is_short = len(text) < _LONGEST_LINK or not text.endswith(".")
-            self.paragraphs.append(
-                _PageParagraph(
-                    text, is_short and self._linked >= _MOSTLY_LINKS * len("".join(text.split(" | ")))
-                )
-            )
-        self._pieces, self._linked = [], 0
+            self.paragraphs.append(QUOTE_INDENT + text if self._quotes else text)
+        self._pieces = [""]
 
 
 def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
-    page = _parse(data)
-    if not (text := "\n\n".join(_content(page) or (each.text for each in page.paragraphs))):
+    if not (text := text_of_page(source := data.decode())):
         raise ExtractionError("has no text; a page that scripts fill in must be saved from a browser")
-    return DocumentText(text.encode(errors="ignore"))
+    if len(text) < _FEWEST_CHARACTERS and "<script" in source:
+        return DocumentText(
+            text.encode(), notes=("has little text; if scripts fill it in, save it from a browser",)
+        )
+    return DocumentText(text.encode())
 
 
-def all_text(data: bytes) -> str:
-    return "\n\n".join(each.text for each in _parse(data).paragraphs)
+def text_of_page(source: str) -> str:
+    return "\n\n".join(_Page(source).paragraphs)
 
 
-def _parse(data: bytes) -> _Page:
-    parser = etree.HTMLParser(target=_Page(), encoding="utf-8", no_network=True, huge_tree=True)
-    # The parser may stop at a zero byte, or at a closing tag that comes early.
-    parser.feed(re.sub(rb"(?i)\0|</(body|html)\s*>", b"", data) or b" ")
-    return parser.close()
-
-
-def _is_hidden(attributes: Mapping[str, str]) -> bool:
-    return "hidden" in attributes or bool(_HIDING_STYLE.search(attributes.get("style", "").lower()))
-
-
-def _content(page: _Page) -> list[str]:
-    """The page's main part or its articles if it marks any, less the furniture."""
-    sizes = [0, *itertools.accumulate(len(each.text) for each in page.paragraphs)]
-
-    def size(span: range) -> int:
-        return sizes[span.stop] - sizes[span.start]
-
-    spans = {
-        part: [span for kind, span in page.parts if kind == part and span]
-        for part in ("main", "article", "sure", "named")
-    }
-    dropped = {number for span in spans["sure"] for number in span}
-    articles = [span for span in spans["article"] if span.start not in dropped]
-    marked = spans["main"] or articles
-    for span in spans["named"]:
-        holds_content = any(span.start <= own.start and own.stop <= span.stop for own in marked)
-        if not holds_content and size(span) < _MOST_OF_PAGE * sizes[-1]:
-            dropped.update(span)
-    left = [
-        number for number, each in enumerate(page.paragraphs) if number not in dropped and not each.is_links
-    ]
-    inside = {number for span in marked for number in span}
-    own = [number for number in left if number in inside]
-    # Articles may be mere teasers beside the content.
-    is_all = spans["main"] or sum(size(range(n, n + 1)) for n in own) >= _ARTICLE_SHARE * sum(
-        size(range(n, n + 1)) for n in left
-    )
-    return [page.paragraphs[number].text for number in (own if own and is_all else left)]
+def _parsed(source: str) -> Any:
+    return LexborHTMLParser(_SELF_CLOSED.sub("", source)).root

@@ -6,16 +6,25 @@ from typing import NamedTuple
 from opt_prep.storage import locations
 
 # Rises whenever our own code would extract other text.
-_REVISION = 1
-_LIBRARIES = ("pypdfium2", "lxml", "markdown-it-py")
+_REVISION = 2
+_LIBRARIES = ("pypdfium2", "lxml", "markdown-it-py", "selectolax", "odfdo", "striprtf")
 _BY_SUFFIX = {
     ".pdf": "pdf",
     **dict.fromkeys((".docx", ".docm"), "docx"),
+    ".odt": "odt",
+    ".rtf": "rtf",
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     **dict.fromkeys((".md", ".markdown"), "markdown"),
 }
 PLAIN_SUFFIXES = (".txt", ".text")
 DOCUMENT_SUFFIXES = (*PLAIN_SUFFIXES, *_BY_SUFFIX)
+# Documents too, though none that can be read.
+UNREAD_SUFFIXES = tuple(
+    f".{name}"
+    for name in "7z djvu doc dot dotx eml epub fodt gdoc hwp ipynb key mht mhtml msg odp one oxps pages "
+    "ppt pptx rar rst tar tex tif tiff webarchive wpd wps xps".split()
+)
+BINARY_KINDS = ("pdf", "docx", "odt", "rtf")
 # Begins each paragraph of a block quote. It is only white space, and no plain text is indented so by chance.
 QUOTE_INDENT = "\u2003\t"
 _WHOLE_PAGE = re.compile(
@@ -43,10 +52,18 @@ class ExtractionLimits(NamedTuple):
     unpacked_mb: int
     seconds: int
 
+    def too_large(self) -> ExtractionError:
+        return ExtractionError(f"unpacks to over {self.unpacked_mb:,} MB; --max-record-mb raises that limit")
 
-def kind_of(location: str, head: bytes = b"") -> str | None:
-    """The name of its extractor's module, by the first bytes and then by the name. None for plain text."""
-    suffix = locations.suffix_of(location)
+
+def kind_of(location: str, head: bytes = b"", served: str = "") -> str | None:
+    """The name of its extractor's module, or None for plain text.
+
+    The first bytes decide, then the suffix that a server's type stands for, and then the name.
+    """
+    suffix = served if served in _BY_SUFFIX else locations.suffix_of(location)
+    if head.startswith(b"{\\rtf"):
+        return "rtf"
     if head.startswith(b"%PDF-"):
         return "pdf"
     if head.startswith(b"PK\x03\x04"):

@@ -1,29 +1,29 @@
 """The text of a PDF. PDFium gives the characters and their places; the order and paragraphs are ours."""
 
-import ctypes
+import itertools
 import re
-import statistics
 import unicodedata
 from typing import Any
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
+from opt_prep.core.wording import counted
 from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
-from opt_prep.documents.extraction.pdf_layout import PrintedLine, in_reading_order, without_running_heads
+from opt_prep.documents.extraction.pdf_layout import Page, in_reading_order
+from opt_prep.documents.extraction.pdf_margins import without_line_numbers, without_running_heads
 from opt_prep.documents.extraction.pdf_paragraphs import PagePart, text_parts
+from opt_prep.documents.extraction.pdf_words import lines_of, typed_answers
 
-# PDFium puts one of these for a hyphen at a line's end, and leaves out the line break.
-_WORD = re.compile(r"[^\s\x02\ufffe]+[\x02\ufffe]?")
-_HYPHENS = str.maketrans("\x02\ufffe", "--")
 _LIGATURES = {point: unicodedata.normalize("NFKC", chr(point)) for point in range(0xFB00, 0xFB07)}
-# TeX draws an accent apart from its letter, and PDFium gives it as a word elsewhere in the line.
-_LOOSE_ACCENTS = "¨´ˆ˜ˇ˘˙˚¸¯"
 _UNREADABLE = re.compile(r"[\0-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
-# A gap of so many heights of the type parts two columns, even on one line.
-_GUTTER = 1.2
+# Inside a word, such a character is most likely a ligature. Elsewhere it is a bullet or part of a formula.
+_IN_WORD = re.compile(rf"(?<=[a-z]{{2}}){_UNREADABLE.pattern}|{_UNREADABLE.pattern}(?=[a-z]{{2}})")
 # A page with an image and fewer characters than this, such as only a stamp, counts as scanned.
 _FEWEST_CHARACTERS, _COVERED_SHARE = 100, 0.5
+# A page without text but with so many shapes has its letters drawn as outlines.
+_MANY_SHAPES = 100
+_OCR = "run OCR on it first, such as OCRmyPDF"
 
 
 def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
@@ -33,27 +33,54 @@ def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
             raise ExtractionError(
                 f"has {len(document):,} pages, over the limit of {limits.pages:,}; --max-pages raises it"
             )
-        pages, scanned = [], 0
-        for number, page in enumerate(document):
-            pages.append([line._replace(page=number) for line in _lines_of(page)])
-            scanned += sum(len(line.text) for line in pages[-1]) < _FEWEST_CHARACTERS and _is_picture(
-                page, bool(pages[-1])
-            )
-            page.close()
+        read = [_read_page(document, number) for number in range(len(document))]
     finally:
         document.close()
-    if 2 * scanned >= len(pages) > 0 and (2 * scanned > len(pages) or len(pages) > 2):
-        raise ExtractionError(
-            f"is scanned: {scanned:,} of its {len(pages):,} pages are images; run OCR on it first"
-        )
-    parts = text_parts(list(map(in_reading_order, without_running_heads(pages))))
+    pages, scanned = [lines for lines, _ in read], [number for number, each in enumerate(read, 1) if each[1]]
+    if scanned and all(is_scanned or not lines for lines, is_scanned in read):
+        raise ExtractionError(f"is scanned: {len(scanned):,} of its {len(pages):,} pages are images; {_OCR}")
+    parts = text_parts(
+        [in_reading_order(without_line_numbers(each)) for each in without_running_heads(pages)]
+    )
     text = "".join(part.text for part in parts)
     if 2 * len(_UNREADABLE.findall(text)) > len(text):
-        raise ExtractionError("has fonts that do not say which letters they draw; run OCR on it first")
+        raise ExtractionError(f"has fonts that do not say which letters they draw; {_OCR}")
     if not text.strip():
-        raise ExtractionError("has no text; if it is scanned or drawn, run OCR on it first")
-    parts = [PagePart(part.page, _UNREADABLE.sub("", part.text).translate(_LIGATURES)) for part in parts]
-    return DocumentText("".join(part.text for part in parts).encode(), _page_starts(parts, len(pages)))
+        raise ExtractionError(f"has no text; if it is scanned or drawn, {_OCR}")
+    notes = [f"has scanned pages, which were not read: {_as_ranges(scanned)}; {_OCR}"] if scanned else []
+    if lost := len(_IN_WORD.findall(text)):
+        notes.append(f"has {counted(lost, 'letter')} that its fonts do not name, each now U+FFFD; {_OCR}")
+    parts = [PagePart(part.page, _readable(part.text)) for part in parts]
+    return DocumentText(
+        "".join(part.text for part in parts).encode(), _page_starts(parts, len(pages)), tuple(notes)
+    )
+
+
+def _read_page(document: Any, number: int) -> tuple[Page, bool]:
+    """Its lines, and whether it is scanned."""
+    page = document[number]
+    answers, are_drawn = typed_answers(page)
+    # This makes what annotations draw a part of the page, once that is loaded again.
+    if are_drawn and raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) == raw.FLATTEN_SUCCESS:
+        page.close()
+        page = document[number]
+    lines = [line._replace(page=number) for line in (*lines_of(page), *answers)]
+    is_scanned = sum(len(line.text) for line in lines) < _FEWEST_CHARACTERS and _is_picture(page, bool(lines))
+    page.close()
+    return lines, is_scanned
+
+
+def _readable(text: str) -> str:
+    marked = _UNREADABLE.sub(lambda found: "\ufffd" if _IN_WORD.match(text, found.start()) else "", text)
+    return marked.translate(_LIGATURES)
+
+
+def _as_ranges(numbers: list[int]) -> str:
+    runs = (
+        [each for _, each in run]
+        for _, run in itertools.groupby(enumerate(numbers), lambda at: at[1] - at[0])
+    )
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _page_starts(parts: list[PagePart], page_count: int) -> tuple[int, ...]:
@@ -67,14 +94,15 @@ def _page_starts(parts: list[PagePart], page_count: int) -> tuple[int, ...]:
 
 
 def _open(data: bytes) -> Any:
+    whole, end, rest = data.rpartition(b"%%EOF")
     try:
-        document = pdfium.PdfDocument(data)
+        document = pdfium.PdfDocument(whole + end or data)
     except pdfium.PdfiumError:
         if raw.FPDF_GetLastError() in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise ExtractionError("is encrypted; save a copy without a password") from None
         raise ExtractionError("is damaged, or is no PDF") from None
     # PDFium would give the pages that are left.
-    if b"%%EOF" not in data.rstrip(b"\0 \r\n")[-4096:]:
+    if not end or re.match(rb"(\s|%[^\n\r]*+)*+\d+\s+\d+\s+obj", rest):
         document.close()
         raise ExtractionError("is damaged: its end is missing")
     return document
@@ -82,68 +110,8 @@ def _open(data: bytes) -> Any:
 
 def _is_picture(page: Any, has_text: bool) -> bool:
     least = _COVERED_SHARE * page.get_width() * page.get_height() if has_text else 0
-    bounds = (each.get_bounds() for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
-    return any((right - left) * (top - bottom) >= least for left, bottom, right, top in bounds)
-
-
-def _lines_of(page: Any) -> list[PrintedLine]:
-    """The page's runs of words, in the order in which they are drawn."""
-    characters = page.get_textpage()
-    count, text = characters.count_chars(), characters.get_text_range(errors="surrogatepass")
-    if len(text) != count:
-        # Places go by PDFium's own numbers of the characters.
-        text = "".join(
-            chr(min(raw.FPDFText_GetUnicode(characters, index), 0x10FFFF)) for index in range(count)
-        )
-    runs: list[list[PrintedLine]] = []
-    rotation = page.get_rotation()
-    for found in _WORD.finditer(text):
-        if not found[0].strip(_LOOSE_ACCENTS):
-            continue
-        word = _placed(characters.raw, found, rotation)
-        if runs and _continues(runs[-1][-1], word):
-            runs[-1].append(word)
-        else:
-            runs.append([word])
-    characters.close()
-    return [line for line in map(_joined, runs) if line.text.strip()]
-
-
-def _placed(characters: Any, found: re.Match[str], rotation: int) -> PrintedLine:
-    first, last, x, y = raw.FS_RECTF(), raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
-    raw.FPDFText_GetLooseCharBox(characters, found.start(), first)
-    raw.FPDFText_GetLooseCharBox(characters, found.end() - 1, last)
-    raw.FPDFText_GetCharOrigin(characters, found.start(), x, y)
-    corners = [
-        (min(first.left, last.left), first.bottom),
-        (max(first.right, last.right), first.top),
-        (x.value, y.value),
-    ]
-    if rotation:
-        corners[:2] = (
-            (min(first.left, last.left), min(first.bottom, last.bottom)),
-            (max(first.right, last.right), max(first.top, last.top)),
-        )
-    for _ in range(rotation // 90):
-        corners = [(up, -across) for across, up in corners]
-    (left, bottom), (right, top), (_, baseline) = corners
-    return PrintedLine(
-        found[0].translate(_HYPHENS), min(left, right), max(left, right), -baseline, abs(top - bottom)
-    )
-
-
-def _continues(before: PrintedLine, word: PrintedLine) -> bool:
-    size = max(before.size, word.size)
-    gap = max(word.left - before.right, before.left - word.right)
-    return abs(word.baseline - before.baseline) < 0.6 * size and gap < _GUTTER * size
-
-
-def _joined(words: list[PrintedLine]) -> PrintedLine:
-    text = " ".join(word.text for word in words).encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
-    return PrintedLine(
-        text,
-        min(word.left for word in words),
-        max(word.right for word in words),
-        statistics.median(word.baseline for word in words),
-        statistics.median(word.size for word in words),
-    )
+    bounds = [each.get_bounds() for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
+    if bounds:
+        # A scanner may store a page in strips.
+        return sum((right - left) * (top - bottom) for left, bottom, right, top in bounds) >= least
+    return not has_text and sum(1 for _ in page.get_objects([raw.FPDF_PAGEOBJ_PATH])) >= _MANY_SHAPES

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opt_prep.documents.extraction.pdf_layout import Page, PrintedLine
+from opt_prep.documents.extraction.pdf_layout import LEFTWARD, Page, PrintedLine
 
 _FINISHED = re.compile(r"[.!?:。！？][\"'’”)\]]*( ?\d{1,2})?$")
 _ENDED, _RELATION = re.compile(r"[.!?]\W*\d{0,2}$"), re.compile("[=≈∝≤≥]")
@@ -84,7 +84,11 @@ def _begins_paragraph(before: list[PrintedLine], line: PrintedLine, pitch: float
     is_other_type = _differ(last.size, line.size) and bool(
         _FINISHED.search(last.text) or line.text[0].isdigit()
     )
-    is_short = last.right - min(each.left for each in before[-3:]) + first_word < 0.85 * width
+    if LEFTWARD.search(last.text):
+        length = max(each.right for each in before[-3:]) - last.left
+    else:
+        length = last.right - min(each.left for each in before[-3:])
+    is_short = length + first_word < 0.85 * width
     return is_short or bool(_ITEM.match(line.text)) or is_other_type
 
 

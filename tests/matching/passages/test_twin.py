@@ -200,7 +200,7 @@ def test_summaries_equal_their_twin():
     found = 0
     for seed in range(12):
         scanned = scanned_pair(seed)
-        summaries = find_summaries(*index_features(*scanned), np.empty((0, 2), np.int64), RULES)
+        summaries = find_summaries(*index_features(*scanned), np.arange(1), np.empty((0, 2), np.int64), RULES)
         assert summaries.runs.tolist() == plain_summary(Side(*scanned), Side(*scanned[::-1]))
         found += len(summaries.runs)
     assert 0 < found < 12
