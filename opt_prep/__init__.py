@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from opt_prep.commands.audit import audit as audit
+    from opt_prep.commands.clean import clean as clean
     from opt_prep.commands.common import common as common
     from opt_prep.commands.download import download as download
     from opt_prep.commands.evaluate import evaluate as evaluate

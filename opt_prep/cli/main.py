@@ -17,6 +17,7 @@ _COMMANDS = [
     "extract",
     "common",
     "mine",
+    "clean",
     "forget",
     "pairs",
     "audit",

@@ -49,12 +49,14 @@ def export(request: ExportRequest) -> int:
 
 
 def _open_export(request: ExportRequest, results: "Results") -> "Export":
-    from opt_prep.reports.export import Export
+    from opt_prep.reports.export import DocumentExport, Export
 
     named = "csv" if request.out == "-" else _FORMATS.get(Path(request.out).suffix.lower())
     if not (output_format := request.output_format or named):
         raise UsageError(f"--out is {request.out!r}, but must end in .csv or .jsonl; or give --output-format")
-    return Export(results, request.part(ExportOptions, output_format=output_format))
+    return (DocumentExport if request.rows == "documents" else Export)(
+        results, request.part(ExportOptions, output_format=output_format)
+    )
 
 
 def open_for_writing(shards: PathName, moved: Paths, out: PathName, is_file: bool = True) -> "Results":

@@ -1,6 +1,7 @@
 """`opt-prep mine`, and its function."""
 
 import collections
+import itertools
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -28,7 +29,7 @@ from opt_prep.storage import locations
 if TYPE_CHECKING:
     from opt_prep.mining.runs import MiningSummary
 
-_SHOWN_SENTENCES = 3
+_SHOWN_SENTENCES, _SHOWN_NOTES = 3, 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,6 +163,13 @@ def _notes(request: MineRequest, summary: "MiningSummary") -> Iterator[str]:
     def listed(name: str) -> str:
         return f", listed in {str(request.out).rstrip('/')}/{name}" if request.out else ""
 
+    if summary.most_matched:
+        yield "  the documents that match most:"
+        yield from (f"    {share:4.0%}  {name}" for name, share in summary.most_matched)
+    if summary.notes:
+        yield f"  could not read all of {counted(len(summary.notes), 'document')}:"
+        shown = itertools.islice(summary.notes.items(), _SHOWN_NOTES)
+        yield from (f"    {name} {'; '.join(notes)}" for name, notes in shown)
     if summary.rejected:
         yield f"  skipped {counted(len(summary.rejected), 'document')}, listed above"
     if summary.ignored:

@@ -28,6 +28,7 @@ class Passage(NamedTuple):
     target_first: int
     target_last: int
     similarity: float
+    kind: str
 
 
 class Link(NamedTuple):

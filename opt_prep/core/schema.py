@@ -31,6 +31,7 @@ PASSAGE = pa.struct(
         *((f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("start", "end")),
         *((f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("first", "last")),
         ("similarity", pa.float32()),
+        ("kind", pa.string()),
     ]
 )
 LINK = pa.struct([("source", pa.int32()), ("target", pa.int32()), ("similarity", pa.float32())])

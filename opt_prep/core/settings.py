@@ -8,6 +8,7 @@ from opt_prep.core.errors import UsageError
 from opt_prep.core.options import EVERYDAY, LIMITS, SELECTING, Options, PathName, listed, option
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_TOKENIZER = "google-bert/bert-base-uncased"
 
 SentenceCount = int | Literal["all"]
@@ -22,6 +23,13 @@ class LoadedTokenizer(Protocol):
     """One of transformers or of tokenizers. The library takes it in place of a name."""
 
     def get_vocab(self, *args: Any, **keywords: Any) -> dict[str, int]: ...
+
+
+@runtime_checkable
+class LoadedEncoder(Protocol):
+    """A model of sentence-transformers, or any object that gives a vector for each of some sentences."""
+
+    def encode(self, *args: Any, **keywords: Any) -> Any: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +68,17 @@ class Settings(Options):
     seed: int = option(0, SELECTING, "The seed of all that is drawn at random.")
     invert: bool = option(False, SELECTING, "Keep the sentences that were not selected.")
     cost: CostName = option("overlap", SELECTING, "Word overlap, or the cosine of sentence embeddings.")
-    encoder: str | None = option(
+    meaning: Literal["off", "fast", "full"] = option(
+        "off",
+        EVERYDAY,
+        "Also match what was rewritten or translated: by a model's token vectors, or its encoder too.",
+    )
+    encoder: str | LoadedEncoder | None = option(
         None,
         SELECTING,
-        "The model's name or folder, for --cost embedding.",
+        "The model's name or folder, for --meaning or --cost embedding.",
         metavar="NAME",
-        usually=DEFAULT_ENCODER,
+        usually=f"{DEFAULT_ENCODER}; for other languages than English, a multilingual one",
     )
     max_tokens: int | None = option(
         None,
@@ -147,8 +160,8 @@ class Settings(Options):
         )
         if self.spacy_model and self.segmenter != "spacy":
             raise UsageError("--spacy-model needs --segmenter spacy")
-        if self.encoder and self.cost != "embedding":
-            raise UsageError("--encoder needs --cost embedding")
+        if self.encoder and self.cost != "embedding" and self.meaning == "off":
+            raise UsageError("--encoder needs --meaning, or --cost embedding")
         if self.tokenizer and self.max_tokens is None:
             raise UsageError("--tokenizer needs --max-tokens")
         if self.invert and None in self.counts() and self.max_tokens is None:

@@ -23,7 +23,12 @@ _ARCHIVE = re.compile(r"(?i)\.zip(?=/)")
 
 
 def is_archive(location: str) -> bool:
-    return location.lower().endswith(".zip") and len(_ARCHIVE.findall(location)) < _MOST_DEPTH
+    """fsspec opens a chain such as `zip://a.txt::a.zip` by itself."""
+    return (
+        location.lower().endswith(".zip")
+        and "::" not in location
+        and len(_ARCHIVE.findall(location)) < _MOST_DEPTH
+    )
 
 
 def members(location: str, limit_mb: int) -> Iterator[tuple[str, Entry]]:

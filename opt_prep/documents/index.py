@@ -55,8 +55,14 @@ class Segment(BucketFile):
         return [Listed(*each) for each in json.loads(self.read(0))]
 
     def text(self, number: int) -> Text:
-        stored = self.read(FIRST_TEXT + number)
-        return stored.split(_SENTENCE)[1:] if stored.startswith(_SENTENCE) else stored
+        return _from_bucket(self.read(FIRST_TEXT + number))
+
+    def texts(self, count: int) -> list[Text]:
+        return list(map(_from_bucket, self.read_each(FIRST_TEXT, FIRST_TEXT + count)))
+
+
+def _from_bucket(stored: bytes) -> Text:
+    return stored.split(_SENTENCE)[1:] if stored.startswith(_SENTENCE) else stored
 
 
 def as_bucket(text: Text) -> bytes:

@@ -25,6 +25,8 @@ from opt_prep.storage.content import FileContent
 
 _log = logging.getLogger(__name__)
 _TAKEN_SUFFIXES = (*DOCUMENT_SUFFIXES, *UNREAD_SUFFIXES, ".zip", "")
+# What Hugging Face's libraries keep beside the data.
+METADATA = ("dataset_dict.json", "dataset_info.json", "dataset_infos.json", "state.json")
 _SHORTEST_SENTENCE = 5
 _IDS = ("id", "doc_id", "document_id", "paper_id")
 _TEXTS = ("text", "sentences", "content", "contents", "body", "document", "doc", "abstract")
@@ -81,9 +83,11 @@ class Rows(NamedTuple):
 BY_ID = Rows()
 
 
-def places_of(given: Sequence[str], limit_mb: int) -> Iterator[Place]:
+def places_of(given: Sequence[str], limit_mb: int, with_tables: bool) -> Iterator[Place]:
     """Each once. Two names of one file have one size and time, so only such files are asked who they are."""
-    found = [Place(*each, location) for location in given for each in _expand(location, limit_mb)]
+    found = [
+        Place(*each, location) for location in given for each in _expand(location, limit_mb, with_tables)
+    ]
     seen, alike = set(), collections.Counter(each.entry for each in found)
     for place in found:
         if (
@@ -153,7 +157,7 @@ def holds_documents(location: str, options: ReadOptions) -> bool:
         return False
 
 
-def _expand(location: str, limit_mb: int) -> list[tuple[str, Entry | None]]:
+def _expand(location: str, limit_mb: int, with_tables: bool) -> list[tuple[str, Entry | None]]:
     """A file that is named by itself is always taken. Of a folder or glob, only the documents are."""
     if locations.is_web(location) or isinstance(location, NamedTable):
         return [(location, None)]
@@ -173,7 +177,12 @@ def _expand(location: str, limit_mb: int) -> list[tuple[str, Entry | None]]:
             found += _unpacked(*each, limit_mb)
     taken = [each for each in found if locations.suffix_of(each[0]) in _TAKEN_SUFFIXES]
     # Tables in a folder are more often pairs or results than documents.
-    taken = taken or [each for each in found if not entry and format_named_by(each[0])]
+    if with_tables or not (taken or entry):
+        taken += [
+            each
+            for each in found
+            if format_named_by(each[0]) and locations.base_name(each[0]) not in METADATA
+        ]
     if others := collections.Counter(locations.suffix_of(each) for each, _ in set(found) - set(taken)):
         listed = ", ".join(f"{count:,} {suffix}" for suffix, count in sorted(others.items()))
         _log.info("%s: passed over files that are not documents (%s)", location, listed)

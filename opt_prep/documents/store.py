@@ -88,7 +88,7 @@ class DocumentStore:
         confined: bool = False,
     ) -> None:
         """If it is `confined`, such a path must lie in `folder` or in one of `--allow-paths`."""
-        places = list(places_of(given, options.max_record_mb))
+        places = list(places_of(given, options.max_record_mb, rows.every_row))
         named = [each for each in places if _is_table(each, options)]
         others = [each for each in places if not _is_table(each, options)]
         named += (Place(each, None, each) for each in tables)
@@ -108,6 +108,9 @@ class DocumentStore:
     def locations(self) -> Iterator[str]:
         """Of every file, table and index."""
         return (outermost(each.location) for each in (*self._given.files, *self._given.tables))
+
+    def document_files(self) -> list[Place]:
+        return self._given.files
 
     def table_files(self) -> list[str]:
         return [each.location for each in self._given.tables if not isinstance(each.location, NamedTable)]
@@ -231,8 +234,12 @@ class DocumentStore:
             else:
                 size = weighted_size(place.location, (place.entry and place.entry.size) or 0)
                 self.add(Member(locations.as_unicode(place.location), place), size)
+        # Each table with the numbers of its documents.
+        self.table_rows: list[tuple[Place, range]] = []
         for place in given.tables:
+            first = len(self)
             self._add_table(place)
+            self.table_rows.append((place, range(first, len(self))))
 
     def _add_index(self, place: Place) -> None:
         for segment in KeptIndex(self._anchored(place.location)).segments():

@@ -24,6 +24,7 @@ from opt_prep.storage.content import FileContent, WholeReads
 
 _log = logging.getLogger(__name__)
 ARROW_FILE_MAGIC = b"ARROW1"
+_CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
 _PROBED_ROWS, _MOST_ROWS = 16, 4096
 
 
@@ -90,7 +91,7 @@ class MemoryTable(_ArrowTable):
 
 class ParquetTable(_ArrowTable):
     def __init__(self, content: FileContent, options: ReadOptions) -> None:
-        self._content = content
+        self.content = content
         with self._open() as file:
             super().__init__(file.schema_arrow, options)
             self._count, self._groups = file.metadata.num_rows, file.num_row_groups
@@ -130,14 +131,25 @@ class ParquetTable(_ArrowTable):
                 readers,
             )
 
+    def whole_batches(self) -> Iterator[pa.RecordBatch]:
+        with self._open() as file:
+            yield from file.iter_batches(_MOST_ROWS, use_threads=False)
+
+    def writer_like(self, sink: Any) -> Any:
+        import pyarrow.parquet as pq
+
+        with self._open() as file:
+            codec = file.metadata.row_group(0).column(0).compression if self._groups else "SNAPPY"
+            return pq.ParquetWriter(sink, file.schema_arrow, compression=_CODECS.get(codec, codec))
+
     def shares_reading(self) -> bool:
-        return self._groups > 1 and self._content.can_seek()
+        return self._groups > 1 and self.content.can_seek()
 
     @contextlib.contextmanager
     def _open(self, footer: Any = None) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
-        with _native_file(self._content) as file:
+        with _native_file(self.content) as file:
             # With a buffer, a row group is read page by page rather than whole.
             yield pq.ParquetFile(
                 file, metadata=footer, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
@@ -146,7 +158,7 @@ class ParquetTable(_ArrowTable):
 
 class IpcTable(_ArrowTable):
     def __init__(self, content: FileContent, head: bytes, options: ReadOptions) -> None:
-        self._content, self._is_stream = content, not head.startswith(ARROW_FILE_MAGIC)
+        self.content, self._is_stream = content, not head.startswith(ARROW_FILE_MAGIC)
         with self._open() as reader:
             super().__init__(reader.schema, options)
 
@@ -163,18 +175,26 @@ class IpcTable(_ArrowTable):
                     (column if binary is None else column.view(binary)).validate(full=True)
                 yield first, batch
 
+    def whole_batches(self) -> Iterator[pa.RecordBatch]:
+        with self._open() as reader:
+            yield from reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
+
+    def writer_like(self, sink: Any) -> Any:
+        with self._open() as reader:
+            return (pa.ipc.new_stream if self._is_stream else pa.ipc.new_file)(sink, reader.schema)
+
     @contextlib.contextmanager
     def _open(self) -> Iterator[Any]:
         options = pa.ipc.IpcReadOptions(use_threads=False)
         if self._is_stream:
-            with self._content.open() as stream:
+            with self.content.open() as stream:
                 reads = WholeReads(stream)
                 yield pa.ipc.open_stream(reads, options=options)
                 # Arrow takes a stream that stops between two batches for a whole one.
                 if reads.reached_end:
-                    _log.warning("%s has no end marker, so it may be cut short", self._content.label)
+                    _log.warning("%s has no end marker, so it may be cut short", self.content.label)
         else:
-            with _native_file(self._content) as file:
+            with _native_file(self.content) as file:
                 yield pa.ipc.open_file(file, options=options)
 
 

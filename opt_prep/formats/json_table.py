@@ -47,10 +47,10 @@ class JsonTable(FramedTable):
         self, text: TextFile, head: bytes, options: ReadOptions, is_header: HeaderTest, named_lines: bool
     ) -> None:
         super().__init__(text, options)
-        self._shape, self._is_header = find_shape(head, named_lines, is_header), is_header
-        self.body = self._shape.body
-        if self._shape.key:
-            self.notes.append(f"records under {self._shape.key!r}")
+        self.shape, self._is_header = find_shape(head, named_lines, is_header), is_header
+        self.body = self.shape.body
+        if self.shape.key:
+            self.notes.append(f"records under {self.shape.key!r}")
         self._first_row: dict[str, object] = {}
         self._sample_names()
 
@@ -61,10 +61,10 @@ class JsonTable(FramedTable):
         return [self._first_row.get(name) for name in names]
 
     def find_records(self, data: Bytes, final: bool) -> tuple[Ints, Ints]:
-        return json_records.find_records(data, self._shape.line_end, final)
+        return json_records.find_records(data, self.shape.line_end, final)
 
     def check_ending(self, rest: bytes) -> None:
-        if cause := self._shape.fault_in(rest, self._is_header):
+        if cause := self.shape.fault_in(rest, self._is_header):
             raise InputError(f"{self.text.content.label}: {cause}")
 
     def split(self, frame: Frame, request: ColumnRequest, faults: Faults) -> RawRows:

@@ -60,8 +60,8 @@ def _parquet(schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
     with pq.ParquetWriter(sink, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
-            yield _emptied(sink)
-    yield _emptied(sink)
+            yield emptied(sink)
+    yield emptied(sink)
 
 
 def _arrow_stream(schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
@@ -73,12 +73,12 @@ def _arrow_stream(schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
     yield _CONTINUATION
     for batch in batches:
         writer.write_batch(batch)
-        yield _emptied(sink).removeprefix(_CONTINUATION) + _CONTINUATION
+        yield emptied(sink).removeprefix(_CONTINUATION) + _CONTINUATION
     writer.close()
-    yield _emptied(sink).removeprefix(_CONTINUATION)
+    yield emptied(sink).removeprefix(_CONTINUATION)
 
 
-def _emptied(sink: io.BytesIO) -> bytes:
+def emptied(sink: io.BytesIO) -> bytes:
     content = sink.getvalue()
     sink.seek(0)
     sink.truncate()

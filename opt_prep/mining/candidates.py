@@ -1,7 +1,7 @@
 """The two stages from postings to candidates: votes by partition, and then a shortlist by segment."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,10 +9,9 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Floats, Hashes, Ints
 from opt_prep.documents.index import WORD_PAIRS
 from opt_prep.execution.stages import Stage
-from opt_prep.mining import postings
 from opt_prep.mining.catalogue import partitions
 from opt_prep.mining.search import CANDIDATE, Search
-from opt_prep.mining.segments import scan_documents
+from opt_prep.mining.segments import features_of_text
 from opt_prep.mining.votes import Electorate, cast_votes, count_votes, least_score
 from opt_prep.shards.layout import MINING
 from opt_prep.storage.buckets import BucketFile, as_buckets
@@ -32,8 +31,10 @@ def vote_on_words(search: Search) -> Stage:
     if all(file.exists() for file in search.candidate_files()):
         return Stage(None, len, [])
     survey = search.survey()
-    ignored = _features(search, [*search.settings.ignore_text, *survey.ignored])
-    copied = _features(search, survey.widespread)
+    ignored, copied = (
+        features_of_text("\n".join(sentences), search.settings, search.catalogue.languages)
+        for sentences in ([*search.settings.ignore_text, *survey.ignored], survey.widespread)
+    )
     work = functools.partial(_vote, search, list(_electorates(search)), ignored, copied)
     return Stage("partition", work, _partitions(search))
 
@@ -48,16 +49,6 @@ def shortlist(search: Search) -> Stage:
     least = np.minimum(usual, _LEAST_SHARE * catalogue.word_pairs)
     work = functools.partial(_shortlist, search, least, _equal_pairs(search))
     return Stage("source", work, range(len(search.sources)))
-
-
-def _features(search: Search, sentences: Sequence[str]) -> Hashes:
-    """As the documents of each language have them."""
-    text = "\n".join(sentences).encode()
-    found = (
-        postings.word_pair_postings(scan_documents([text], search.settings, language)[0])
-        for language in search.catalogue.languages
-    )
-    return np.unique(postings.features_of(np.concatenate([np.empty(0, np.uint64), *found])))
 
 
 def _vote(

@@ -3,10 +3,13 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
+from opt_prep.core import arrays
 from opt_prep.core.errors import OptPrepError
 from opt_prep.core.options import PathName
 from opt_prep.core.read_options import ReadOptions
@@ -14,6 +17,7 @@ from opt_prep.core.schema import SPLITS
 from opt_prep.core.settings import Settings
 from opt_prep.execution.progress import Stages
 from opt_prep.execution.run_options import RunOptions
+from opt_prep.execution.stages import Stage
 from opt_prep.formats.row_writer import write_rows
 from opt_prep.matching.presets import with_files_read
 from opt_prep.mining.candidate_input import CandidateInput
@@ -22,8 +26,9 @@ from opt_prep.mining.plan import PLAN, Collections, MiningPlan, plan_search
 from opt_prep.mining.recording import LISTED, listed_candidates, record_search
 from opt_prep.mining.search import Search
 from opt_prep.mining.segments import refusal_of
-from opt_prep.mining.stages import find_candidates
-from opt_prep.results.record import DocumentGroup
+from opt_prep.mining.stages import STAGES, find_candidates
+from opt_prep.results.record import CUT_SHORT, SHARES_FILE, DocumentGroup
+from opt_prep.results.results import open_results
 from opt_prep.shards import layout
 from opt_prep.shards.description import Origin
 from opt_prep.shards.folder import clear, refuse_foreign
@@ -37,7 +42,8 @@ from opt_prep.storage.writing import check_writable, refuse_to_replace
 
 _log = logging.getLogger(__name__)
 # What is needed only until the shards are finished.
-_SCRATCH = (".segment", ".votes")
+_SCRATCH = (".segment", ".votes", ".vectors")
+_MOST_MATCHED = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +66,9 @@ class MiningSummary:
     rejected_pairs: int = 0
     resumed_rows: int = 0
     finished: bool = True
+    # The ids of the documents that match most, with their shares, and what was not read of any.
+    most_matched: list[tuple[str, float]] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ class MiningRun:
     options: MiningOptions
     how: RunOptions
     stages: Stages
+    steps: Sequence[Callable[[Search], Stage]] = STAGES
 
     def into_table(self, path: PathName) -> MiningSummary:
         """Works in a hidden folder beside the file, so that it can be resumed."""
@@ -93,6 +103,7 @@ class MiningRun:
         store = FolderStore(out)
         refuse_foreign(store)
         plan = self._plan(store)
+        self.prepare(plan)
         if self.how.overwrite:
             refuse_to_replace(map(store.locate, (*SPLITS, layout.STATE, layout.COMMON)), _inputs(plan))
             clear(store)
@@ -112,7 +123,7 @@ class MiningRun:
 
     def _find_candidates(self, search: Search) -> None:
         try:
-            find_candidates(search, self.how, self.stages)
+            find_candidates(search, self.how, self.stages, self.steps)
         except DamagedFileError as error:
             raise DamagedFileError(
                 f"{error}. Restore it if it belongs to a kept index; else give --overwrite"
@@ -142,9 +153,40 @@ class MiningRun:
         job = Job([pairs], settings, how.shard_size, min_score=how.min_score, needs_passage=True)
         done = write_shards(job, store.location, how, self.stages("pair"), origin)
         if done.finished:
+            summary = self.conclude(plan, summary)
             store.remove(name for name in store.entries(layout.MINING) if name.endswith(_SCRATCH))
         counts = {name: getattr(done, name) for name in ("rows", "left_out", "resumed_rows", "finished")}
         return replace(summary, rejected_pairs=done.rejected, **counts)
+
+    def prepare(self, plan: MiningPlan) -> None:
+        """For a run that writes more than shards. Nothing has been written yet."""
+
+    def conclude(self, plan: MiningPlan, summary: MiningSummary) -> MiningSummary:
+        """What follows the shards, while the texts are still at hand. Any rank may get here, and again."""
+        results, search = open_results(plan.search.store.location), plan.search
+        if "passages" not in results.shards.schema.names:
+            return summary
+        if not results.shards.store.exists(SHARES_FILE):
+            numbers, coverer = np.flatnonzero(search.catalogue.current), results.coverer
+            texts = (
+                (row, search.catalogue.text(numbers[row]))
+                for row in np.flatnonzero(coverer.needs_text()).tolist()
+            )
+            coverer.tally(texts, self.how.jobs).store_in(results.shards)
+        table, shares = (
+            results.run_documents.table,
+            arrays.values_of(results.tally.shares["matched"].combine_chunks(), np.float64),
+        )
+        shares[[side == "target" for side in table["side"].to_pylist()]] = 0
+        best = [row for row in np.argsort(-shares, kind="stable")[:_MOST_MATCHED].tolist() if shares[row]]
+        noted = zip(table["id"].to_pylist(), table["notes"].to_pylist(), strict=True)
+        return replace(
+            summary,
+            most_matched=[(table["id"][row].as_py(), float(shares[row])) for row in best],
+            notes={
+                name: own for name, notes in noted if (own := [each for each in notes if each != CUT_SHORT])
+            },
+        )
 
     def _summary(self, search: Search) -> MiningSummary:
         survey, counts = search.survey(), [file.counts() for file in search.candidate_files()]

@@ -45,6 +45,9 @@ class _TextlessSegment(Segment):
     def text(self, number: int) -> Text:
         return self.held.load(self.held.members[self.numbers_there[number]]).text
 
+    def texts(self, count: int) -> list[Text]:
+        return list(map(self.text, range(count)))
+
 
 @dataclass
 class Indexer:
@@ -162,6 +165,14 @@ def scan_documents(texts: Sequence[Text], settings: Settings, language: str) -> 
     if scanner.lang != ENGLISH and settings.lang == AUTO:
         scanned = replace(scanned, words=_with_english_sentences(scanned, scanner_for(plain).lexicon()))
     return scanned, sentence_patterns(scan_wording(scanned.clean.data, scanned.sentences, scanner.language))
+
+
+def features_of_text(text: str, settings: Settings, languages: Iterable[str]) -> Hashes:
+    """Ascending, as the documents of any of these languages have them."""
+    found = (
+        postings.word_pair_postings(scan_documents([text.encode()], settings, each)[0]) for each in languages
+    )
+    return np.unique(postings.features_of(np.concatenate([np.empty(0, np.uint64), *found])))
 
 
 def _with_english_sentences(scanned: Scanned, lexicon: Lexicon) -> Words:

@@ -3,6 +3,8 @@
 Each function says what its stage has to do, from the files that the earlier ones have left.
 """
 
+from collections.abc import Callable, Sequence
+
 from opt_prep.execution.progress import Stages
 from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.stages import Stage, run_stage
@@ -29,7 +31,9 @@ STAGES = (
 )
 
 
-def find_candidates(search: Search, how: RunOptions, shown: Stages) -> None:
+def find_candidates(
+    search: Search, how: RunOptions, shown: Stages, stages: Sequence[Callable[[Search], Stage]] = STAGES
+) -> None:
     """Does whatever is missing."""
-    for stage in STAGES:
+    for stage in stages:
         run_stage(stage(search), how, shown)

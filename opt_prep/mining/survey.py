@@ -2,8 +2,10 @@
 
 import collections
 import functools
+import itertools
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,21 +13,24 @@ import numpy as np
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.settings import Settings
-from opt_prep.documents.index import PATTERNS
+from opt_prep.documents.document import as_text
+from opt_prep.documents.index import PATTERNS, WORD_PAIRS
 from opt_prep.execution.repeats import least_documents
 from opt_prep.execution.stages import Stage
 from opt_prep.formats.values import sentence_lists
 from opt_prep.mining import postings
 from opt_prep.mining.catalogue import Catalogue, partitions
 from opt_prep.mining.search import Search, Survey
-from opt_prep.mining.segments import languages_of, scan_documents
+from opt_prep.mining.segments import features_of_text, in_segments, languages_of, scan_documents
 from opt_prep.mining.templates import holders_shares, is_copy
 from opt_prep.mining.votes import MOST_HOLDERS
+from opt_prep.results.marks import ignored_spans
 from opt_prep.results.record import DocumentGroup
 from opt_prep.text.scanner import scanner_for
 
 # Two sentences are of one text when they share so many of their documents.
 _SAME_TEXT = 0.8
+_SAMPLED_HOLDERS, _RESCANNED, _NEARLY_ALL = 5, 64, 0.8
 # A shorter repeated text is a stock phrase.
 _SHORTEST_GROUP_BYTES = 60
 
@@ -51,10 +56,13 @@ def _take_survey(search: Search, _: None) -> int:
     repeated = repeated_sentences(catalogue, min(least, MOST_HOLDERS + 1), search.settings)
     library = int(catalogue.is_distinct[: search.first_rival].sum())
     sizes, common, copied = (library, catalogue.distinct() - library), list[Repeated](), list[Repeated]()
-    for each in repeated:
+    for each, nearly in zip(repeated, _near_holders(repeated, search), strict=True):
         is_spared = options.keep_common or len(each.documents) < least
-        is_spared = is_spared or is_copy(each.shares, each.documents < search.first_rival, *sizes)
+        is_spared = is_spared or is_copy(each.shares, each.documents < search.first_rival, nearly, *sizes)
         (copied if is_spared else common).append(each)
+    leave_little = _leave_little(common, catalogue, search.settings)
+    copied += itertools.compress(common, leave_little)
+    common = [each for each, is_all in zip(common, leave_little, strict=True) if not is_all]
     groups = [
         DocumentGroup("duplicates", None, catalogue.names(each))
         for each in catalogue.duplicates(first if search.among else 0)
@@ -75,6 +83,42 @@ def _take_survey(search: Search, _: None) -> int:
     )
     search.survey_file.write([json.dumps(survey).encode()])
     return 1
+
+
+def _near_holders(sentences: Sequence[Repeated], search: Search) -> list[int]:
+    """For each, how many of the library have half of its pairs of words, or are half made of them."""
+    if not (search.first_rival and sentences):
+        return [0] * len(sentences)
+    catalogue = search.catalogue
+    own = [
+        features_of_text(each.text, search.settings, languages_of([each.text.encode()])) for each in sentences
+    ]
+    wanted, holders = np.unique(np.concatenate(own)), collections.defaultdict(list)
+    for segment, first in zip(search.targets[: search.library], catalogue.bounds.tolist(), strict=False):
+        held = segment.numbers(WORD_PAIRS.start, WORD_PAIRS.stop)
+        held = held[np.isin(postings.features_of(held), wanted)]
+        documents = postings.documents_of(postings.places_of(held, first))
+        for feature, document in zip(postings.features_of(held).tolist(), documents.tolist(), strict=True):
+            holders[feature].append(document)
+    found = []
+    for features in own:
+        holding = np.array([each for feature in features.tolist() for each in holders[feature]], np.int64)
+        documents, shared = np.unique(holding[catalogue.is_distinct[holding]], return_counts=True)
+        found.append(
+            int((2 * shared >= np.minimum(catalogue.word_pairs[documents], len(features)).clip(4)).sum())
+        )
+    return found
+
+
+def _leave_little(common: Sequence[Repeated], catalogue: Catalogue, settings: Settings) -> list[bool]:
+    """Whether ignoring them all would leave little of most holders, as of copies with many small edits."""
+    samples = [each.documents[:: -(-len(each.documents) // _SAMPLED_HOLDERS)].tolist() for each in common]
+    ignoring, shares = replace(settings, ignore_text=[each.text for each in common]), {}
+    for part in in_segments(((each, 1) for each in sorted(set().union(*samples))), _RESCANNED):
+        texts = [as_text(catalogue.text(each)) for each in part]
+        for document, text, spans in zip(part, texts, ignored_spans(texts, ignoring), strict=True):
+            shares[document] = np.diff(spans).sum() / max(len("".join(text.decode().split())), 1)
+    return [bool(np.median([shares[each] for each in own]) > _NEARLY_ALL) for own in samples]
 
 
 def repeated_sentences(catalogue: Catalogue, least: int, settings: Settings) -> list[Repeated]:

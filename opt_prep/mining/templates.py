@@ -26,12 +26,12 @@ def holders_shares(holders: Sequence[Ints], sizes: Sequence[Ints], totals: Float
     return np.split((sums[ends] - sums[starts]) / totals[documents >> 32], np.cumsum(lengths))[:-1]
 
 
-def is_copy(shares: Floats, in_library: Flags, library: int, others: int) -> bool:
-    """Takes its holders, and how many documents are known to be first and how many are not."""
+def is_copy(shares: Floats, in_library: Flags, nearly: int, library: int, others: int) -> bool:
+    """Takes its holders, how many of the library nearly have it, and the sizes of library and rest."""
     theirs, ours = shares[in_library], shares[~in_library]
     is_everywhere = len(ours) >= max(_EVERYWHERE * others, least_documents(0))
     needed = 2 if is_everywhere else min(least_documents(library), max(library // 2, 3))
-    return 0 < len(theirs) < needed or _makes_up(theirs, library) or _makes_up(ours, others)
+    return 0 < max(len(theirs), nearly) < needed or _makes_up(theirs, library) or _makes_up(ours, others)
 
 
 def _makes_up(shares: Floats, documents: int) -> bool:

@@ -13,6 +13,7 @@ from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.read_options import INPUT_FORMATS, ReadOptions
 from opt_prep.datasets.catalog import dataset_paths
 from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES
+from opt_prep.documents.listing import METADATA
 from opt_prep.formats.detection import format_named_by
 from opt_prep.pairing.cross import CrossInput, FileListing
 from opt_prep.pairing.files import FileInput
@@ -24,8 +25,6 @@ from opt_prep.storage import files, locations
 from opt_prep.storage.backend import Entry
 
 _log = logging.getLogger(__name__)
-# What Hugging Face's libraries keep beside the data.
-_METADATA = ("dataset_dict.json", "dataset_info.json", "dataset_infos.json")
 _IF_DOCUMENTS = ". To find the pairs that share text among documents, use 'opt-prep mine'"
 
 
@@ -192,7 +191,7 @@ def _within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_Found]:
 
 def _tables_among(names: list[str], options: ReadOptions) -> set[str]:
     """Files by their suffixes. With `--input-format`, those with its suffix, or failing that any."""
-    formats = {name: format_named_by(name) for name in names if name not in _METADATA}
+    formats = {name: format_named_by(name) for name in names if name not in METADATA}
     if not options.input_format:
         return {name for name, named in formats.items() if named}
     others = {name for name in formats if not name.upper().startswith(("_", "README", "LICEN"))}

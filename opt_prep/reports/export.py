@@ -17,7 +17,7 @@ from opt_prep.formats.safe_csv import csv_line
 from opt_prep.reports.export_options import ExportOptions
 from opt_prep.reports.export_rows import GIVEN, NEEDED, LinkRows, Parts, alignment_rows, passage_rows, short
 from opt_prep.reports.sorting import Run, highest_first, merged
-from opt_prep.results.results import Results
+from opt_prep.results.results import OWN_MATCHED, Results
 from opt_prep.results.texts import MissingTextsError
 from opt_prep.shards.reading import RowGroup, in_batches
 
@@ -31,13 +31,18 @@ class Export:
     def __init__(self, results: Results, options: ExportOptions) -> None:
         self._results, self._options, shards = results, options, results.shards
         self._key = "score" if options.sort == "input" else options.sort
+        if results.has_originals() or (results.is_mined and options.sort == OWN_MATCHED):
+            shards.add_column(OWN_MATCHED, results.pairs([OWN_MATCHED]).column(0).combine_chunks())
         shards.require(NEEDED.get(options.rows, ()))
         if self._key != "similarity" and (options.sort != "input" or options.min_score is not None):
             shards.require([self._key])
         present, ours = shards.schema.names, row_schema(kept=optional_fields(shards.settings)).names
+        ours += [OWN_MATCHED] if results.is_mined else []
         own = GIVEN.get(options.rows) or [name for name in _TEXTS if name in present]
         self._kept = {name: f"kept_{name}" if name in own else name for name in present if name not in ours}
-        self._scores = [name for name in (*PAIR_SCORES, *MATCHED) if name in present and name in ours]
+        self._scores = [
+            name for name in (*PAIR_SCORES, *MATCHED, OWN_MATCHED) if name in present and name in ours
+        ]
         leading = [name for name in PAIR_COLUMNS if name in present]
         self._columns = [*leading, *self._scores, *own, *self._kept.values()]
         needed = {*leading, *self._scores, *self._kept, *NEEDED.get(options.rows, own)}
@@ -115,6 +120,26 @@ class Export:
         batch = pa.RecordBatch.from_arrays(table, self._columns)
         lines = row_lines(options.output_format or "csv", batch, ascii_json=False)
         return Run(keys[order], arrays.strings(lines, large=True))
+
+
+class DocumentExport(Export):
+    """`--rows documents`, by their share that is `matched`."""
+
+    def __init__(self, results: Results, options: ExportOptions) -> None:
+        results.shards.require(["passages"])
+        self._table, self._options, self.count = results.documents(), options, 0
+        self._columns = self._table.column_names
+
+    def _runs(self) -> Iterator[Run]:
+        options = self._options
+        for rows in self._table.to_batches(_TOP_ROWS_A_RUN):
+            keys = _keys(rows["matched"])
+            order = np.arange(len(keys)) if options.sort == "input" else highest_first(keys, options.top)
+            order = order if options.min_score is None else order[keys[order] >= options.min_score]
+            lines = row_lines(
+                options.output_format or "csv", rows.take(arrays.numbers(order)), ascii_json=False
+            )
+            yield Run(keys[order], arrays.strings(lines, large=True))
 
 
 def _keys(column: pa.Array) -> Floats:

@@ -16,6 +16,7 @@ SortName = Literal[
     "cosine",
     "source_matched",
     "target_matched",
+    "own_matched",
     "similarity",
     "input",
 ]
@@ -23,10 +24,10 @@ SortName = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions(Options):
-    rows: Literal["pairs", "alignments", "passages", "links"] = option(
+    rows: Literal["pairs", "documents", "alignments", "passages", "links"] = option(
         "pairs",
         EVERYDAY,
-        "One row for each pair of documents, or for each of its alignments, passages or links.",
+        "One row for each pair, for each document, or for each of a pair's alignments, passages or links.",
     )
     sort: SortName = option(
         "score", EVERYDAY, "The column to sort by, highest first; input keeps the order of the shards."
@@ -53,10 +54,12 @@ class ExportOptions(Options):
     )
 
     def check(self) -> None:
+        if self.rows == "documents" and (self.sort not in ("score", "input") or self.split):
+            raise UsageError("--rows documents is sorted by matched, or by --sort input, and has no --split")
         if self.sort == "similarity" and self.rows == "pairs":
             raise UsageError("--sort similarity needs --rows alignments, passages or links")
         if self.output_format == "pan" and (
-            self.rows in ("alignments", "links") or self.top or self.min_score is not None
+            self.rows not in ("pairs", "passages") or self.top or self.min_score is not None
         ):
             raise UsageError(
                 "--output-format pan writes every pair's passages; leave out --rows, --top and --min-score"

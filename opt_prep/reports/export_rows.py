@@ -32,7 +32,7 @@ def _both(*names: str) -> list[str]:
 # By `--rows`: the columns that it gives, and those of the shards that it needs.
 GIVEN = {
     "alignments": ["similarity", "mass", *_both("sentence"), *_both("index", "start", "end")],
-    "passages": ["similarity", *_both("text"), *_both("start", "end"), *_both("first", "last")],
+    "passages": ["similarity", *_both("text"), *_both("start", "end"), *_both("first", "last"), "kind"],
     "links": ["similarity", *_both("sentence"), *_both("index", "start", "end")],
 }
 NEEDED = {
@@ -80,7 +80,8 @@ def passage_rows(rows: pa.RecordBatch, originals: PairBatch) -> Parts:
             )
         ]
         columns[f"{side}_text"] = arrays.strings(texts, large=True)
-    return Parts(pairs, columns)
+    # Earlier releases stored no kind.
+    return Parts(pairs, {"kind": pa.nulls(len(pairs), pa.string())} | columns)
 
 
 class LinkRows:

@@ -13,6 +13,8 @@ from opt_prep.shards import layout
 from opt_prep.storage.folder import FolderStore
 
 DOCUMENTS_FILE, CANDIDATES_FILE = (f"{layout.RESULTS}/{name}.parquet" for name in ("documents", "candidates"))
+# The tally, which is written once the shards are finished.
+SHARES_FILE, OWN_FILE = (f"{layout.RESULTS}/{name}.parquet" for name in ("shares", "own-matched"))
 # Every document that was read. Its row is its number.
 DOCUMENTS = pa.schema(
     [

@@ -1,5 +1,6 @@
 """A finished run as an object that answers questions."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Iterator, Sequence
@@ -9,32 +10,25 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
+from opt_prep.core.annotations import type_checked
 from opt_prep.core.arrays import Flags
 from opt_prep.core.errors import UsageError
 from opt_prep.core.options import PathName, Paths, listed
 from opt_prep.core.schema import SIDES, Row
-from opt_prep.documents.document import Text
+from opt_prep.documents.document import Text, as_texts
 from opt_prep.pairing.batches import pairs_of_texts
-from opt_prep.results.record import GROUPS
+from opt_prep.results.record import GROUPS, SHARES_FILE
 from opt_prep.results.run_documents import RunDocuments, mined_documents, selected_documents
+from opt_prep.results.tally import SHARES, Coverer, Tally
 from opt_prep.results.texts import MinedTexts, MissingTextsError, RowsWithTexts, SelectedTexts
 from opt_prep.shards import layout
 from opt_prep.shards.columns import choose_columns
 from opt_prep.shards.reading import Shards, holds_shards
 
+OWN_MATCHED = "own_matched"
 _BATCH_ROWS = 128
-
-
-def open_results(folder: PathName, *, inputs: Paths = ()) -> "Results":
-    """Open the folder of a finished run of `mine` or `select`. `inputs` says where its inputs are now."""
-    return Results(Shards(folder), listed(inputs))
-
-
-def results_among(inputs: Sequence[str]) -> "list[Results]":
-    """The inputs of a command that takes pairs or shards, if they are shards."""
-    if 0 < len(folders := list(filter(holds_shards, inputs))) < len(inputs):
-        raise UsageError(f"{folders[0]} holds shards, which cannot be read together with other inputs")
-    return list(map(open_results, folders))
+_DESCRIBING = ["id", "lang", "length"]
+_NO_TEXT, _NO_PASSAGES = "has moved or changed since the run", "was compared without --passages"
 
 
 class Results:
@@ -45,21 +39,39 @@ class Results:
         self.is_mined = bool(shards.run.origin and shards.run.origin.mined_in is not None)
 
     def pairs(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """The rows of the shards. `source_document` and `target_document` are rows of `documents()`."""
-        tied = pa.schema((f"{side}_document", pa.int64()) for side in SIDES)
-        wanted = choose_columns(pa.unify_schemas([self.shards.schema, tied]), columns)
-        own = choose_columns(
-            self.shards.schema, [name for name in wanted.names if name not in tied.names] or None
-        )
+        """The rows of the shards. `source_document` and `target_document` are rows of `documents()`.
+
+        Those of `mine` also have `own_matched`.
+        """
+        added = {f"{side}_document": pa.int64() for side in SIDES}
+        if self.is_mined and "passages" in self.shards.schema.names:
+            added[OWN_MATCHED] = pa.float32()
+        stored = self.shards.schema.names
+        wanted = choose_columns(pa.unify_schemas([self.shards.schema, pa.schema(added)]), columns).names
+        own = choose_columns(self.shards.schema, [name for name in wanted if name in stored] or None)
         table = pa.Table.from_batches(self.shards.batches(columns=own.names), own)
-        for side, field in enumerate(tied):
-            if field.name in wanted.names:
-                table = table.append_column(field, arrays.numbers(self.run_documents.of_rows[side]))
-        return table.select(wanted.names)
+        for name in (name for name in wanted if name not in stored):
+            values = (
+                self.tally.own_matched
+                if name == OWN_MATCHED
+                else self.run_documents.of_rows[[*added].index(name)]
+            )
+            table = table.append_column(name, arrays.numbers(values, ~np.isnan(values)))
+        return table.select(wanted)
 
     def documents(self) -> pa.Table:
-        """One row for each document that was read, matched or not."""
-        return self.run_documents.table
+        """One row for each document that was read, matched or not: how much of it matches, and what."""
+        table, shares = self.run_documents.table, self.tally.shares
+        own = zip(
+            table["notes"].to_pylist(),
+            table["skipped"].to_pylist(),
+            shares["matched"].to_pylist(),
+            strict=True,
+        )
+        why = _NO_TEXT if "passages" in self.shards.schema.names else _NO_PASSAGES
+        notes = [[*notes, *filter(None, [fault, share is None and why])] for notes, fault, share in own]
+        columns = [*table.select(_DESCRIBING).columns, *shares.columns, pa.array(notes, table["notes"].type)]
+        return pa.table(columns, [*_DESCRIBING, *shares.column_names, "notes"])
 
     def groups(self) -> pa.Table:
         """The documents of `mine` that are equal or that hold one text, by `kind`, `text` and `documents`."""
@@ -69,6 +81,44 @@ class Results:
     @functools.cached_property
     def run_documents(self) -> RunDocuments:
         return mined_documents(self.shards) if self.is_mined else selected_documents(self.shards, self._moved)
+
+    def has_originals(self) -> bool:
+        """Whether documents were compared both with each other and with some that are known to be first."""
+        if not (self.is_mined and self.shards.store.exists(SHARES_FILE)):
+            return False
+        return {"both", "target"} <= set(self.run_documents.table["side"].to_pylist())
+
+    @functools.cached_property
+    def coverer(self) -> Coverer:
+        return Coverer(self.shards, self.run_documents, self.is_mined)
+
+    @functools.cached_property
+    def tally(self) -> Tally:
+        if self.shards.store.exists(SHARES_FILE):
+            return Tally.stored_in(self.shards)
+        if "passages" in self.shards.schema.names:
+            return self.coverer.tally(self.texts(self.coverer.needs_text()))
+        nothing = [pa.nulls(len(self.run_documents.table), field.type) for field in SHARES]
+        return Tally(pa.table(nothing, schema=SHARES), np.full(self.run_documents.of_rows.shape[1], np.nan))
+
+    def texts(self, wanted: Flags) -> Iterator[tuple[int, Text]]:
+        """Those of these documents that can be found, each with its number."""
+        if self.is_mined:
+            for number in np.flatnonzero(wanted).tolist():
+                with contextlib.suppress(MissingTextsError):
+                    yield number, self.text_of(number)
+            return
+        wanted, first = wanted.copy(), 0
+        with contextlib.suppress(MissingTextsError):
+            for rows, batch in self.with_texts(None, ["id"]):
+                sides = zip(self.run_documents.of_rows[:, first:], (batch.source, batch.target), strict=True)
+                for number, text in (
+                    each for own, side in sides for each in zip(own, as_texts(side.text), strict=False)
+                ):
+                    if wanted[number]:
+                        wanted[number] = False
+                        yield int(number), text
+                first += len(rows)
 
     def text_of(self, document: int) -> Text:
         """Of a mined document, by its number. Raises `MissingTextsError`."""
@@ -127,3 +177,16 @@ class Results:
             for batch in pairs_of_texts(ids, texts, np.arange(len(rows))).batches:
                 yield rows.slice(batch.records[0], len(batch)), batch
             first += len(rows)
+
+
+@type_checked()
+def open_results(folder: PathName, *, inputs: Paths = ()) -> Results:
+    """Open the folder of a finished run of `mine` or `select`. `inputs` says where its inputs are now."""
+    return Results(Shards(folder), listed(inputs))
+
+
+def results_among(inputs: Sequence[str]) -> list[Results]:
+    """The inputs of a command that takes pairs or shards, if they are shards."""
+    if 0 < len(folders := list(filter(holds_shards, inputs))) < len(inputs):
+        raise UsageError(f"{folders[0]} holds shards, which cannot be read together with other inputs")
+    return list(map(open_results, folders))

@@ -56,12 +56,15 @@ def documents_of_rows(shards: Shards) -> Ints:
 def selected_documents(shards: Shards, moved: Iterable[str]) -> RunDocuments:
     """A document is an id with a text. Once the inputs are gone, it is only an id."""
     require_ids(shards)
+    lang = shards.settings.lang
     try:
         beside = SelectedTexts(shards, list(moved)).beside_rows(None, ["id"])
         return _numbered(
             pair
             for rows, batch in beside
-            for pair in zip(_described(rows, 0, batch.source), _described(rows, 1, batch.target), strict=True)
+            for pair in zip(
+                _described(rows, 0, batch.source, lang), _described(rows, 1, batch.target, lang), strict=True
+            )
         )
     except MissingTextsError as error:
         batches = shards.batches(columns=[f"{side}_id" for side in SIDES])
@@ -69,12 +72,21 @@ def selected_documents(shards: Shards, moved: Iterable[str]) -> RunDocuments:
         return _numbered([{"id": name, "notes": [str(error)]} for name in row] for row in rows)
 
 
-def _described(rows: pa.RecordBatch, side: int, documents: Documents) -> Iterator[Row]:
+def _described(rows: pa.RecordBatch, side: int, documents: Documents, lang: str) -> Iterator[Row]:
     names, hashes = rows[f"{SIDES[side]}_id"], hex_digits(fingerprints(*documents.content()))
-    for name, digits, text in zip(
-        names.to_pylist(), hashes.to_pylist(), as_texts(documents.text), strict=True
+    from opt_prep.text.detection import AUTO, ENGLISH, detect_languages
+
+    found = detect_languages(documents.text) if lang == AUTO else [lang] * len(rows)
+    for name, digits, text, own in zip(
+        names.to_pylist(), hashes.to_pylist(), as_texts(documents.text), found, strict=True
     ):
-        yield {"id": name, "hash": digits, "length": len(as_text(text).decode()), "notes": []}
+        yield {
+            "id": name,
+            "hash": digits,
+            "lang": own or ENGLISH,
+            "length": len(as_text(text).decode()),
+            "notes": [],
+        }
 
 
 def _numbered(pairs: Iterable[Iterable[Row]]) -> RunDocuments:
@@ -101,7 +113,7 @@ def _of_first_release(shards: Shards) -> RunDocuments:
             candidates.append((f"{pair['source_id']}:{pair['target_id']}", pair["source"], pair["target"]))
             for side in SIDES:
                 own = {"id": pair[f"{side}_id"], "hash": f"{pair[f'{side}_hash']:016x}", "notes": []}
-                known[pair[side]] = own | {"side": "both" if among else side}
+                known[pair[side]] = own | {"side": "both" if among else side, "lang": shards.settings.lang}
     numbers, remaining, of_rows = sorted(known), iter(candidates), []
     for name in (name for rows in shards.batches(columns=["id"]) for name in rows["id"].to_pylist()):
         if (found := next((each for each in remaining if each[0] == name), None)) is None:

@@ -3,9 +3,10 @@
 import collections
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -33,6 +34,8 @@ class RowGroup:
     shard: str
     footer: pq.FileMetaData
     number: int
+    # Its part of the columns that the reader has added.
+    added: dict[str, pa.Array] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -41,19 +44,29 @@ class RowGroup:
     def read(self, columns: Sequence[str] | None) -> pa.RecordBatch:
         with _opened(self.store, self.shard, self.footer) as file:
             # Without threads: loaders fork, and run a reader on every core already.
-            table = file.read_row_group(self.number, columns, use_threads=False)
+            table = file.read_row_group(self.number, self._stored(columns), use_threads=False)
         batches = table.to_batches()
-        return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        return self._with_added(batches[0] if len(batches) == 1 else pa.concat_batches(batches), columns)
 
     def take(self, columns: Sequence[str] | None, rows: Ints) -> pa.RecordBatch:
         """These ascending rows. Nothing after the last is decoded."""
         with _opened(self.store, self.shard, self.footer) as file:
-            batches = file.iter_batches(int(rows[-1]) + 1, [self.number], columns, use_threads=False)
+            batches = file.iter_batches(
+                int(rows[-1]) + 1, [self.number], self._stored(columns), use_threads=False
+            )
             head = [next(batches)]
             # Arrow may give fewer rows than it was asked for.
             while sum(map(len, head)) <= rows[-1]:
                 head.append(next(batches))
-        return pa.concat_batches(head).take(arrays.numbers(rows))
+        return self._with_added(pa.concat_batches(head), columns).take(arrays.numbers(rows))
+
+    def _stored(self, columns: Sequence[str] | None) -> Sequence[str] | None:
+        return columns and ([name for name in columns if name not in self.added] or None)
+
+    def _with_added(self, rows: pa.RecordBatch, columns: Sequence[str] | None) -> pa.RecordBatch:
+        for name, values in self.added.items():
+            rows = rows.append_column(name, values[: len(rows)])
+        return rows.select(columns) if columns and self.added else rows
 
 
 class Shards:
@@ -74,6 +87,7 @@ class Shards:
         # What became of the records, by the names of `Counts`.
         self.counts: collections.Counter[str] = collections.Counter()
         self._shards: list[tuple[str, str, int]] = []
+        self._added: dict[str, pa.Array] = {}
         for unit, record in findings.committed.items():
             self.counts.update(record.counts)
             if record.rows:
@@ -95,12 +109,16 @@ class Shards:
             [usual.field(name) for name in self.run.columns or usual.names if name in usual.names]
         )
 
+    def add_column(self, name: str, values: pa.Array) -> None:
+        """From now on it is read as if the shards had it."""
+        self.schema, self._added[name] = self.schema.append(pa.field(name, values.type)), values
+
     def require(self, needed: Sequence[str]) -> None:
         """Refuse shards that lack one of these columns, and name the option of `select` that gives it."""
         if missing := [name for name in needed if name not in self.schema.names]:
             folder = self.store.location
             for setting, fields in OPTIONAL_FIELDS.items():
-                if not getattr(self.settings, setting) and any(field.name in missing for field in fields):
+                if not getattr(self.settings, setting) and any(each.name in missing for each in fields):
                     raise InputError(
                         f"{folder} has no {setting}; write it with 'opt-prep select --{setting}'"
                     )
@@ -140,9 +158,14 @@ class Shards:
         with _opened(self.store, name) as file:
             if file.metadata.num_rows != rows:
                 raise pa.ArrowInvalid("it has another number of rows than its record")
-            return [
+            groups = [
                 RowGroup(self.store, name, file.metadata, number) for number in range(file.num_row_groups)
             ]
+        for column, values in self._added.items():
+            first = sum(each[2] for each in itertools.takewhile(lambda each: each[0] != name, self._shards))
+            for group in groups:
+                group.added[column], first = values[first : first + group.rows], first + group.rows
+        return groups
 
 
 def open_shards(path: PathName) -> Shards:

@@ -1,7 +1,7 @@
 """Compressed streams, known by their first bytes."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -32,6 +32,25 @@ def decompressed(stream: Any, compression: str) -> Any:
     import lzma
 
     return _JoinedStreams(stream, bz2.BZ2Decompressor if compression == "bzip2" else lzma.LZMADecompressor)
+
+
+def compressed(blocks: Iterable[bytes], compression: str) -> Iterator[bytes]:
+    if compression == "zstd":
+        # Frames may follow each other.
+        yield from (pa.compress(block, "zstd", asbytes=True) for block in blocks)
+        return
+    import bz2
+    import lzma
+    import zlib
+
+    kinds: dict[str, Any] = {
+        "gzip": lambda: zlib.compressobj(wbits=31),
+        "bzip2": bz2.BZ2Compressor,
+        "xz": lzma.LZMACompressor,
+    }
+    compressor = kinds[compression]()
+    yield from map(compressor.compress, blocks)
+    yield compressor.flush()
 
 
 class _JoinedStreams(io.RawIOBase):

@@ -14,11 +14,14 @@ ANYWHERE = "*"
 
 class Fence:
     def __init__(self, folders: Sequence[str]) -> None:
-        self._is_open, self._roots = ANYWHERE in folders, [_resolved(each or ".") for each in folders]
+        self._is_open, self._roots = (
+            ANYWHERE in folders,
+            [_resolved(locations.anchored(each or ".")) for each in folders],
+        )
 
     def check(self, location: str, cell: str) -> str:
         """Returns the location, if it lies under one of the folders once links are followed."""
-        scheme, path, chain = _resolved(location)
+        scheme, path, chain = _resolved(locations.anchored(location))
         if self._is_open or any(
             (scheme, chain) == (root[0], root[2]) and path.startswith(root[1]) for root in self._roots
         ):

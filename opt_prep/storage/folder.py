@@ -10,7 +10,7 @@ from typing import BinaryIO
 from opt_prep.core.threads import ordered_map
 from opt_prep.storage import locations
 from opt_prep.storage.drafts import Draft
-from opt_prep.storage.files import STATE_FOLDER, backend_of
+from opt_prep.storage.files import STATE_FOLDER, backend_of, walk
 
 DRAFTS = f"{STATE_FOLDER}/drafts"
 
@@ -38,6 +38,10 @@ class FolderStore:
             found = self._backend.children(self._path(folder))
             return {posixpath.join(folder, name): entry.size or 0 for name, entry in found.items()}
         return {}
+
+    def all_files(self, folder: str) -> list[str]:
+        """At any depth, by their names relative to that folder."""
+        return [name for name, _ in walk(self._path(folder))] if self.exists(folder) else []
 
     def read(self, name: str) -> bytes | None:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._failures():

@@ -45,7 +45,7 @@ class LocalBackend(Backend):
 
     def publish(self, draft: Draft, location: str, staging: str) -> None:
         draft.seal()
-        Path(location).parent.mkdir(exist_ok=True)
+        Path(location).parent.mkdir(parents=True, exist_ok=True)
         draft.path.replace(location)
 
     def create(self, draft: Draft, location: str, staging: str) -> None:

@@ -48,6 +48,13 @@ def anchored(location: str) -> str:
     return location if location == STDIN or os.path.isabs(location) else join(os.getcwd(), location)
 
 
+def normalised(location: str) -> str:
+    """Anchored, and without dots for folders or a URL's query."""
+    if not is_remote(location):
+        return os.path.abspath(location)
+    return join(parent(as_unicode(location)), base_name(location))
+
+
 def parent(location: str) -> str:
     scheme, path, chain = split_url(location)
     if not scheme:

@@ -99,6 +99,17 @@ class Scanner:
             lang=(for_words or self).lang,
         )
 
+    def ignored_spans(self, documents: pa.Array) -> list[Ints]:
+        """For each text, the starts and ends of what is ignored in it, in code points."""
+        scanned = self.scan(documents, "document")
+        offsets, plain = scanned.clean.offsets, self.clean(scanned.data, scanned.offsets).data
+        is_blank = np.append(scanned.clean.data != plain, False)
+        goes_on = np.append(False, is_blank[1:] & is_blank[:-1])
+        goes_on[offsets] = False
+        starts, ends = np.flatnonzero(is_blank & ~goes_on), np.flatnonzero(is_blank[:-1] & ~goes_on[1:]) + 1
+        spans = np.stack([scanned.given_places(starts, False), scanned.given_places(ends, True)], axis=1)
+        return np.split(spans, np.searchsorted(starts, offsets[1:-1]))
+
     def word_ids(self, words: Sequence[str]) -> Hashes:
         """0 for a stop word, and for anything that is not one word."""
         texts = arrays.strings([f"{word} " for word in words])

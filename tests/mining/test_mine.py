@@ -110,7 +110,7 @@ def test_lists_of_sentences_keep_their_numbers(essays):
     )
     opt_prep.mine("docs.jsonl", out="shards")
     assert [list(each.values()) for each in rows_of("shards")[0]["passages"]] == [
-        [*[None] * 4, 0, 3, 1, 4, 1]
+        [*[None] * 4, 0, 3, 1, 4, 1, "copied"]
     ]
 
 

@@ -76,7 +76,7 @@ class Styles:
 
 
 @dataclass
-class _Paragraph:
+class _OpenParagraph:
     pieces: list[str] = field(default_factory=list)
     style: str = ""
     # Whether its mark is deleted, so that the next one continues it.
@@ -92,14 +92,14 @@ class BodyReader:
         self._styles, self._imported, self._notes = styles, imported, notes
         self._path, self._skipped, self._written = [""], 0, 0
         # Each open paragraph, and the finished ones of the part and of each open paragraph or row.
-        self._open, self._done = [_Paragraph()], [list[str]()]
+        self._open, self._done = [_OpenParagraph()], [list[str]()]
         self._carried: list[str] = []
         # For each open choice between versions of some content: how much had been written before it.
         self._choices: list[int] = []
 
     def start(self, tag: str, attributes: Attributes) -> None:
         name, own = _name(tag), self._open[-1]
-        if self._skipped or name in _LEFT_OUT or (name in _BRANCHES and self._is_chosen()):
+        if self._skipped or name in _LEFT_OUT or (name in _BRANCHES and self._is_chosen(name)):
             own.runs_on |= not self._skipped and self._path[-2:] == ["pPr", "rPr"] and name != "rPrChange"
             self._skipped += 1
             return
@@ -112,7 +112,7 @@ class BodyReader:
         elif name in ("p", "tr"):
             self._done.append([])
             if name == "p":
-                self._open.append(_Paragraph(self._carried))
+                self._open.append(_OpenParagraph(self._carried))
                 self._carried = []
         elif name == "pStyle":
             own.style = _get(attributes)
@@ -146,7 +146,7 @@ class BodyReader:
             is_prose = any(cell.endswith(".") for cell in cells)
             self._done[-1] += cells if is_prose else filter(None, ["\t".join(cells)])
         elif name in ("tc", "txbxContent") and self._carried:
-            self._end_paragraph(_Paragraph(self._carried), [])
+            self._end_paragraph(_OpenParagraph(self._carried), [])
             self._carried = []
         elif name == "AlternateContent":
             self._choices.pop()
@@ -154,7 +154,7 @@ class BodyReader:
             self._write(_AROUND[name][1])
 
     def close(self) -> list[str]:
-        self._end_paragraph(_Paragraph(self._carried), [])
+        self._end_paragraph(_OpenParagraph(self._carried), [])
         return self._done[0]
 
     def _start_rare(self, name: str, attributes: Attributes) -> None:
@@ -169,8 +169,8 @@ class BodyReader:
         elif name in _NUMBERS_APART and self._ends_in_digit():
             self._write(" ")
 
-    def _is_chosen(self) -> bool:
-        return bool(self._choices) and self._written > self._choices[-1]
+    def _is_chosen(self, branch: str) -> bool:
+        return self._written > self._choices[-1] if self._choices else branch == "Fallback"
 
     def _ends_in_digit(self) -> bool:
         return "".join(self._open[-1].pieces[-1:])[-1:].isdigit()
@@ -185,7 +185,7 @@ class BodyReader:
             own.pieces.append(text)
             self._written += 1
 
-    def _end_paragraph(self, own: _Paragraph, boxes: list[str]) -> None:
+    def _end_paragraph(self, own: _OpenParagraph, boxes: list[str]) -> None:
         if own.runs_on:
             self._carried = own.pieces
         elif text := "".join(own.pieces).strip():

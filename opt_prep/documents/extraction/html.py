@@ -29,6 +29,10 @@ _HIDING_STYLE = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
 # XHTML allows these, but to an HTML parser they begin an element that takes the rest of the page.
 _SELF_CLOSED = re.compile(r"(?i)<(script|style|title|textarea|iframe|select|video|audio)\b[^<>]*/>")
 _SPACES, _NAMES = re.compile(r"\s+"), re.compile(r"[\w:.-]+")
+# Navigation, a page's own footer with only a notice, and a list of nothing but links with short labels.
+_MAY_BE_FURNITURE = ("nav", "footer", "ul", "menu")
+_NAMED = {"navigation": "nav", "contentinfo": "footer", "footer": "footer"}
+_LONGEST_NOTICE, _LONGEST_LABEL = 100, 30
 # Less text beside a script may be only a placeholder.
 _FEWEST_CHARACTERS = 60
 
@@ -82,10 +86,11 @@ class _Page:
         tag, attributes = node.tag, node.attributes
         if tag in UNSEEN:
             return bool(attributes.get("srcdoc"))
-        if tag == "nav" or attributes.get("role") == "navigation":
-            # One that was never closed holds the page.
-            linked = sum(len(link.text(strip=True)) for link in node.css("a"))
-            return 2 * linked < len(node.text(strip=True))
+        names = (attributes.get(name) for name in ("role", "id", "class"))
+        if (
+            kind := next((_NAMED[each] for each in names if each in _NAMED), tag)
+        ) in _MAY_BE_FURNITURE and _is_furniture(node, kind):
+            return False
         is_hidden = "hidden" in attributes and (attributes["hidden"] or "").lower() != "until-found"
         if is_hidden or tag == "template" or _HIDING_STYLE.search(attributes.get("style") or ""):
             # A script or a tab that names it will show it.
@@ -118,6 +123,18 @@ def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
 
 def text_of_page(source: str) -> str:
     return "\n\n".join(_Page(source).paragraphs)
+
+
+def _is_furniture(node: Any, kind: str) -> bool:
+    """Its content must bear out its tag, since one that was never closed holds the rest of the page."""
+    is_in_content = node.parent.tag in ("li", "article", "blockquote", "figure", "main", "section")
+    if is_in_content and kind != "nav":
+        return False
+    links = [len(link.text(strip=True)) for link in node.css("a[href]")]
+    others = len(node.text(strip=True)) - sum(links)
+    if kind == "footer":
+        return others < _LONGEST_NOTICE
+    return sum(links) >= others if kind == "nav" else others <= len(links) > 1 and max(links) < _LONGEST_LABEL
 
 
 def _parsed(source: str) -> Any:

@@ -38,7 +38,7 @@ def lines_of(page: Any) -> Page:
     for turns in waiting:
         # PDFium puts the characters in order for the page as it is turned.
         page.set_rotation(90 * turns)
-        characters = _Characters(page.get_textpage(), turns)
+        characters = _TextPage(page.get_textpage(), turns)
         own = list(_each_once(_runs(list(characters.words()))))
         characters.close()
         is_main = sum(len(line.text) for line in own) > sum(len(line.text) for line in lines)
@@ -74,7 +74,7 @@ def _string_of(note: Any, key: bytes) -> str:
     return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())
 
 
-class _Characters:
+class _TextPage:
     """Those of a page that is turned by so many right angles."""
 
     def __init__(self, characters: Any, turns: int) -> None:

@@ -10,7 +10,7 @@ from opt_prep.jit.bits import BLOCK, bytes_between, count_code_points, low_bits
 from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.jit.intrinsics import count_bits
 from opt_prep.matching.passages.edges import place_edges
-from opt_prep.matching.passages.search import search, similarities
+from opt_prep.matching.passages.search import COPY, search, similarities
 from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.sequences import index_features
 from opt_prep.text.scanned import Scanned
@@ -26,6 +26,7 @@ def passage_columns(sides: Sides, lexicon: Lexicon) -> dict[str, pa.Array]:
     spans = np.concatenate([place_edges(sides, sequences, found, lexicon), twin_spans])[order]
     shares = np.concatenate([similarities(sequences, found.runs), np.ones(len(twins))])[order]
     fields, columns = {"similarity": arrays.numbers(shares.astype(np.float32))}, {}
+    fields["kind"] = arrays.strings(np.where(shares >= COPY, "copied", "reworded").tolist())
     for index, (name, side) in enumerate(zip(schema.SIDES, sides, strict=True)):
         own = _describe(side, pairs[order], spans[:, index, 0], spans[:, index, 1])
         fields |= {f"{name}_{key}": values for key, values in own.items()}

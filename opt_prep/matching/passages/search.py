@@ -11,7 +11,7 @@ from opt_prep.matching.passages.summaries import find_summaries
 from opt_prep.similarity.sequences import WordSequence
 
 # From this similarity a piece is a copy.
-_COPY = 0.9
+COPY = 0.9
 
 
 def search(sides: tuple[WordSequence, WordSequence], rules: Rules = RULES) -> Pieces:
@@ -60,7 +60,7 @@ def _are_passages(sides: tuple[WordSequence, WordSequence], pieces: Pieces, rule
     shorter = np.minimum(*(np.diff(side.bounds) for side in sides))[pairs]
     strong = pieces.credits >= np.minimum(rules.least_passage, WHOLE_COPY_CREDIT * shorter)
     strong &= shares >= rules.least_similarity
-    short_copies = ~strong & (shares >= _COPY)
+    short_copies = ~strong & (shares >= COPY)
     sentences = short_copies & sides[0].opens[runs].all(axis=1)
     many = np.bincount(pairs, pieces.credits * sentences)[pairs] >= rules.least_copies
     touching = np.zeros(len(pairs), np.bool_)

@@ -1,0 +1,80 @@
+"""One document's characters: which of them match, and where each came from."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from opt_prep.core.arrays import Flags, Ints, offsets_of
+from opt_prep.documents.document import Text, as_text
+from opt_prep.results.marks import Span, quoted_spans, reference_spans
+
+# What a character may be. Only the first has a source.
+KINDS = MATCHED, QUOTED, REFERENCES, COMMON = "matched", "quoted", "references", "common"
+NONE = -1
+# One side of a passage. A list of sentences has no offsets, and then they are -1.
+HALF = np.dtype([(name, np.int64) for name in ("document", "other", "row", "start", "end", "first", "last")])
+_IS_SPACE = np.array([chr(point).isspace() or point < 32 for point in range(0x3002)])
+
+
+class Coverage(NamedTuple):
+    """By code point: its place in `KINDS`, the document that it matches, or else `NONE`."""
+
+    kinds: Ints
+    sources: Ints
+    visible: Flags
+    # The document's halves of passages, all with offsets.
+    halves: np.ndarray
+
+    def shares(self) -> list[float]:
+        counts = np.bincount(self.kinds[self.visible] + 1, minlength=len(KINDS) + 1)
+        return (counts[1:] / max(counts.sum(), 1)).tolist()
+
+    def source_shares(self) -> list[tuple[int, float]]:
+        sources, counts = np.unique(self.sources[self.visible & (self.kinds == 0)], return_counts=True)
+        return list(zip(sources.tolist(), (counts / max(self.visible.sum(), 1)).tolist(), strict=True))
+
+    def unexplained(self, is_original: Flags) -> dict[int, float]:
+        """By row: the share, as a pair counts it, that lies in its passages and in none with an original."""
+        counted = self.visible & (self.kinds != KINDS.index(COMMON))
+        sums = offsets_of(counted & (self.sources != NONE) & ~is_original[self.sources])
+        shares, reached, total = dict[int, float](), dict[int, int](), max(int(counted.sum()), 1)
+        for row, start, end in sorted(self.halves[["row", "start", "end"]].tolist()):
+            start = max(start, reached.get(row, 0))
+            reached[row] = max(start, end)
+            shares[row] = shares.get(row, 0.0) + (sums[reached[row]] - sums[start]) / total
+        return shares
+
+
+def cover(text: Text, halves: np.ndarray, ignored: Ints, is_original: Flags, ranks: Ints) -> Coverage:
+    """A character goes to an original if it can, and else to the document that explains most.
+
+    `ranks` break ties, and do not depend on the order of the files.
+    """
+    whole = as_text(text).decode()
+    points = np.frombuffer(whole.encode("utf-32-le"), "<u4")
+    kinds, sources = np.full((2, len(points)), NONE)
+    if isinstance(text, list):
+        halves, edges = halves.copy(), offsets_of([len(each.decode()) + 2 for each in text])
+        halves["start"], halves["end"] = edges[halves["first"]], edges[halves["last"] + 1] - 2
+    if len(halves):
+        others, places = np.unique(halves["other"], return_inverse=True)
+        amounts = np.bincount(places, halves["end"] - halves["start"])[places]
+        order = np.lexsort((ranks[others][places], amounts, is_original[others][places]))
+        for other, start, end in halves[order][["other", "start", "end"]].tolist():
+            sources[start:end] = other
+        kinds[sources != NONE] = 0
+        for kind, spans in ((QUOTED, quoted_spans(whole)), (REFERENCES, reference_spans(whole))):
+            kinds[_inside(spans, len(points)) & (sources != NONE)] = KINDS.index(kind)
+    kinds[_inside(ignored.tolist(), len(points))] = KINDS.index(COMMON)
+    return Coverage(kinds, sources, ~_IS_SPACE.take(points, mode="clip"), halves)
+
+
+def _inside(spans: Iterable[Span], length: int) -> Flags:
+    starts, ends = np.array(list(spans), np.int64).reshape(-1, 2).T
+    return (
+        np.cumsum(np.bincount(starts, minlength=length + 1) - np.bincount(ends, minlength=length + 1))[
+            :length
+        ]
+        > 0
+    )
