@@ -15,7 +15,7 @@ from opt_prep.core.errors import InputError, OptPrepError, UsageError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.archives import read_member
 from opt_prep.documents.listing import Rows, open_documents_table
-from opt_prep.execution.stages import Stage, run_stage
+from opt_prep.execution.stages import NOTHING, Stage, run_stage
 from opt_prep.formats.subsets import can_be_subset, subset
 from opt_prep.mining.plan import MiningPlan
 from opt_prep.mining.runs import MiningRun, MiningSummary
@@ -52,7 +52,7 @@ class CleaningSummary:
 def seek_items(search: Search) -> Stage:
     """Each task takes one segment of documents."""
     if not search.library or all(_hits_file(search, each).exists() for each in range(len(search.sources))):
-        return Stage(None, len, [])
+        return NOTHING
     items = {each: search.catalogue.text(each) for each in np.flatnonzero(_are_sought(search)).tolist()}
     work = functools.partial(_seek, search, item_table(items, search.settings))
     return Stage("document", work, range(len(search.sources)))

@@ -186,6 +186,8 @@ def _notes(request: MineRequest, summary: "MiningSummary") -> Iterator[str]:
     for kind, what in (("duplicates", "of exact duplicates"), ("copied", "of documents that copy one text")):
         if own := sizes[kind]:
             yield f"  {counted(len(own), 'group')} {what}, the largest of {max(own):,}{listed(GROUPS)}"
+    if request.meaning == "off":
+        yield "  rewritten and translated copies are found only with --meaning fast or full"
     if summary.cut_short:
         cut = counted(summary.cut_short, "document")
         yield f"  --top {request.top or 50} cut short the list of {cut}; raise it to see more"

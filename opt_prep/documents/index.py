@@ -14,7 +14,7 @@ from opt_prep.storage.buckets import BucketFile
 from opt_prep.storage.folder import FolderStore
 
 INDEX_FORMAT_VERSION = 2
-MANIFEST, ADDITIONS, SEGMENTS = files.INDEX_MANIFEST, "additions", "segments"
+MANIFEST, ADDITIONS, SEGMENTS, VECTORS = files.INDEX_MANIFEST, "additions", "segments", "vectors"
 # A segment's buckets: the list of its documents, their postings by the top bits of a hash, and their texts.
 WORD_PAIRS, PATTERNS = range(1, 4097), range(4097, 4097 + 256)
 FIRST_TEXT = PATTERNS.stop

@@ -20,6 +20,9 @@ class Stage(NamedTuple):
     tasks: Sequence[Any]
 
 
+NOTHING = Stage(None, len, [])
+
+
 def run_stage(stage: Stage, how: RunOptions, shown: Stages) -> None:
     noun, work, tasks = stage
     progress = shown(noun) if noun and tasks else None

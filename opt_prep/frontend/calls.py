@@ -12,7 +12,7 @@ from typing import Any, ClassVar, ParamSpec, TypeVar
 from opt_prep.core.annotations import Allowed, check_keywords
 from opt_prep.core.errors import OptPrepError
 from opt_prep.core.options import Declared, Options, PathName, Paths, listed
-from opt_prep.core.settings import LoadedTokenizer
+from opt_prep.core.settings import LoadedEncoder, LoadedTokenizer
 from opt_prep.frontend.signals import exit_on_signals
 from opt_prep.frontend.terminal import in_command
 from opt_prep.storage.fetched import fetching_once
@@ -135,6 +135,10 @@ def _make_request(
         from opt_prep.matching.tokenizers import name_of_loaded
 
         keywords["tokenizer"] = name_of_loaded(keywords["tokenizer"])
+    if isinstance(encoder := keywords.get("encoder"), LoadedEncoder) and not isinstance(encoder, str):
+        from opt_prep.similarity.embedding import name_of_encoder
+
+        keywords["encoder"] = name_of_encoder(encoder)
     request = kind(*args, **keywords)
     request._set("given", frozenset(keywords))
     return request

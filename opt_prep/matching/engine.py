@@ -4,7 +4,7 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from opt_prep.matching.comparison import Comparison, Scores
 from opt_prep.matching.presets import preset_for, resolve
 from opt_prep.matching.ranker.file import check_fits
 from opt_prep.matching.rows import build_rows
-from opt_prep.matching.selectors import SELECTORS
+from opt_prep.matching.selectors import BLIND_SELECTORS, SELECTORS
 from opt_prep.similarity.budget import TOO_LARGE, BatchTooLargeError, LinkBudget
 from opt_prep.similarity.embedding import EmbeddingCosine, load_encoder
 from opt_prep.similarity.interface import Sides, Similarity
@@ -28,6 +28,9 @@ from opt_prep.similarity.terms import Terms, index_terms
 from opt_prep.text.detection import AUTO, ENGLISH
 from opt_prep.text.pair_languages import by_languages, scan_pairs
 from opt_prep.text.scanner import Scanner
+
+if TYPE_CHECKING:
+    from opt_prep.similarity.meaning import Meaning
 
 _Result = TypeVar("_Result")
 
@@ -56,7 +59,14 @@ class Engine:
         self._tables_hash = self.scanner(ENGLISH).tables_hash()
         self._budget = LinkBudget()
         self._weighted = preset.weighted
-        self._encoder = load_encoder(settings.encoder) if settings.encoder else None
+        self._encoder = load_encoder(str(settings.encoder)) if settings.cost == "embedding" else None
+        self._models = {self._encoder.name: self._encoder.revision} if self._encoder else {}
+        if self._encoder:
+            self._encoder.check()
+        if settings.meaning != "off":
+            from opt_prep.similarity.meaning import check_models
+
+            self._models |= check_models(settings)
         self._ranker = None
         if settings.ranker:
             from opt_prep.matching.ranker.model import Ranker
@@ -73,7 +83,7 @@ class Engine:
             "algorithm": ALGORITHM_REVISION,
             "settings": self.settings.to_dict(),
             "word_tables": self._tables_hash,
-        }
+        } | ({"models": self._models} if self._models else {})
 
     def select(self, batch: PairBatch, shape: pa.Schema) -> pa.RecordBatch:
         """The batch's rows. It raises what `compare` does."""
@@ -103,10 +113,14 @@ class Engine:
                 similarity = self._similarity(sides, terms)
                 links = similarity.links_needed(self.settings.max_links)
             with self._budget.hold(links):
-                matches = self._matches(batch, sides)
+                matches, meaning = self._matches(batch, sides, terms)
                 in_context = self._weighted and not similarity.is_dense
                 with self.times.stage("compare"):
                     matrices = similarity.matrices(links)
+                    if meaning and not (similarity.is_dense or self.settings.selector in BLIND_SELECTORS):
+                        from opt_prep.matching.weak_pairs import with_meaning
+
+                        matrices = with_meaning(matrices, meaning)
                     comparison = Comparison(
                         batch,
                         sides,
@@ -121,7 +135,9 @@ class Engine:
             raise PairError(f"the pair {TOO_LARGE}") from None
 
     def in_one_language(self, batch: PairBatch) -> PairBatch:
-        parts = by_languages(batch) if self.settings.lang == AUTO else [batch]
+        parts = (
+            by_languages(batch) if self.settings.lang == AUTO or self.settings.meaning != "off" else [batch]
+        )
         if len(parts) > 1:
             raise SplitBatchError(parts)
         return parts[0]
@@ -132,24 +148,28 @@ class Engine:
             return EmbeddingCosine(sides, self._encoder)
         return weighted_words(terms) if self._weighted else plain_words(terms)
 
-    def _matches(self, batch: PairBatch, sides: Sides) -> dict[str, pa.Array]:
+    def _matches(
+        self, batch: PairBatch, sides: Sides, terms: Terms
+    ) -> tuple[dict[str, pa.Array], "Meaning | None"]:
         """Imported late, since loading a module of kernels takes time."""
-        columns: dict[str, pa.Array] = {}
-        if self.settings.links:
-            from opt_prep.matching.linking.link_columns import link_columns
-
-            with self.times.stage("links"):
-                columns |= link_columns(
-                    sides, letter_runs(sides, self.scanner(sides[0].lang).language.characters)
-                )
-        if self.settings.passages:
+        settings, columns, stems, meaning = self.settings, dict[str, pa.Array](), sides, None
+        if settings.passages or settings.meaning != "off":
+            from opt_prep.matching.passages.finder import meaning_of
             from opt_prep.matching.passages.passage_columns import passage_columns
 
             with self.times.stage("passages"):
                 if self._stem_scanner is not self.scanner:
-                    sides = scan_pairs(batch, self.settings.lang, self._stem_scanner)
-                columns |= passage_columns(sides, self._stem_scanner(sides[0].lang).lexicon())
-        return columns
+                    stems = scan_pairs(batch, settings.lang, self._stem_scanner)
+                meaning = meaning_of(batch, stems, settings, terms if stems is sides else None)
+                if settings.passages:
+                    columns |= passage_columns(stems, self._stem_scanner(sides[0].lang).lexicon(), meaning)
+        if settings.links:
+            from opt_prep.matching.linking.link_columns import link_columns
+
+            with self.times.stage("links"):
+                letters = letter_runs(sides, self.scanner(sides[0].lang).language.characters)
+                columns |= link_columns(sides, letters, meaning)
+        return columns, meaning
 
 
 def in_parts(work: Callable[[PairBatch], _Result], loaded: LoadedPairs) -> tuple[list[_Result], list[Reject]]:

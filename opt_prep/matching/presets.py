@@ -72,7 +72,7 @@ def with_files_read(settings: Settings) -> Settings:
 def resolve(settings: Settings) -> Settings:
     """The same settings with nothing left to the preset, to a default model or to a file."""
     settings, preset = with_files_read(settings), preset_for(settings)
-    encoder = (settings.encoder or DEFAULT_ENCODER) if settings.cost == "embedding" else None
+    encoder = (settings.encoder or DEFAULT_ENCODER) if settings.cost == "embedding" else settings.encoder
     tokenizer = (settings.tokenizer or DEFAULT_TOKENIZER) if settings.max_tokens else None
     if settings.ranker and settings.lang == "auto":
         settings = replace(settings, lang=json.loads(str(settings.ranker))["fitted_with"]["lang"])

@@ -8,8 +8,9 @@ import numpy as np
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Floats, Hashes, Ints
 from opt_prep.documents.index import WORD_PAIRS
-from opt_prep.execution.stages import Stage
+from opt_prep.execution.stages import NOTHING, Stage
 from opt_prep.mining.catalogue import partitions
+from opt_prep.mining.neighbours import NEIGHBOUR, neighbours_file
 from opt_prep.mining.search import CANDIDATE, Search
 from opt_prep.mining.segments import features_of_text
 from opt_prep.mining.votes import Electorate, cast_votes, count_votes, least_score
@@ -29,7 +30,7 @@ Proposals = tuple[Ints, Ints, Floats]
 def vote_on_words(search: Search) -> Stage:
     """Each task takes one partition of the features through all segments."""
     if all(file.exists() for file in search.candidate_files()):
-        return Stage(None, len, [])
+        return NOTHING
     survey = search.survey()
     ignored, copied = (
         features_of_text("\n".join(sentences), search.settings, search.catalogue.languages)
@@ -43,7 +44,7 @@ def shortlist(search: Search) -> Stage:
     """Each task takes one segment of sources through all partitions."""
     missing = [number for number, file in enumerate(search.candidate_files()) if not file.exists()]
     if not missing:
-        return Stage(None, len, [])
+        return NOTHING
     catalogue = search.catalogue
     usual = search.least or least_score(int(catalogue.current.sum()))
     least = np.minimum(usual, _LEAST_SHARE * catalogue.word_pairs)
@@ -77,6 +78,10 @@ def _shortlist(search: Search, least: Floats, equal: tuple[Ints, Ints], segment:
             (copies, originals, np.maximum(catalogue.word_pairs[copies], _SURE_SCORE)),
             count_votes(np.concatenate(votes), least, int(first)),
         ]
+        if search.settings.meaning != "off":
+            near = np.frombuffer(neighbours_file(search).read(segment), NEIGHBOUR)
+            # Below every score of words, which they must not push out.
+            proposals.append((near["source"], near["target"], near["score"] - 1.001))
         file.store_pairs(*_best(search, *map(np.concatenate, zip(*proposals, strict=True))))
     return int(end - first)
 
@@ -92,8 +97,9 @@ def _best(search: Search, sources: Ints, targets: Ints, scores: Floats) -> tuple
     if not top:
         shorter = np.minimum(catalogue.word_pairs[sources], catalogue.word_pairs[targets])
         kept |= scores >= np.minimum(_SURE_SCORE, _LEAST_SHARE * shorter)
+        kept |= scores < 0
     pairs = np.zeros(len(order), CANDIDATE)
-    pairs["source"], pairs["target"], pairs["score"] = sources, targets, scores
+    pairs["source"], pairs["target"], pairs["score"] = sources, targets, scores + (scores < 0)
     pairs["size"] = (catalogue.sentences[sources] + catalogue.sentences[targets]) * _USUAL_SENTENCE_BYTES
     return pairs[kept], np.unique(sources[~kept]).tolist()
 

@@ -58,7 +58,7 @@ def remove_documents(index: KeptIndex, names: Sequence[str]) -> int:
     for segment, own in zip(segments, named, strict=True):
         if any(own):
             copy_documents(segment, segment, np.array([not each for each in own]))
-    index.store.remove(index.store.entries(DRAFTS))
+    index.store.remove([*index.store.entries(DRAFTS), *index.store.entries(kept.VECTORS)])
     return sum(bool(each) for own in named for each in own)
 
 

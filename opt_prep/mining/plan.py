@@ -85,8 +85,9 @@ def plan_search(
     indexes = [KeptIndex(each) for each in (*kept_library, *([given.index] if given.index else []))]
     for index in indexes:
         settings = replace(settings, lang=language_of(index, settings))
+    meaning = {"meaning": settings.meaning, "encoder": settings.encoder} if settings.meaning != "off" else {}
     scanning = {name: getattr(settings, name) for name in _SCANNING}
-    settings = Settings(**scanning, ignore_text=settings.ignore_text)
+    settings = Settings(**scanning, **meaning, ignore_text=settings.ignore_text)
     chosen = scanning | {name: getattr(reading, name) for name in _READING}
 
     indexer = Indexer(settings, reading.on_error == "skip")
@@ -111,7 +112,7 @@ def plan_search(
     rivals = kept.pop() if given.index and given.among else []
     firsts = [*itertools.chain(*kept), *targets]
     description = {
-        "options": chosen | options.to_dict() | {"ignore_text": digest(settings.ignore_text)},
+        "options": chosen | meaning | options.to_dict() | {"ignore_text": digest(settings.ignore_text)},
         "documents": digest([keys, held, given.among, given.rows]),
         "version": f"{ALGORITHM_REVISION}.{_REVISION} {scanner_for(settings).tables_hash()}",
     }

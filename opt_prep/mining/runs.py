@@ -34,6 +34,7 @@ from opt_prep.shards.description import Origin
 from opt_prep.shards.folder import clear, refuse_foreign
 from opt_prep.shards.origin import can_be_recorded
 from opt_prep.shards.verifying import verify_shards
+from opt_prep.similarity.meaning import check_models
 from opt_prep.storage import locations
 from opt_prep.storage.buckets import DamagedFileError
 from opt_prep.storage.claims import OtherRunError, refusal_to_resume
@@ -119,6 +120,8 @@ class MiningRun:
             return self._write_shards(plan, is_done=True)
 
     def _plan(self, store: FolderStore) -> MiningPlan:
+        if self.settings.meaning != "off":
+            check_models(self.settings)
         return plan_search(store, self.given, self.reading, with_files_read(self.settings), self.options)
 
     def _find_candidates(self, search: Search) -> None:

@@ -1,6 +1,7 @@
 """The different documents of some pairs, numbered, and kept on disk for as long as a command needs them."""
 
 import contextlib
+import functools
 import os
 import re
 import tempfile
@@ -137,7 +138,9 @@ class DocumentPool:
         # A set does not record what was ignored, so its copies must also be apart in the whole text.
         for settings in dict.fromkeys([self._settings, replace(self._settings, ignore_text=())]):
             sources, targets, _ = self.candidates(everyone, _COPY_SCORE, settings)
-            copies = self._judged(sources, targets, _are_copies, settings)
+            copies = self._judged(
+                sources, targets, functools.partial(_are_copies, settings.meaning != "off"), settings
+            )
             links.append((sources[copies], targets[copies]))
         return components(len(self), *np.concatenate(links, axis=1))
 
@@ -174,12 +177,12 @@ def _have_passages(found: dict[str, pa.Array]) -> Flags:
     return np.diff(arrays.offsets_in(found["passages"])) > 0
 
 
-def _are_copies(found: dict[str, pa.Array]) -> Flags:
+def _are_copies(by_meaning: bool, found: dict[str, pa.Array]) -> Flags:
     shares = np.sort([arrays.values_of(found[name], np.float32) for name in MATCHED], axis=0)
     passages, owners = found["passages"].values, arrays.owners(arrays.offsets_in(found["passages"]))
     starts, ends = (arrays.values_of(passages.field(f"source_{edge}"), np.int32) for edge in ("start", "end"))
     closeness = (arrays.values_of(passages.field("similarity"), np.float32) - _COPY_SIMILARITY) * (
         ends - starts
     )
-    close = np.bincount(owners, closeness, shares.shape[1]) >= 0
+    close = (np.bincount(owners, closeness, shares.shape[1]) >= 0) | by_meaning
     return close & (shares[1] >= _COPY_OF_ONE) & (shares[0] >= _COPY_OF_OTHER)

@@ -78,6 +78,8 @@ class RunDescription:
     document_folders: list[str] = field(default_factory=list)
     # The versions that turned document files into text, if the inputs name such files.
     extractor: str | None = None
+    # The revision of each model that the settings may use.
+    models: dict[str, str] = field(default_factory=dict)
     written_by: str = f"opt-prep {__version__}"
     # Tells apart two runs, even on streams, which have no fingerprints. Commits expect it to come last.
     token: str = field(default_factory=lambda: os.urandom(8).hex())
@@ -106,9 +108,10 @@ class RunDescription:
 
     def description(self) -> dict[str, Any]:
         """What every shard's Parquet metadata holds."""
-        return {
-            name: getattr(self, name) for name in ("format_version", "algorithm", "settings", "word_tables")
-        }
+        names = ("format_version", "algorithm", "settings", "word_tables")
+        return {name: getattr(self, name) for name in names} | (
+            {"models": self.models} if self.models else {}
+        )
 
     def storing(self) -> dict[str, Any]:
         """The options that decide which rows and columns lie in which shard."""
@@ -130,6 +133,9 @@ class RunDescription:
             changes.append(
                 f"the algorithm revision was {old.algorithm} ({old.written_by}) and is now {self.algorithm}"
             )
+        for name in sorted(old.models.keys() & self.models.keys()):
+            if old.models[name] != self.models[name]:
+                changes.append(f"the model {name} had the revision {old.models[name]}")
         if old.word_tables != self.word_tables and not options:
             changes.append("the word tables changed, as they may with another spaCy, stemmer or Python")
         return changes

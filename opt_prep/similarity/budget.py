@@ -19,7 +19,7 @@ class BatchTooLargeError(Exception):
     """The batch must be split before it is compared."""
 
 
-def check_links(links: int, pairs: int, max_links: int) -> int:
+def check_links(links: int, pairs: int, max_links: int, link_bytes: int = _LINK_BYTES) -> int:
     """Return `links` if this many pairs may hold them at once."""
     if pairs > 1 and links > min(BATCH_LINKS, max_links):
         raise BatchTooLargeError
@@ -27,7 +27,7 @@ def check_links(links: int, pairs: int, max_links: int) -> int:
         raise PairError(
             f"more than {max_links:,} pairs of sentences must be compared; --max-links raises that limit"
         )
-    if links > BATCH_LINKS and links * _LINK_BYTES > memory_limit():
+    if links > BATCH_LINKS and links * link_bytes > memory_limit():
         # The system would grant this much, and kill the process when it is used.
         raise MemoryError
     return links

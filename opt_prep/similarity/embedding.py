@@ -1,46 +1,69 @@
-"""The paper's other cost: the cosine between sentence embeddings."""
+"""A model that gives sentences vectors, and the paper's other cost, which is the cosine between those."""
 
 import functools
-import hashlib
 import itertools
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import OptPrepError
 from opt_prep.core.extras import require
 from opt_prep.core.sparse import SparseMatrices, from_dense
 from opt_prep.similarity.budget import check_links
 from opt_prep.similarity.interface import Sides, Similarity
+from opt_prep.similarity.models import revision_of, unloadable
 from opt_prep.similarity.vector_cache import VectorCache, Vectors, users_file
 
-# Sentences a batch. Padding is what costs on a CPU, and launching kernels on a GPU.
-_CPU_BATCH, _GPU_BATCH = 8, 128
+if TYPE_CHECKING:
+    from opt_prep.similarity.token_table import TokenTable
+
+# Sentences a batch. They come sorted by length, so little goes on padding.
+_CPU_BATCH, _GPU_BATCH = 32, 256
 # Repeated sentences must tie, although BLAS sums the edge of a matrix in another order.
 _DECIMALS = 9
+_LOADED = "loaded:"
+# They have nothing to do with each other.
+_PROBES = (
+    "The harbour silted up within forty years.",
+    "Please restart the printer before you call us.",
+    "Two thirds of the patients had a fever.",
+    "She never liked the second movement.",
+    "Whisk the eggs until they are stiff.",
+    "The court dismissed the appeal on Monday.",
+    "Every prime above two is odd.",
+    "Our team lost again in extra time.",
+)
+_loaded: dict[str, Any] = {}
+_loading = threading.RLock()
 
 
 class Encoder:
-    """A sentence-transformers model, on a GPU when there is one."""
+    """Its table of tokens and its network are each loaded when first needed. It uses a GPU if it can."""
 
     def __init__(self, name: str) -> None:
-        require("embedding", "sentence_transformers", "torch")
-        from sentence_transformers import SentenceTransformer
-        from transformers.utils import logging
-
-        logging.disable_progress_bar()
-        try:
-            self._model = SentenceTransformer(name)
-        except Exception as error:  # The hub, the weights and the tokenizer each raise their own.
-            cause = str(error).partition("\n")[0]
+        self.name, self._model, self._table = name, _loaded.get(name), list["TokenTable | None"]()
+        if name.startswith(_LOADED) and self._model is None:
             raise OptPrepError(
-                f"--encoder {name} is not a model name or folder that loads: {cause}"
-            ) from None
-        weights = hashlib.sha256(repr((self._model, self._model.max_seq_length)).encode())
-        for values in self._model.state_dict().values():
-            weights.update(values.float().cpu().numpy().tobytes())
-        self._cache = VectorCache(users_file(weights.hexdigest()[:24]), self._encode)
+                "the encoder was given as an object in another process; save it, and give its folder"
+            )
+        self.revision = name.removeprefix(_LOADED) if name in _loaded else revision_of(name)
+        self._cache = VectorCache(users_file(self.revision[:24]), self._encode)
+
+    def table(self) -> "TokenTable | None":
+        """None for an object that does not show one."""
+        from opt_prep.similarity.token_table import TokenTable
+
+        with _loading:
+            if not self._table:
+                self._table.append(
+                    _table_of(self._model) if self.name in _loaded else TokenTable.of_model(self.name)
+                )
+        return self._table[0]
 
     def vectors(self, sentences: Sequence[str]) -> Vectors:
         """Unit vectors. The batch that a sentence was first encoded in decides their last digits."""
@@ -48,17 +71,69 @@ class Encoder:
         worded = np.array([any(map(str.isalnum, sentence)) for sentence in sentences])
         return self._cache.vectors(sentences) * worded[:, None]
 
+    @functools.cached_property
+    def chance_cosine(self) -> float:
+        """Some models give unrelated sentences as much as 0.8."""
+        vectors = self.vectors(_PROBES)
+        return max(round(float((vectors @ vectors.T)[np.triu_indices(len(_PROBES), 1)].mean()), 2), 0.0)
+
+    def check(self) -> None:
+        if self.name not in _loaded:
+            require("embedding", "sentence_transformers", "torch")
+
     def _encode(self, sentences: Sequence[str]) -> Vectors:
-        size = _CPU_BATCH if self._model.device.type == "cpu" else _GPU_BATCH
-        return self._model.encode(
-            sentences, batch_size=size, normalize_embeddings=True, show_progress_bar=False
-        )
+        with _loading:
+            self._model = self._network() if self._model is None else self._model
+        return _unit_vectors(self._model, sentences)
+
+    def _network(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils import logging
+
+        logging.disable_progress_bar()
+        try:
+            return SentenceTransformer(
+                self.name, revision=None if Path(self.name).is_dir() else self.revision
+            )
+        except Exception as error:  # The hub, the weights and the tokenizer each raise their own.
+            raise unloadable(self.name, error) from None
 
 
-@functools.lru_cache(maxsize=1)
 def load_encoder(name: str) -> Encoder:
     """Engines with the same encoder share its weights."""
-    return Encoder(name)
+    with _loading:
+        return _shared(name)
+
+
+def name_of_encoder(model: Any) -> str:
+    """Settings hold only plain values, so an object goes by a hash of what it does."""
+    name = _LOADED + digest([type(model).__qualname__, _unit_vectors(model, _PROBES).round(3).tobytes()])[:24]
+    _loaded[name] = model
+    return name
+
+
+_shared = functools.lru_cache(maxsize=3)(Encoder)
+
+
+def _unit_vectors(model: Any, sentences: Sequence[str]) -> Vectors:
+    options = {}
+    if device := getattr(getattr(model, "device", None), "type", None):
+        options = {"batch_size": _CPU_BATCH if device == "cpu" else _GPU_BATCH, "show_progress_bar": False}
+    return units(np.asarray(model.encode(list(sentences), **options), np.float32))
+
+
+def units(vectors: Vectors) -> Vectors:
+    return vectors / np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), np.float32(1e-9))[:, None]
+
+
+def _table_of(model: Any) -> "TokenTable | None":
+    tokenizer = getattr(getattr(model, "tokenizer", None), "backend_tokenizer", None)
+    if tokenizer is None or not hasattr(model, "parameters"):
+        return None
+    from opt_prep.similarity.token_table import TokenTable
+
+    tallest = max((each for each in model.parameters() if each.ndim == 2), key=len)
+    return TokenTable(tokenizer.from_str(tokenizer.to_str()), tallest.detach().float().cpu().numpy().copy())
 
 
 @dataclass(frozen=True)

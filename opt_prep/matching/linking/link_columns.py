@@ -1,5 +1,7 @@
 """A scanned batch's links, as a column of its rows."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pyarrow as pa
 
@@ -12,18 +14,27 @@ from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.inverted_index import Overlap
 from opt_prep.similarity.overlap import SharedTerms
 
+if TYPE_CHECKING:
+    from opt_prep.similarity.meaning import Meaning
+
 # The similarity that a link needs, under the prior for order.
 _LEAST_WORTH = 0.2
 # A sentence's further link must explain this share of the shorter sentence that no stronger link has.
 _LEAST_NEW = 0.07
+_SURE_IN_TWO_LANGUAGES = 0.5
 
 
-def link_columns(sides: Sides, letters: SharedTerms) -> dict[str, pa.Array]:
+def link_columns(sides: Sides, letters: SharedTerms, meaning: "Meaning | None" = None) -> dict[str, pa.Array]:
     overlap = letters.overlap._replace(floor=_LEAST_WORTH / MOST_FACTOR)
     bounds = overlap.rows.bounds, overlap.columns.bounds
     prior = order_prior(*best_partners(overlap, no_prior(*bounds)), *bounds)
     sources, targets, similarities = _candidates(*best_partners(overlap, prior))
     kept = np.flatnonzero(_explain_more(overlap, sources, targets))
+    if meaning:
+        sources, targets, similarities = _with_meaning(
+            sources[kept], targets[kept], similarities[kept], meaning
+        )
+        kept = np.arange(len(sources))
     kept = kept[np.lexsort((targets[kept], sources[kept]))]
     link_bounds = np.searchsorted(sources[kept], bounds[0])
     numbers = (
@@ -32,6 +43,20 @@ def link_columns(sides: Sides, letters: SharedTerms) -> dict[str, pa.Array]:
     )
     fields = map(arrays.numbers, (*numbers, similarities[kept].astype(np.float32)))
     return {"links": arrays.lists(arrays.structs(schema.LINK, *fields), link_bounds)}
+
+
+def _with_meaning(
+    sources: Ints, targets: Ints, similarities: Floats, meaning: "Meaning"
+) -> tuple[Ints, Ints, Floats]:
+    """It links the sentences that letters have not. In two languages, a few shared letters say nothing."""
+    from opt_prep.matching.linking.by_meaning import links_by_meaning
+
+    sure = similarities >= (_SURE_IN_TWO_LANGUAGES if meaning.is_translated else 0)
+    old, new = (sources[sure], targets[sure], similarities[sure]), links_by_meaning(meaning)
+    is_taken = np.isin(new[0], old[0]), np.isin(new[1], old[1])
+    free = ~(is_taken[0] & is_taken[1] if meaning.is_translated else is_taken[0] | is_taken[1])
+    rows, columns, values = (np.append(own, more[free]) for own, more in zip(old, new, strict=True))
+    return rows, columns, values
 
 
 def _candidates(rows: Partners, columns: Partners) -> tuple[Ints, Ints, Floats]:

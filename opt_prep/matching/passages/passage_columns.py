@@ -1,5 +1,7 @@
 """A scanned batch's passages, as columns of its rows."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pyarrow as pa
 
@@ -16,8 +18,11 @@ from opt_prep.similarity.sequences import index_features
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.words import Lexicon
 
+if TYPE_CHECKING:
+    from opt_prep.similarity.meaning import Meaning
 
-def passage_columns(sides: Sides, lexicon: Lexicon) -> dict[str, pa.Array]:
+
+def passage_columns(sides: Sides, lexicon: Lexicon, meaning: "Meaning | None" = None) -> dict[str, pa.Array]:
     sequences = index_features(*sides)
     twins, twin_spans = _twins(sides)
     found = search(sequences)
@@ -25,15 +30,38 @@ def passage_columns(sides: Sides, lexicon: Lexicon) -> dict[str, pa.Array]:
     order = np.argsort(pairs := np.concatenate([found.pairs, twins]), kind="stable")
     spans = np.concatenate([place_edges(sides, sequences, found, lexicon), twin_spans])[order]
     shares = np.concatenate([similarities(sequences, found.runs), np.ones(len(twins))])[order]
+    pairs, kinds = pairs[order], np.where(shares >= COPY, "copied", "reworded").astype(object)
+    if meaning:
+        from opt_prep.matching.passages.joining import with_rewrites
+        from opt_prep.matching.passages.rewrites import find_rewrites
+
+        pairs, spans, shares = with_rewrites(pairs, spans, shares, find_rewrites(meaning), sides)
+        kinds, is_new = np.where(shares >= COPY, "copied", "reworded").astype(object), np.isnan(shares)
+        shares[is_new] = similarities(sequences, _words_in(sides, spans[is_new]))
+        kinds[is_new] = "translated" if meaning.is_translated else "reworded"
     fields, columns = {"similarity": arrays.numbers(shares.astype(np.float32))}, {}
-    fields["kind"] = arrays.strings(np.where(shares >= COPY, "copied", "reworded").tolist())
+    fields["kind"] = arrays.strings(kinds.tolist())
     for index, (name, side) in enumerate(zip(schema.SIDES, sides, strict=True)):
-        own = _describe(side, pairs[order], spans[:, index, 0], spans[:, index, 1])
+        own = _describe(side, pairs, spans[:, index, 0], spans[:, index, 1])
         fields |= {f"{name}_{key}": values for key, values in own.items()}
         columns[f"{name}_matched"] = arrays.numbers(_matched(side, spans[:, index]).astype(np.float32))
     passages = arrays.structs(schema.PASSAGE, *(fields[field.name] for field in schema.PASSAGE))
-    bounds = np.searchsorted(pairs[order], np.arange(len(sides[0].offsets)))
+    bounds = np.searchsorted(pairs, np.arange(len(sides[0].offsets)))
     return columns | {"passages": arrays.lists(passages, bounds)}
+
+
+def _words_in(sides: Sides, spans: Ints) -> Ints:
+    """The runs of words of the sentences that these spans touch."""
+    runs = [
+        side.words.bounds[
+            [
+                np.searchsorted(side.sentences.ends, own[0], "right"),
+                np.searchsorted(side.sentences.starts, own[1]),
+            ]
+        ]
+        for side, own in zip(sides, spans.transpose(1, 2, 0), strict=True)
+    ]
+    return np.transpose(runs, (2, 0, 1))
 
 
 def _twins(sides: Sides) -> tuple[Ints, Ints]:

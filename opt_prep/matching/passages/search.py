@@ -93,4 +93,4 @@ def _pair_off(source: Indices, target: Indices, runs: Ints, counts: Indices, sha
                 paired += 1
         for feature in ours:
             counts[feature] = 0
-        shares[piece] = 2 * paired / (len(ours) + len(theirs))
+        shares[piece] = 2 * paired / max(len(ours) + len(theirs), 1)

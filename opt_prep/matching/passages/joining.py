@@ -1,0 +1,118 @@
+"""Adds rewrites to the passages that words have found, none of which is lost."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from opt_prep.core.arrays import Floats, Ints
+from opt_prep.matching.passages.rewrites import Rewrites
+from opt_prep.matching.passages.search import COPY
+from opt_prep.similarity.interface import Sides
+
+# In bytes: a copy this long always keeps its own edges, and a rewrite beside one must be as long.
+_LONG_COPY = 400
+# Rewritten passages are joined over so many bytes, which is a sentence or two.
+_GAP = 300
+# A passage that is this much of a rewrite stays as it is.
+_MOST_OF_IT = 0.7
+
+
+@dataclass(frozen=True, order=True)
+class _Match:
+    """Bytes of the scanned texts. `share` is that of equal words, or NaN once meaning has had a part."""
+
+    start: int
+    end: int
+    other_start: int
+    other_end: int
+    share: float = np.nan
+
+    @property
+    def is_long_copy(self) -> bool:
+        return self.share >= COPY and self.end - self.start >= _LONG_COPY
+
+    def with_(self, other: "_Match") -> "_Match":
+        ends = max(self.end, other.end), max(self.other_end, other.other_end)
+        return _Match(
+            min(self.start, other.start), ends[0], min(self.other_start, other.other_start), ends[1]
+        )
+
+
+def with_rewrites(
+    pairs: Ints, spans: Ints, shares: Floats, rewrites: Rewrites, sides: Sides
+) -> tuple[Ints, Ints, Floats]:
+    """Takes and gives passages in order. Those that are new or have grown have NaN as their share."""
+    own: dict[int, list[_Match]] = {pair: [] for pair in rewrites.pairs.tolist()}
+    is_touched = np.isin(pairs, rewrites.pairs)
+    for pair, span, share in zip(
+        pairs[is_touched].tolist(), spans[is_touched].reshape(-1, 4).tolist(), shares[is_touched], strict=True
+    ):
+        own[pair].append(_Match(*span, share))  # type: ignore[call-arg]
+    for pair, (top, bottom, left, right) in zip(
+        rewrites.pairs.tolist(), rewrites.blocks.tolist(), strict=True
+    ):
+        source, target = (side.sentences for side in sides)
+        edges = source.starts[top], source.ends[bottom - 1], target.starts[left], target.ends[right - 1]
+        for part in _free_parts(_Match(*map(int, edges)), own[pair], sides):
+            own[pair] = _absorbing(part, own[pair])
+    found = [(pair, match) for pair, matches in own.items() for match in _joined(sorted(matches))]
+    added = np.array(
+        [(each.start, each.end, each.other_start, each.other_end) for _, each in found], np.int64
+    )
+    spans = np.concatenate([spans[~is_touched], added.reshape(-1, 2, 2)])
+    pairs = np.append(pairs[~is_touched], np.array([pair for pair, _ in found], np.int64))
+    order = np.lexsort((spans[:, 0, 0], pairs))
+    return (
+        pairs[order],
+        spans[order],
+        np.append(shares[~is_touched], [each.share for _, each in found])[order],
+    )
+
+
+def _free_parts(run: _Match, matches: list[_Match], sides: Sides) -> Iterator[_Match]:
+    """Its whole sentences beside the long copies in it, and beside the passages that go elsewhere."""
+    met = sorted(each for each in matches if each.start < run.end and run.start < each.end)
+    inside = [each for each in met if each.other_start < run.other_end and run.other_start < each.other_end]
+    walls = [each for each in met if each.is_long_copy or each not in inside]
+    if not walls:
+        yield run
+        return
+    corners = _Match(0, run.start, 0, run.other_start), _Match(run.end, 0, run.other_end, 0)
+    for before, after in itertools.pairwise([corners[0], *walls, corners[1]]):
+        left = before.other_end if before in inside else run.other_start
+        right = after.other_start if after in inside else run.other_end
+        edges = []
+        for side, start, end in (
+            (sides[0].sentences, before.end, after.start),
+            (sides[1].sentences, left, right),
+        ):
+            first, last = np.searchsorted(side.starts, start), np.searchsorted(side.ends, end, "right") - 1
+            if first <= last and side.ends[last] - side.starts[first] >= _LONG_COPY:
+                edges += [int(side.starts[first]), int(side.ends[last])]
+        if len(edges) == 4:
+            yield _Match(*edges)
+
+
+def _absorbing(run: _Match, matches: list[_Match]) -> list[_Match]:
+    met = [each for each in matches if each.start < run.end and run.start < each.end]
+    covered = [min(each.end, run.end) - max(each.start, run.start) for each in met]
+    copied = sum(size for size, each in zip(covered, met, strict=True) if each.share >= COPY)
+    if max(covered, default=0) >= _MOST_OF_IT * (run.end - run.start) or 2 * copied > run.end - run.start:
+        return matches
+    for each in met:
+        run = run.with_(each)
+    return [*(each for each in matches if each not in met), run]
+
+
+def _joined(matches: list[_Match]) -> list[_Match]:
+    found = matches[:1]
+    for match in matches[1:]:
+        last = found[-1]
+        is_near = (
+            match.start - last.end < _GAP and last.other_start <= match.other_start < last.other_end + _GAP
+        )
+        may_join = np.isnan(last.share + match.share) and not (last.share >= COPY or match.share >= COPY)
+        found[-1:] = [last.with_(match)] if is_near and may_join else [last, match]
+    return found

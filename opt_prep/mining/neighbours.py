@@ -1,0 +1,197 @@
+"""Candidates by meaning: documents are cut into windows, whose nearest neighbours are looked up."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Flags, Ints
+from opt_prep.core.digests import digest
+from opt_prep.core.extras import require
+from opt_prep.core.settings import Settings
+from opt_prep.documents.document import as_text
+from opt_prep.documents.index import VECTORS, Segment
+from opt_prep.execution.stages import NOTHING, Stage
+from opt_prep.formats.values import joined
+from opt_prep.mining.search import Search
+from opt_prep.mining.segments import in_segments
+from opt_prep.shards.layout import MINING
+from opt_prep.similarity.embedding import units
+from opt_prep.similarity.meaning import encoder_for, sentence_sums
+from opt_prep.similarity.vector_cache import Vectors
+from opt_prep.storage.buckets import BucketFile
+from opt_prep.text.scanner import scanner_for
+
+NEIGHBOUR = np.dtype([("source", "<i8"), ("target", "<i8"), ("score", "<f8")])
+# A window is the sentences whose middles lie in a stretch of about so many tokens.
+_WINDOW_TOKENS, _SCANNED_BYTES = 64, 1 << 20
+_NEIGHBOURS, _LEAST_COSINE = 6, 0.42
+# A document keeps so many of its neighbours' documents, and one more for so many of its windows.
+_USUAL_CANDIDATES, _WINDOWS_A_CANDIDATE = 3, 8
+# A language's mean is taken away as far as it is known, so less with fewer than so many windows.
+_CENTRING_WINDOWS = 10
+
+
+class _Windows(NamedTuple):
+    documents: Ints
+    # Those that lie across two others are only looked up.
+    is_shifted: Flags
+    vectors: np.ndarray
+
+
+def embed_documents(search: Search) -> Stage:
+    """Each task takes one segment. A kept index gets the vectors of its own."""
+    if _is_done(search):
+        return NOTHING
+    require("meaning", "usearch")
+    segments = [*search.catalogue.segments, *(search.addition.index.segments() if search.addition else ())]
+    settings = replace(search.settings, ignore_text=(*search.settings.ignore_text, *search.survey().ignored))
+    files = [(segment, _vectors_file(search, segment)) for segment in segments]
+    tasks = {file.store.locate(file.name): (segment, file) for segment, file in files}
+    return Stage(
+        "document",
+        functools.partial(_embed, settings, sorted(search.catalogue.languages)),
+        list(tasks.values()),
+    )
+
+
+def find_neighbours(search: Search) -> Stage:
+    return Stage(None, functools.partial(_find, search), [] if _is_done(search) else [None])
+
+
+def neighbours_file(search: Search) -> BucketFile:
+    """A bucket for each segment of sources."""
+    return BucketFile(search.store, f"{MINING}/neighbours")
+
+
+def _is_done(search: Search) -> bool:
+    return search.settings.meaning == "off" or neighbours_file(search).exists()
+
+
+def _vectors_file(search: Search, segment: Segment) -> BucketFile:
+    revision = encoder_for(search.settings, sorted(search.catalogue.languages)).revision
+    key = digest([revision, search.settings.ignore_text, search.survey().ignored])[:12]
+    name = f"{segment.name.rpartition('/')[2]}-{key}.vectors"
+    kept, is_ours = (
+        BucketFile(segment.store, f"{VECTORS}/{name}"),
+        segment.store.location == search.store.location,
+    )
+    is_written = search.addition and search.addition.index.store.location == segment.store.location
+    if not is_ours and (is_written or kept.exists()):
+        return kept
+    return BucketFile(
+        search.store, f"{MINING}/{'' if is_ours else digest([segment.store.location])[:8]}{name}"
+    )
+
+
+def _embed(settings: Settings, languages: list[str], task: tuple[Segment, BucketFile]) -> int:
+    segment, file = task
+    count, encoder = len(segment.documents()), encoder_for(settings, languages)
+    if not file.exists():
+        found, first = [], 0
+        for texts in in_segments(
+            ((each, len(each)) for each in map(as_text, segment.texts(count))), _SCANNED_BYTES
+        ):
+            scanned = scanner_for(settings).scan(joined(texts), "document")
+            for own in _windows(*sentence_sums(scanned, encoder), scanned.sentences.bounds):
+                found.append(own._replace(documents=own.documents + first))
+            first += len(texts)
+        file.write([np.concatenate(column).tobytes() for column in zip(*found, strict=True)])
+    return count
+
+
+def _windows(vectors: Vectors, lengths: Ints, bounds: Ints) -> Iterator[_Windows]:
+    documents, sums = arrays.owners(bounds), arrays.offsets_of(lengths)
+    totals = np.diff(sums[bounds])[documents] + 1
+    counts = np.maximum(np.rint(totals / _WINDOW_TOKENS), 1)
+    places = (sums[1:] - lengths / 2 - sums[bounds][documents]) / totals * counts
+    for shift in (0.0, 0.5):
+        numbers = np.floor(places + shift)
+        firsts = np.flatnonzero(np.diff(documents, prepend=-1) | (np.diff(numbers, prepend=-1) != 0))
+        kept = (numbers[firsts] > 0) & (numbers[firsts] < counts[firsts]) | (not shift)
+        own = units(np.add.reduceat(vectors, firsts)[kept]) if len(firsts) else vectors
+        yield _Windows(documents[firsts][kept], np.full(len(own), bool(shift)), _as_bytes(own))
+
+
+def _as_bytes(vectors: Vectors) -> np.ndarray:
+    """A cosine does not depend on the length."""
+    return np.rint(vectors * (127 / np.abs(vectors).max(axis=1, initial=1e-9))[:, None]).astype(np.int8)
+
+
+def _read(search: Search, means: dict[str, Vectors]) -> Iterator[tuple[_Windows, np.ndarray]]:
+    """By segment: the windows of its current documents, by their numbers, and their languages."""
+    catalogue = search.catalogue
+    for segment, first in zip(catalogue.segments, catalogue.bounds.tolist(), strict=False):
+        parts = _vectors_file(search, segment).read_each(0, 3)
+        documents, is_shifted, vectors = map(np.frombuffer, parts, (np.int64, np.bool_, np.int8))
+        if (kept := catalogue.current[first + documents]).any():
+            languages = np.array([each.lang or "" for each in segment.documents()])[documents[kept]]
+            own = units(vectors.reshape(len(kept), -1)[kept].astype(np.float32))
+            for language, mean in means.items():
+                own[languages == language] -= mean
+            yield _Windows(first + documents[kept], is_shifted[kept], own), languages
+
+
+def _find(search: Search, _: None) -> int:
+    from usearch.index import Index
+
+    catalogue, sums, counts = search.catalogue, dict[str, Any](), dict[str, int]()
+    for windows, languages in _read(search, {}):
+        for language in np.unique(languages).tolist():
+            sums[language] = sums.get(language, 0) + windows.vectors[languages == language].sum(axis=0)
+            counts[language] = counts.get(language, _CENTRING_WINDOWS) + int((languages == language).sum())
+    means, found = (
+        {language: sums[language] / counts[language] for language in sums},
+        [np.empty(0, NEIGHBOUR)],
+    )
+    parts = [(0, search.first_rival), (search.first_rival, len(catalogue.ids) * search.among)]
+    for first, end in (part for part in parts if means and part[0] < part[1]):
+        index = Index(
+            ndim=len(next(iter(means.values()))),
+            metric="cos",
+            dtype="i8",
+            multi=True,
+            connectivity=12,
+            expansion_add=40,
+            expansion_search=48,
+        )
+        for (documents, is_shifted, vectors), _ in _read(search, means):
+            own = ~is_shifted & catalogue.is_distinct[documents] & (documents >= first) & (documents < end)
+            if own.any():
+                # On more threads the graph, and so what is found, would differ from run to run.
+                index.add(documents[own], _as_bytes(vectors[own]), threads=1)
+        for (documents, _, vectors), _ in _read(search, means) if len(index) else ():
+            own = (documents >= search.first_source) & (
+                catalogue.is_distinct[documents] | (end <= search.first_source)
+            )
+            if own.any():
+                found.append(_nearest(index, documents[own], _as_bytes(vectors[own])))
+    pairs = np.sort(np.concatenate(found), order="source")
+    bounds = np.searchsorted(pairs["source"], catalogue.bounds[len(search.targets) + 1 : -1])
+    neighbours_file(search).write([each.tobytes() for each in np.split(pairs, bounds)])
+    return 1
+
+
+def _nearest(index: Any, documents: Ints, vectors: np.ndarray) -> np.ndarray:
+    """The later document of a pair is its source."""
+    # A single vector would be answered in another shape.
+    matches = index.search(np.concatenate([vectors, vectors[:1]]), _NEIGHBOURS)
+    others, cosines = matches.keys[:-1].astype(np.int64), 1 - matches.distances[:-1]
+    is_found = (np.arange(others.shape[1]) < matches.counts[:-1, None]) & (cosines >= _LEAST_COSINE)
+    windows, places = np.nonzero(is_found & (others != documents[:, None]) & vectors.any(axis=1)[:, None])
+    own, other, scores = documents[windows], others[windows, places], cosines[windows, places]
+    order = np.argsort(-scores, kind="stable")
+    order = order[np.unique(own[order] << 32 | other[order], return_index=True)[1]]
+    order = order[np.lexsort((-scores[order], own[order]))]
+    sizes = np.bincount(documents - documents.min())[own[order] - documents.min()]
+    order = order[
+        np.arange(len(order)) - np.searchsorted(own[order], own[order])
+        < _USUAL_CANDIDATES + sizes // _WINDOWS_A_CANDIDATE
+    ]
+    pairs = np.empty(len(order), NEIGHBOUR)
+    pairs["source"], pairs["target"] = np.maximum(own, other)[order], np.minimum(own, other)[order]
+    pairs["score"] = scores[order]
+    return pairs
