@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -81,7 +81,7 @@ def _analyse(request: ExplainRequest) -> "PairAnalysis":
     if not (in_memory or in_table or len(inputs) == 2):
         raise UsageError("give two text files, or an input with --row or --id; or try --dataset demo")
 
-    from opt_prep.documents.reading import read_document
+    from opt_prep.documents.reading import DocumentReader
     from opt_prep.pairing.discovery import open_inputs
     from opt_prep.pairing.input import paths_of
     from opt_prep.pairing.single import single_pair
@@ -94,8 +94,11 @@ def _analyse(request: ExplainRequest) -> "PairAnalysis":
         return analyse(single_pair(request.source, request.target), settings)
     if in_table:
         return analyse(find_pair(opened, request.row or 1, request.id), settings)
-    source, target = (read_document(path, reading) for path in inputs)
-    return analyse(single_pair(source, target), settings, list(map(printable, inputs)))
+    source, target = map(DocumentReader(reading).read, inputs)
+    found = analyse(
+        single_pair(source.text.decode(), target.text.decode()), settings, list(map(printable, inputs))
+    )
+    return replace(found, pages=(source.page_starts, target.page_starts))
 
 
 @command_for(ExplainRequest)

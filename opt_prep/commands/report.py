@@ -22,6 +22,9 @@ class ReportRequest(Request):
     shards: PathName
     _: KW_ONLY
     out: PathName = field(metadata=required("An .html file.", "FILE"))
+    document: str | None = option(
+        None, EVERYDAY, "Write this document's page alone, with only excerpts of the others.", metavar="ID"
+    )
     top: int = option(10_000, EVERYDAY, "Hold only so many pairs, those that match most.", least=1)
     split: SplitName | None = same_as(ExportOptions, "split", help="Show only this split.")
     inputs: PathName | Sequence[PathName] = same_as(
@@ -35,18 +38,20 @@ def report(request: ReportRequest) -> int:
     if request.out == "-":
         raise UsageError("report writes a file; give --out its name")
 
-    from opt_prep.reports.report import write_report
+    from opt_prep.reports.report import write_document, write_report
 
     results = open_for_writing(request.shards, request.inputs, request.out)
+    if request.document is not None:
+        return write_document(results, request.out, request.document)
     return write_report(results, request.out, request.top, request.split)
 
 
 @command_for(ReportRequest)
 @click.argument("shards", metavar="DIR")
 def command(out: str, **options: Any) -> None:
-    """Write one page on which a person can review and mark the pairs of a run.
+    """Write one page on which a person can review a run's documents, and mark its pairs.
 
     The page holds the whole documents, which are read again from the run's inputs.
     """
     count = report(out=out, **options)
-    say(f"Wrote {counted(count, 'pair')} to {out}")
+    say(f"Wrote {options.get('document') or counted(count, 'pair')} to {out}")

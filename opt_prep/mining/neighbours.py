@@ -28,7 +28,9 @@ from opt_prep.text.scanner import scanner_for
 NEIGHBOUR = np.dtype([("source", "<i8"), ("target", "<i8"), ("score", "<f8")])
 # A window is the sentences whose middles lie in a stretch of about so many tokens.
 _WINDOW_TOKENS, _SCANNED_BYTES = 64, 1 << 20
-_NEIGHBOURS, _LEAST_COSINE = 6, 0.42
+_NEIGHBOURS = 6
+# In a collection in one language, and in several.
+_LEAST_COSINES = 0.3, 0.2
 # A document keeps so many of its neighbours' documents, and one more for so many of its windows.
 _USUAL_CANDIDATES, _WINDOWS_A_CANDIDATE = 3, 8
 # A language's mean is taken away as far as it is known, so less with fewer than so many windows.
@@ -168,19 +170,21 @@ def _find(search: Search, _: None) -> int:
                 catalogue.is_distinct[documents] | (end <= search.first_source)
             )
             if own.any():
-                found.append(_nearest(index, documents[own], _as_bytes(vectors[own])))
+                found.append(
+                    _nearest(index, documents[own], _as_bytes(vectors[own]), _LEAST_COSINES[len(means) > 1])
+                )
     pairs = np.sort(np.concatenate(found), order="source")
     bounds = np.searchsorted(pairs["source"], catalogue.bounds[len(search.targets) + 1 : -1])
     neighbours_file(search).write([each.tobytes() for each in np.split(pairs, bounds)])
     return 1
 
 
-def _nearest(index: Any, documents: Ints, vectors: np.ndarray) -> np.ndarray:
+def _nearest(index: Any, documents: Ints, vectors: np.ndarray, least: float) -> np.ndarray:
     """The later document of a pair is its source."""
     # A single vector would be answered in another shape.
     matches = index.search(np.concatenate([vectors, vectors[:1]]), _NEIGHBOURS)
     others, cosines = matches.keys[:-1].astype(np.int64), 1 - matches.distances[:-1]
-    is_found = (np.arange(others.shape[1]) < matches.counts[:-1, None]) & (cosines >= _LEAST_COSINE)
+    is_found = (np.arange(others.shape[1]) < matches.counts[:-1, None]) & (cosines >= least)
     windows, places = np.nonzero(is_found & (others != documents[:, None]) & vectors.any(axis=1)[:, None])
     own, other, scores = documents[windows], others[windows, places], cosines[windows, places]
     order = np.argsort(-scores, kind="stable")

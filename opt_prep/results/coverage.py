@@ -13,15 +13,21 @@ from opt_prep.results.marks import Span, quoted_spans, reference_spans
 KINDS = MATCHED, QUOTED, REFERENCES, COMMON = "matched", "quoted", "references", "common"
 NONE = -1
 # One side of a passage. A list of sentences has no offsets, and then they are -1.
-HALF = np.dtype([(name, np.int64) for name in ("document", "other", "row", "start", "end", "first", "last")])
+EDGES = ("start", "end", "first", "last")
+HALF = np.dtype(
+    [(name, np.int64) for name in ("document", "other", "row")]
+    + [(f"{side}{edge}", np.int32) for side in ("", "other_") for edge in EDGES]
+    + [("is_translated", np.bool_)]
+)
 _IS_SPACE = np.array([chr(point).isspace() or point < 32 for point in range(0x3002)])
 
 
 class Coverage(NamedTuple):
-    """By code point: its place in `KINDS`, the document that it matches, or else `NONE`."""
+    """By code point: its place in `KINDS`, the document that it matches and by which half, or else `NONE`."""
 
     kinds: Ints
     sources: Ints
+    owners: Ints
     visible: Flags
     # The document's halves of passages, all with offsets.
     halves: np.ndarray
@@ -33,6 +39,22 @@ class Coverage(NamedTuple):
     def source_shares(self) -> list[tuple[int, float]]:
         sources, counts = np.unique(self.sources[self.visible & (self.kinds == 0)], return_counts=True)
         return list(zip(sources.tolist(), (counts / max(self.visible.sum(), 1)).tolist(), strict=True))
+
+    def stretches(self) -> list[tuple[int, int, str, int]]:
+        """The start, end, kind and half of each run of characters that are alike in those."""
+        owners = np.where(self.kinds == KINDS.index(COMMON), NONE, self.owners)
+        # Spaces go with the text before them.
+        shown = np.flatnonzero(self.visible)
+        keys = (owners * len(KINDS) + self.kinds)[shown]
+        firsts = np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
+        edges = zip(
+            shown[firsts].tolist(), (shown[np.append(firsts, len(shown))[1:] - 1] + 1).tolist(), strict=True
+        )
+        return [
+            (start, end, KINDS[self.kinds[start]], int(owners[start]))
+            for start, end in edges
+            if self.kinds[start] != NONE
+        ]
 
     def unexplained(self, is_original: Flags) -> dict[int, float]:
         """By row: the share, as a pair counts it, that lies in its passages and in none with an original."""
@@ -53,7 +75,7 @@ def cover(text: Text, halves: np.ndarray, ignored: Ints, is_original: Flags, ran
     """
     whole = as_text(text).decode()
     points = np.frombuffer(whole.encode("utf-32-le"), "<u4")
-    kinds, sources = np.full((2, len(points)), NONE)
+    kinds, sources, owners = np.full((3, len(points)), NONE)
     if isinstance(text, list):
         halves, edges = halves.copy(), offsets_of([len(each.decode()) + 2 for each in text])
         halves["start"], halves["end"] = edges[halves["first"]], edges[halves["last"] + 1] - 2
@@ -61,13 +83,15 @@ def cover(text: Text, halves: np.ndarray, ignored: Ints, is_original: Flags, ran
         others, places = np.unique(halves["other"], return_inverse=True)
         amounts = np.bincount(places, halves["end"] - halves["start"])[places]
         order = np.lexsort((ranks[others][places], amounts, is_original[others][places]))
-        for other, start, end in halves[order][["other", "start", "end"]].tolist():
-            sources[start:end] = other
+        for half, (other, start, end) in zip(
+            order, halves[order][["other", "start", "end"]].tolist(), strict=True
+        ):
+            sources[start:end], owners[start:end] = other, half
         kinds[sources != NONE] = 0
         for kind, spans in ((QUOTED, quoted_spans(whole)), (REFERENCES, reference_spans(whole))):
             kinds[_inside(spans, len(points)) & (sources != NONE)] = KINDS.index(kind)
     kinds[_inside(ignored.tolist(), len(points))] = KINDS.index(COMMON)
-    return Coverage(kinds, sources, ~_IS_SPACE.take(points, mode="clip"), halves)
+    return Coverage(kinds, sources, owners, ~_IS_SPACE.take(points, mode="clip"), halves)
 
 
 def _inside(spans: Iterable[Span], length: int) -> Flags:

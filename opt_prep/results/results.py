@@ -12,10 +12,13 @@ import pyarrow as pa
 from opt_prep.core import arrays
 from opt_prep.core.annotations import type_checked
 from opt_prep.core.arrays import Flags
-from opt_prep.core.errors import UsageError
+from opt_prep.core.errors import InputError, UsageError
 from opt_prep.core.options import PathName, Paths, listed
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SIDES, Row
 from opt_prep.documents.document import Text, as_texts
+from opt_prep.documents.extraction.kinds import kind_of
+from opt_prep.documents.store import DocumentStore
 from opt_prep.pairing.batches import pairs_of_texts
 from opt_prep.results.record import GROUPS, SHARES_FILE
 from opt_prep.results.run_documents import RunDocuments, mined_documents, selected_documents
@@ -124,6 +127,24 @@ class Results:
         """Of a mined document, by its number. Raises `MissingTextsError`."""
         table = self.run_documents.table
         return self._mined_texts.text(table["id"][document].as_py(), table["hash"][document].as_py())
+
+    def page_starts(self, row: int, side: int, name: str | None) -> Sequence[int]:
+        """Of a row's document with this id, if that is a PDF."""
+        if self.is_mined:
+            return (
+                self.run_documents.table["page_starts"][int(self.run_documents.of_rows[side, row])].as_py()
+                or ()
+            )
+        for store in self._folders if name and kind_of(name) == "pdf" else ():
+            with contextlib.suppress(InputError):
+                return store.read(str(name)).page_starts
+        return ()
+
+    @functools.cached_property
+    def _folders(self) -> list[DocumentStore]:
+        return [
+            DocumentStore((), ReadOptions(), each, confined=True) for each in self.shards.run.document_folders
+        ]
 
     def with_texts(self, split: str | None = None, columns: Sequence[str] | None = None) -> RowsWithTexts:
         """All rows in batches, each with the pairs that gave it. Raises `MissingTextsError`, now or later."""

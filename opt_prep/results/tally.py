@@ -13,7 +13,7 @@ from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.core.schema import SIDES
 from opt_prep.core.threads import ordered_map
 from opt_prep.documents.document import Text, as_text
-from opt_prep.results.coverage import HALF, KINDS, Coverage, cover
+from opt_prep.results.coverage import EDGES, HALF, KINDS, Coverage, cover
 from opt_prep.results.marks import ignored_spans
 from opt_prep.results.record import OWN_FILE, SHARES_FILE, read_table, write_table
 from opt_prep.results.run_documents import RunDocuments
@@ -70,7 +70,10 @@ class Coverer:
 
     def tally(self, texts: Iterable[tuple[int, Text]], jobs: int | None = None) -> Tally:
         """`texts` has each document that `needs_text`, unless it is missing."""
-        shares = np.where(self.needs_text(), np.nan, 0.0).repeat(len(KINDS)).reshape(-1, len(KINDS))
+        is_unread = arrays.validity(self._documents.table["skipped"].combine_chunks())
+        shares = (
+            np.where(self.needs_text() | is_unread, np.nan, 0.0).repeat(len(KINDS)).reshape(-1, len(KINDS))
+        )
         own, sources = np.full(self._documents.of_rows.shape, np.nan), [np.empty((0, 3))]
         take = functools.partial(itertools.islice, iter(texts), _DOCUMENTS_AT_ONCE)
 
@@ -113,8 +116,15 @@ def _halves(shards: Shards, of_rows: Ints) -> Iterator[np.ndarray]:
                 of_rows[1 - index, owners],
                 owners,
             )
-            for edge in ("start", "end", "first", "last"):
-                column = passages.field(f"{side}_{edge}")
-                halves[edge] = np.where(arrays.validity(column), arrays.values_of(column, np.int32), -1)
+            for (prefix, own), edge in itertools.product((("", side), ("other_", SIDES[1 - index])), EDGES):
+                column = passages.field(f"{own}_{edge}")
+                halves[prefix + edge] = np.where(
+                    arrays.validity(column), arrays.values_of(column, np.int32), -1
+                )
+            # Earlier releases stored no kind.
+            kinds = (
+                passages.field("kind").to_pylist() if "kind" in passages.type.names else [None] * len(owners)
+            )
+            halves["is_translated"] = [kind == "translated" for kind in kinds]
             yield halves
         first += len(rows)

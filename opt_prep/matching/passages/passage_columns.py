@@ -12,6 +12,7 @@ from opt_prep.jit.bits import BLOCK, bytes_between, count_code_points, low_bits
 from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.jit.intrinsics import count_bits
 from opt_prep.matching.passages.edges import place_edges
+from opt_prep.matching.passages.numbers import are_more_than_numbers
 from opt_prep.matching.passages.search import COPY, search, similarities
 from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.sequences import index_features
@@ -30,13 +31,16 @@ def passage_columns(sides: Sides, lexicon: Lexicon, meaning: "Meaning | None" = 
     order = np.argsort(pairs := np.concatenate([found.pairs, twins]), kind="stable")
     spans = np.concatenate([place_edges(sides, sequences, found, lexicon), twin_spans])[order]
     shares = np.concatenate([similarities(sequences, found.runs), np.ones(len(twins))])[order]
-    pairs, kinds = pairs[order], np.where(shares >= COPY, "copied", "reworded").astype(object)
+    pairs = pairs[order]
     if meaning:
         from opt_prep.matching.passages.joining import with_rewrites
         from opt_prep.matching.passages.rewrites import find_rewrites
 
         pairs, spans, shares = with_rewrites(pairs, spans, shares, find_rewrites(meaning), sides)
-        kinds, is_new = np.where(shares >= COPY, "copied", "reworded").astype(object), np.isnan(shares)
+    sound = are_more_than_numbers(sides, spans)
+    pairs, spans, shares = pairs[sound], spans[sound], shares[sound]
+    kinds, is_new = np.where(shares >= COPY, "copied", "reworded").astype(object), np.isnan(shares)
+    if meaning:
         shares[is_new] = similarities(sequences, _words_in(sides, spans[is_new]))
         kinds[is_new] = "translated" if meaning.is_translated else "reworded"
     fields, columns = {"similarity": arrays.numbers(shares.astype(np.float32))}, {}

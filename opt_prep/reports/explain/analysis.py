@@ -33,6 +33,8 @@ class PairAnalysis:
     texts: list[str | list[str]]
     sentences: list[list[str]]
     names: Sequence[str]
+    # Of a PDF, where its pages begin.
+    pages: Sequence[Sequence[int]] = ((), ())
 
     def summary(self) -> list[str]:
         row, settings = self.row, self.settings

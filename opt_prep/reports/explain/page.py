@@ -9,6 +9,7 @@ from opt_prep.reports.explain.analysis import PairAnalysis
 from opt_prep.reports.explain.plan import HeatMap
 from opt_prep.reports.explain.words import shared_words
 from opt_prep.reports.page.content import Range, page_content, point
+from opt_prep.reports.page.file import ONE_PAIR
 
 # The colours of a plan run from its median up, on a log scale, but span at most this ratio.
 _PLAN_RANGE = 1e4
@@ -18,7 +19,7 @@ _LEVELS = 255
 def render_page(analysis: PairAnalysis) -> str:
     aligned_sources = {each["source"] for each in analysis.row["alignments"]}
     with page_content(analysis.settings) as content:
-        row, shown, details = content.begin_pair(analysis.row, analysis.texts)
+        row, shown, details = content.begin_pair(analysis.row, analysis.texts, analysis.pages)
         for aligned in details["points"]:
             aligned["words"] = _shared_words(analysis, aligned["at"], aligned["spans"])
         details["points"] += [
@@ -30,8 +31,8 @@ def render_page(analysis: PairAnalysis) -> str:
         if analysis.heat.cells.size:
             details["heat"] = _heat_data(analysis.heat)
         names = analysis.names if all(analysis.names) else ()
-        content.finish_pair(row, details, names=names)
-        return b"".join(content.page(" and ".join(names) or row["id"], single=True)).decode()
+        content.finish_pair(row, shown, details, names=names)
+        return b"".join(content.page(ONE_PAIR, " and ".join(names) or row["id"], single=True)).decode()
 
 
 def _shared_words(analysis: PairAnalysis, numbers: list[int], spans: list[Range]) -> list[list[Range]]:

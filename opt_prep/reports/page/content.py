@@ -1,7 +1,9 @@
 """Rows and their documents as the data of a page. Every place in a text is a range of code points."""
 
+import collections
 import contextlib
 import itertools
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,14 +18,12 @@ from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.pairing.single import single_pair
 from opt_prep.reports.page.file import Blocks, page_bytes
 from opt_prep.storage.temporary import SpillFile
-from opt_prep.text.detection import detect_languages
-from opt_prep.text.scanned import Scanned
+from opt_prep.text.detection import AUTO, detect_languages
 from opt_prep.text.scanner import scanner_for
 
 Text = str | list[str]
 Range = Sequence[int]
 _HASH = re.compile("[0-9a-f]{32}")
-_OMISSION = "\n\n"
 
 
 class ShownDocument(NamedTuple):
@@ -31,35 +31,33 @@ class ShownDocument(NamedTuple):
 
     number: int
     sentences: dict[int, Range]
+    key: str
 
 
 @contextlib.contextmanager
 def page_content(settings: Settings) -> Iterator["PageContent"]:
-    with SpillFile() as documents, SpillFile() as details:
-        yield PageContent(settings, documents, details)
+    with SpillFile() as documents, SpillFile() as details, SpillFile() as views:
+        yield PageContent(settings, documents, details, views)
 
 
 class PageContent:
-    def __init__(self, settings: Settings, documents: Any, details: Any) -> None:
+    def __init__(self, settings: Settings, documents: Any, details: Any, views: Any) -> None:
         self._settings = settings
         self._documents, self._details = Blocks("d", documents), Blocks("p", details)
+        self.views = Blocks("v", views)
+        self._links: collections.Counter[str] = collections.Counter()
         self._shown: dict[str, ShownDocument] = {}
         self._names: dict[str, int] = {}
-        self._entries: list[tuple[list[Any], int]] = []
-
-    def add(self, row: Row, texts: Sequence[Text] | str, place: int) -> None:
-        """`texts` are the two documents, or why they are missing. `place` is the row's in its shards."""
-        row, _, details = self.begin_pair(row, texts)
-        self.finish_pair(row, details, place)
+        self._entries: list[list[Any]] = []
 
     def begin_pair(
-        self, row: Row, texts: Sequence[Text] | str
+        self, row: Row, texts: Sequence[Text] | str, pages: Sequence[Sequence[int]] = ((), ())
     ) -> tuple[Row, list[ShownDocument], dict[str, Any]]:
         """The row with its passages, its documents, and its details, which the caller may add to."""
         if isinstance(texts, str):
             shown = [self._excerpts(row, side) for side in SIDES]
         else:
-            shown = list(map(self._whole, texts))
+            shown = list(map(self.whole, texts, pages))
             if not all(name in row for name in ("passages", *MATCHED)):
                 encoded = (as_texts(single_pair(each, "").source.text) for each in texts)
                 ((_, found),) = PassageFinder(self._settings).of_texts(*encoded)
@@ -79,9 +77,7 @@ class PageContent:
                 _ranges(own, row.get(f"{side}_gold")) for side, own in zip(SIDES, shown, strict=True)
             ],
             "found": len(row["passages"]) if "passages" in row else None,
-            "passages": [
-                {"spans": spans, "similarity": round(each["similarity"], 3)} for spans, each in passages
-            ],
+            "passages": [{"spans": spans, "kind": each.get("kind")} for spans, each in passages],
             "points": [
                 point(shown, each["source"], each["target"], each["similarity"], True)
                 for each in row.get("alignments", ())
@@ -91,71 +87,87 @@ class PageContent:
         return row, shown, details
 
     def finish_pair(
-        self, row: Row, details: dict[str, Any], place: int = 0, names: Sequence[str] = ()
-    ) -> None:
+        self,
+        row: Row,
+        shown: Sequence[ShownDocument],
+        details: dict[str, Any],
+        standing: str = "checked",
+        names: Sequence[str] = (),
+    ) -> str:
+        """Returns its link. `standing` says how its two documents stand to each other."""
         given: Sequence[str | None] = names or [
             None if name is None or _HASH.fullmatch(name) else name for name in details["ids"]
         ]
-        numbers = [None if name is None else self._names.setdefault(name, len(self._names)) for name in given]
-        shares = [None if row.get(name) is None else _rounded(row[name]) for name in MATCHED]
-        name = row.get("id", f"row {place + 1}")
+        shares = [None if row.get(name) is None else rounded(row[name]) for name in MATCHED]
+        name, key = (
+            row.get("id", f"pair {len(self._entries) + 1}"),
+            digest(sorted(each.key for each in shown))[:16],
+        )
         is_implied = name == ":".join(map(str, given)) and None not in given
+        numbers = [None if each is None else self.name(each) for each in given]
         entry = [
             None if is_implied else name,
+            key,
+            link := self.link(key),
             *numbers,
             *shares,
             round(row["score"], 3),
-            self._details.add(details),
         ]
-        self._entries.append((entry, place))
+        self._entries.append([*entry, standing, self._details.add(details)])
+        return link
 
-    def page(self, title: str, **index: Any) -> Iterator[bytes]:
+    def name(self, name: str) -> int:
+        return self._names.setdefault(name, len(self._names))
+
+    def link(self, key: str) -> str:
+        """Equal contents are told apart by a count."""
+        self._links[key] += 1
+        return key if self._links[key] == 1 else f"{key}.{self._links[key]}"
+
+    def page(self, parts: Sequence[str], title: str, **index: Any) -> Iterator[bytes]:
         """Pairs are ranked by the larger of their shares, and then by score."""
-        entries = sorted(
-            self._entries, key=lambda each: (-max(share or 0 for share in each[0][3:5]), -each[0][5])
-        )
+        entries = sorted(self._entries, key=lambda each: (-max(share or 0 for share in each[5:7]), -each[7]))
+        shared = os.path.commonprefix(list(self._names))  # noqa: RUF071 (names may be URLs, or no paths)
         index |= {
-            "lang": self._settings.lang,
-            "ignored": self._settings.ignore_text,
             "names": list(self._names),
-            "pairs": [entry for entry, _ in entries],
-            "rows": [place for _, place in entries],
-            "byShare": not entries or any(entry[3] is not None for entry, _ in entries),
+            # In the units of a browser's strings.
+            "sharedFolder": len(re.sub(r"[^/\\]*\Z", "", shared).encode("utf-16-le", "replace")) // 2,
+            "pairs": entries,
+            "byShare": not entries or any(entry[5] is not None for entry in entries),
         }
-        return page_bytes(title, index, self._details, self._documents)
+        return page_bytes(parts, title, index, self._details, self.views, self._documents)
 
-    def _scan(self, text: Text) -> Scanned:
-        column = single_pair(text, "").source.text
-        return scanner_for(self._settings, detect_languages(column)[0]).scan(column, "document")
-
-    def _whole(self, text: Text) -> ShownDocument:
+    def whole(self, text: Text, pages: Sequence[int] = ()) -> ShownDocument:
         """Each different document is scanned once, however many pairs it has."""
         if (key := digest([text])) not in self._shown:
-            self._shown[key] = self._split(text, self._scan(text))
+            column = single_pair(text, "").source.text
+            language = detect_languages(column)[0] if self._settings.lang == AUTO else self._settings.lang
+            scanned = scanner_for(self._settings, language).scan(column, "document")
+            if isinstance(text, str):
+                spans = scanned.all_spans()
+                joined, ranges = text, list(zip(spans.starts.tolist(), spans.ends.tolist(), strict=True))
+            else:
+                joined, ranges = _joined(text)
+            ignored = [ranges[each] for each in np.delete(np.arange(len(ranges)), scanned.whole.kept)]
+            facts = {
+                "ignored": ignored,
+                "listed": not isinstance(text, str),
+                "pages": pages,
+                "lang": language,
+            }
+            self._shown[key] = ShownDocument(
+                self._store(joined, ranges, **facts), dict(enumerate(ranges)), key
+            )
         return self._shown[key]
 
-    def _split(self, text: Text, scanned: Scanned) -> ShownDocument:
-        if isinstance(text, str):
-            spans = scanned.all_spans()
-            joined, ranges = text, list(zip(spans.starts.tolist(), spans.ends.tolist(), strict=True))
-        else:
-            joined, ranges = _joined(text, "\n")
-        ignored = [ranges[each] for each in np.delete(np.arange(len(ranges)), scanned.whole.kept)]
-        return ShownDocument(
-            self._store(joined, ranges, ignored, not isinstance(text, str)), dict(enumerate(ranges))
-        )
-
     def _excerpts(self, row: Row, side: str) -> ShownDocument:
-        sentences = row.get(f"{side}_sentences") or list(filter(None, [row.get(f"{side}_text")]))
-        text, ranges = _joined(sentences, _OMISSION)
-        return ShownDocument(
-            self._store(text, ranges, [], False),
-            dict(zip(row.get(f"{side}_indices", ()), ranges, strict=False)),
-        )
+        text, ranges = _joined(row.get(f"{side}_sentences") or list(filter(None, [row.get(f"{side}_text")])))
+        number = self._store(text, ranges, ignored=[], pages=[], lang="")
+        numbered = dict(zip(row.get(f"{side}_indices", ()), ranges, strict=False))
+        return ShownDocument(number, numbered, digest([text, row.get(f"{side}_id"), row.get("id")]))
 
-    def _store(self, text: str, sentences: Sequence[Range], ignored: Sequence[Range], listed: bool) -> int:
-        edges = list(itertools.chain(*sentences))
-        return self._documents.add({"text": text, "sentences": edges, "ignored": ignored, "listed": listed})
+    def _store(self, text: str, sentences: Sequence[Range], **facts: object) -> int:
+        return self._documents.add({"text": text, "sentences": list(itertools.chain(*sentences)), **facts})
 
 
 def point(
@@ -171,14 +183,15 @@ def point(
     }
 
 
-def _rounded(share: float) -> float:
+def rounded(share: float) -> float:
     """Only none and all become 0 and 1."""
     return min(max(round(share, 3), 0.001), 0.999) if 0 < share < 1 else share
 
 
-def _joined(sentences: Sequence[str], between: str) -> tuple[str, list[tuple[int, int]]]:
-    starts = itertools.accumulate((len(each) + len(between) for each in sentences), initial=0)
-    return between.join(sentences), [
+def _joined(sentences: Sequence[str]) -> tuple[str, list[tuple[int, int]]]:
+    """As `as_text` joins them."""
+    starts = itertools.accumulate((len(each) + 2 for each in sentences), initial=0)
+    return "\n\n".join(sentences), [
         (start, start + len(each)) for start, each in zip(starts, sentences, strict=False)
     ]
 

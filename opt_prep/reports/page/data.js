@@ -1,13 +1,11 @@
 // What the page holds. Only the index is parsed at the start.
 const index = JSON.parse(byId("index").textContent);
-const ROLES = ["source", "target"];
-const pairs = index.pairs.map(([id, source, target, sourceShare, targetShare, score, stored], rank) => {
-  const [names, shares] = [[source, target].map((name) => index.names[name] ?? null), [sourceShare, targetShare]];
-  const amount = index.byShare ? Math.max(sourceShare ?? 0, targetShare ?? 0) : score;
-  return { rank, id: id ?? names.join(":"), names, shares, score, stored, amount };
+const documents = (index.documents ?? []).map(([name, link, shares, sources, notes, isOriginal, view]) => {
+  const [matched, quoted, references, common] = shares ?? [];
+  return { name, link, amount: matched ?? 0, known: Boolean(shares), quoted, references, common, sources, notes, isOriginal, view };
 });
 
-// Documents and the details of pairs follow the script, in blocks.
+// Texts and details follow the script, in blocks.
 function stored(kind, number) {
   return JSON.parse(byId(`${kind}${Math.floor(number / index.block)}`).textContent.split("\n")[number % index.block]);
 }
@@ -15,8 +13,4 @@ function stored(kind, number) {
 function whenLoaded(act) {
   if (document.readyState === "loading") document.addEventListener("DOMContentLoaded", act);
   else act();
-}
-
-function sideName(pair, side) {
-  return nameOf(pair.names[side], `The ${ROLES[side]} of ${pair.id}`);
 }

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 from importlib import resources
 from string import Template
@@ -13,7 +13,21 @@ from opt_prep.core.printable import printable
 
 # Items in one element. The page parses an element only when it needs one of them.
 BLOCK = 64
-_SCRIPTS = ("text.js", "data.js", "marks.js", "pair.js", "overview.js")
+# The parts of each kind of page, in order. One that is handed on has no word of the others.
+_SHARED = ("text.js", "changes.js", "data.js")
+REPORT = (
+    *_SHARED,
+    "overview.html",
+    "document.html",
+    "pair.html",
+    "document.js",
+    "pair.js",
+    "marks.js",
+    "overview.js",
+    "routes.js",
+)
+ONE_PAIR = (*_SHARED, "pair.html", "pair.js", "alone.js")
+ONE_DOCUMENT = (*_SHARED, "document.html", "document.js", "alone.js")
 
 
 class Blocks:
@@ -50,13 +64,14 @@ def as_json(value: object) -> str:
     return text.replace("<", "\\u003c").encode(errors="backslashreplace").decode()
 
 
-def page_bytes(title: str, index: dict[str, Any], *blocks: Blocks) -> Iterator[bytes]:
+def page_bytes(parts: Sequence[str], title: str, index: dict[str, Any], *blocks: Blocks) -> Iterator[bytes]:
     """The list can be drawn before the documents, which come last, have been read."""
-    script = '"use strict";\n' + "".join(map(_asset, _SCRIPTS))
+    script = '"use strict";\n' + "".join(_asset(name) for name in parts if name.endswith(".js"))
     yield (
         Template(_asset("page.html"))
         .substitute(
             title=escape(printable(title)),
+            views="".join(_asset(name) for name in parts if name.endswith(".html")),
             style=_asset("page.css"),
             index=as_json(index | {"block": BLOCK}),
             script=script,

@@ -1,20 +1,38 @@
-// The ranked list, its filters, and the way between it and a pair.
+// The lists of documents and of pairs, and their filters.
 const BINS = 20;
 const ROWS_AT_ONCE = 100;
 const NAMES_A_GROUP = 12;
 const amountInWords = (amount) => (index.byShare ? percent(amount) : amount.toFixed(2));
-let [passing, drawn, chosenGroup] = [pairs, ROWS_AT_ONCE, null];
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toUpperCase().toLowerCase();
+const listsPairs = () => state.view === "pairs" || !index.documents;
+let [passing, filterInWords] = [[], ""];
+
+function amountCell(amount, known) {
+  const cell = element("span", { class: "amount" }, known ? amountInWords(amount) : "?");
+  cell.style.setProperty("--amount", `${100 * amount}%`);
+  return cell;
+}
 
 function pairRow(pair) {
-  const unknown = index.byShare && pair.shares[0] === null;
-  const amount = element("span", { class: "amount" }, unknown ? "?" : amountInWords(pair.amount));
-  amount.style.setProperty("--amount", `${100 * pair.amount}%`);
   const sides = [0, 1].map((side) => {
-    const share = pair.shares[side] === null ? "" : `, ${percent(pair.shares[side])} matches`;
-    return element("span", {}, sideName(pair, side), element("small", {}, ROLES[side] + share));
+    const role = { checked: ROLES[side], original: side && "original" }[pair.standing];
+    const facts = [role, pair.shares[side] !== null && `${percent(pair.shares[side])} matches`];
+    return element("span", {}, sideName(pair, side), element("small", {}, facts.filter(Boolean).join(", ")));
   });
-  const mark = element("span", { class: "mark" }, ["wrong", "right"][marks[rowOf(pair)]] ?? "");
-  return element("li", {}, element("a", { href: `#${pair.rank + 1}` }, amount, ...sides, mark));
+  if (pair.standing === "explained") sides[1].append(element("small", {}, EXPLAINED));
+  const mark = element("span", { class: "mark" }, ["wrong", "right"][markOf(pair)] ?? "");
+  const amount = amountCell(pair.amount, !index.byShare || pair.shares[0] !== null);
+  return element("li", {}, element("a", { href: addressOf({ pair: pair.link }) }, amount, ...sides, mark));
+}
+
+function documentRow(own) {
+  const apart = sharesApart(own).map(([kind, share]) => `${share} ${kind === "common" ? "template" : kind}`);
+  const facts = element("small", {}, [own.isOriginal && "known to be first", ...apart].filter(Boolean).join(", "));
+  const notes = own.notes.map((note) => element("small", { class: "alert" }, ...visible(note)));
+  const [first, more] = own.sources;
+  const sources = first.map(([name, share]) => element("small", {}, `${percent(share)} `, isolated(index.names[name].slice(index.sharedFolder))));
+  const cells = [element("span", {}, nameOf(index.names[own.name]), facts, ...notes), element("span", {}, ...sources, element("small", {}, more ? `and ${more} more` : ""))];
+  return element("li", {}, element("a", { href: addressOf({ document: own.link }) }, amountCell(own.amount, own.known), ...cells));
 }
 
 // Documents that a chain of passages links, among the pairs that reach the threshold.
@@ -35,20 +53,16 @@ function linkedGroups(least) {
 }
 
 function groupItem(heading, names, count) {
-  const some = names.slice(0, NAMES_A_GROUP).flatMap((name, place) => [place ? ", " : " ", isolated(name)]);
+  const some = names.slice(0, NAMES_A_GROUP).flatMap((name, place) => [place ? ", " : " ", isolated(name.slice(index.sharedFolder))]);
   return element("li", {}, heading, ...some, count > NAMES_A_GROUP ? `, and ${(count - NAMES_A_GROUP).toLocaleString("en")} more` : "");
 }
 
 function drawGroups() {
-  const groups = linkedGroups(byId("threshold").value / 100);
+  const groups = linkedGroups((state.least ?? 0) / 100);
   const linked = groups.slice(0, ROWS_AT_ONCE).map((names) => {
-    const button = element("button", { "aria-pressed": chosenGroup?.has(names[0]) ?? false }, counted(names.length, "document"));
-    button.addEventListener("click", () => {
-      chosenGroup = button.ariaPressed === "true" ? null : new Set(names);
-      for (const other of byId("groups").querySelectorAll("button")) other.ariaPressed = other === button && chosenGroup !== null;
-      filter();
-    });
-    return groupItem(button, names, names.length);
+    const isChosen = names.includes(state.group);
+    const choose = () => changeFilters({ group: isChosen ? "" : names[0] });
+    return groupItem(button(choose, { "aria-pressed": isChosen }, counted(names.length, "document")), names, names.length);
   });
   const rest = groups.length > linked.length ? [element("li", {}, `And ${counted(groups.length - linked.length, "smaller group")}.`)] : [];
   const copies = index.groups.map(([words, names, count]) => groupItem(isolated(words), names, count));
@@ -56,96 +70,70 @@ function drawGroups() {
   if (!linked.length && !copies.length) byId("groups").lastChild.append(element("li", {}, "None."));
 }
 
-function drawList() {
-  byId("pairs").replaceChildren(...passing.slice(0, drawn).map(pairRow));
-  byId("more").hidden = drawn >= passing.length;
-  const part = drawn < passing.length ? `; the first ${drawn.toLocaleString("en")} are listed` : "";
-  byId("count").textContent = `${passing.length.toLocaleString("en")} of ${counted(pairs.length, "pair")}${chosenGroup ? ", in one group" : ""}${part}.`;
+// Each filter that is on, with its words. A group that the threshold has dissolved filters nothing.
+function activeFilters() {
+  const [least, words] = [(state.least ?? 0) / 100, folded(state.search ?? "").split(/\s+/).filter(Boolean)];
+  const namesOf = (row) => (row.searched ??= folded((row.names ? [row.id, ...row.names] : [index.names[row.name]]).join(" ")));
+  const group = new Set(listsPairs() && state.group ? linkedGroups(least).find((names) => names.includes(state.group)) : []);
+  return [
+    least > 0 && [`at least ${amountInWords(least)}`, (row) => row.amount >= least],
+    words.length && [`named “${state.search.trim()}”`, (row) => words.every((word) => namesOf(row).includes(word))],
+    group.size && [`in the group of ${state.group}`, (pair) => group.has(pair.names[0])],
+    listsPairs() && state.explained && ["not explained by an original", (pair) => pair.standing !== "explained"],
+    !listsPairs() && state.which === "unmatched" && ["matching nothing", (own) => own.known && !(own.amount || own.quoted || own.references)],
+    !listsPairs() && state.which === "unread" && ["not fully read", (own) => own.notes.length],
+  ].filter(Boolean);
 }
 
-function filter() {
-  const least = byId("threshold").value / 100;
-  const folded = (text) => text.normalize("NFC").toLowerCase();
-  const wanted = folded(byId("search").value.trim());
-  const isNamed = (pair) => !wanted || [pair.id, ...pair.names].some((name) => name !== null && folded(name).includes(wanted));
-  passing = pairs.filter((pair) => pair.amount >= least && isNamed(pair) && (!chosenGroup || chosenGroup.has(pair.names[0])));
-  document.querySelector("output").value = index.byShare ? `${byId("threshold").value}%` : least.toFixed(2);
-  [...byId("spread").children].forEach((bar, bin) => bar.classList.toggle("below", (bin + 1) / BINS <= least && bin < BINS - 1));
-  drawn = ROWS_AT_ONCE;
-  drawList();
+function applyFilters() {
+  const filters = activeFilters();
+  passing = (listsPairs() ? pairs : documents).filter((row) => filters.every(([, passes]) => passes(row)));
+  filterInWords = filters.map(([words]) => `, ${words}`).join("");
+}
+
+// A screen gets one stretch of rows, and paper all of them.
+function drawList(first, count = ROWS_AT_ONCE) {
+  const [noun, all, drawRow] = listsPairs() ? ["pair", pairs, pairRow] : ["document", documents, documentRow];
+  const [rows, end] = [document.createDocumentFragment(), Math.min(first + count, passing.length)];
+  for (const row of passing.slice(first, end)) rows.append(drawRow(row));
+  for (const list of document.querySelectorAll(".rows")) list.replaceChildren(list.id === `${noun}s` ? rows : "");
+  const part = end - first < passing.length ? ` Rows ${(first + 1).toLocaleString("en")} to ${end.toLocaleString("en")} are listed.` : "";
+  byId("count").replaceChildren(...visible(`${passing.length.toLocaleString("en")} of ${counted(all.length, noun)}${filterInWords}.${part}`));
+  Object.assign(byId("earlier"), { hidden: !first, href: addressOf({ from: Math.max(first - count, 0) }) });
+  Object.assign(byId("later"), { hidden: end === passing.length, href: addressOf({ from: end }) });
 }
 
 function drawSpread() {
+  const [noun, rows] = listsPairs() ? ["pair", pairs] : ["document", documents];
   const counts = Array(BINS).fill(0);
-  for (const { amount } of pairs) counts[Math.min(Math.floor(amount * BINS), BINS - 1)]++;
-  const words = counts.map((count, bin) => `${counted(count, "pair")} from ${amountInWords(bin / BINS)}`);
+  for (const { amount } of rows) counts[Math.min(Math.floor(amount * BINS), BINS - 1)]++;
+  const words = counts.map((count, bin) => `${counted(count, noun)} from ${amountInWords(bin / BINS)}`);
   const bars = counts.map((count, bin) => {
-    const bar = element("i", { title: words[bin] });
+    const bar = element("i", { title: words[bin], class: (100 * (bin + 1)) / BINS <= state.least && bin < BINS - 1 ? "below" : "" });
     bar.style.height = count ? `max(${(100 * count) / Math.max(...counts)}%, 3px)` : "0";
     return bar;
   });
   byId("spread").replaceChildren(...bars);
   byId("spread").ariaLabel = words.filter((_, bin) => counts[bin]).join("; ");
-  byId("measure").textContent = index.byShare ? "Pairs by how much matches, on the side that matches more" : "Pairs by their score";
+  const ofPairs = index.byShare ? "Pairs by how much matches, on the side that matches more" : "Pairs by their score";
+  byId("measure").textContent = listsPairs() ? ofPairs : "Documents by how much of them matches";
   byId("most").textContent = amountInWords(1);
 }
 
-function drawVerdict() {
-  ["wrong", "right"].forEach((id, label) => (byId(id).ariaPressed = marks[rowOf(shown.pair)] === label));
-}
-
-function route() {
-  const [pair, before] = [pairs[Number(location.hash.slice(1)) - 1], shown?.pair];
-  [byId("overview").hidden, byId("pair").hidden] = [Boolean(pair), !pair];
-  if (!pair) {
-    shown = null;
-    drawn = Math.max(drawn, passing.indexOf(before) + 1);
-    drawList();
-    return byId("pairs").children[passing.indexOf(before)]?.firstChild.focus();
+// The controls follow the address, and never the other way round.
+function drawOverview(first) {
+  byId("threshold").value = state.least ?? 0;
+  byId("threshold").ariaValueText = document.querySelector("output").value = amountInWords(byId("threshold").value / 100);
+  if (byId("search").value !== (state.search ?? "")) byId("search").value = state.search ?? "";
+  byId("which").lastChild.value = state.which ?? "";
+  byId("explained").firstChild.checked = Boolean(state.explained);
+  byId("which").hidden = listsPairs();
+  byId("explained").hidden = !(listsPairs() && pairs.some((pair) => pair.standing === "explained"));
+  for (const node of document.querySelectorAll(".pairs-only")) node.hidden = !listsPairs();
+  for (const view of ["documents", "pairs"]) {
+    Object.assign(byId(`view-${view}`), { href: addressOf({ view, from: "" }), ariaCurrent: listsPairs() === (view === "pairs") ? "page" : null });
   }
-  whenLoaded(() => {
-    showPair(pair);
-    drawVerdict();
-    for (const [id, step] of [["previous", -1], ["next", 1]]) {
-      const neighbour = passing[passing.indexOf(pair) + step];
-      if (neighbour) byId(id).href = `#${neighbour.rank + 1}`;
-      else byId(id).removeAttribute("href");
-    }
-    byId("pair").querySelector("h1").focus();
-    scrollTo(0, 0);
-  });
-}
-
-function startReport() {
-  loadMarks();
-  byId("overview").querySelector("h1").replaceChildren(...visible(document.title));
-  byId("notes").replaceChildren(...index.notes.map((note) => element("li", {}, ...visible(note))));
-  byId("ignored").hidden = !index.ignored.length;
-  byId("ignored").firstChild.textContent = `Ignored in every document: ${counted(index.ignored.length, "line")} of text`;
-  byId("ignored").lastChild.append(...index.ignored.map((line) => element("li", {}, isolated(line))));
-  byId("groups").firstChild.textContent = "Groups of documents that share text";
-  byId("groups").addEventListener("toggle", drawGroups);
-  byId("search").addEventListener("input", filter);
-  byId("threshold").addEventListener("input", () => (filter(), byId("groups").open && drawGroups()));
-  byId("more").addEventListener("click", () => {
-    drawn += ROWS_AT_ONCE;
-    drawList();
-    byId("pairs").children[drawn - ROWS_AT_ONCE].firstChild.focus();
-  });
-  ["wrong", "right"].forEach((id, label) => byId(id).addEventListener("click", () => (toggleMark(shown.pair, label), drawVerdict())));
-  for (const button of document.querySelectorAll(".save")) button.addEventListener("click", () => whenLoaded(saveMarks));
-  addEventListener("keydown", (event) => {
-    const id = { n: "next", p: "previous", r: "right", w: "wrong", escape: "back" }[event.key?.toLowerCase()];
-    if (shown && id && !(event.ctrlKey || event.metaKey || event.altKey)) byId(id).click();
-  });
-  addEventListener("hashchange", route);
+  if (byId("groups").open) drawGroups();
   drawSpread();
-  filter();
-  route();
+  drawList(first);
 }
-
-if (index.single) {
-  for (const node of document.querySelectorAll("nav, .keys")) node.hidden = true;
-  byId("pair").hidden = false;
-  whenLoaded(() => showPair(pairs[0]));
-} else startReport();

@@ -1,34 +1,51 @@
 // One pair side by side.
+const ROLES = ["source", "target"];
 const panes = ROLES.map(byId);
-const ROLE_WORDS = index.among
-  ? ["Source: the later of the two in the collection", "Target: the earlier of the two"]
-  : ["Source: the document under check", "Target: what it is compared with"];
+const pairs = index.pairs.map(([id, key, link, source, target, sourceShare, targetShare, score, standing, stored]) => {
+  const [names, shares] = [[source, target].map((name) => index.names[name] ?? null), [sourceShare, targetShare]];
+  const amount = index.byShare ? Math.max(sourceShare ?? 0, targetShare ?? 0) : score;
+  return { id: id ?? names.join(":"), key, link, names, shares, score, standing, stored, amount };
+});
+// By a pair's standing. Among equals, the order of the two means nothing.
+const ROLE_WORDS = {
+  checked: ["Source: the document under check", "Target: what it is compared with"],
+  original: ["The document under check", "The original, which is known to be first"],
+};
+const EXPLAINED = "An original explains all that these two share.";
 let shown = null;
 
-function shareInWords(pair, details, side, isEmpty) {
-  const share = pair.shares[side];
-  if (share === null) return "How much of it matches is not known.";
-  if (isEmpty || share === 0) return `Nothing in it matches the ${ROLES[1 - side]}.`;
-  const apart = stored("d", details.documents[side]).ignored.length ? ", apart from what is ignored," : "";
-  return `${share === 1 ? "All" : percent(share)} of it${apart} matches the ${ROLES[1 - side]}.`;
+function sideName(pair, side) {
+  return nameOf(pair.names[side], `The ${ROLES[side]} of ${pair.id}`);
 }
 
-function drawSide(pair, details, side) {
-  const content = stored("d", details.documents[side]);
-  const named = (ranges, name) => ranges.map(([start, end]) => [start, end, name]);
-  const ranges = [
+function shareInWords(pair, details, side, content) {
+  const share = pair.shares[side];
+  const other = pair.standing === "checked" ? `the ${ROLES[1 - side]}` : "the other";
+  if (share === null) return "How much of it matches is not known.";
+  if (!content.sentences.length || share === 0) return `Nothing in it matches ${other}.`;
+  const apart = content.ignored.length ? ", apart from what is ignored," : "";
+  const differing = details.passages.reduce((sum, each) => sum + each.compared.differing[side], 0);
+  if (differing) return `${percent(share)} of it${apart} lies in passages, where ${counted(differing, "word")} ${differing > 1 ? "differ" : "differs"}.`;
+  return `${share === 1 ? "All" : percent(share)} of it${apart} matches ${other}.`;
+}
+
+function drawSide(pair, details, side, content) {
+  const named = (ranges, name) => shifted(ranges, 0, name);
+  const pieces = drawText(panes[side], content, [
     ...named(details.passages.map((each) => each.spans[side]), "match"),
+    ...details.passages.flatMap((each) => shifted(each.compared.changed[side], each.spans[side][0], "changed")),
     ...named(details.kept[side], "kept"),
     ...named(details.labelled[side], "labelled"),
     ...named(content.ignored, "ignored"),
     ...named(details.points.flatMap((each) => each.words?.[side] ?? []), "word"),
-  ];
+  ]);
+  details.passages.forEach((each, place) => number(pieces, each.spans[side], place + 1));
   panes[side].previousElementSibling.replaceChildren(
-    element("small", {}, ROLE_WORDS[side]),
+    element("small", {}, ROLE_WORDS[pair.standing]?.[side] ?? ""),
     element("h2", {}, sideName(pair, side)),
-    element("p", { class: "share" }, shareInWords(pair, details, side, !content.sentences.length)),
+    element("p", { class: "share" }, shareInWords(pair, details, side, content)),
   );
-  return drawText(panes[side], content, ranges, index.lang);
+  return pieces;
 }
 
 // As much as fits, and the start in any case.
@@ -42,10 +59,11 @@ function bringIntoView(pane, nodes) {
 function choose(match, words) {
   for (const node of document.querySelectorAll(".active")) node.classList.remove("active");
   match.spans.forEach(([start, end], side) => {
-    const nodes = shown.pieces[side].filter((piece) => piece.start < end && piece.end > start).map((piece) => piece.node);
+    const nodes = nodesIn(shown.pieces[side], [start, end]);
     for (const node of nodes) node.classList.add("active");
     if (nodes.length) bringIntoView(panes[side], nodes);
   });
+  for (const node of document.querySelectorAll("#way button")) node.ariaPressed = match.buttons?.includes(node) ?? false;
   byId("status").textContent = words;
   byId("cursor").hidden = !match.at;
   if (match.at) [byId("cursor").style.top, byId("cursor").style.left] = placeOf(match).map((share) => `${100 * share}%`);
@@ -59,22 +77,33 @@ function choosePoint(point) {
   byId("sides").scrollIntoView({ block: "nearest" });
 }
 
-function passageInWords(passage) {
-  const { similarity } = passage;
-  const kind = similarity >= 0.98 ? "word for word" : similarity >= 0.4 ? "reworded" : "summed up";
-  return `Passage ${shown.details.passages.indexOf(passage) + 1}: ${kind}`;
+function passageInWords({ spans, compared }) {
+  const pages = spans.map((span, side) => pagesInWords(shown.contents[side].pages, span));
+  const where = pages.some(Boolean) ? [pages.map((each, side) => each && `${each} of the ${side ? "second" : "first"}`).filter(Boolean).join(", ")] : [];
+  return [counted(compared.sizes[0], "word"), compared.likeness, ...where].join("; ");
 }
 
 function choosePassage(passage) {
-  choose(passage, `${passageInWords(passage)}. The two sides share ${percent(passage.similarity)} of their words.`);
+  choose(passage, `Passage ${shown.details.passages.indexOf(passage) + 1}: ${passageInWords(passage)}.`);
+  bringIntoView(byId("passages"), [passage.buttons[0]]);
+  // Where the two sides stand one above the other, both must be on the screen.
+  if (panes[1].getBoundingClientRect().top > panes[0].getBoundingClientRect().bottom) byId("way").scrollIntoView({ block: "start" });
 }
 
-function listed(matches, inWords, act) {
-  return matches.map((match) => {
-    const button = element("button", {}, inWords(match));
-    button.addEventListener("click", () => act(match));
-    return element("li", {}, button);
+// Each passage has a button in the list and one on the map.
+function drawWay({ passages }, contents) {
+  const lengths = contents.map(({ sentences }) => sentences.at(-1) || 1);
+  passages.forEach((passage, place) => {
+    const act = () => choosePassage(passage);
+    const opening = element("small", {}, isolated(Array.from(passage.texts[0].slice(0, 160)).slice(0, 80).join("")));
+    const spot = button(act, { "aria-label": `Passage ${place + 1}`, "aria-pressed": false });
+    const [[top, bottom], [left, right]] = passage.spans.map((span, side) => span.map((edge) => (100 * edge) / lengths[side]));
+    Object.assign(spot.style, { top: `min(${top}%, 100% - 9px)`, left: `min(${left}%, 100% - 9px)`, height: `${bottom - top}%`, width: `${right - left}%` });
+    passage.buttons = [button(act, { "aria-pressed": false }, `${place + 1}. ${passageInWords(passage)} `, opening), spot];
   });
+  byId("passages").replaceChildren(...passages.map((each) => element("li", {}, each.buttons[0])));
+  byId("places").replaceChildren(...passages.map((each) => each.buttons[1]));
+  byId("way").hidden = !passages.length;
 }
 
 // Without a heat map, the points are all that is known of the plan.
@@ -93,22 +122,28 @@ function drawPlan({ heat, points, facts }) {
   byId("map").nextElementSibling.textContent = `The source runs down and the target across. ${note} A click goes to the nearest pair.`;
   byId("facts").textContent = facts;
   const aligned = points.filter((point) => point.aligned).sort((a, b) => b.similarity - a.similarity);
-  const items = listed(aligned, pointInWords, choosePoint);
+  const items = aligned.map((point) => element("li", {}, button(() => choosePoint(point), {}, pointInWords(point))));
   byId("alignments").replaceChildren(...(items.length ? items : [element("li", {}, "No kept sentences share a word.")]));
 }
 
 function showPair(pair) {
   const details = stored("p", pair.stored);
-  const pieces = [0, 1].map((side) => drawSide(pair, details, side));
-  shown = { pair, details, pieces, extent: details.heat?.extent ?? details.counts };
+  const contents = details.documents.map((number) => stored("d", number));
+  const slices = contents.map(({ text }) => slicer(text));
+  for (const passage of details.passages) {
+    passage.texts = passage.spans.map((span, side) => slices[side](...span));
+    passage.compared = compare(passage.texts, passage.kind);
+  }
+  const pieces = contents.map((content, side) => drawSide(pair, details, side, content));
+  shown = { pair, details, contents, pieces, extent: details.heat?.extent ?? details.counts };
   const found = details.found === null ? "" : details.found ? counted(details.found, "matching passage") : "No passage matches";
   const title = pair.id === pair.names.join(":") || index.single ? [] : ["Pair ", isolated(pair.id), found && ": "];
   byId("pair").querySelector("h1").replaceChildren(...title, found || (title.length ? "" : "One pair"));
-  byId("warning").textContent = details.excerpts ? `Only the kept sentences are shown: ${details.excerpts}.` : "";
-  byId("warning").replaceChildren(...visible(byId("warning").textContent));
-  byId("warning").hidden = !details.excerpts;
-  byId("key").lastChild.hidden = !details.labelled.flat().length;
-  byId("passages").replaceChildren(...listed(details.passages, passageInWords, choosePassage));
+  const warning = details.excerpts ? `Only the kept sentences are shown: ${details.excerpts}.` : pair.standing === "explained" ? EXPLAINED : "";
+  byId("warning").replaceChildren(...visible(warning));
+  byId("warning").hidden = !warning;
+  byId("key").querySelector(".labelled").hidden = !details.labelled.flat().length;
+  drawWay(details, contents);
   byId("status").textContent = details.passages.length ? "Choose a passage, or click its text, to see both sides of it." : "";
   byId("cursor").hidden = true;
   drawPlan(details);
@@ -128,6 +163,8 @@ panes.forEach((pane, side) =>
     else if (point) choosePoint(point);
   }),
 );
+
+byId("kept").addEventListener("change", (event) => byId("sides").classList.toggle("with-kept", event.target.checked));
 
 byId("map").addEventListener("click", (event) => {
   const frame = byId("map").getBoundingClientRect();

@@ -189,3 +189,13 @@ def test_a_row_does_not_depend_on_its_batch(writer):
         assert row["passages"] == [each._asdict() for each in alone.passages]
         assert row["links"] == [each._asdict() for each in alone.links]
         assert (row["source_matched"], row["target_matched"]) == (alone.source_matched, alone.target_matched)
+
+
+@pytest.mark.parametrize("most", [9, 99, 999])
+def test_tables_of_numbers_match_only_in_order(writer, most):
+    def table():
+        return "\n".join(" ".join(str(writer.random.randint(0, most)) for _ in range(9)) for _ in range(40))
+
+    own = table()
+    assert opt_prep.select(own, table(), passages=True).passages == []
+    assert opt_prep.select(own, f"{own}\n{writer.text(3)}", passages=True).source_matched > 0.9

@@ -46,6 +46,9 @@ def test_matches_kept_and_ignored_text_differ_in_either_scheme(show, scheme):
         f"{notice} 🌙 {copied} Owls nap.", copied, ignore_text=notice, k=1, selector="lead", invert=True
     )
     page.emulate_media(color_scheme=scheme)
+    underline = "node => getComputedStyle(node).textDecorationLine"
+    assert page.locator("#source .kept:not(.match)").last.evaluate(underline) == "none"
+    page.check("#kept")
     style = (
         "node => ['backgroundColor', 'textDecorationLine'].map(name => getComputedStyle(node)[name]).join()"
     )
@@ -157,3 +160,40 @@ def test_a_pair_without_a_match_has_a_page(show, source, selector):
     for place in ("#plan summary", "#map", "#target span"):
         page.click(place)
     assert text_of(page, "#alignments") == "No kept sentences share a word."
+
+
+def test_changed_words_stand_out_and_only_an_exact_copy_is_word_for_word(show):
+    sentences = Writer().sentences(12)
+    copied = " ".join(sentences)
+    assert "word for word" in text_of(show(copied, copied), "#passages")
+    edited = " ".join([*sentences[:5], sentences[5].replace(" ", " not ", 1), "Owls nap.", *sentences[6:]])
+    page = show(edited, copied)
+    assert [each.strip() for each in page.locator("#source .changed").all_text_contents()] == [
+        "not",
+        "Owls nap",
+    ]
+    assert "copied with changes" in text_of(page, "#passages")
+    assert "where 3 words differ" in page.locator(".share").first.text_content()
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_map_reaches_every_passage_and_both_its_halves_come_into_view(show, width):
+    writer = Writer(vocabulary=200_000)
+    copies = [writer.text(5) for _ in range(7)]
+    page = show(*("\n\n".join(f"{writer.text(30)} {each}" for each in own) for own in (copies, copies[::-1])))
+    page.set_viewport_size({"width": width, "height": 800})
+    assert page.locator("#places button").count() == 7
+    for place in range(7):
+        page.locator("#places button").nth(place).click()
+        assert text_of(page, "#source .active") == text_of(page, "#target .active") == copies[place]
+        for selector in ("#places", "#source .active", "#target .active", "#passages [aria-pressed=true]"):
+            expect(page.locator(selector).first).to_be_in_viewport()
+
+
+def test_a_poem_keeps_its_lines_and_two_english_terms_do_not_turn_arabic(show):
+    page = show(
+        "The moon is up,\nthe tide is in,\nand all the owls are out.",
+        "JavaScript TypeScript لغتان للبرمجة في الويب.",
+    )
+    assert page.locator("#source").inner_text().strip().count("\n") == 2
+    assert page.locator("#target .sentence").evaluate("node => getComputedStyle(node).direction") == "rtl"
