@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import mining, reading_shards, selecting, serial
+from benchmarks import cleaning, meaning_speed, mining, reading_shards, selecting, serial
 from benchmarks.bench import Bench
 from benchmarks.timing import python
 
@@ -30,6 +30,11 @@ _PARTS: dict[str, Callable[[Bench], None]] = {
     "evaluate": reading_shards.evaluate,
     "mining": lambda bench: mining.against_peers(bench.out, bench.runs),
     "mining-growth": lambda bench: mining.growth(bench.folder, bench.out),
+    "meaning-fast": lambda bench: meaning_speed.fast(bench.out, bench.runs),
+    "meaning-full": lambda bench: meaning_speed.full(bench.folder, bench.out),
+    "meaning-growth": lambda bench: mining.growth(bench.folder, bench.out, "--meaning", "fast"),
+    "cleaning": lambda bench: cleaning.against_peers(bench.folder, bench.out),
+    "cleaning-reworded": lambda bench: cleaning.reworded(bench.folder, bench.out),
     "report": lambda _: _module("report"),
     "solver": lambda _: _module("solver"),
 }

@@ -36,7 +36,7 @@ class Request(Options):
     given: ClassVar[frozenset[str]] = frozenset()
 
     def __post_init__(self) -> None:
-        for name, allowed in _path_arguments(type(self)).items():
+        for name, allowed in _path_arguments(type(self)).items():  # type: ignore[arg-type]
             self._set(name, allowed.settled(name, getattr(self, name)))
         super().__post_init__()
 

@@ -49,7 +49,7 @@ class Engine:
         self.settings = settings = resolve(settings)
         self.times = StageTimes()
         preset = preset_for(settings)
-        rules = {"drop_stop_words": preset.drop_stop_words, "stem": preset.stem}
+        rules: dict[str, Any] = {"drop_stop_words": preset.drop_stop_words, "stem": preset.stem}
         # By language.
         self.scanner = functools.cache(functools.partial(Scanner, settings, **rules))
         # Passages are found in the same words under every preset.

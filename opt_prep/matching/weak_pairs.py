@@ -10,11 +10,11 @@ from opt_prep.similarity.meaning import Meaning, Tile, standing_out
 from opt_prep.similarity.vector_cache import Vectors
 
 # By the similarity of a pair's third best sentence: where meaning counts wholly, and where it stops.
-_WEAK, _STRONG = 0.25, 0.5
-# What it then adds: in one language by tokens and by the encoder, and in two.
-_CHEAP_WEIGHT, _FULL_WEIGHT, _TRANSLATED_WEIGHT = 0.2, 0.6, 1.0
+_WEAK, _STRONG = 0.25, 0.4
+# What the encoder then adds in one language, and what tokens add to words in choosing its sentences.
+_WEIGHT, _TOKENS_SHARE = 0.2, 0.3
 # Each sentence gains so many links, and the encoder sees so many sentences of each side.
-_LINKS, _ENCODED = 2, 20
+_LINKS, _ENCODED = 2, 6
 # A shorter sentence says little, however close its vector is.
 _WHOLE_TOKENS = 20
 
@@ -22,23 +22,30 @@ Links = tuple[Ints, Ints, Floats]
 
 
 def with_meaning(matrices: SparseMatrices, meaning: Meaning) -> SparseMatrices:
+    # In one language, tokens alone made the choice worse.
+    if not (meaning.is_full or meaning.is_translated):
+        return matrices
     bests = best_similarities(matrices)
     found, wanted, weights = list[Links](), list[tuple[Ints, Ints]](), list[float]()
     for pair in range(len(meaning.bounds[0]) - 1):
-        sides = (
-            np.sort(best[slice(*bounds[pair : pair + 2])])[-3:]
-            for best, bounds in zip(bests, meaning.bounds, strict=True)
+        sentences = [np.arange(*bounds[pair : pair + 2]) for bounds in meaning.bounds]
+        strength = min(
+            np.sort(best[own])[-3:].min(initial=1) for best, own in zip(bests, sentences, strict=True)
         )
-        strength = min((float(own[0]) for own in sides if len(own)), default=1.0)
-        weight = 1.0 if meaning.is_translated else min((_STRONG - strength) / (_STRONG - _WEAK), 1.0)
-        own = [_cheap_links(meaning, tile) for tile in meaning.tiles(pair)] if weight > 0 else []
-        if own and meaning.is_full:
-            rows, columns, values = map(np.concatenate, zip(*own, strict=True))
-            wanted.append((_likeliest(rows, values), _likeliest(columns, values)))
-            weights.append(weight * (_TRANSLATED_WEIGHT if meaning.is_translated else _FULL_WEIGHT))
-        elif own:
-            weight *= _TRANSLATED_WEIGHT if meaning.is_translated else _CHEAP_WEIGHT
-            found += ((rows, columns, weight * values) for rows, columns, values in own)
+        weight = (
+            1.0 if meaning.is_translated else min((_STRONG - strength) / (_STRONG - _WEAK), 1.0) * _WEIGHT
+        )
+        links = [_cheap_links(meaning, tile) for tile in meaning.tiles(pair)] if weight > 0 else []
+        if links and not meaning.is_translated:
+            *ends, values = map(np.concatenate, zip(*links, strict=True))
+            rows, columns = (
+                _likeliest(sentences[side], bests[side], ends[side], values, len(sentences[1 - side]))
+                for side in (0, 1)
+            )
+            wanted.append((rows, columns))
+            weights.append(weight)
+        else:
+            found += links
     for (rows, columns), weight, cosines in zip(wanted, weights, meaning.encoded(wanted), strict=True):
         found.append(strongest(weight * _damped(cosines, meaning, rows, columns), rows, columns, _LINKS))
     return _added(matrices, *map(np.concatenate, zip(*found, strict=True))) if found else matrices
@@ -68,9 +75,12 @@ def _damped(values: Vectors, meaning: Meaning, rows: Ints, columns: Ints) -> Vec
     return values * own[:, None] * other
 
 
-def _likeliest(sentences: Ints, values: Floats) -> Ints:
-    ordered = sentences[np.argsort(-values, kind="stable")]
-    return np.sort(ordered[np.sort(np.unique(ordered, return_index=True)[1])[:_ENCODED]])
+def _likeliest(sentences: Ints, by_words: Floats, linked: Ints, values: Floats, others: int) -> Ints:
+    """Those that the encoder sees. A side gets the room that the other, with so many sentences, leaves."""
+    by_tokens = np.zeros(len(sentences))
+    np.maximum.at(by_tokens, linked - sentences[0], values)
+    order = np.argsort(-by_words[sentences] - _TOKENS_SHARE * by_tokens, kind="stable")
+    return np.sort(sentences[order[: 2 * _ENCODED - min(others, _ENCODED)]])
 
 
 def _added(matrices: SparseMatrices, rows: Ints, columns: Ints, values: Floats) -> SparseMatrices:

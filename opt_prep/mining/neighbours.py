@@ -29,6 +29,7 @@ NEIGHBOUR = np.dtype([("source", "<i8"), ("target", "<i8"), ("score", "<f8")])
 # A window is the sentences whose middles lie in a stretch of about so many tokens.
 _WINDOW_TOKENS, _SCANNED_BYTES = 64, 1 << 20
 _NEIGHBOURS = 6
+_STORED = "int64", "bool", "int8"
 # In a collection in one language, and in several.
 _LEAST_COSINES = 0.3, 0.2
 # A document keeps so many of its neighbours' documents, and one more for so many of its windows.
@@ -128,7 +129,9 @@ def _read(search: Search, means: dict[str, Vectors]) -> Iterator[tuple[_Windows,
     catalogue = search.catalogue
     for segment, first in zip(catalogue.segments, catalogue.bounds.tolist(), strict=False):
         parts = _vectors_file(search, segment).read_each(0, 3)
-        documents, is_shifted, vectors = map(np.frombuffer, parts, (np.int64, np.bool_, np.int8))
+        documents, is_shifted, vectors = (
+            np.frombuffer(part, kind) for part, kind in zip(parts, _STORED, strict=True)
+        )
         if (kept := catalogue.current[first + documents]).any():
             languages = np.array([each.lang or "" for each in segment.documents()])[documents[kept]]
             own = units(vectors.reshape(len(kept), -1)[kept].astype(np.float32))
@@ -137,7 +140,7 @@ def _read(search: Search, means: dict[str, Vectors]) -> Iterator[tuple[_Windows,
             yield _Windows(first + documents[kept], is_shifted[kept], own), languages
 
 
-def _find(search: Search, _: None) -> int:
+def _find(search: Search, _task: None) -> int:
     from usearch.index import Index
 
     catalogue, sums, counts = search.catalogue, dict[str, Any](), dict[str, int]()
@@ -183,8 +186,10 @@ def _nearest(index: Any, documents: Ints, vectors: np.ndarray, least: float) -> 
     """The later document of a pair is its source."""
     # A single vector would be answered in another shape.
     matches = index.search(np.concatenate([vectors, vectors[:1]]), _NEIGHBOURS)
-    others, cosines = matches.keys[:-1].astype(np.int64), 1 - matches.distances[:-1]
-    is_found = (np.arange(others.shape[1]) < matches.counts[:-1, None]) & (cosines >= least)
+    others = matches.keys[:-1].astype(np.int64)
+    is_found = np.arange(others.shape[1]) < matches.counts[:-1, None]
+    cosines = 1 - np.where(is_found, matches.distances[:-1], np.float32(1))
+    is_found &= cosines >= least
     windows, places = np.nonzero(is_found & (others != documents[:, None]) & vectors.any(axis=1)[:, None])
     own, other, scores = documents[windows], others[windows, places], cosines[windows, places]
     order = np.argsort(-scores, kind="stable")

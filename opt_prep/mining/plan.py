@@ -4,6 +4,7 @@ import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from opt_prep.core.digests import digest
 from opt_prep.core.errors import UsageError
@@ -85,7 +86,9 @@ def plan_search(
     indexes = [KeptIndex(each) for each in (*kept_library, *([given.index] if given.index else []))]
     for index in indexes:
         settings = replace(settings, lang=language_of(index, settings))
-    meaning = {"meaning": settings.meaning, "encoder": settings.encoder} if settings.meaning != "off" else {}
+    meaning: dict[str, Any] = (
+        {"meaning": settings.meaning, "encoder": settings.encoder} if settings.meaning != "off" else {}
+    )
     scanning = {name: getattr(settings, name) for name in _SCANNING}
     settings = Settings(**scanning, **meaning, ignore_text=settings.ignore_text)
     chosen = scanning | {name: getattr(reading, name) for name in _READING}
@@ -103,7 +106,7 @@ def plan_search(
         Addition(indexes[-1], sources if given.among else targets, key, settings) if given.index else None
     )
     # What this very command has added is among its own documents.
-    kept = [index.segments(but=addition and addition.key) for index in indexes]
+    kept = [index.segments(but=addition.key if addition else None) for index in indexes]
     sizes = [index.store.entries(SEGMENTS) for index in indexes]
     held = [(segment.name, [each.get(segment.name) for each in sizes]) for own in kept for segment in own]
     for number, index in enumerate(indexes):

@@ -48,7 +48,7 @@ def find_common_text(search: Search) -> Stage:
     return Stage(None, functools.partial(_take_survey, search), [None])
 
 
-def _take_survey(search: Search, _: None) -> int:
+def _take_survey(search: Search, _task: None) -> int:
     if search.survey_file.exists():
         return 1
     catalogue, first, options = search.catalogue, search.first_source, search.options

@@ -101,7 +101,7 @@ class TableInput(PairInput):
         return next((name for name, cells in self._unused().items() if may_be_labels(name, cells)), None)
 
     def read_splits(self) -> None:
-        unused = self._unused() | {name: set() for name in self._roles.kept.values()}
+        unused = self._unused() | {name: set[str]() for name in self._roles.kept.values()}
         column = next((name for name, cells in unused.items() if may_be_splits(name, cells)), None)
         self._roles = replace(self._roles, split=column)
 

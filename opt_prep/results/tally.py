@@ -78,7 +78,7 @@ class Coverer:
         take = functools.partial(itertools.islice, iter(texts), _DOCUMENTS_AT_ONCE)
 
         def count(documents: list[tuple[int, Text]]) -> Floats:
-            found = []
+            found: list[tuple[float, ...]] = []
             for (number, _), coverage in zip(documents, self.cover(documents), strict=True):
                 shares[number] = coverage.shares()
                 found += ((number, *each) for each in coverage.source_shares())

@@ -27,6 +27,8 @@ _CENTRING_TOKENS = 100
 _BACKGROUND_SENTENCES = 3
 # A larger pair is compared in parts, which share some sentences.
 _TILE, _TILE_MARGIN = 2048, 48
+# The token vectors of a translation are that much less alike than those of a rewrite.
+_ACROSS_LANGUAGES = 1.4
 # What shared words, and the encoder, count for in a similarity.
 WORDS_SHARE, ENCODER_SHARE = 0.25, 0.65
 
@@ -109,6 +111,8 @@ class Meaning:
         _mix_in_words(
             self._overlap, tile.pair, tile.rows.start, tile.columns.start, share, self._scratch, words, mixed
         )
+        if self.is_translated:
+            mixed *= np.float32(_ACROSS_LANGUAGES)
         return mixed, words
 
     def encoded(self, wanted: Sequence[tuple[Ints, Ints]]) -> Iterator[Vectors]:
@@ -127,7 +131,7 @@ class Meaning:
             rows, columns = (
                 each[np.searchsorted(known, at)] for each, known, at in zip(vectors, chosen, own, strict=True)
             )
-            yield (rows @ columns.T - np.float32(chance)) / np.float32(1 - chance)
+            yield ((rows @ columns.T - chance) / (1 - chance)).astype(np.float32, copy=False)
 
 
 def standing_out(similarities: Vectors) -> Vectors:

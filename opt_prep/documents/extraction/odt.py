@@ -29,7 +29,10 @@ def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
         element.delete()
     for link in body.get_elements("//text:a"):
         link.tag = "text:span"
-    texts = ((each.inner_text.strip(), "Quotations" in (each.style or "")) for each in paragraphs)
+    texts = (
+        (each.inner_text.strip(), "Quotations" in str(each.get_attribute("text:style-name")))
+        for each in paragraphs
+    )
     if not (text := "\n\n".join(QUOTE_INDENT + own if is_quote else own for own, is_quote in texts if own)):
         raise ExtractionError("has no text")
     return DocumentText(text.encode())

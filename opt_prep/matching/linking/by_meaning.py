@@ -15,7 +15,7 @@ from opt_prep.transport.problem import Method, Problems
 from opt_prep.transport.solve import solve
 
 # What a link gains at the place that the anchors around it predict, and within how many tokens that fades.
-_ORDER_BONUS, _ORDER_TOKENS = 0.35, 40.0
+_ORDER_BONUS, _ORDER_TOKENS = 0.7, 45.0
 _OFFERS, _REG, _MASS, _ROUNDS = 6, 0.06, 0.97, 3
 # A link needs this share of the lighter sentence's mass, and this similarity with its bonus.
 _LEAST_MASS, _LEAST_WORTH = 0.3, 0.3
@@ -51,7 +51,7 @@ def similarities_of(meaning: Meaning, tiles: int) -> Callable[[Tile], Vectors]:
 def transport_links(meaning: Meaning, tiles: list[Tile], similarities: Callable[[Tile], Vectors]) -> Links:
     firsts = tiles[0].rows.start, tiles[0].columns.start
     ends = tiles[-1].rows.stop, tiles[-1].columns.stop
-    masses = [meaning.lengths(side)[firsts[side] : ends[side]] + 1.0 for side in (0, 1)]
+    masses = [meaning.lengths(side)[firsts[side] : ends[side]].astype(np.float64) + 1 for side in (0, 1)]
     places = [own.cumsum() - own / 2 for own in masses]
     expected, bonus, ratio = places[0], 0.0, masses[1].sum() / masses[0].sum()
     for _ in range(_ROUNDS):

@@ -16,7 +16,7 @@ _LONG_COPY = 400
 # Rewritten passages are joined over so many bytes, which is a sentence or two.
 _GAP = 300
 # A passage that is this much of a rewrite stays as it is.
-_MOST_OF_IT = 0.7
+_MOST_OF_IT = 0.85
 
 
 @dataclass(frozen=True, order=True)

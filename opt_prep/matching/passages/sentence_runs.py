@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Flags, Floats, Ints
-from opt_prep.jit.decorators import inlined, kernel, step
+from opt_prep.jit.decorators import inlined, int64, kernel, step
 from opt_prep.similarity.vector_cache import Vectors
 
 # A sentence of so many tokens weighs 1, and none more than this.
@@ -152,7 +152,7 @@ def _choose(grid: _Grid, taken: Flags, runs: SentenceRuns) -> int:
 def _find_runs(
     grid: _Grid, matrices: tuple[Vectors, ...], toll: float, taken: Flags, runs: SentenceRuns
 ) -> int:
-    zero = np.int64(0)
+    zero = int64(0)
     _align(grid, (zero, len(taken), zero, len(grid.column_weights)), toll, _PATIENCE)
     count = _choose(grid, taken, runs)
     for run in range(count):

@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ class ShownDocument(NamedTuple):
     """Its number in the page, and its sentences' ranges by their numbers."""
 
     number: int
-    sentences: dict[int, Range]
+    sentences: Mapping[int, Range]
     key: str
 
 
