@@ -190,7 +190,9 @@ def _nearest(index: Any, documents: Ints, vectors: np.ndarray, least: float) -> 
     is_found = np.arange(others.shape[1]) < matches.counts[:-1, None]
     cosines = 1 - np.where(is_found, matches.distances[:-1], np.float32(1))
     is_found &= cosines >= least
-    windows, places = np.nonzero(is_found & (others != documents[:, None]) & vectors.any(axis=1)[:, None])
+    windows, places = np.nonzero(
+        is_found & (others != documents[:, None]) & vectors.any(axis=1, keepdims=True)
+    )
     own, other, scores = documents[windows], others[windows, places], cosines[windows, places]
     order = np.argsort(-scores, kind="stable")
     order = order[np.unique(own[order] << 32 | other[order], return_index=True)[1]]

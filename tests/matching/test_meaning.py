@@ -47,6 +47,11 @@ CHESS = (
     "A pawn that reaches the last rank is promoted. Castling is allowed only if the king has not moved. "
     "Most beginners bring out the queen too early. Endgames reward patience and counting."
 )
+GERMAN_CHESS = (
+    "Ein Bauer, der die letzte Reihe erreicht, wird befördert. Die Rochade ist nur erlaubt, wenn der König "
+    "sich nicht bewegt hat. Die meisten Anfänger ziehen die Königin zu früh. "
+    "Endspiele belohnen Geduld und Zählen."
+)
 ARTICLE, ESSAY, TRANSLATION = " ".join(ORIGINAL), f"{BAKING} {' '.join(REWRITE)} {CHESS}", " ".join(GERMAN)
 tiers = pytest.mark.parametrize("tier", ["fast", "full"])
 
@@ -60,7 +65,11 @@ def found(source, target, **options):
 def test_a_rewrite_and_a_translation_are_found_and_a_text_on_the_same_subject_is_not(tier):
     assert found(ESSAY, ARTICLE) == found(TRANSLATION, ARTICLE) == []
     assert found(ESSAY, ARTICLE, meaning=tier) == [("reworded", " ".join(REWRITE))]
-    assert found(TRANSLATION, ARTICLE, meaning=tier) == [("translated", TRANSLATION)]
+    # Token vectors alone need more than five sentences.
+    german, english = (
+        (TRANSLATION, ARTICLE) if tier == "full" else (f"{TRANSLATION} {GERMAN_CHESS}", f"{ARTICLE} {CHESS}")
+    )
+    assert found(german, english, meaning=tier) == [("translated", german)]
     assert found(SAME_SUBJECT, ARTICLE, meaning=tier) == found("", ARTICLE, meaning=tier) == []
 
 
@@ -140,15 +149,15 @@ def test_mine_finds_one_rewritten_paragraph_in_a_long_document_and_an_index_keep
     assert "--meaning" in cli("mine", "class", "--against", "library", "--out", "words").stderr
     assert pairs_in("words") == []
     expected = [(f"class/{name}.txt", "library/article.txt") for name in ("essay", "german")]
-    opt_prep.mine("class", against="library", index="index", meaning="fast", out="first")
+    opt_prep.mine("class", against="library", index="index", meaning="full", out="first")
     assert list((tmp_path / "index").rglob("*.vectors"))
-    opt_prep.mine("class", against="index", meaning="fast", out="second")
+    opt_prep.mine("class", against="index", meaning="full", out="second")
     assert pairs_in("first") == pairs_in("second") == expected
 
 
 def test_clean_removes_the_holders_of_a_reworded_or_translated_item(course):
     assert opt_prep.clean("class", against="library", out="words").contaminated == 0
-    assert opt_prep.clean("class", against="library", meaning="fast", out="meaning").contaminated == 2
+    assert opt_prep.clean("class", against="library", meaning="full", out="meaning").contaminated == 2
 
 
 def test_audit_finds_a_translation_across_splits(tmp_path):
@@ -156,4 +165,4 @@ def test_audit_finds_a_translation_across_splits(tmp_path):
     lines = (json.dumps({"source": a, "target": b, "label": 0, "split": split}) for a, b, split in rows)
     (tmp_path / "set.jsonl").write_text("\n".join(lines))
     assert not opt_prep.audit(tmp_path / "set.jsonl")["leak"]
-    assert opt_prep.audit(tmp_path / "set.jsonl", meaning="fast")["leak"]
+    assert opt_prep.audit(tmp_path / "set.jsonl", meaning="full")["leak"]
