@@ -55,10 +55,16 @@ def ngrams(corpus: Path, out: Path, items: Path) -> None:
 
 
 def semhash(corpus: Path, out: Path, items: Path | None = None) -> None:
+    """SEMHASH_MODEL may name the folder of another model than its own."""
+    from model2vec import StaticModel
     from semhash import SemHash
 
-    rows = _rows(corpus)
-    known = SemHash.from_records(_rows(items) if items else rows, columns=["text"])
+    rows, folder = _rows(corpus), os.environ.get("SEMHASH_MODEL")
+    known = SemHash.from_records(
+        _rows(items) if items else rows,
+        columns=["text"],
+        model=folder and StaticModel.from_pretrained(folder),
+    )
     kept = (known.deduplicate(rows) if items else known.self_deduplicate()).selected
     (out / "kept").mkdir(parents=True)
     (out / "kept" / "all.jsonl").write_text("".join(json.dumps(row) + "\n" for row in kept))

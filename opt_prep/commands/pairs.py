@@ -1,6 +1,7 @@
 """`opt-prep pairs`, and its function."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ from opt_prep.storage.locations import is_remote
 from opt_prep.storage.writing import refuse_to_replace, whole_folder
 
 if TYPE_CHECKING:
+    from opt_prep.core.batch import PairBatch
     from opt_prep.sets.training_set import SetSummary
 
 
@@ -40,6 +42,7 @@ def pairs(request: SetRequest) -> "SetSummary":
     from opt_prep.execution.loading import checked_batches
     from opt_prep.pairing.discovery import open_inputs
     from opt_prep.pairing.input import paths_of
+    from opt_prep.sets.banners import share_only_banners
     from opt_prep.sets.pool import document_pool
     from opt_prep.sets.training_set import TrainingSet
 
@@ -52,13 +55,25 @@ def pairs(request: SetRequest) -> "SetSummary":
             )
     _check_output(request)
     refuse_to_replace([request.out], paths_of(opened))
-    of_shards = (batch for run in request.runs for _, batch in run.with_texts(None, ["label"]))
+    banners = 0
+
+    def of_shards() -> Iterator["PairBatch"]:
+        nonlocal banners
+        for run in request.runs:
+            for rows, batch in run.with_texts(None, ["label", "passages"][: 1 + run.is_mined]):
+                is_banner = share_only_banners(rows, batch)
+                banners += int(is_banner.sum())
+                yield batch.take((~is_banner).nonzero()[0])
+
     with document_pool(request.settings(), request.jobs) as pool:
         found = TrainingSet(
-            pool, of_shards if request.runs else checked_batches(opened, request.jobs), options, request.seed
+            pool,
+            of_shards() if request.runs else checked_batches(opened, request.jobs),
+            options,
+            request.seed,
         )
         with whole_folder(request.out, replacing=True) as draft:
-            return found.write(draft)
+            return found.write(draft, banners)
 
 
 def _check_output(request: SetRequest) -> None:
@@ -102,9 +117,11 @@ def command(out: str, **options: Any) -> None:
     )
     if made.without_label:
         say(f"  passed over {counted(made.without_label, 'pair')} without a label, since others have one")
-    if (negative := made.not_positive - made.without_label) or made.repeated:
+    if (negative := made.not_positive - made.without_label - made.banners) or made.repeated:
         say(
             f"  passed over {counted(negative, 'negative pair')} and {counted(made.repeated, 'repeated one')}"
         )
+    if made.banners:
+        say(f"  passed over {counted(made.banners, 'pair')} that may share only a banner")
     if made.near_copies:
         say(f"  near copies, each kept in the split of its original: {made.near_copies:,}")

@@ -11,9 +11,12 @@ import click
 from opt_prep.core.options import EVERYDAY, HIERARCHICAL, PathName, option, required
 from opt_prep.frontend.calls import Request, library_call
 from opt_prep.frontend.flags import command_for
+from opt_prep.frontend.terminal import say
 from opt_prep.storage.cache import user_folder
 from opt_prep.training.environment import prepare_training
 from opt_prep.training.train_options import TrainOptions
+
+_PRINTED = ("test", "test_unseen", "validation", "baseline")
 
 
 @dataclass(frozen=True)
@@ -60,4 +63,8 @@ def command(**options: Any) -> None:
     """
     metrics = train(**options)
     if os.environ.get("RANK", "0") == "0":
-        click.echo(json.dumps({name: metrics[name] for name in ("test", "validation")}))
+        click.echo(json.dumps({name: metrics[name] for name in _PRINTED if name in metrics}))
+        if "baseline" in metrics:
+            ours, theirs = metrics["test"]["accuracy"], metrics["baseline"]["accuracy"]
+            verdict = "The model does better than" if ours > theirs else "The model does no better than"
+            say(f"{verdict} a logistic regression on the shards' scores: {ours:.1%} against {theirs:.1%}.")

@@ -96,7 +96,8 @@ def read_recipe(path: Path, profile_name: str) -> Recipe:
 
 def _resolved(row: _Row, file: _File, profile: _Profile) -> RecipeRow:
     model = _named("model", row.model, file.models) if row.model else {}
-    options = model | profile.train | profile.models.get(row.model or "", {}) | row.train
+    # Recipes are of the paper's models.
+    options = {"plain": True} | model | profile.train | profile.models.get(row.model or "", {}) | row.train
     if "seed" in options:
         raise UsageError("training seeds come from the profile's `seeds`; remove `seed`")
     return RecipeRow(

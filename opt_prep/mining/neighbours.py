@@ -30,8 +30,8 @@ NEIGHBOUR = np.dtype([("source", "<i8"), ("target", "<i8"), ("score", "<f8")])
 _WINDOW_TOKENS, _SCANNED_BYTES = 64, 1 << 20
 _NEIGHBOURS = 6
 _STORED = "int64", "bool", "int8"
-# In a collection in one language, and in several.
-_LEAST_COSINES = 0.3, 0.2
+# In a collection in one language, and in several, where a language's mean may be poorly known.
+_LEAST_COSINES = 0.3, 0.01
 # A document keeps so many of its neighbours' documents, and one more for so many of its windows.
 _USUAL_CANDIDATES, _WINDOWS_A_CANDIDATE = 3, 8
 # A language's mean is taken away as far as it is known, so less with fewer than so many windows.

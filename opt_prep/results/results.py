@@ -18,7 +18,7 @@ from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SIDES, Row
 from opt_prep.documents.document import Text, as_texts
 from opt_prep.documents.extraction.kinds import kind_of
-from opt_prep.documents.store import DocumentStore
+from opt_prep.documents.store import UNREAD, DocumentStore
 from opt_prep.pairing.batches import pairs_of_texts
 from opt_prep.results.record import GROUPS, SHARES_FILE
 from opt_prep.results.run_documents import RunDocuments, mined_documents, selected_documents
@@ -72,7 +72,10 @@ class Results:
             strict=True,
         )
         why = _NO_TEXT if "passages" in self.shards.schema.names else _NO_PASSAGES
-        notes = [[*notes, *filter(None, [fault, share is None and why])] for notes, fault, share in own]
+        notes = [
+            [*notes, *filter(None, [fault, share is None and not (fault or UNREAD in notes) and why])]
+            for notes, fault, share in own
+        ]
         columns = [*table.select(_DESCRIBING).columns, *shares.columns, pa.array(notes, table["notes"].type)]
         return pa.table(columns, [*_DESCRIBING, *shares.column_names, "notes"])
 

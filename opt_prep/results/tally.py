@@ -13,6 +13,7 @@ from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.core.schema import SIDES
 from opt_prep.core.threads import ordered_map
 from opt_prep.documents.document import Text, as_text
+from opt_prep.documents.store import UNREAD
 from opt_prep.results.coverage import EDGES, HALF, KINDS, Coverage, cover
 from opt_prep.results.marks import ignored_spans
 from opt_prep.results.record import OWN_FILE, SHARES_FILE, read_table, write_table
@@ -62,15 +63,20 @@ class Coverer:
     def needs_text(self) -> Flags:
         return (np.diff(self._bounds) > 0) | bool(self._settings.ignore_text)
 
-    def cover(self, documents: list[tuple[int, Text]]) -> Iterator[Coverage]:
+    def cover(self, documents: list[tuple[int, Text]]) -> Iterator[tuple[int, Coverage]]:
+        """Passes over those that have neither a passage nor ignored text."""
         ignored = ignored_spans([as_text(text) for _, text in documents], self._settings)
         for (number, text), spans in zip(documents, ignored, strict=True):
             halves = self._halves[self._bounds[number] : self._bounds[number + 1]]
-            yield cover(text, halves, spans, self.is_original, self._ranks)
+            if len(halves) or len(spans):
+                yield number, cover(text, halves, spans, self.is_original, self._ranks)
 
     def tally(self, texts: Iterable[tuple[int, Text]], jobs: int | None = None) -> Tally:
         """`texts` has each document that `needs_text`, unless it is missing."""
-        is_unread = arrays.validity(self._documents.table["skipped"].combine_chunks())
+        faults = (self._documents.table[name].to_pylist() for name in ("skipped", "notes"))
+        is_unread = np.array(
+            [bool(fault) or UNREAD in notes for fault, notes in zip(*faults, strict=True)], np.bool_
+        )
         shares = (
             np.where(self.needs_text() | is_unread, np.nan, 0.0).repeat(len(KINDS)).reshape(-1, len(KINDS))
         )
@@ -79,7 +85,8 @@ class Coverer:
 
         def count(documents: list[tuple[int, Text]]) -> Floats:
             found: list[tuple[float, ...]] = []
-            for (number, _), coverage in zip(documents, self.cover(documents), strict=True):
+            shares[[number for number, _ in documents if not is_unread[number]]] = 0
+            for number, coverage in self.cover(documents):
                 shares[number] = coverage.shares()
                 found += ((number, *each) for each in coverage.source_shares())
                 for row, share in coverage.unexplained(self.is_original).items():

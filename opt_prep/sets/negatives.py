@@ -16,6 +16,8 @@ from opt_prep.sets.pool import DocumentPool
 _MOST_BANDS, _TARGETS_A_BAND = 16, 24
 # One shared pair of words makes a hard candidate, and from the second score on it has a passage anyway.
 _HARD_SCORES = 0.4, 20.0
+# A neighbour by meaning comes with its cosine less 1. A cosine of 1 counts as this score.
+_COSINE_SCORE = 8.0
 _HARD_ROUNDS, _RANDOM_ROUNDS, _SHUFFLES = 4, 10, 6
 
 Pair = tuple[int, int]
@@ -55,6 +57,7 @@ class NegativeDraw:
         if not count:
             return []
         first, second, scores = self._pool.candidates(self._members, _HARD_SCORES[0])
+        scores = np.where(scores < 0, _COSINE_SCORE * (scores + 1), scores)
         sources, targets, scores = np.append(first, second), np.append(second, first), np.tile(scores, 2)
         order = np.lexsort((self._rng.random(len(scores)), -scores))
         order = order[scores[order] < _HARD_SCORES[1]]

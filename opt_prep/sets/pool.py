@@ -15,10 +15,10 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
-from opt_prep.core.batch import Documents
+from opt_prep.core.batch import Documents, PairBatch
 from opt_prep.core.digests import digest
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.core.schema import MATCHED
+from opt_prep.core.schema import MATCHED, SIDES
 from opt_prep.core.settings import Settings
 from opt_prep.core.threads import ordered_map
 from opt_prep.documents.document import Document, Text, as_text, as_texts
@@ -28,6 +28,7 @@ from opt_prep.execution.run_options import RunOptions
 from opt_prep.formats.chunks import CHUNK_BYTES
 from opt_prep.formats.values import joined
 from opt_prep.matching.passages.finder import PassageFinder
+from opt_prep.matching.rows import gold_sentences
 from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.mining.search import CANDIDATE, Search
 from opt_prep.mining.segments import Indexer, in_segments
@@ -36,6 +37,7 @@ from opt_prep.sets.splitting import components
 from opt_prep.storage.drafts import passing_folder
 from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.temporary import using_temporary_folder
+from opt_prep.text.pair_languages import by_languages, scan_pairs
 from opt_prep.text.scanner import scanner_for
 
 # Near copies: passages of this similarity cover so much of one document, and so much of the other.
@@ -88,6 +90,19 @@ class DocumentPool:
             self.ids.append(name)
             self.filled.append(bool(whole.strip()))
             self.has_lists |= isinstance(text, list)
+        return found
+
+    def gold(self, batch: PairBatch) -> list[tuple[list[int] | None, ...]]:
+        """Each pair's labelled sentences on each side, which its input may give as spans."""
+        found: list[tuple[list[int] | None, ...]] = [(None, None)] * len(batch)
+        if any(each.gold is not None or each.gold_spans is not None for each in (batch.source, batch.target)):
+            for part in by_languages(replace(batch, records=np.arange(len(batch)))):
+                scanned = scan_pairs(
+                    part, self._settings.lang, functools.partial(scanner_for, self._settings)
+                )
+                sides = map(gold_sentences, (part.source, part.target), scanned, SIDES)
+                for place, *own in zip(part.records, *(each.to_pylist() for each in sides), strict=True):
+                    found[place] = tuple(own)
         return found
 
     def get(self, number: int) -> Text:

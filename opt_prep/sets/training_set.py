@@ -14,7 +14,7 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Ints
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
-from opt_prep.core.schema import SPLITS
+from opt_prep.core.schema import SIDES, SPLITS
 from opt_prep.documents.document import as_text
 from opt_prep.formats.chunks import CHUNK_BYTES
 from opt_prep.formats.row_writer import write_rows
@@ -34,6 +34,7 @@ _PAIRS = pa.schema(
         *((name, pa.string()) for name in ("id", "source_id", "target_id")),
         ("label", pa.int64()),
         ("kind", pa.string()),
+        *((f"{side}_gold", pa.list_(pa.int32())) for side in SIDES),
     ]
 )
 _DOCUMENTS = pa.schema([("id", pa.string()), ("text", pa.large_string())])
@@ -45,11 +46,12 @@ _ENOUGH = 0.9
 class SetSummary:
     """The pairs `read` are the positives of the `splits`, and those `not_positive`, `repeated` and `cut`.
 
-    Those `without_label` are among the ones that are not positive.
+    Those `without_label`, and those that share only `banners`, are among the ones that are not positive.
     """
 
     read: int
     without_label: int
+    banners: int
     not_positive: int
     repeated: int
     # Dropped because their documents lie in two splits.
@@ -68,6 +70,7 @@ class TrainingSet:
         self._read = self._positive = 0
         # Each different pair of documents, with its id.
         self._ids: dict[Pair, str] = {}
+        self._gold: dict[Pair, tuple[list[int] | None, ...]] = {}
         self._blank, self._has_labels = 0, False
         for batch in batches:
             self._add(batch)
@@ -76,7 +79,7 @@ class TrainingSet:
                 f"none of the {self._read:,} pairs is positive, which needs a label above 0 or no labels"
             )
 
-    def write(self, folder: Path) -> SetSummary:
+    def write(self, folder: Path, banners: int = 0) -> SetSummary:
         pool, options = self._pool, self._options
         positives, copies = np.array(list(self._ids), np.int64), pool.near_copies()
         groups = copies[positives]
@@ -90,16 +93,18 @@ class TrainingSet:
                 kinds = {"positive": list(map(tuple, own.tolist())), "hard": hard, "random": draw.random()}
                 counts[split], used[own] = {kind: len(pairs) for kind, pairs in kinds.items()}, True
                 _check_negatives(split, len(hard) + len(kinds["random"]), draw.wanted)
-                write_rows(folder / SPLIT_FILES[split], _PAIRS, [self._rows(kinds, names, rng)])
+                rows = self._rows(kinds, names, rng)
+                write_rows(folder / SPLIT_FILES[split], rows.schema, [rows])
             elif options.shares()[number]:
                 _log.warning("the pairs are too few, or too closely linked, to give a %s split", split)
         if not counts:
             raise InputError("no pair is left once the splits share no document; give --splits 100,0,0")
         cut, near = int((splits[:, 0] != splits[:, 1]).sum()), int((copies != np.arange(len(pool))).sum())
         summary = SetSummary(
-            self._read,
+            self._read + banners,
             self._blank if self._has_labels else 0,
-            self._read - self._positive,
+            banners,
+            self._read + banners - self._positive,
             self._positive - len(positives),
             cut,
             int(used.sum()),
@@ -135,8 +140,10 @@ class TrainingSet:
             pairs = zip(
                 self._pool.add(batch.source).tolist(), self._pool.add(batch.target).tolist(), strict=True
             )
-            for pair, name in zip(pairs, batch.ids.to_pylist(), strict=True):
+            for pair, name, gold in zip(pairs, batch.ids.to_pylist(), self._pool.gold(batch), strict=True):
                 self._ids.setdefault(pair, name)
+                if any(gold):
+                    self._gold.setdefault(pair, gold)
 
     def _rows(
         self, kinds: dict[str, list[Pair]], names: list[str], rng: np.random.Generator
@@ -149,12 +156,14 @@ class TrainingSet:
                 names[target],
                 int(kind == "positive"),
                 kind,
+                *self._gold.get((source, target), (None, None)),
             )
             for kind, pairs in kinds.items()
             for source, target in pairs
         ]
         rng.shuffle(rows)
-        return pa.record_batch(list(map(list, zip(*rows, strict=True))), schema=_PAIRS)
+        found = pa.record_batch(list(map(list, zip(*rows, strict=True))), schema=_PAIRS)
+        return found if self._gold else found.select(_PAIRS.names[:-2])
 
     def _write_documents(self, folder: Path, numbers: Ints, names: list[str]) -> str:
         """A column of Parquet cannot hold both texts and lists of sentences."""

@@ -43,7 +43,15 @@ class Matcher(ABC):
 
     def collate(self, examples: Sequence[Example]) -> Batch:
         labels = np.concatenate([example["label"] for example in examples])
-        return {"labels": torch.tensor(labels, dtype=torch.long), **self.pad(examples)}
+        offsets = torch.tensor(np.stack([example["offsets"] for example in examples]))
+        inputs = [{k: v for k, v in example.items() if k not in ("label", "offsets")} for example in examples]
+        return {"labels": torch.tensor(labels, dtype=torch.long), "offsets": offsets, **self.pad(inputs)}
+
+    def silence(self, class_count: int) -> None:
+        """Make every logit 0, so that the model starts by adding nothing to the baseline's."""
+        layers = [each for each in self.model.modules() if getattr(each, "out_features", None) == class_count]
+        for values in layers[-1].parameters():
+            torch.nn.init.zeros_(values)
 
     def outputs(self, pairs: Sequence[Pair], batch_size: int, **flags: bool) -> Iterator[Batch]:
         """The model's outputs for each shortened pair, in evaluation mode, on the CPU."""

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import torch
 
+from opt_prep.core.arrays import Floats
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import PAIR_SCORES, SIDES
 from opt_prep.core.settings import Settings
@@ -68,15 +71,16 @@ class Predictor:
         pairs = [self.matcher.shorten(pair) for pair in pairs_of(rows)]
         flags = {"score_sentences": True} if self._rankings else {}
         outputs = self.matcher.outputs(pairs, self.options.batch_size, **flags)
-        answers = [self._answer(pair, output) for pair, output in zip(pairs, outputs, strict=True)]
+        offsets = self.record.baseline.logits(rows) if self.record.baseline else np.zeros((len(rows), 1))
+        answers = [self._answer(*each) for each in zip(pairs, outputs, offsets, strict=True)]
         columns = [
             [answer[name] for answer in answers] if name in answers[0] else rows[name]
             for name in schema.names
         ]
         return pa.record_batch(columns, schema=schema)
 
-    def _answer(self, pair: Pair, output: Batch) -> dict[str, Any]:
-        probabilities = output["logits"].double().softmax(0)
+    def _answer(self, pair: Pair, output: Batch, offsets: Floats) -> dict[str, Any]:
+        probabilities = (output["logits"].double() + torch.from_numpy(offsets)).softmax(0)
         best = int(probabilities.argmax())
         answer: dict[str, Any] = {
             "prediction": self.classes.labels[best],

@@ -23,8 +23,9 @@ from opt_prep.core.options import flag
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import shortened
 from opt_prep.storage.writing import write_whole
+from opt_prep.training.baseline import Baseline
 
-RUN_FORMAT_VERSION = 1
+RUN_FORMAT_VERSION = 2
 RECORD_FILE = "opt-prep-run.json"
 METRICS_FILE = "metrics.json"
 HELD_OUT_FILE = "held-out.json"
@@ -43,9 +44,12 @@ class RunRecord:
     shards_digest: str
     # What the model was saved as. Nothing else in the folder is ours to delete.
     model_files: list[str] = field(default_factory=list)
+    # Its logits are added to the model's. Format 1 has none.
+    baseline: Baseline | None = None
 
     def write(self, folder: Path) -> None:
-        _write_json(folder / RECORD_FILE, {"format_version": RUN_FORMAT_VERSION, **asdict(self)})
+        version = RUN_FORMAT_VERSION if self.baseline else 1
+        _write_json(folder / RECORD_FILE, {"format_version": version, **asdict(self)})
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -56,9 +60,9 @@ class RunRecord:
             )
         values = _read_json(path)
         version = values.pop("format_version", None)
-        if version != RUN_FORMAT_VERSION:
+        if version not in range(1, RUN_FORMAT_VERSION + 1):
             raise InputError(
-                f"{folder} has run format version {version!r}, and this opt-prep reads version "
+                f"{folder} has run format version {version!r}, and this opt-prep reads up to "
                 f"{RUN_FORMAT_VERSION}. Upgrade opt-prep, or train again"
             )
         try:
@@ -137,7 +141,7 @@ def _remove(path: Path) -> None:
 
 
 def _changes(old: RunRecord, new: RunRecord) -> list[str]:
-    changes = _differences({"hold_out": "source"} | old.options, new.options)
+    changes = _differences({"hold_out": "source", "plain": True} | old.options, new.options)
     changes += [
         f"the shards' {change}"
         for change in _differences(Settings.from_record(old.settings).to_dict(), new.settings)

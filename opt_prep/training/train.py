@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from transformers import Trainer, TrainingArguments, set_seed
 
 from opt_prep.core.digests import digest
@@ -15,6 +16,7 @@ from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.writing import refuse_to_replace
 from opt_prep.training import run_folder
 from opt_prep.training.architectures import create_matcher
+from opt_prep.training.baseline import Baseline, class_numbers, scores_of
 from opt_prep.training.callbacks import BatchTimer, EpochReport
 from opt_prep.training.data.examples import Examples, write_examples
 from opt_prep.training.data.splits import SplitPlan, plan_splits
@@ -43,7 +45,8 @@ def train_matcher(
     """
     options = options.resolved()
     plan = plan_splits(shards, options)
-    record = _record(shards, options, plan)
+    baseline = Baseline.fit(plan.splits["train"], plan.classes, plan.columns)
+    record = _record(shards, options, plan, None if options.plain else baseline)
     run_folder.check_output(out, record, overwrite)
     if overwrite:
         named = filter(None, [str(shards), options.model, options.word_vectors])
@@ -56,6 +59,8 @@ def train_matcher(
     arguments = training_arguments(options, checkpoints)
     set_seed(options.seed)
     matcher = create_matcher(options, plan, cache_dir)
+    if record.baseline:
+        matcher.silence(len(plan.classes))
     if arguments.process_index == 0:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in plan.splits.items())
         log.info("\n".join([*plan.notes, f"Pairs: {sizes}."]))
@@ -70,7 +75,15 @@ def train_matcher(
             run_folder.start_run(out, record, held_out, overwrite)
     examples = _prepare_examples(matcher, plan, record, arguments, examples_dir or checkpoints)
     trainer = build_trainer(matcher, arguments, examples, plan.classes)
-    metrics = _fit_and_score(trainer, examples["test"], plan, out)
+    metrics = _fit(trainer, plan, out)
+    if (
+        record.baseline
+        and (start := _baseline_scores(baseline, plan, "validation"))["accuracy"]
+        >= metrics["validation"]["accuracy"]
+    ):
+        matcher.silence(len(plan.classes))
+        metrics |= {"validation": start, "best_epoch": 0}
+    metrics |= _test(trainer, examples["test"], plan) | {"baseline": _baseline_scores(baseline, plan, "test")}
     del trainer, examples  # unmaps the files, which Windows could not delete otherwise
     # Only after the trainer is gone. If its model frees the group, it does so holding the GIL, and can
     # deadlock with a Gloo thread that needs the GIL to release its last tensors.
@@ -83,7 +96,7 @@ def train_matcher(
     return metrics
 
 
-def _record(shards: PathName, options: TrainOptions, plan: SplitPlan) -> RunRecord:
+def _record(shards: PathName, options: TrainOptions, plan: SplitPlan, baseline: Baseline | None) -> RunRecord:
     opened, store = open_shards(shards), FolderStore(shards)
     contents = {
         name: [store.sha256(f"{name}/{Path(path).name}") for path in paths]
@@ -96,6 +109,7 @@ def _record(shards: PathName, options: TrainOptions, plan: SplitPlan) -> RunReco
         algorithm=opened.algorithm,
         word_tables=opened.word_tables,
         shards_digest=digest([json.dumps(contents, sort_keys=True).encode()])[:16],
+        baseline=baseline,
     )
 
 
@@ -111,11 +125,14 @@ def _prepare_examples(
             path = folder / f"{name}-{key[:16]}.arrow"
             if not path.exists():
                 write_examples(path, split, matcher, plan.classes)
-            examples[name] = Examples(path)
+            shape = len(split), len(plan.classes)
+            examples[name] = Examples(
+                path, record.baseline.logits_of(split) if record.baseline else np.zeros(shape)
+            )
     return examples
 
 
-def _fit_and_score(trainer: Trainer, test: Examples, plan: SplitPlan, out: Path) -> dict[str, Any]:
+def _fit(trainer: Trainer, plan: SplitPlan, out: Path) -> dict[str, Any]:
     timer = BatchTimer()
     trainer.add_callback(timer)
     trainer.add_callback(EpochReport())
@@ -131,7 +148,6 @@ def _fit_and_score(trainer: Trainer, test: Examples, plan: SplitPlan, out: Path)
     ]
     best = max(epochs, key=lambda epoch: epoch["accuracy"])
     return {
-        "test": _scores(trainer.predict(test).metrics or {}, "test"),
         "validation": {name: value for name, value in best.items() if name != "epoch"},
         "best_epoch": best["epoch"],
         "epochs": epochs,
@@ -140,6 +156,24 @@ def _fit_and_score(trainer: Trainer, test: Examples, plan: SplitPlan, out: Path)
         "processes": trainer.args.world_size,
         "time_per_batch": timer.means(),
     }
+
+
+def _test(trainer: Trainer, test: Examples, plan: SplitPlan) -> dict[str, Any]:
+    """Where some pairs share a document with train, also the accuracy on the others."""
+    found, unseen = trainer.predict(test), ~plan.seen_in_train("test")
+    metrics: dict[str, Any] = {"test": _scores(found.metrics or {}, "test")}
+    if not unseen.all():
+        right = np.asarray(found.predictions == found.label_ids)[unseen]
+        metrics["test_unseen"] = {
+            "pairs": len(right),
+            "accuracy": float(right.mean()) if len(right) else None,
+        }
+    return metrics
+
+
+def _baseline_scores(baseline: Baseline, plan: SplitPlan, name: str) -> dict[str, float]:
+    split = plan.splits[name]
+    return scores_of(baseline.logits_of(split), class_numbers(split, plan.classes), plan.classes)
 
 
 def _scores(logged: dict[str, float], prefix: str) -> dict[str, float]:

@@ -54,10 +54,11 @@ class TrainOptions(Options):
         None, TRAINING, "Validate and test on fixed samples of this many pairs each.", least=1
     )
     hold_out: Literal["source", "both"] = option(
-        "source",
+        "both",
         TRAINING,
-        "For a split that the shards lack: keep its sources out of train, or its targets too.",
+        "For a split that the shards lack: keep its sources out of train, which leaks, or both sides.",
     )
+    plain: bool = option(False, TRAINING, "The paper's model: it sees only text, and not the shards' scores.")
     segment_length: int | None = option(
         None, TRAINING, "Tokens that XLNet reads at a time.", least=1, usually=str(DEFAULT_SEGMENT_LENGTH)
     )

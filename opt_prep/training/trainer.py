@@ -26,6 +26,14 @@ class _OneGpuArguments(TrainingArguments):
         return min(super().n_gpu, 1)
 
 
+class _OffsetTrainer(Trainer):
+    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, *_: Any, **__: Any) -> Any:
+        own = {name: values for name, values in inputs.items() if name not in ("labels", "offsets")}
+        logits = model(**own)["logits"].float() + inputs["offsets"]
+        loss = torch.nn.functional.cross_entropy(logits, inputs["labels"])
+        return (loss, {"logits": logits}) if return_outputs else loss
+
+
 def training_arguments(options: TrainOptions, checkpoints: Path) -> TrainingArguments:
     """The arguments for resolved options. Under `torchrun` this joins the other processes."""
     assert options.epochs and options.lr and options.batch_size
@@ -72,7 +80,7 @@ def build_trainer(
     def score(result: EvalPrediction) -> dict[str, float]:
         return classes.score(result.label_ids, result.predictions)  # type: ignore[arg-type]
 
-    trainer = Trainer(
+    trainer = _OffsetTrainer(
         model=matcher.model,
         args=arguments,
         data_collator=matcher.collate,

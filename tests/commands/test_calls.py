@@ -174,7 +174,7 @@ def test_a_switch_that_a_release_stored_as_given_means_what_it_did():
     ("keywords", "message"),
     [
         ({"max_tokens": 0}, "max_tokens is 0, but must be a whole number from 1 up"),
-        ({"encoder": "x"}, 'encoder= needs cost="embedding"'),
+        ({"encoder": "x"}, 'encoder= needs meaning=, or cost="embedding"'),
         ({"max_sentences": 1}, "max_sentences= raises it"),
         ({"epsilon": 1}, "select has no keyword epsilon"),
     ],

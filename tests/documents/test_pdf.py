@@ -180,3 +180,9 @@ def test_sentences_of_published_papers_come_out_whole(corpora):
             whole.append(any(len(theirs & own) >= 0.9 * max(len(theirs), len(own)) for own in ours))
     print(f"{sum(whole)} of {len(whole)} are whole")
     assert sum(whole) >= 0.82 * len(whole)
+
+
+def test_a_caption_without_a_full_stop_does_not_take_the_rest_of_a_sentence(save):
+    caption = ["Figure 3: How many owls were seen", "on each night of the whole winter"]
+    pages = column(72, 120, LEFT), [*column(72, 120, caption), *column(72, 200, RIGHT)]
+    assert read_document(save("a.pdf", pdf(*pages))) == f"{PROSE}\n\n{' '.join(caption)}"

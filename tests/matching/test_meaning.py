@@ -47,7 +47,9 @@ CHESS = (
     "A pawn that reaches the last rank is promoted. Castling is allowed only if the king has not moved. "
     "Most beginners bring out the queen too early. Endgames reward patience and counting."
 )
-GERMAN_CHESS = (
+GERMAN_MORE = (
+    "Sauerteig braucht nur Mehl, Wasser und Salz. Der Ansatz wird jeden Morgen gefüttert, bis er sich "
+    "verdoppelt. Eine lange kalte Gare gibt der Kruste Blasen. Backe das Brot eine halbe Stunde im Topf. "
     "Ein Bauer, der die letzte Reihe erreicht, wird befördert. Die Rochade ist nur erlaubt, wenn der König "
     "sich nicht bewegt hat. Die meisten Anfänger ziehen die Königin zu früh. "
     "Endspiele belohnen Geduld und Zählen."
@@ -67,7 +69,9 @@ def test_a_rewrite_and_a_translation_are_found_and_a_text_on_the_same_subject_is
     assert found(ESSAY, ARTICLE, meaning=tier) == [("reworded", " ".join(REWRITE))]
     # Token vectors alone need more than five sentences.
     german, english = (
-        (TRANSLATION, ARTICLE) if tier == "full" else (f"{TRANSLATION} {GERMAN_CHESS}", f"{ARTICLE} {CHESS}")
+        (TRANSLATION, ARTICLE)
+        if tier == "full"
+        else (f"{TRANSLATION} {GERMAN_MORE}", f"{ARTICLE} {BAKING} {CHESS}")
     )
     assert found(german, english, meaning=tier) == [("translated", german)]
     assert found(SAME_SUBJECT, ARTICLE, meaning=tier) == found("", ARTICLE, meaning=tier) == []

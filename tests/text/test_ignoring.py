@@ -97,7 +97,7 @@ def test_a_row_is_that_of_the_bare_documents_in_the_numbers_of_the_given_ones(op
         assert ours == (theirs[0] + 4, theirs[1] + 4, *theirs[2:])
     moved = [len(TEMPLATE) + 1] * 4 + [4] * 4 + [0]
     assert bare.passages
-    assert found.passages == [tuple(np.add(each, moved)) for each in bare.passages]
+    assert found.passages == [(*np.add(each[:-1], moved), each.kind) for each in bare.passages]
 
 
 def test_documents_that_are_all_template_match_in_nothing():

@@ -38,13 +38,13 @@ def test_a_tiny_model_learns_and_says_what_was_held_out(trained):
     assert json.loads(result.stdout)["test"] == metrics["test"]
     assert metrics["pairs"] == {"train": 140, "test": 40, "validation": 20}
     assert metrics["held_out"] == ["test", "validation"]
-    assert "No test split: held out 40 of 200 source documents" in result.stderr
+    assert "No test split: held out 80 of 400 documents" in result.stderr
     assert [epoch["epoch"] for epoch in metrics["epochs"]] == [1, 2, 3, 4]
     assert not (run / "checkpoints").exists()
 
 
 def test_the_best_epoch_is_kept_not_the_last(bert, tmp_path, monkeypatch):
-    accuracies = iter([0.5, 0.9, 0.7, 0.0])
+    accuracies = iter([0.5, 0.9, 0.7, 0.6, 0.0, 0.0])
     monkeypatch.setattr(Classes, "score", lambda *_: {"accuracy": next(accuracies), "f1": 0.0})
     shards = make_shards(
         tmp_path, train=topic_pairs(32), validation=topic_pairs(8, 1), test=topic_pairs(8, 1)

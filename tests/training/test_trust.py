@@ -21,10 +21,13 @@ def shared_targets(tmp_path_factory):
     return make_shards(tmp_path_factory.mktemp("shared"), train=records)
 
 
-def test_a_leak_is_warned_of_and_holding_out_both_sides_ends_it(shared_targets, bert, tmp_path):
+def test_held_out_pairs_share_no_document_unless_asked(shared_targets, bert, tmp_path):
     command = "train", shared_targets, "--model", bert, "--epochs", 1, "--out", tmp_path, "--overwrite"
-    assert "test pairs have a document that is also in train" in succeed(*command).stderr
-    assert "leak" not in succeed(*command, "--hold-out", "both").stderr.replace(str(tmp_path), "")
+    assert (
+        "test pairs have a document that is also in train" in succeed(*command, "--hold-out", "source").stderr
+    )
+    assert json.loads((tmp_path / "metrics.json").read_text())["test_unseen"]["pairs"] < 24
+    assert "leak" not in succeed(*command).stderr.replace(str(tmp_path), "")
     held_out = json.loads((tmp_path / "held-out.json").read_text())
     assert {name: len(ids) for name, ids in held_out.items()} == {"test": 24, "validation": 12}
     assert len({int(name[2:]) // 4 for ids in held_out.values() for name in ids}) == 9

@@ -14,6 +14,7 @@ _FINISHED = re.compile(r"[.!?:。！？][\"'’”)\]]*( ?\d{1,2})?$")
 _ENDED, _RELATION = re.compile(r"[.!?]\W*\d{0,2}$"), re.compile("[=≈∝≤≥]")
 _BROKEN_WORD = re.compile(r"(\w+)[-\xad]$")
 _ITEM = re.compile(r"[•●▪◦]|\(?\d{1,2}[.)] [A-Z]")
+_CAPTION = re.compile(r"(Fig\.|Figure|Table|Algorithm) \d+[:.] ")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")
 # Against the usual distance of two lines, and against the size of the type.
 _PARAGRAPH_GAP, _OTHER_SIZE = 1.35, 0.12
@@ -112,11 +113,16 @@ def _continued_by(piece: _Paragraph, earlier: list[_Paragraph]) -> _Paragraph | 
     is_lower = first.text[0].islower()
     if earlier and _is_formula(first.text) and not _ENDED.search(earlier[-1].lines[-1].text):
         return earlier[-1]
-    if not (is_lower or piece.starts_column) or (
-        len(first.text) < _PROSE_CHARACTERS and not _FINISHED.search(first.text)
+    if (
+        _CAPTION.match(first.text)
+        or not (is_lower or piece.starts_column)
+        or (len(first.text) < _PROSE_CHARACTERS and not _FINISHED.search(first.text))
     ):
         return None
     for paragraph in reversed(earlier):
+        # A caption often lacks its full stop, and never runs on after a gap.
+        if _CAPTION.match(paragraph.lines[0].text):
+            continue
         last = paragraph.lines[-1]
         is_prose = (len(last.text) >= _PROSE_CHARACTERS and len(paragraph.lines) > 1) or (
             paragraph is earlier[-1] and is_lower
@@ -144,7 +150,7 @@ def _line_texts(lines: list[PrintedLine], words: collections.Counter[str]) -> li
     for before, line in itertools.pairwise(lines):
         if (broken := _BROKEN_WORD.search(before.text)) and (rest := re.match(r"\w+", line.text)):
             compound, plain = (f"{broken[1]}{hyphen}{rest[0]}".lower() for hyphen in ("-", ""))
-            if line.text[0].islower() and words[plain] >= words[compound]:
+            if words[plain] + line.text[0].islower() > words[compound]:
                 parts[-1] = parts[-1][:-1]
         elif not (_UNSPACED.match(before.text[-1]) and _UNSPACED.match(line.text)):
             parts[-1] += " "

@@ -17,8 +17,10 @@ _WORD = re.compile(rb"[\w\x80-\xff]+")
 
 def are_more_than_numbers(sides: Sides, spans: Ints) -> Flags:
     """`spans[passage, side]` is a start and an end."""
-    found = np.empty(len(spans), np.bool_)
-    _are_mostly_letters(sides[0].clean.data, np.ascontiguousarray(spans[:, 0]), found)
+    worded = np.empty((2, len(spans)), np.bool_)
+    for index, side in enumerate(sides):
+        _are_mostly_letters(side.clean.data, np.ascontiguousarray(spans[:, index]), worded[index])
+    found: Flags = worded[0] | worded[1]
     for passage in np.flatnonzero(~found):
         texts = (
             side.clean.data[start:end].tobytes()

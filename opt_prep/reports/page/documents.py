@@ -57,8 +57,8 @@ class DocumentViews:
 
     def _view(self, number: int, sources: list[list[Any]]) -> int:
         text = self._results.text_of(number)
-        (coverage,) = self._results.coverer.cover([(number, text)])
-        stretches = coverage.stretches()
+        coverage = dict(self._results.coverer.cover([(number, text)])).get(number)
+        stretches = coverage.stretches() if coverage else []
         used = {
             half: place
             for place, half in enumerate(dict.fromkeys(each[3] for each in stretches if each[3] != NONE))
@@ -67,7 +67,7 @@ class DocumentViews:
             "text": self._stored(number, text),
             "sources": sources,
             "stretches": [(*each[:3], used.get(each[3])) for each in stretches],
-            "passages": [self._passage(coverage.halves[half]) for half in used],
+            "passages": [self._passage(coverage.halves[half]) for half in used] if coverage else [],
         }
         return self._content.views.add(view)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from torch.utils.data import Dataset
 
+from opt_prep.core.arrays import Floats
 from opt_prep.formats.row_writer import encode_rows
 from opt_prep.storage.writing import write_whole
 from opt_prep.training.data.labels import Classes
@@ -36,13 +37,15 @@ def _encode(rows: pa.RecordBatch, matcher: Matcher, classes: Classes) -> pa.Reco
 
 
 class Examples(Dataset[Example]):
-    """Random access to what `write_examples` wrote."""
+    """Random access to what `write_examples` wrote. `offsets` are added to each pair's logits."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, offsets: Floats) -> None:
+        self._offsets = offsets.astype(np.float32)
         self._table = pa.ipc.open_stream(pa.memory_map(str(path))).read_all()  # views, not copies
 
     def __len__(self) -> int:
         return len(self._table)
 
     def __getitem__(self, index: int) -> Example:
-        return {name: self._table[name][index].values.to_numpy() for name in self._table.schema.names}
+        stored = {name: self._table[name][index].values.to_numpy() for name in self._table.schema.names}
+        return stored | {"offsets": self._offsets[index]}

@@ -3,6 +3,7 @@
 Only a few bytes a pair are held in memory; the text is streamed when it is needed.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,11 +11,15 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.core.arrays import Flags, Hashes
+from opt_prep.core.arrays import Flags, Hashes, Ints
 from opt_prep.core.errors import InputError
 from opt_prep.core.options import PathName
 from opt_prep.core.schema import SIDES
+from opt_prep.core.settings import Settings
 from opt_prep.evaluation.pairs import hashes_of
+from opt_prep.results.results import open_results
+from opt_prep.results.texts import MissingTextsError
+from opt_prep.sets.pool import document_pool
 from opt_prep.sets.splitting import split_graph
 from opt_prep.shards.reading import open_shards, read_shards
 from opt_prep.training.data.labels import Classes
@@ -76,14 +81,17 @@ class SplitPlan:
     def held_out(self) -> list[str]:
         return [name for name, split in self.splits.items() if name != split.stored_as]
 
+    def seen_in_train(self, name: str) -> Flags:
+        """Which pairs have a document that is also in train, by id. `opt-prep audit` compares the texts."""
+        columns = [f"{side}_id" for side in SIDES if f"{side}_id" in self.columns]
+        seen = np.zeros(len(self.splits[name]), np.bool_)
+        for own, trained in itertools.product(columns, repeat=2):
+            seen |= np.isin(self.splits[name].hashes(own), self.splits["train"].hashes(trained))
+        return seen
+
     def leaks(self) -> Iterator[str]:
-        """Documents go by their ids. `opt-prep audit` compares the texts."""
-        if not all(f"{side}_id" in self.columns for side in SIDES):
-            return
-        trained = np.concatenate([self.splits["train"].hashes(f"{side}_id") for side in SIDES])
         for name, split in self.splits.items():
-            seen = np.any([np.isin(split.hashes(f"{side}_id"), trained) for side in SIDES], axis=0)
-            if name != "train" and seen.any():
+            if name != "train" and (seen := self.seen_in_train(name)).any():
                 advice = "Give --hold-out both" if name in self.held_out else "'opt-prep audit' says more"
                 yield (
                     f"leak: {seen.sum():,} of the {len(split):,} {name} pairs have a document that is also "
@@ -117,7 +125,9 @@ def plan_splits(shards: PathName, options: TrainOptions) -> SplitPlan:
 
 def _hold_out(train: Split, missing: list[str], sides: Sequence[str], notes: list[str]) -> dict[str, Split]:
     """No document of these sides is in two splits. No seed or selector changes the result."""
-    documents, ends = np.unique([train.hashes(f"{side}_id") for side in sides], return_inverse=True)
+    named = _by_content(train, notes) if len(sides) > 1 else None
+    named = np.array([train.hashes(f"{side}_id") for side in sides]) if named is None else named
+    documents, ends = np.unique(named, return_inverse=True)
     shares, ends = [HELD_OUT_SHARES[name] for name in missing], ends.reshape(len(sides), -1)
     parts = split_graph(len(documents), ends[0], ends[-1], [1 - sum(shares), *shares], seed=0)
     total = f"{len(documents):,} {'documents' if len(sides) > 1 else 'source documents'}"
@@ -135,6 +145,23 @@ def _hold_out(train: Split, missing: list[str], sides: Sequence[str], notes: lis
     if cut := len(train) - sum(map(len, splits.values())):
         notes.append(f"Left out the {cut:,} pairs whose documents lie in two splits.")
     return splits
+
+
+def _by_content(train: Split, notes: list[str]) -> Ints | None:
+    """For each side and row, a number that equal texts and near copies share, as in `pairs`."""
+    results = open_results(train.shards)
+    settings = results.shards.settings
+    # Only what no selector changes.
+    with document_pool(
+        Settings(lang=settings.lang, meaning=settings.meaning, encoder=settings.encoder), None
+    ) as pool:
+        try:
+            batches = results.with_texts(train.stored_as, ["label"])
+            numbers = np.hstack([[pool.add(batch.source), pool.add(batch.target)] for _, batch in batches])
+        except MissingTextsError as error:
+            notes.append(f"Documents are told apart by their ids alone: {error}.")
+            return None
+        return pool.near_copies()[numbers]
 
 
 def _classes(splits: Mapping[str, Split], place: str) -> Classes:

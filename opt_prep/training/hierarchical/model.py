@@ -55,7 +55,6 @@ class HierarchicalModel(nn.Module):
         source_mask: Tensor,
         target: Tensor,
         target_mask: Tensor,
-        labels: Tensor | None = None,
         score_sentences: bool = False,
     ) -> dict[str, Tensor]:
         masks = [source_mask, target_mask]
@@ -63,8 +62,7 @@ class HierarchicalModel(nn.Module):
         documents = self._document_vectors(sentences, masks)
         a, b = documents
         logits = self.classifier(torch.cat([a, b, (a - b).abs(), a * b], dim=-1))
-        outputs = {} if labels is None else {"loss": functional.cross_entropy(logits, labels)}
-        outputs["logits"] = logits
+        outputs = {"logits": logits}
         if score_sentences:
             for side, own, mask, other in zip(SIDES, sentences, masks, [b, a], strict=True):
                 products = (own * other[:, None]).sum(-1)

@@ -73,7 +73,7 @@ class TransformerMatcher(Matcher):
         ]
 
     def pad(self, examples: Sequence[Example]) -> Batch:
-        inputs = [{k: v.tolist() for k, v in e.items() if k != "label"} for e in examples]
+        inputs = [{k: v.tolist() for k, v in e.items()} for e in examples]
         padded = self.tokenizer.pad(
             inputs,
             padding_side="right" if isinstance(self.model, SegmentedXLNet) else None,

@@ -1,7 +1,6 @@
 """XLNet that reads a long input segment by segment, with Transformer-XL's memory."""
 
 import torch
-from torch.nn import functional
 from transformers import XLNetForSequenceClassification
 from transformers.modeling_outputs import SequenceClassifierOutput
 
@@ -18,7 +17,6 @@ class SegmentedXLNet(XLNetForSequenceClassification):
         input_ids: torch.Tensor,
         attention_mask: torch.Tensor,
         token_type_ids: torch.Tensor | None = None,
-        labels: torch.Tensor | None = None,
     ) -> SequenceClassifierOutput:
         size = self.config.mem_len or input_ids.shape[1]
         last_tokens = attention_mask.sum(dim=1) - 1
@@ -44,5 +42,4 @@ class SegmentedXLNet(XLNetForSequenceClassification):
             memory = [layer[:, ~ends_here] for layer in output.mems]
         summary = torch.cat(summaries)[torch.cat(finished_rows).argsort()]
         logits = self.logits_proj(self.sequence_summary(summary[:, None]))
-        loss = None if labels is None else functional.cross_entropy(logits, labels)
-        return SequenceClassifierOutput(loss=loss, logits=logits)  # type: ignore[arg-type]
+        return SequenceClassifierOutput(logits=logits)

@@ -32,7 +32,7 @@ def test_sixty_copied_sentences_are_one_passage_with_exact_edges(writer):
     )
     assert texts(source, target) == [(copied, copied)]
     found = find(source, target)
-    assert found.passages[0][4:] == (30, 89, 5, 64, 1.0)
+    assert found.passages[0][4:] == (30, 89, 5, 64, 1.0, "copied")
     assert found.source_matched == pytest.approx(len(copied) / len(source), abs=0.002)
     assert found.target_matched == pytest.approx(len(copied) / len(target), abs=0.002)
 
@@ -111,7 +111,7 @@ def test_reworded_and_reordered_text_beside_a_second_passage(writer):
     reworded = [writer.reword(target[number]) for number in (12, 10, 14, 11, 13)]
     source = [*writer.sentences(8), *target[40:44], *writer.sentences(8), *reworded, *writer.sentences(8)]
     copy, rewrite = find(source, target).passages
-    assert copy == (None, None, None, None, 8, 11, 40, 43, 1.0)
+    assert copy == (None, None, None, None, 8, 11, 40, 43, 1.0, "copied")
     assert rewrite[4:8] == (20, 24, 10, 14)
     assert 0.5 < rewrite.similarity < 0.9
 
