@@ -14,6 +14,7 @@ from opt_prep.documents.document import as_text
 from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.mining.search import Search
 from opt_prep.results.results import Results
+from opt_prep.results.run_documents import documents_of_rows
 
 # Without --meaning, a passage counts from this similarity. A summary never does.
 _CLOSE, _SUMMARY_RATIO = 0.7, 2.5
@@ -50,7 +51,7 @@ class Judge:
         self.verdicts: dict[int, Verdict] = {}
         self.items_found: set[int] = set()
         for (source, target), row in zip(
-            results.run_documents.of_rows.T.tolist(), _rows(results), strict=True
+            documents_of_rows(results.shards).T.tolist(), _rows(results), strict=True
         ):
             own, other = (
                 _cover(row, side, by, settings) for side, by in zip(SIDES, (target, source), strict=True)

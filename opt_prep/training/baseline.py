@@ -30,11 +30,12 @@ class Baseline:
         values, truth = (values - means) / spreads, class_numbers(train, classes)
 
         def loss(flat: Floats) -> tuple[float, Floats]:
+            slopes = flat * (np.arange(len(flat)) < len(flat) - len(classes))
             logs = special.log_softmax(values @ flat.reshape(-1, len(classes)), axis=1)
             errors = np.exp(logs) - (truth[:, None] == np.arange(len(classes)))
-            return flat @ flat / 2 - logs[np.arange(len(truth)), truth].sum(), (
+            return slopes @ slopes / 2 - logs[np.arange(len(truth)), truth].sum(), (
                 values.T @ errors
-            ).ravel() + flat
+            ).ravel() + slopes
 
         found = optimize.minimize(loss, np.zeros(len(means) * len(classes)), jac=True, method="L-BFGS-B")
         weights = found.x.reshape(-1, len(classes)) / spreads[:, None]

@@ -48,7 +48,7 @@ class Matcher(ABC):
         return {"labels": torch.tensor(labels, dtype=torch.long), "offsets": offsets, **self.pad(inputs)}
 
     def silence(self, class_count: int) -> None:
-        """Make every logit 0, so that the model starts by adding nothing to the baseline's."""
+        """Make every logit 0, so that the model adds nothing to the baseline's."""
         layers = [each for each in self.model.modules() if getattr(each, "out_features", None) == class_count]
         for values in layers[-1].parameters():
             torch.nn.init.zeros_(values)

@@ -59,8 +59,6 @@ def train_matcher(
     arguments = training_arguments(options, checkpoints)
     set_seed(options.seed)
     matcher = create_matcher(options, plan, cache_dir)
-    if record.baseline:
-        matcher.silence(len(plan.classes))
     if arguments.process_index == 0:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in plan.splits.items())
         log.info("\n".join([*plan.notes, f"Pairs: {sizes}."]))

@@ -1,7 +1,7 @@
 import json
 
 import opt_prep
-from tests.mining.support import NOTICE, rows_of
+from tests.mining.support import NOTICE, rows_of, write_documents
 from tests.prose import Writer
 
 
@@ -26,6 +26,7 @@ def test_two_pages_that_share_only_a_banner_are_no_positive(tmp_path):
     copied = [writer.text(4) for _ in range(10)]
     texts = [f"{writer.text(9)} {each} {writer.text(9)}" for each in copied * 2]
     texts += [f"{NOTICE}\n\n{writer.text(20)}" for _ in range(3)]
-    opt_prep.mine({"id": list(map(str, range(len(texts)))), "text": texts}, out=tmp_path / "found")
+    write_documents(tmp_path / "pages", dict(enumerate(texts)))
+    opt_prep.mine(tmp_path / "pages", out=tmp_path / "found")
     made = opt_prep.pairs(tmp_path / "found", out=tmp_path / "set", splits="100,0,0")
     assert (made.read, made.banners, made.splits["train"]["positive"]) == (13, 3, 10)

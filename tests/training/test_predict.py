@@ -4,6 +4,7 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
+import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import opt_prep
@@ -41,7 +42,9 @@ def test_raw_pairs_are_selected_as_in_training_and_plain_transformers_agrees(tra
         assert row["source_sentences"] == [record["source"][index] for index in row["source_indices"]]
         assert len(row["source_indices"]) == 2 and record["source_gold"][0] in row["source_indices"]
         texts = (" ".join(row[f"{side}_sentences"]) for side in ("source", "target"))
-        expected = model(**tokenizer(*texts, return_tensors="pt")).logits.softmax(-1)[0, 1].item()
+        baseline = json.loads((run / "opt-prep-run.json").read_text())["baseline"]
+        offsets = torch.tensor([*map(row.get, baseline["columns"]), 1]) @ torch.tensor(baseline["weights"])
+        expected = (model(**tokenizer(*texts, return_tensors="pt")).logits + offsets).softmax(-1)[0, 1].item()
         assert row["probability"] == pytest.approx(expected, abs=1e-5)
 
 
@@ -61,9 +64,9 @@ def test_every_output_format_holds_the_same_rows(trained, tmp_path):
 
 
 def test_an_unknown_run_format_is_refused(run_with, new_pairs, tmp_path):
-    result = invoke("predict", run_with(format_version=2), new_pairs, "--out", tmp_path / "p.jsonl")
+    result = invoke("predict", run_with(format_version=3), new_pairs, "--out", tmp_path / "p.jsonl")
     assert result.exit_code == 1
-    assert "run format version 2, and this opt-prep reads version 1" in result.stderr
+    assert "run format version 3, and this opt-prep reads up to 2" in result.stderr
 
 
 def test_another_selection_algorithm_is_a_warning(run_with, new_pairs, tmp_path):

@@ -26,19 +26,22 @@ if TYPE_CHECKING:
 def passage_columns(sides: Sides, lexicon: Lexicon, meaning: "Meaning | None" = None) -> dict[str, pa.Array]:
     sequences = index_features(*sides)
     twins, twin_spans = _twins(sides)
-    found = search(sequences)
-    found = found.chosen(~np.isin(found.pairs, twins))
-    order = np.argsort(pairs := np.concatenate([found.pairs, twins]), kind="stable")
-    spans = np.concatenate([place_edges(sides, sequences, found, lexicon), twin_spans])[order]
-    shares = np.concatenate([similarities(sequences, found.runs), np.ones(len(twins))])[order]
-    pairs = pairs[order]
+    parts, left = [(twins, twin_spans, np.ones(len(twins)))], np.arange(len(sides[0].offsets) - 1)
+    # Which side a document is on must not decide whether a pair is found.
+    for turned in (False, True):
+        found = search(sequences, left := np.setdiff1d(left, parts[-1][0]), turned)
+        spans = place_edges(sides, sequences, found, lexicon)
+        parts.append(_sound(sides, found.pairs, spans, similarities(sequences, found.runs)))
+    pairs, spans, shares = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(pairs, kind="stable")
+    pairs, spans, shares = pairs[order], spans[order], shares[order]
     if meaning:
         from opt_prep.matching.passages.joining import with_rewrites
         from opt_prep.matching.passages.rewrites import find_rewrites
 
-        pairs, spans, shares = with_rewrites(pairs, spans, shares, find_rewrites(meaning), sides)
-    sound = are_more_than_numbers(sides, spans)
-    pairs, spans, shares = pairs[sound], spans[sound], shares[sound]
+        pairs, spans, shares = _sound(
+            sides, *with_rewrites(pairs, spans, shares, find_rewrites(meaning), sides)
+        )
     kinds, is_new = np.where(shares >= COPY, "copied", "reworded").astype(object), np.isnan(shares)
     if meaning:
         shares[is_new] = similarities(sequences, _words_in(sides, spans[is_new]))
@@ -52,6 +55,11 @@ def passage_columns(sides: Sides, lexicon: Lexicon, meaning: "Meaning | None" = 
     passages = arrays.structs(schema.PASSAGE, *(fields[field.name] for field in schema.PASSAGE))
     bounds = np.searchsorted(pairs, np.arange(len(sides[0].offsets)))
     return columns | {"passages": arrays.lists(passages, bounds)}
+
+
+def _sound(sides: Sides, pairs: Ints, spans: Ints, shares: Floats) -> tuple[Ints, Ints, Floats]:
+    kept = are_more_than_numbers(sides, spans)
+    return pairs[kept], spans[kept], shares[kept]
 
 
 def _words_in(sides: Sides, spans: Ints) -> Ints:

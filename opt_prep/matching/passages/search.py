@@ -14,13 +14,16 @@ from opt_prep.similarity.sequences import WordSequence
 COPY = 0.9
 
 
-def search(sides: tuple[WordSequence, WordSequence], rules: Rules = RULES) -> Pieces:
-    """The passages of a batch, in the order of the source, in which they do not overlap."""
-    pairs = np.arange(len(sides[0].bounds) - 1)
-    pieces = _passages(sides, pairs, rules)
-    # The search treats the sides a little differently, which must not decide whether a pair is found.
-    turned = _passages((sides[1], sides[0]), np.setdiff1d(pairs, pieces.pairs), rules).turned()
-    return pieces.beside(_apart(turned))
+def search(
+    sides: tuple[WordSequence, WordSequence], pairs: Ints, turned: bool, rules: Rules = RULES
+) -> Pieces:
+    """The passages of these pairs, in the order of the source, in which they do not overlap.
+
+    With `turned`, the sides change places for the search, which treats them a little differently.
+    """
+    if turned:
+        return _apart(_passages((sides[1], sides[0]), pairs, rules).turned())
+    return _passages(sides, pairs, rules)
 
 
 def similarities(sides: tuple[WordSequence, WordSequence], runs: Ints) -> Floats:

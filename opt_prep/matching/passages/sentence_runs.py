@@ -32,7 +32,7 @@ class SentenceRuns(NamedTuple):
     rests: Floats
 
 
-class _Alignment(NamedTuple):
+class _Lattice(NamedTuple):
     values: Vectors
     row_weights: Floats
     column_weights: Floats
@@ -48,7 +48,7 @@ def find_runs(
     """In the first matrix, best first. They do not overlap in the rows."""
     (height, width), count = matrices[0].shape, len(matrices)
     weights = (np.minimum(each / _USUAL_TOKENS, _MOST_WEIGHT) for each in (row_tokens, column_tokens))
-    grid = _Alignment(
+    grid = _Lattice(
         matrices[0], *weights, np.empty((2, width + 1, 4)), np.empty(height), np.empty((height, 4), np.int64)
     )  # type: ignore[call-arg]
     runs = SentenceRuns(np.empty((height, 4), np.int64), np.empty(height), *np.empty((2, height, count)))  # type: ignore[call-arg]
@@ -68,7 +68,7 @@ def _extend(cell: Floats, before: Floats, gain: float) -> None:
 
 
 @step
-def _align(grid: _Alignment, block: tuple[int, int, int, int], toll: float, patience: float) -> None:
+def _align(grid: _Lattice, block: tuple[int, int, int, int], toll: float, patience: float) -> None:
     top, bottom, left, right = block
     grid.cells[:, left : right + 1, _GAIN] = 0.0
     for row in range(top, bottom):
@@ -97,7 +97,7 @@ def _align(grid: _Alignment, block: tuple[int, int, int, int], toll: float, pati
 
 
 @step
-def _measure(grid: _Alignment, values: Vectors, block: Ints) -> tuple[float, float]:
+def _measure(grid: _Lattice, values: Vectors, block: Ints) -> tuple[float, float]:
     top, bottom, left, right = block[0], block[1], block[2], block[3]
     weighted = weights = bests = total = 0.0
     for row in range(top, bottom):
@@ -131,7 +131,7 @@ def _best_row(gains: Floats, top: int, bottom: int) -> int:
 
 
 @step
-def _choose(grid: _Alignment, taken: Flags, runs: SentenceRuns) -> int:
+def _choose(grid: _Lattice, taken: Flags, runs: SentenceRuns) -> int:
     count = 0
     while True:
         row = _best_row(grid.gains, 0, len(taken))
@@ -150,7 +150,7 @@ def _choose(grid: _Alignment, taken: Flags, runs: SentenceRuns) -> int:
 
 @kernel
 def _find_runs(
-    grid: _Alignment, matrices: tuple[Vectors, ...], toll: float, taken: Flags, runs: SentenceRuns
+    grid: _Lattice, matrices: tuple[Vectors, ...], toll: float, taken: Flags, runs: SentenceRuns
 ) -> int:
     zero = int64(0)
     _align(grid, (zero, len(taken), zero, len(grid.column_weights)), toll, _PATIENCE)

@@ -40,7 +40,7 @@ def test_missing_splits_are_whole_source_documents_and_announced(plan):
     sources = {name: column(split, "source_id") for name, split in result.splits.items()}
     assert {name: len(ids) for name, ids in sources.items()} == {"train": 70, "test": 20, "validation": 10}
     assert len(set().union(*sources.values())) == 100
-    assert result.notes[0].startswith("No test split: held out 20 of 100 source documents (80 pairs)")
+    assert result.notes[0].startswith("No test split: held out 100 of 500 documents (80 pairs)")
 
 
 def test_given_splits_are_used_whole_and_an_unlabelled_one_is_replaced(plan):
@@ -67,7 +67,7 @@ def test_a_sample_is_repeatable_and_spread_over_a_sorted_file(plan):
         ({"train": [0, 1, None] * 20}, "20 pair.s. without a label, the first with id 'train-2'"),
         ({"train": [1] * 40}, "every training pair has the label 1"),
         ({"train": [0.5, 1.0] * 20}, "the label 0.5 is not a class"),
-        ({"train": [0, 1] * 4}, "2 source documents are too few"),
+        ({"train": [0, 1] * 4}, "10 documents are too few"),
         ({"test": [0, 1]}, "no train split .found: test."),
     ],
 )

@@ -85,7 +85,9 @@ def test_every_part_gets_a_gradient_under_mixed_precision(variant, plan, bert):
     matcher = create_matcher(options_for(variant, bert), plan, cache_dir=None)
     batch = matcher.pad(matcher.encode(PAIRS))
     with torch.autocast("cpu", torch.bfloat16):
-        loss = matcher.model.train()(**batch, labels=torch.tensor([0, 1, 1]))["loss"]
+        loss = torch.nn.functional.cross_entropy(
+            matcher.model.train()(**batch)["logits"], torch.tensor([0, 1, 1])
+        )
     loss.backward()
     for name, weights in matcher.model.named_parameters():
         assert "pooler" in name or (weights.grad.isfinite().all() and weights.grad.any()), name
