@@ -32,7 +32,7 @@ _PARTS: dict[str, Callable[[Bench], None]] = {
     "mining-growth": lambda bench: mining.growth(bench.folder, bench.out),
     "meaning-fast": lambda bench: meaning_speed.fast(bench.out, bench.runs),
     "meaning-full": lambda bench: meaning_speed.full(bench.folder, bench.out),
-    "meaning-growth": lambda bench: mining.growth(bench.folder, bench.out, "--meaning", "fast"),
+    "meaning-growth": lambda bench: meaning_speed.growth(bench.folder, bench.out),
     "cleaning": lambda bench: cleaning.against_peers(bench.folder, bench.out),
     "cleaning-reworded": lambda bench: cleaning.reworded(bench.folder, bench.out),
     "report": lambda _: _module("report"),

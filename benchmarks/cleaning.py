@@ -48,6 +48,12 @@ def build(count: int, folder: Path) -> None:
     _write(folder / "items", ((str(number), text) for number, text in enumerate(items)))
 
 
+def workload(folder: Path, count: int) -> Path:
+    if not (own := folder / f"cleaning-{count}").exists():
+        measure(python("-m", "benchmarks.cleaning", count, own))
+    return own
+
+
 def _ids(folder: Path) -> set[str]:
     return {json.loads(line)["id"] for file in folder.glob("*.jsonl") for line in file.open(encoding="utf-8")}
 
@@ -71,8 +77,7 @@ def _row(name: str, command: Command, corpus: Path, out: Path) -> dict[str, str]
 
 def against_peers(folder: Path, out: Path, counts: Iterable[int] = (10_000, 100_000)) -> None:
     for count in counts:
-        if not (own := folder / f"cleaning-{count}").exists():
-            measure(python("-m", "benchmarks.cleaning", count, own))
+        own = workload(folder, count)
         for job, peer, items in (("duplicates", "minhash", []), ("holders", "ngrams", [own / "items"])):
             corpus, against = own / job, [each for path in items for each in ("--against", path / "0.jsonl")]
             commands = {

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from benchmarks import cleaning
 from benchmarks.timing import compare, empty, measure, print_table, python
 from benchmarks.workloads import data_folder, pan, write_csv
 
@@ -35,6 +36,22 @@ def full(folder: Path, out: Path) -> None:
     theirs = measure(python("-m", "benchmarks.meaning_speed", out))
     row = {"`full`": f"{ours.seconds:.0f} s", "encoding all": f"{theirs.seconds:.0f} s"}
     print_table("A twentieth of PAN", [row | {"ratio": f"{theirs.seconds / ours.seconds:.1f}"}])
+
+
+def growth(folder: Path, out: Path) -> None:
+    rows = []
+    for count in (10_000, 100_000):
+        empty(out)
+        corpus = cleaning.workload(folder, count) / "duplicates" / "*.jsonl"
+        usage = measure(python("-m", "opt_prep", "mine", corpus, "--meaning", "fast", "--out", out))
+        rows.append(
+            {
+                "documents": f"{count:,}",
+                "time": f"{usage.seconds:.0f} s",
+                "memory": f"{usage.megabytes:.0f} MB",
+            }
+        )
+    print_table("`mine --meaning fast`", rows)
 
 
 def _encode_all(shards: Path) -> None:

@@ -38,13 +38,13 @@ def against_peers(out: Path, runs: int) -> None:
     print_table("Mining PAN", rows)
 
 
-def growth(folder: Path, out: Path, *flags: str) -> None:
+def growth(folder: Path, out: Path) -> None:
     rows, first = [], None
     for count in (10_000, 100_000):
         if not (path := folder / f"documents-{count}.parquet").exists():
             measure(python("-m", "benchmarks.collection", count, path))
         empty(out)
-        usage = measure(python("-m", "opt_prep", "mine", path, *flags, "--out", out / "shards"))
+        usage = measure(python("-m", "opt_prep", "mine", path, "--out", out / "shards"))
         found, planted = _pairs(out), {(str(a), str(b)) for a, b in collection.planted(count).items()}
         first = first or usage.seconds
         rows.append(
