@@ -19,6 +19,8 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 _Filled = TypeVar("_Filled")
 
+_MOST_RUNS = 16
+
 
 def offsets_of(lengths: ArrayLike) -> Ints:
     """Where each of consecutive runs starts, and where the last one ends."""
@@ -134,3 +136,12 @@ def _view(array: pa.Array, dtype: DTypeLike, count: int) -> NDArray[Any]:
 
 def _bitmap(flags: Flags | None) -> pa.Buffer | None:
     return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def take(values: Any, positions: Ints) -> Any:
+    """Of an array or a batch. A few runs are sliced, since Arrow's `take` loads a module that takes 0.1 s."""
+    runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1)[:_MOST_RUNS] + 1)
+    if not len(positions) or len(runs) > _MOST_RUNS:
+        return values.take(numbers(positions))
+    join = pa.concat_batches if isinstance(values, pa.RecordBatch) else pa.concat_arrays
+    return join([values.slice(run[0], len(run)) for run in runs])

@@ -63,10 +63,8 @@ class PairBatch:
         return len(self.records)
 
     def take(self, positions: Ints) -> PairBatch:
-        indices = arrays.numbers(positions)
-
         def pick(column: pa.Array) -> pa.Array:
-            return column.take(indices)
+            return arrays.take(column, positions)
 
         kept, annotations = (
             {name: pick(column) for name, column in columns.items()}

@@ -148,7 +148,7 @@ class Job:
         records = [record for part in selected for record in part.records.tolist()]
         rows = [part.rows for part in selected]
         if records != sorted(records):
-            rows = [pa.concat_batches(rows).take(arrays.numbers(np.argsort(records)))]
+            rows = [arrays.take(pa.concat_batches(rows), np.argsort(records))]
         return ChunkResult(unit, chunk.position, rows, rejects, counts, sorted(records))
 
     def _select_batch(self, batch: PairBatch) -> _Selected:
