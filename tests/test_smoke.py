@@ -13,6 +13,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import odfdo
 import pandas as pd
 import pytest
 
@@ -84,3 +85,14 @@ def test_a_ring_is_cut_in_two_places():
     nodes = np.arange(40)
     splits = split_graph(40, nodes, np.roll(nodes, 1), [3, 1], seed=0)
     assert (splits != np.roll(splits, 1)).sum() == 2
+
+
+def test_opendocument_and_rich_text_in_another_language():
+    german = "Der Mond treibt die Gezeiten an, wie jeder weiß, der am Meer wohnt."
+    Path("a.rtf").write_text(rf"{{\rtf1\ansi {german}}}", "cp1252")
+    document = odfdo.Document("text")
+    document.body.append(odfdo.Paragraph(german))
+    document.save("b.odt")
+    opt_prep.mine(["a.rtf", "b.odt"], out="found")
+    documents = opt_prep.open_results("found").documents().select(["lang", "matched"])
+    assert documents.to_pylist() == [{"lang": "de", "matched": 1}] * 2

@@ -103,7 +103,7 @@ class JsonTable(FramedTable):
         faults.add(json_records.depths(frame) > limit, too_deep)
         for row, (start, end) in enumerate(zip(frame.starts.tolist(), frame.ends.tolist(), strict=True)):
             try:
-                records.append({} if row in faults else _record(data[start:end].tobytes()))
+                records.append({} if row in faults else _record(data[start:end]))
             except (msgspec.DecodeError, RecursionError) as error:
                 faults[row] = _cause(error)
                 records.append({})
@@ -141,7 +141,7 @@ class JsonTable(FramedTable):
             self.names = list(filter(None, named))
 
 
-def _record(written: bytes) -> Record:
+def _record(written: memoryview) -> Record:
     try:
         return _parse_record(written)
     except msgspec.DecodeError:

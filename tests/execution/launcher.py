@@ -73,5 +73,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         warm_up = ["select", "--dataset", "demo", "--shard-size", "2", "--jobs", "2", "--out", scratch]
         main(warm_up, standalone_mode=False)
+    with tempfile.TemporaryDirectory() as scratch:
+        essays = os.path.join(os.environ["PYTHONPATH"], "examples", "essays")
+        main(["mine", essays, "--out", scratch], standalone_mode=False)
     for line in sys.stdin:
         print(json.dumps(list(run_together(json.loads(line)))), flush=True)

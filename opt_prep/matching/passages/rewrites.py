@@ -12,9 +12,9 @@ from opt_prep.similarity.meaning import ENCODER_SHARE, Meaning, Tile, standing_o
 
 _CHEAP_TOLL, _FULL_TOLL = 0.14, 0.19
 # The encoder sees a run, and so many sentences around it, unless its log odds are below this.
-_HOPELESS, _MARGIN = -4.0, 3
+_HOPELESS, _MARGIN = -3.0, 3
 # A run that shares this much of its words is left to them.
-_CLOSE_COPY = 0.6
+_CLOSE_COPY = 0.5
 # The log odds of a rewrite are these weights times `evidence`, in one language and in two.
 # `python -m benchmarks.fit_meaning` finds them.
 CHEAP_WEIGHTS = (
