@@ -27,7 +27,8 @@ _SPACY_CODES = {"no": "nb"}
 def detect_languages(documents: pa.Array) -> list[str]:
     """`UNKNOWN` for a text that is too short, or like no language."""
     data, offsets = Documents(documents).content()
-    found, asked = [ENGLISH] * (len(offsets) - 1), np.arange(len(offsets) - 1)
+    found = [ENGLISH] * (len(offsets) - 1)
+    asked: Ints = np.arange(len(found))
     # The library takes longer than all the rest of a short pair, so plain English is not shown to it.
     for size, least, spare in _GLANCES:
         starts, ends = (each.reshape(-1, _SAMPLES)[asked].ravel() for each in _samples(data, offsets, size))
@@ -41,9 +42,9 @@ def detect_languages(documents: pa.Array) -> list[str]:
         is_english = (words >= _FEWEST_WORDS) & (words - content_words >= least * words + spare)
         if not len(asked := asked[~is_short & ~is_english]):
             return found
-    starts, ends = (each.reshape(-1, _SAMPLES) for each in _samples(data, offsets, _SAMPLE_BYTES))
+    firsts, lasts = (each.reshape(-1, _SAMPLES) for each in _samples(data, offsets, _SAMPLE_BYTES))
     for number in asked.tolist():
-        parts = (data[start:end].data for start, end in zip(starts[number], ends[number], strict=True))
+        parts = (data[start:end].data for start, end in zip(firsts[number], lasts[number], strict=True))
         found[number] = _ask_library(b"".join(parts))
     return found
 
