@@ -89,7 +89,9 @@ def _region(count: int, ends: Ints, share: float, rng: np.random.Generator) -> F
     """
     from scipy.sparse import csgraph, csr_array
 
-    graph = csr_array((np.ones(ends.size, np.float32), (ends.ravel(), ends[::-1].ravel())), (count,) * 2)
+    # Older releases of SciPy search only graphs with 32-bit indices.
+    both_ways = tuple(each.ravel().astype(np.int32) for each in (ends, ends[::-1]))
+    graph = csr_array((np.ones(ends.size, np.float32), both_ways), (count,) * 2)
     degrees, nodes = np.maximum(graph.sum(axis=1), 1), np.unique(ends)
     starts = np.clip(_EDGES_OF_ALL_STARTS // ends.shape[1], _FEWEST_STARTS, _MOST_STARTS)
     best, least_loss = np.zeros(count, np.bool_), np.inf
