@@ -12,7 +12,7 @@ from opt_prep.similarity.vector_cache import Vectors
 # By the similarity of a pair's third best sentence: where meaning counts wholly, and where it stops.
 _WEAK, _STRONG = 0.25, 0.4
 # What the encoder then adds in one language, and what tokens add to words in choosing its sentences.
-_WEIGHT, _TOKENS_SHARE = 0.2, 0.3
+_WEIGHT, _TOKENS_SHARE = 0.1, 0.3
 # Each sentence gains so many links, and the encoder sees so many sentences of each side.
 _LINKS, _ENCODED = 2, 5
 # A shorter sentence says little, however close its vector is.
