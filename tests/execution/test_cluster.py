@@ -1,5 +1,7 @@
 import contextlib
 import gzip
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -130,18 +132,24 @@ def test_an_absent_scheduler_is_named(cli, corpus, tmp_path):
 
 def test_a_worker_killed_midway_loses_and_repeats_no_row(cli, cluster, tmp_path):
     """This test and the next come last, since they take the cluster apart."""
-    address, workers, client, _ = cluster
-    path, out, shards_at_kill = write_lines(tmp_path / "pairs.jsonl", make_pairs(600)), tmp_path / "out", []
+    address, _, client, _ = cluster
+    path, out, killed = (
+        write_lines(tmp_path / "pairs.jsonl", make_pairs(600)),
+        tmp_path / "out",
+        tmp_path / "killed",
+    )
 
-    def kill_a_busy_worker(records, fraction):
-        busy = [tasks for tasks in client.processing().values() if tasks]
-        if not shards_at_kill and len(busy) == 2:
-            workers[0].kill()
-            shards_at_kill.append(len(shards_in(out)))
+    class DieOnceInATask(distributed.WorkerPlugin):
+        def transition(self, key, start, finish, **_):
+            if finish == "executing" and (shards := len(list(out.glob("*/*.parquet")))) >= 20:
+                with contextlib.suppress(FileExistsError):
+                    os.symlink(str(shards), killed)
+                    os.kill(os.getpid(), signal.SIGKILL)
 
+    client.register_plugin(DieOnceInATask())
     job = Job(open_inputs([path], ReadOptions()), Settings(), 4)
-    summary = write_shards(job, out, RunOptions(scheduler=address), kill_a_busy_worker)
-    assert 0 < shards_at_kill[0] < 150
+    summary = write_shards(job, out, RunOptions(scheduler=address))
+    assert 20 <= int(os.readlink(killed)) < 150
     assert len(client.nthreads()) == 1
     assert summary.rows == 600
     opt_prep.select_files(path, out=tmp_path / "alone")
