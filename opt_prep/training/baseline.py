@@ -16,16 +16,19 @@ from opt_prep.training.data.splits import Split
 
 @dataclass(frozen=True)
 class Baseline:
-    """`weights` has a row for each of the `columns`, then one for the constant; and a column a class."""
+    """`weights` has a column a class. Its rows are for the `columns`, any `own` scores, and the constant.
+
+    `own` has a row for each pair, with the scores that a matcher gives it before any training.
+    """
 
     columns: list[str]
     weights: list[list[float]]
 
     @classmethod
-    def fit(cls, train: Split, classes: Classes, stored: Sequence[str]) -> Self:
+    def fit(cls, train: Split, classes: Classes, stored: Sequence[str], own: Floats | None = None) -> Self:
         """On standardised scores, with a penalty of half the squared weights."""
         columns = [name for name in PAIR_SCORES if name in stored]
-        values = np.concatenate([_values(rows, columns) for rows in train.batches([*columns, "label"])])
+        values = _values(_table_of(train, columns), columns, own)
         means, spreads = np.append(values.mean(0)[:-1], 0), np.append(values.std(0)[:-1] + 1e-6, 1)
         values, truth = (values - means) / spreads, class_numbers(train, classes)
 
@@ -42,11 +45,11 @@ class Baseline:
         weights[-1] -= means @ weights
         return cls(columns, weights.round(6).tolist())
 
-    def logits(self, rows: pa.RecordBatch) -> Floats:
-        return _values(rows, self.columns) @ np.array(self.weights)
+    def logits(self, rows: pa.RecordBatch | pa.Table, own: Floats | None = None) -> Floats:
+        return _values(rows, self.columns, own) @ np.array(self.weights)
 
-    def logits_of(self, split: Split) -> Floats:
-        return np.concatenate([self.logits(rows) for rows in split.batches([*self.columns, "label"])])
+    def logits_of(self, split: Split, own: Floats | None = None) -> Floats:
+        return self.logits(_table_of(split, self.columns), own)
 
 
 def class_numbers(split: Split, classes: Classes) -> Ints:
@@ -58,5 +61,10 @@ def scores_of(logits: Floats, truth: Ints, classes: Classes) -> dict[str, float]
     return classes.score(truth, logits.argmax(axis=1)) | {"loss": float(loss)}
 
 
-def _values(rows: pa.RecordBatch, columns: Sequence[str]) -> Floats:
-    return np.column_stack([*(np.asarray(rows[name], np.float64) for name in columns), np.ones(len(rows))])
+def _table_of(split: Split, columns: Sequence[str]) -> pa.Table:
+    return pa.Table.from_batches(split.batches([*columns, "label"]))
+
+
+def _values(rows: pa.RecordBatch | pa.Table, columns: Sequence[str], own: Floats | None) -> Floats:
+    stored = (np.asarray(rows[name], np.float64) for name in columns)
+    return np.column_stack([*stored, *(() if own is None else own.T), np.ones(len(rows))])

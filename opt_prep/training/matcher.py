@@ -1,7 +1,7 @@
 """What the trainer and `predict` need from every architecture."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from opt_prep.core.arrays import Floats
 from opt_prep.training.data.pairs import Pair
 
 # One encoded pair: flat arrays by name.
@@ -41,6 +42,10 @@ class Matcher(ABC):
     def save(self, folder: Path) -> None:
         """Write all that is needed to load the matcher again."""
 
+    def own_scores(self, examples: Iterable[Example]) -> Floats | None:
+        """What it knows of each pair before any training, if anything."""
+        return None
+
     def collate(self, examples: Sequence[Example]) -> Batch:
         labels = np.concatenate([example["label"] for example in examples])
         offsets = torch.tensor(np.stack([example["offsets"] for example in examples]))
@@ -53,11 +58,10 @@ class Matcher(ABC):
         for values in layers[-1].parameters():
             torch.nn.init.zeros_(values)
 
-    def outputs(self, pairs: Sequence[Pair], batch_size: int, **flags: bool) -> Iterator[Batch]:
-        """The model's outputs for each shortened pair, in evaluation mode, on the CPU."""
+    def outputs(self, examples: Sequence[Example], batch_size: int, **flags: bool) -> Iterator[Batch]:
+        """The model's outputs for each example, in evaluation mode, on the CPU."""
         self.model.eval()
         device = next(self.model.parameters()).device
-        examples = self.encode(pairs)
         for start in range(0, len(examples), batch_size):
             batch = self.pad(examples[start : start + batch_size])
             with torch.no_grad():

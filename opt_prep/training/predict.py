@@ -70,8 +70,9 @@ class Predictor:
         assert self.options.batch_size
         pairs = [self.matcher.shorten(pair) for pair in pairs_of(rows)]
         flags = {"score_sentences": True} if self._rankings else {}
-        outputs = self.matcher.outputs(pairs, self.options.batch_size, **flags)
-        offsets = self.record.baseline.logits(rows) if self.record.baseline else np.zeros((len(rows), 1))
+        examples, start = self.matcher.encode(pairs), self.record.baseline
+        outputs = self.matcher.outputs(examples, self.options.batch_size, **flags)
+        offsets = start.logits(rows, self.matcher.own_scores(examples)) if start else np.zeros((len(rows), 1))
         answers = [self._answer(*each) for each in zip(pairs, outputs, offsets, strict=True)]
         columns = [
             [answer[name] for answer in answers] if name in answers[0] else rows[name]

@@ -48,7 +48,7 @@ class RunRecord:
     baseline: Baseline | None = None
 
     def write(self, folder: Path) -> None:
-        version = RUN_FORMAT_VERSION if self.baseline else 1
+        version = 1 if self.options.get("plain", True) else RUN_FORMAT_VERSION
         _write_json(folder / RECORD_FILE, {"format_version": version, **asdict(self)})
 
     @classmethod
@@ -91,13 +91,15 @@ def check_output(folder: Path, record: RunRecord, overwrite: bool) -> None:
         )
 
 
-def finish_run(folder: Path, save_model: Callable[[Path], None], metrics: dict[str, Any]) -> None:
+def finish_run(
+    folder: Path, save_model: Callable[[Path], None], metrics: dict[str, Any], baseline: Baseline | None
+) -> None:
     draft = folder / CHECKPOINTS_FOLDER / "best"
     draft.mkdir(parents=True, exist_ok=True)
     save_model(draft)
     remove_model(folder)
     names = sorted(path.name for path in draft.iterdir())
-    replace(RunRecord.read(folder), model_files=names).write(folder)
+    replace(RunRecord.read(folder), model_files=names, baseline=baseline).write(folder)
     for name in names:
         (draft / name).replace(folder / name)
     _write_json(folder / METRICS_FILE, metrics)

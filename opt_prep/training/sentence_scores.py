@@ -28,7 +28,8 @@ def sentence_metrics(
     measured = defaultdict(list)
     labelled = (matcher.shorten(pair) for pair in split.pairs() if any(side.gold for side in pair))
     while pairs := list(itertools.islice(labelled, batch_size)):
-        for pair, output in zip(pairs, matcher.outputs(pairs, batch_size, score_sentences=True), strict=True):
+        outputs = matcher.outputs(matcher.encode(pairs), batch_size, score_sentences=True)
+        for pair, output in zip(pairs, outputs, strict=True):
             for name, side, ranking, gold in _rankings(pair, output):
                 measured[name, side].append([metric(ranking, gold) for metric in METRICS.values()])
     results: dict[str, dict[str, dict[str, float]]] = {}

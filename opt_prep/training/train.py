@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from transformers import Trainer, TrainingArguments, set_seed
 
+from opt_prep.core.arrays import Floats
 from opt_prep.core.digests import digest
 from opt_prep.core.options import PathName
 from opt_prep.shards.reading import open_shards
@@ -45,8 +46,7 @@ def train_matcher(
     """
     options = options.resolved()
     plan = plan_splits(shards, options)
-    baseline = Baseline.fit(plan.splits["train"], plan.classes, plan.columns)
-    record = _record(shards, options, plan, None if options.plain else baseline)
+    record = _record(shards, options, plan)
     run_folder.check_output(out, record, overwrite)
     if overwrite:
         named = filter(None, [str(shards), options.model, options.word_vectors])
@@ -72,16 +72,16 @@ def train_matcher(
             held_out = {name: list(plan.splits[name].values("id")) for name in listed}
             run_folder.start_run(out, record, held_out, overwrite)
     examples = _prepare_examples(matcher, plan, record, arguments, examples_dir or checkpoints)
+    start = None if options.plain else _set_start(matcher, examples, plan)
     trainer = build_trainer(matcher, arguments, examples, plan.classes)
     metrics = _fit(trainer, plan, out)
-    if (
-        record.baseline
-        and (start := _baseline_scores(baseline, plan, "validation"))["accuracy"]
-        >= metrics["validation"]["accuracy"]
-    ):
+    untrained = _judged(examples["validation"].offsets, plan, "validation")
+    if start and untrained["accuracy"] >= metrics["validation"]["accuracy"]:
         matcher.silence(len(plan.classes))
-        metrics |= {"validation": start, "best_epoch": 0}
-    metrics |= _test(trainer, examples["test"], plan) | {"baseline": _baseline_scores(baseline, plan, "test")}
+        metrics |= {"validation": untrained, "best_epoch": 0}
+    metrics |= _test(trainer, examples["test"], plan)
+    baseline = Baseline.fit(plan.splits["train"], plan.classes, plan.columns)
+    metrics["baseline"] = _judged(baseline.logits_of(plan.splits["test"]), plan, "test")
     del trainer, examples  # unmaps the files, which Windows could not delete otherwise
     # Only after the trainer is gone. If its model frees the group, it does so holding the GIL, and can
     # deadlock with a Gloo thread that needs the GIL to release its last tensors.
@@ -90,11 +90,11 @@ def train_matcher(
     if arguments.process_index == 0:
         if options.hierarchical:
             metrics["sentences"] = sentence_metrics(matcher, plan.splits["test"], arguments.eval_batch_size)
-        run_folder.finish_run(out, matcher.save, metrics)
+        run_folder.finish_run(out, matcher.save, metrics, start)
     return metrics
 
 
-def _record(shards: PathName, options: TrainOptions, plan: SplitPlan, baseline: Baseline | None) -> RunRecord:
+def _record(shards: PathName, options: TrainOptions, plan: SplitPlan) -> RunRecord:
     opened, store = open_shards(shards), FolderStore(shards)
     contents = {
         name: [store.sha256(f"{name}/{Path(path).name}") for path in paths]
@@ -107,7 +107,6 @@ def _record(shards: PathName, options: TrainOptions, plan: SplitPlan, baseline: 
         algorithm=opened.algorithm,
         word_tables=opened.word_tables,
         shards_digest=digest([json.dumps(contents, sort_keys=True).encode()])[:16],
-        baseline=baseline,
     )
 
 
@@ -123,11 +122,19 @@ def _prepare_examples(
             path = folder / f"{name}-{key[:16]}.arrow"
             if not path.exists():
                 write_examples(path, split, matcher, plan.classes)
-            shape = len(split), len(plan.classes)
-            examples[name] = Examples(
-                path, record.baseline.logits_of(split) if record.baseline else np.zeros(shape)
-            )
+            examples[name] = Examples(path, len(plan.classes))
     return examples
+
+
+def _set_start(matcher: Matcher, examples: dict[str, Examples], plan: SplitPlan) -> Baseline:
+    """Fit the regression that the model adds to, and give the examples its logits."""
+    own = {
+        name: matcher.own_scores(map(each.__getitem__, range(len(each)))) for name, each in examples.items()
+    }
+    start = Baseline.fit(plan.splits["train"], plan.classes, plan.columns, own["train"])
+    for name, each in examples.items():
+        each.offsets = start.logits_of(plan.splits[name], own[name])
+    return start
 
 
 def _fit(trainer: Trainer, plan: SplitPlan, out: Path) -> dict[str, Any]:
@@ -169,9 +176,8 @@ def _test(trainer: Trainer, test: Examples, plan: SplitPlan) -> dict[str, Any]:
     return metrics
 
 
-def _baseline_scores(baseline: Baseline, plan: SplitPlan, name: str) -> dict[str, float]:
-    split = plan.splits[name]
-    return scores_of(baseline.logits_of(split), class_numbers(split, plan.classes), plan.classes)
+def _judged(logits: Floats, plan: SplitPlan, name: str) -> dict[str, float]:
+    return scores_of(logits, class_numbers(plan.splits[name], plan.classes), plan.classes)
 
 
 def _scores(logged: dict[str, float], prefix: str) -> dict[str, float]:

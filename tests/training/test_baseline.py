@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 import opt_prep
 from opt_prep.core.schema import PAIR_SCORES
+from opt_prep.core.settings import DEFAULT_ENCODER
 from opt_prep.training.baseline import Baseline
 from opt_prep.training.data.splits import plan_splits
 from opt_prep.training.train_options import TrainOptions
@@ -53,6 +54,26 @@ def test_a_matcher_starts_from_the_baseline_and_the_plain_one_is_told_that_it_lo
     assert "does no better than a logistic regression" in printed.stderr
     text, matcher = Writer(1).text(3), opt_prep.load_matcher(tmp_path)
     assert plain or [matcher.predict(text, other).prediction for other in (text, Writer(2).text(3))] == [1, 0]
+
+
+def test_a_sentence_encoder_brings_what_no_shared_word_tells(tmp_path):
+    subjects = [
+        ("The physician cured illness {}.", "A doctor treats patient {}."),
+        ("The vessel sailed ocean {}.", "A ship crosses sea {}."),
+    ]
+    records = [
+        {
+            "source": subjects[n % 2][0].format(n),
+            "target": subjects[n // 2 % 2][1].format(n + 500),
+            "label": int(n % 2 == n // 2 % 2),
+        }
+        for n in range(80)
+    ]
+    shards, run = make_shards(tmp_path, train=records), tmp_path / "run"
+    metrics = opt_prep.train(shards, out=run, arch="bert-avg", model=DEFAULT_ENCODER, epochs=1, lr=1e-9)
+    assert metrics["baseline"]["accuracy"] < 0.7 < 0.9 < metrics["test"]["accuracy"]
+    matcher, source = opt_prep.load_matcher(run), subjects[0][0].format(100)
+    assert [matcher.predict(source, target.format(600)).prediction for _, target in subjects] == [1, 0]
 
 
 def test_near_copies_under_other_ids_stay_in_one_split(tmp_path):

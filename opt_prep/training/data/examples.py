@@ -39,13 +39,13 @@ def _encode(rows: pa.RecordBatch, matcher: Matcher, classes: Classes) -> pa.Reco
 class Examples(Dataset[Example]):
     """Random access to what `write_examples` wrote. `offsets` are added to each pair's logits."""
 
-    def __init__(self, path: Path, offsets: Floats) -> None:
-        self._offsets = offsets.astype(np.float32)
+    def __init__(self, path: Path, class_count: int) -> None:
         self._table = pa.ipc.open_stream(pa.memory_map(str(path))).read_all()  # views, not copies
+        self.offsets: Floats = np.zeros((len(self._table), class_count))
 
     def __len__(self) -> int:
         return len(self._table)
 
     def __getitem__(self, index: int) -> Example:
         stored = {name: self._table[name][index].values.to_numpy() for name in self._table.schema.names}
-        return stored | {"offsets": self._offsets[index]}
+        return stored | {"offsets": self.offsets[index].astype(np.float32)}

@@ -1,6 +1,6 @@
 """Builds, feeds, saves and loads the hierarchical models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -11,8 +11,10 @@ from safetensors import SafetensorError
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
+from opt_prep.core.arrays import Floats
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
+from opt_prep.similarity.embedding import units
 from opt_prep.training.data.pairs import Pair
 from opt_prep.training.data.splits import SplitPlan
 from opt_prep.training.hierarchical.encoders import PADDING, BertEncoder, GruEncoder, VectorEncoder
@@ -96,6 +98,13 @@ class HierarchicalMatcher(Matcher):
         rows = self.reader.read([sentence for document in documents for sentence in document])
         flat = [part.ravel() for part in np.split(rows, np.cumsum(list(map(len, documents)))[:-1])]
         return [{"source": s, "target": t} for s, t in zip(flat[::2], flat[1::2], strict=True)]
+
+    def own_scores(self, examples: Iterable[Example]) -> Floats | None:
+        """The cosine of a frozen encoder's mean vectors. Layers cannot learn it from few documents."""
+        if not isinstance(self.reader, FrozenReader):
+            return None
+        sums = (np.stack([e[side].reshape(-1, self.reader.width).sum(0) for side in SIDES]) for e in examples)
+        return np.array([[source @ target] for source, target in map(units, sums)], np.float64)
 
     def encoding_key(self) -> object:
         return [self.reader.key(), self.max_sentences]

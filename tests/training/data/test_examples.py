@@ -26,7 +26,7 @@ def test_examples_stream_to_disk_and_are_read_in_place(whole, tmp_path):
     assert matcher.most_pairs < len(split) / 2
 
     before = pa.total_allocated_bytes()
-    examples = Examples(tmp_path / "train.arrow", np.zeros((len(split), 2)))
+    examples = Examples(tmp_path / "train.arrow", 2)
     everything = [examples[index] for index in range(len(examples))]
     assert pa.total_allocated_bytes() - before < 100_000
     assert not any(example["gold"].flags.owndata for example in everything)

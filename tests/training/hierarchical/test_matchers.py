@@ -73,9 +73,9 @@ def test_learns_and_predict_serves_it(variant, whole, bert, tmp_path):
 @each_variant
 def test_padding_and_other_pairs_change_nothing(variant, plan, bert):
     matcher = create_matcher(options_for(variant, bert), plan, cache_dir=None)
-    together = matcher.outputs(PAIRS, 3, score_sentences=True)
+    together = matcher.outputs(matcher.encode(PAIRS), 3, score_sentences=True)
     for pair, padded in zip(PAIRS, together, strict=True):
-        (alone,) = matcher.outputs([pair], 1, score_sentences=True)
+        (alone,) = matcher.outputs(matcher.encode([pair]), 1, score_sentences=True)
         for name, values in alone.items():
             torch.testing.assert_close(padded[name][: len(values)], values)
 

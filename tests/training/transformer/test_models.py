@@ -27,7 +27,7 @@ def create(model, **options):
 
 
 def logits(matcher, batch_size):
-    return torch.stack([output["logits"] for output in matcher.outputs(PAIRS, batch_size)])
+    return torch.stack([output["logits"] for output in matcher.outputs(matcher.encode(PAIRS), batch_size)])
 
 
 @pytest.mark.parametrize("kind", ["bert", "longformer", "xlnet", "gpt2"])
