@@ -42,6 +42,9 @@ class Matcher(ABC):
     def save(self, folder: Path) -> None:
         """Write all that is needed to load the matcher again."""
 
+    def fit_own_scores(self, examples: Iterable[Example]) -> None:  # noqa: B027
+        """Look at the training pairs, without their labels."""
+
     def own_scores(self, examples: Iterable[Example]) -> Floats | None:
         """What it knows of each pair before any training, if anything."""
         return None

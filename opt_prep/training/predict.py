@@ -33,7 +33,7 @@ class Predictor:
         if read_metrics(run) is None:
             raise InputError(f"{run} is unfinished; run its `opt-prep train` command again to resume")
         self.settings = Settings.from_record(self.record.settings)
-        self.options = TrainOptions.from_record(self.record.options)
+        self.options = TrainOptions.from_record(self.record.options | {"plain": not self.record.baseline})
         self.classes = Classes(tuple(self.record.labels))
         self.matcher = load_matcher(run, self.options, len(self.classes))
         self.matcher.model.to(best_device())

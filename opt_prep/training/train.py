@@ -128,9 +128,8 @@ def _prepare_examples(
 
 def _set_start(matcher: Matcher, examples: dict[str, Examples], plan: SplitPlan) -> Baseline:
     """Fit the regression that the model adds to, and give the examples its logits."""
-    own = {
-        name: matcher.own_scores(map(each.__getitem__, range(len(each)))) for name, each in examples.items()
-    }
+    matcher.fit_own_scores(examples["train"])
+    own = {name: matcher.own_scores(each) for name, each in examples.items()}
     start = Baseline.fit(plan.splits["train"], plan.classes, plan.columns, own["train"])
     for name, each in examples.items():
         each.offsets = start.logits_of(plan.splits[name], own[name])

@@ -56,24 +56,31 @@ def test_a_matcher_starts_from_the_baseline_and_the_plain_one_is_told_that_it_lo
     assert plain or [matcher.predict(text, other).prediction for other in (text, Writer(2).text(3))] == [1, 0]
 
 
-def test_a_sentence_encoder_brings_what_no_shared_word_tells(tmp_path):
-    subjects = [
-        ("The physician cured illness {}.", "A doctor treats patient {}."),
-        ("The vessel sailed ocean {}.", "A ship crosses sea {}."),
-    ]
-    records = [
-        {
-            "source": subjects[n % 2][0].format(n),
-            "target": subjects[n // 2 % 2][1].format(n + 500),
-            "label": int(n % 2 == n // 2 % 2),
-        }
-        for n in range(80)
-    ]
-    shards, run = make_shards(tmp_path, train=records), tmp_path / "run"
-    metrics = opt_prep.train(shards, out=run, arch="bert-avg", model=DEFAULT_ENCODER, epochs=1, lr=1e-9)
-    assert metrics["baseline"]["accuracy"] < 0.7 < 0.9 < metrics["test"]["accuracy"]
-    matcher, source = opt_prep.load_matcher(run), subjects[0][0].format(100)
-    assert [matcher.predict(source, target.format(600)).prediction for _, target in subjects] == [1, 0]
+def test_a_sentence_encoder_brings_what_no_shared_word_tells(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    synonyms = (
+        "doctor/physician car/automobile sofa/couch baby/infant ocean/sea movie/film lawyer/attorney "
+        "gift/present "
+        "taxi/cab rabbit/bunny rubbish/garbage forest/woods stone/rock pupil/student shop/store street/road "
+        "father/dad song/tune money/cash jail/prison soldier/warrior photo/picture autumn/fall hat/cap"
+    )
+    sources, targets = zip(*(each.split("/") for each in synonyms.split()), strict=True)
+    splits = {
+        name: [
+            {"source": sources[own], "target": targets[other], "label": int(own == other)}
+            for own, following in zip(numbers, np.roll(numbers, 1), strict=True)
+            for other in (own, following)
+        ]
+        for name, numbers in {"train": range(6, 21), "validation": range(21, 24), "test": range(6)}.items()
+    }
+    shards, run = make_shards(tmp_path, **splits), tmp_path / "run"
+    metrics = opt_prep.train(
+        shards, out=run, arch="bert-avg", model=DEFAULT_ENCODER, epochs=1, lr=1e-9, cache_dir=tmp_path
+    )
+    assert metrics["baseline"]["accuracy"] == 0.5 and metrics["test"]["accuracy"] > 0.9
+    matcher = opt_prep.load_matcher(run)
+    assert [matcher.predict("doctor", other).prediction for other in ("physician", "couch")] == [1, 0]
 
 
 def test_near_copies_under_other_ids_stay_in_one_split(tmp_path):

@@ -1,6 +1,7 @@
 """Encoded pairs in a memory-mapped file, so that a split may be larger than memory."""
 
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,9 @@ class Examples(Dataset[Example]):
 
     def __len__(self) -> int:
         return len(self._table)
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: int) -> Example:
         stored = {name: self._table[name][index].values.to_numpy() for name in self._table.schema.names}

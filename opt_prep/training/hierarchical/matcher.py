@@ -14,10 +14,10 @@ from torch.nn.utils.rnn import pad_sequence
 from opt_prep.core.arrays import Floats
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
-from opt_prep.similarity.embedding import units
 from opt_prep.training.data.pairs import Pair
 from opt_prep.training.data.splits import SplitPlan
 from opt_prep.training.hierarchical.encoders import PADDING, BertEncoder, GruEncoder, VectorEncoder
+from opt_prep.training.hierarchical.likeness import WhitenedCosine
 from opt_prep.training.hierarchical.model import HierarchicalModel
 from opt_prep.training.hierarchical.readers import (
     ENCODER_FOLDER,
@@ -51,6 +51,10 @@ class HierarchicalMatcher(Matcher):
             cda=options.cda,
             selection=_soft_selection(options),
         )
+        has_likeness = isinstance(self.reader, FrozenReader) and not options.plain
+        self._likeness = WhitenedCosine(self.reader.width) if has_likeness else None
+        # So that it is saved with the weights.
+        self.model.add_module("likeness", self._likeness)
 
     @classmethod
     def create(cls, options: TrainOptions, plan: SplitPlan, cache_dir: Path | None) -> Self:
@@ -99,12 +103,17 @@ class HierarchicalMatcher(Matcher):
         flat = [part.ravel() for part in np.split(rows, np.cumsum(list(map(len, documents)))[:-1])]
         return [{"source": s, "target": t} for s, t in zip(flat[::2], flat[1::2], strict=True)]
 
+    def fit_own_scores(self, examples: Iterable[Example]) -> None:
+        if self._likeness:
+            self._likeness.fit(map(self._document_vectors, examples))
+
     def own_scores(self, examples: Iterable[Example]) -> Floats | None:
-        """The cosine of a frozen encoder's mean vectors. Layers cannot learn it from few documents."""
-        if not isinstance(self.reader, FrozenReader):
+        if not self._likeness:
             return None
-        sums = (np.stack([e[side].reshape(-1, self.reader.width).sum(0) for side in SIDES]) for e in examples)
-        return np.array([[source @ target] for source, target in map(units, sums)], np.float64)
+        return np.array([[float(self._likeness(self._document_vectors(each)))] for each in examples])
+
+    def _document_vectors(self, example: Example) -> torch.Tensor:
+        return torch.tensor(np.stack([example[side].reshape(-1, self.reader.width).sum(0) for side in SIDES]))
 
     def encoding_key(self) -> object:
         return [self.reader.key(), self.max_sentences]
