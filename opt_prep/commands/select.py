@@ -46,9 +46,10 @@ class SelectRequest(Request, RunOptions, ReadOptions, Settings, WithInputs):
         settings, reading = self.part(Settings), self.part(ReadOptions)
 
         from opt_prep.execution.job import Job
+        from opt_prep.pairing.bundles import bundled
         from opt_prep.pairing.discovery import open_inputs
 
-        inputs = open_inputs(listed(self.inputs), reading)
+        inputs = bundled(open_inputs(listed(self.inputs), reading))
         return Job(inputs, settings, self.shard_size, min_score=self.min_score)
 
 

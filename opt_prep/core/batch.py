@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +81,34 @@ class PairBatch:
             kept=kept,
             annotations=annotations,
         )
+
+
+def joined_batches(batches: Iterable[PairBatch]) -> list[PairBatch]:
+    """Each run of batches whose columns have the same types becomes one."""
+
+    def shape(batch: PairBatch) -> object:
+        return [*batch.annotations, *(each is not None and each.type for each in _columns(batch))]
+
+    found = []
+    for _, run in itertools.groupby(batches, shape):
+        first, *_ = own = list(run)
+        ids, labels, *rest = (
+            None if parts[0] is None else pa.concat_arrays(parts)
+            for parts in zip(*map(_columns, own), strict=True)
+        )
+        columns = iter(rest)
+        source, target = (Documents(*itertools.islice(columns, len(fields(Documents)))) for _ in range(2))
+        kept, annotations = (
+            dict(zip(names, columns, strict=False)) for names in (first.kept, first.annotations)
+        )
+        records = np.concatenate([each.records for each in own])
+        found.append(PairBatch(records, ids, labels, source, target, first.split, kept, annotations))
+    return found
+
+
+def _columns(batch: PairBatch) -> list[pa.Array | None]:
+    sides = (*vars(batch.source).values(), *vars(batch.target).values())
+    return [batch.ids, batch.labels, *sides, *batch.kept.values(), *batch.annotations.values()]
 
 
 @dataclass(frozen=True)

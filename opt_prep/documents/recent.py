@@ -1,24 +1,22 @@
 """The document files that were used last, which many pairs may name."""
 
-import collections
 import threading
 from collections.abc import Callable
 
 from opt_prep.core.errors import InputError
+from opt_prep.core.recent import Recent
 from opt_prep.documents.document import Document
 
 CACHE_BYTES = 64 << 20
-# What an entry costs beside its text.
-_ENTRY_BYTES = 256
 
 
 class RecentFiles:
     """Holds up to `CACHE_BYTES`. Of the threads that want one file, one reads it."""
 
     def __init__(self, read: Callable[[str], Document]) -> None:
-        self._read, self._bytes, self._changed = read, 0, threading.Condition()
+        self._read, self._changed = read, threading.Condition()
         # A document, or why there is none: a file that takes minutes to fail must not do so for every pair.
-        self.held: collections.OrderedDict[str, Document | str] = collections.OrderedDict()
+        self.held = Recent[Document | str](CACHE_BYTES)
         self.being_read: set[str] = set()
 
     def get(self, name: str) -> Document:
@@ -26,8 +24,6 @@ class RecentFiles:
             self._changed.wait_for(lambda: name not in self.being_read)
             if (found := self.held.get(name)) is None:
                 self.being_read.add(name)
-            else:
-                self.held.move_to_end(name)
         if isinstance(found := found or self._read_and_keep(name), str):
             raise InputError(found)
         return found
@@ -43,11 +39,5 @@ class RecentFiles:
                 self.being_read.discard(name)
                 self._changed.notify_all()
                 if found is not None:
-                    self.held[name], self._bytes = found, self._bytes + _cost(found)
-                while self._bytes > CACHE_BYTES:
-                    self._bytes -= _cost(self.held.popitem(last=False)[1])
+                    self.held.put(name, found, len(found if isinstance(found, str) else found.text))
         return found
-
-
-def _cost(found: Document | str) -> int:
-    return len(found if isinstance(found, str) else found.text) + _ENTRY_BYTES

@@ -12,6 +12,7 @@ from opt_prep.execution.backlog import changed_input
 from opt_prep.execution.counts import Counts
 from opt_prep.execution.job import ChunkResult, Job
 from opt_prep.formats.chunks import Position
+from opt_prep.pairing.input import PairInput
 from opt_prep.shards.folder import ShardFolder
 from opt_prep.shards.layout import Unit
 from opt_prep.shards.writing import ShardWriter
@@ -48,15 +49,7 @@ def write_units(
         raise changed_input(job.inputs[unit.file])
 
     def commit(full: Committed) -> Committed:
-        pair_input = job.inputs[full.unit.file]
-        listed = (
-            {
-                "file": without_password(pair_input.location),
-                "row": pair_input.row_number(each.record),
-                "reason": each.cause,
-            }
-            for each in full.rejects
-        )
+        listed = (_as_listed(job.inputs[full.unit.file], each) for each in full.rejects)
         with job.engine.times.stage("write"), folder.writing():
             folder.commit(full.unit, drafts[full.unit], asdict(full.counts), full.start, listed)
         drafts.pop(full.unit).discard()
@@ -70,3 +63,12 @@ def write_units(
     finally:
         for shard in drafts.values():
             shard.discard()
+
+
+def _as_listed(pair_input: PairInput, reject: Reject) -> dict[str, object]:
+    holder, record = pair_input.origin(reject.record)
+    return {
+        "file": without_password(holder.location),
+        "row": holder.row_number(record),
+        "reason": reject.cause,
+    }

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -80,10 +81,7 @@ class FramedTable(Table):
             while not final:
                 self._check_unfinished(record, len(rest))
                 # A record longer than a block doubles the next one, which keeps the time linear.
-                block = np.empty(len(rest) + max(block_bytes or CHUNK_BYTES, len(rest)), np.uint8)
-                block[: len(rest)] = rest
-                filled = len(rest) + fill(stream, block[len(rest) :].data)
-                data, final = arrays.read_only(block[:filled]), filled < len(block)
+                data, final = _next_block(stream, rest, max(block_bytes or CHUNK_BYTES, len(rest)))
                 starts, ends = self.find_records(data, final)
                 used = int(ends[-1]) if len(ends) else 0
                 if len(starts) or final:
@@ -113,3 +111,14 @@ class FramedTable(Table):
         if size > (limit if self.options.on_error == "fail" else max(limit, _LONGEST_SKIPPED)):
             cause = too_large("it", self.options.max_record_mb)
             raise InputError(f"{self.text.content.label}, row {record + 1}: {cause}. Is a quote left open?")
+
+
+def _next_block(stream: Any, rest: Bytes, size: int) -> tuple[Bytes, bool]:
+    """`rest` and so many more bytes, and whether the stream has ended."""
+    # A small file must not hold on to a whole block.
+    if len(head := read(stream, min(size, HEAD_BYTES))) < min(size, HEAD_BYTES):
+        return arrays.read_only(rest.tobytes() + head), True
+    block, known = np.empty(len(rest) + size, np.uint8), len(rest) + len(head)
+    block[: len(rest)], block[len(rest) : known] = rest, arrays.read_only(head)
+    filled = known + fill(stream, block[known:].data)
+    return arrays.read_only(block[:filled]), filled < len(block)

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.core.arrays import Floats, Hashes, Ints
+from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.sparse import SparseMatrices
-from opt_prep.documents.fingerprints import fingerprints
 from opt_prep.similarity.context import add_context
 from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.maxima import best_similarities
@@ -30,22 +29,16 @@ class Comparison:
     # Whether every two sentences are linked, and whether context turns the similarities from s into S.
     is_dense: bool
     in_context: bool
-    # For each side: every sentence's best similarity before context, the first sentence with its words,
-    # and every document's hash.
+    # For each side: every sentence's best similarity before context, and the first sentence with its words.
     best: tuple[Floats, Floats] = field(init=False)
     originals: tuple[Ints, Ints] = field(init=False)
-    fingerprints: tuple[Hashes, Hashes] = field(init=False)
 
     def __post_init__(self) -> None:
-        terms, (source, target) = self.terms, self.sides
+        terms = self.terms
         self.best = best_similarities(self.similarities)
         self.originals = (
             find_originals(terms.source, terms.word_ids),
             find_originals(terms.target, terms.word_ids),
-        )
-        self.fingerprints = (
-            fingerprints(source.data, source.offsets),
-            fingerprints(target.data, target.offsets),
         )
         if self.in_context:
             add_context(self.similarities, self.best, self.originals)

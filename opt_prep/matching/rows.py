@@ -38,7 +38,7 @@ def build_rows(
         documents, side = (batch.source, batch.target)[index], comparison.sides[index]
         own = {
             **_selection(side, (scores.source, scores.target)[index], kept[index]),
-            "id": document_ids(documents, comparison.fingerprints[index]),
+            "id": document_ids(documents, side.fingerprints),
             "count": _ints(side.counts()),
             "coverage": _floats(coverages(comparison.best[index], side.sentences.bounds, side.words.bounds)),
             "gold": gold_sentences(documents, side, name),

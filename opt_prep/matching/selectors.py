@@ -59,7 +59,7 @@ def lead(comparison: Comparison, settings: Settings) -> Scores:
 
 def random(comparison: Comparison, settings: Settings) -> Scores:
     """Uniform noise, seeded by the pair's text and `seed`."""
-    source_hashes, target_hashes = comparison.fingerprints
+    source_hashes, target_hashes = (side.fingerprints for side in comparison.sides)
     seeds = _scramble(_scramble(source_hashes[:, 0] + np.uint64(settings.seed)) + target_hashes[:, 0])
     scores = []
     for number, side in enumerate(comparison.sides):

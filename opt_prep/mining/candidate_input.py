@@ -1,6 +1,5 @@
 """The candidates as an input of `select`."""
 
-import functools
 import os
 from collections.abc import Iterator
 
@@ -10,7 +9,9 @@ from opt_prep.core import arrays
 from opt_prep.core.batch import LoadedPairs
 from opt_prep.core.digests import digest
 from opt_prep.core.read_options import ReadOptions
+from opt_prep.core.recent import Recent
 from opt_prep.core.schema import SIDES
+from opt_prep.documents.document import Text, as_text
 from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.mining.plan import MiningPlan
 from opt_prep.pairing.batches import pairs_of_texts
@@ -25,6 +26,7 @@ class CandidateInput(PairInput):
         self._tables = [
             locations.anchored(table) for each in plan.collections for table in each.table_files()
         ]
+        self._texts = Recent[Text](32 << 20)
         self._files = self.search.candidate_files()
         self._bounds = arrays.offsets_of([file.counts()[0] for file in self._files]).tolist()
 
@@ -37,9 +39,14 @@ class CandidateInput(PairInput):
     def load(self, chunk: Chunk) -> LoadedPairs:
         catalogue, pairs = self.search.catalogue, chunk.content[chunk.skipped :][: chunk.count]
         ids = [arrays.strings(catalogue.names(pairs[side])) for side in SIDES]
-        text = functools.cache(catalogue.text)
-        texts = [list(map(text, pairs[side].tolist())) for side in SIDES]
+        texts = [list(map(self._text, pairs[side].tolist())) for side in SIDES]
         return pairs_of_texts(ids, texts, chunk.records, self.split or "train")
+
+    def _text(self, document: int) -> Text:
+        if (text := self._texts.get(document)) is None:
+            text = self.search.catalogue.text(document)
+            self._texts.put(document, text, len(as_text(text)))
+        return text
 
     def fingerprint(self) -> str:
         return self._key

@@ -22,7 +22,7 @@ from opt_prep.formats.line_table import LinePairTable
 from opt_prep.formats.table import RawRows
 from opt_prep.pairing.roles import PATHS, TEXTS, names_documents
 from opt_prep.pairing.tables import TableInput
-from opt_prep.storage import locations
+from opt_prep.storage import files, locations
 from opt_prep.storage.content import FileContent
 
 _DOCUMENT_FILE = re.compile(rf"[^\n]{{1,250}}({'|'.join(map(re.escape, DOCUMENT_SUFFIXES))})", re.IGNORECASE)
@@ -69,6 +69,13 @@ class FileInput(TableInput):
         return [content.location for content in self._contents] + [
             each for side in self._document_tables for each in side
         ]
+
+    def is_within(self, size: int) -> bool:
+        content, *others = self._contents
+        entry = (
+            not (others or content.is_pipe) and self._roles.holds == TEXTS and files.look_up(content.location)
+        )
+        return bool(entry and entry.size is not None and entry.size <= size)
 
     def document_folders(self) -> list[str]:
         return [self._folder] if self._roles.holds == PATHS else []

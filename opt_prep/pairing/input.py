@@ -78,6 +78,10 @@ class PairInput(ABC):
         """The value that `Position.offset` runs up to, where that is known."""
         return None
 
+    def is_within(self, size: int) -> bool:
+        """Whether it is one file of at most so many bytes, which holds its documents itself."""
+        return False
+
     def shares_reading(self) -> bool:
         """Whether it has work for several readers by itself."""
         return False
@@ -95,6 +99,10 @@ class PairInput(ABC):
 
     def read_splits(self) -> None:  # noqa: B027
         """From now on, give a column that says each row's split as the annotation `split`."""
+
+    def origin(self, record: int) -> tuple["PairInput", int]:
+        """The input that holds a record, and its number there."""
+        return self, record
 
     def place(self, record: int) -> str:
         return f"{self.location}, row {self.row_number(record)}"

@@ -95,10 +95,7 @@ def cover(text: Text, halves: np.ndarray, ignored: Ints, is_original: Flags, ran
 
 
 def _inside(spans: Iterable[Span], length: int) -> Flags:
-    starts, ends = np.array(list(spans), np.int64).reshape(-1, 2).T
-    return (
-        np.cumsum(np.bincount(starts, minlength=length + 1) - np.bincount(ends, minlength=length + 1))[
-            :length
-        ]
-        > 0
-    )
+    inside, reached = np.zeros(length, np.bool_), 0
+    for start, end in sorted(spans):
+        inside[max(start, reached) : end], reached = True, max(end, reached)
+    return inside

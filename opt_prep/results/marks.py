@@ -14,7 +14,8 @@ from opt_prep.formats.values import joined
 Span = tuple[int, int]
 
 _DOUBLE, _SINGLE, _ALWAYS_OPENING, _ALWAYS_CLOSING = '"“”„«»「」『』＂', "'‘’‚‹›", "„‚「『", "」』"
-_QUOTE_MARK = re.compile(rf"[{_DOUBLE}]|(?<!\w)[{_SINGLE}]|[{_SINGLE}](?!\w)")
+# A pattern that begins with a set of characters is sought many times faster.
+_QUOTE_MARK = re.compile(rf"[{_DOUBLE}{_SINGLE}](?<!\w[{_SINGLE}](?=\w))")
 _BLOCK_QUOTE = re.compile(
     rf"(?m)^ {{0,3}}>.*|{QUOTE_INDENT}(?:.|\n(?!\n))*|(?is:<blockquote\b.*?</blockquote>)"
 )
@@ -33,7 +34,8 @@ _LONGEST_WITHOUT = 400
 
 def quoted_spans(text: str) -> Iterator[Span]:
     """A mark that is never closed quotes nothing."""
-    yield from (found.span() for found in _BLOCK_QUOTE.finditer(text))
+    if ">" in text or QUOTE_INDENT in text:
+        yield from (found.span() for found in _BLOCK_QUOTE.finditer(text))
     opened: dict[bool, list[int]] = {False: [], True: []}
     for found in _QUOTE_MARK.finditer(text):
         mark, place = found[0], found.start()

@@ -20,6 +20,7 @@ from opt_prep.documents.archives import outermost
 from opt_prep.documents.document import Text, as_text
 from opt_prep.documents.fingerprints import document_ids, fingerprints, hex_digits
 from opt_prep.documents.store import DocumentStore
+from opt_prep.pairing.bundles import bundled
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.pairing.input import PairInput
 from opt_prep.results.record import DOCUMENTS_FILE, read_table
@@ -101,6 +102,8 @@ def _open_again(run: RunDescription, moved: Sequence[str]) -> list[PairInput]:
     # Only the documents that the rows name are passed on, and the run was allowed to read those.
     reading = replace(reading, allow_paths=ANYWHERE)
     opened = open_inputs(moved or (run.origin.inputs if run.origin else ()), reading)
+    # Earlier releases gave each file its own units.
+    opened = opened if len(opened) == len(run.inputs) else bundled(opened)
     if len(opened) != len(run.inputs):
         raise InputError(f"they are {len(opened):,} and were {len(run.inputs):,}")
     for pair_input, recorded in zip(opened, run.inputs, strict=True):

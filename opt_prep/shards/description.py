@@ -124,7 +124,11 @@ class RunDescription:
     def changes_since(self, old: RunDescription) -> list[str]:
         """Why this run's rows might differ from the old one's."""
         options = list(changed_options(old._options(), self._options()))
-        changes = [*options, *_changed_inputs(old.inputs, self.inputs)]
+        # Another revision may bundle the same files in another way.
+        changes = [
+            *options,
+            *(_changed_inputs(old.inputs, self.inputs) if old.algorithm == self.algorithm else ()),
+        ]
         if len(changes) > len(options) and old.extractor and self.extractor not in (None, old.extractor):
             changes.append(f"the extractor of documents was {old.extractor} and is now {self.extractor}")
         if old.format_version != self.format_version:

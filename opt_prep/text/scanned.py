@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.core.arrays import Bytes, Ints
+from opt_prep.core.arrays import Bytes, Hashes, Ints
 from opt_prep.text.cleaning.passes import CleanText
 from opt_prep.text.excerpts import sentence_texts
 from opt_prep.text.sentences import Sentences
@@ -31,6 +31,7 @@ class Scanned:
 
     data: Bytes
     offsets: Ints
+    fingerprints: Hashes
     clean: CleanText
     sentences: Sentences
     words: Words

@@ -14,11 +14,13 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Hashes, Ints
 from opt_prep.core.errors import PairError, UsageError
 from opt_prep.core.settings import Settings
+from opt_prep.documents.fingerprints import fingerprints
 from opt_prep.text.cleaning.passes import CleanText
 from opt_prep.text.conventions import conventions_of
 from opt_prep.text.detection import ENGLISH, languages_with_tables, rules_for
 from opt_prep.text.language import load_language, tables_hash
 from opt_prep.text.lines import find_blocks
+from opt_prep.text.recurring import SplitText, split_once
 from opt_prep.text.scanned import AllSentences, Scanned
 from opt_prep.text.sentences import Sentences, scan_sentences
 from opt_prep.text.stemming import NativeStemmer, algorithm_for, stemmer_version
@@ -68,6 +70,7 @@ class Scanner:
         from_lists = pa.types.is_list(documents.type) or pa.types.is_large_list(documents.type)
         offsets = arrays.offsets_in(documents)
         data = arrays.bytes_in(documents.values if from_lists else documents)
+        for_words = for_words or self
         if from_lists:
             # Each sentence is cleaned by itself, so that its bounds stay.
             edges, bounds = (
@@ -75,28 +78,34 @@ class Scanner:
                 offsets - offsets[0],
             )
             clean, offsets = self.clean(data, edges), edges[bounds]
-            scanned, shown, given = (
+            whole, shown, given = (
                 Sentences(each[:-1], each[1:], bounds) for each in (clean.offsets, clean.shown_offsets, edges)
             )
+            hashes, found = fingerprints(data, offsets), self._with_words(clean.data, whole, for_words)
         else:
-            clean = self.clean(data, offsets)
-            scanned = self._split(clean)
-            shown = clean.in_shown(scanned)
+            clean, hashes = self.clean(data, offsets), fingerprints(data, offsets)
+            found = split_once(
+                lambda text, edges: self._with_words(text, self._split(text, edges), for_words),
+                (self, for_words),
+                clean.data,
+                clean.offsets,
+                hashes,
+            )
+            shown = clean.in_shown(found.whole)
             given = clean.in_given(shown)
-        self._check_length(scanned, side)
-        kept = np.arange(len(scanned.starts))
-        if self._ignored:
-            scanned, kept = self._without_ignored(clean, scanned, self._ignored)
+        self._check_length(found.whole, side)
+        clean.data = found.data
         return Scanned(
             data=data,
             offsets=offsets,
+            fingerprints=hashes,
             clean=clean,
-            sentences=scanned,
-            words=scan_words(clean.data, scanned.starts, scanned.ends, (for_words or self).lexicon()),
-            whole=AllSentences(given, shown, kept),
+            sentences=found.sentences,
+            words=found.words,
+            whole=AllSentences(given, shown, found.kept),
             from_lists=from_lists,
             kinds=self.language.characters.kinds,
-            lang=(for_words or self).lang,
+            lang=for_words.lang,
         )
 
     def ignored_spans(self, documents: pa.Array) -> list[Ints]:
@@ -131,27 +140,26 @@ class Scanner:
             scan_wording(clean.data, scan_sentences(clean.data, blocks.offsets, self.language), self.language)
         )
 
-    def _without_ignored(
-        self, clean: CleanText, sentences: Sentences, ignored: "IgnoredText"
-    ) -> tuple[Sentences, Ints]:
-        """Blanks the scanned text. Returns the sentences of which something is left, and their numbers."""
-        from opt_prep.text.ignoring import blank_out
-        from opt_prep.text.wording import scan_wording
+    def _with_words(self, data: Bytes, whole: Sentences, for_words: "Scanner") -> SplitText:
+        sentences, kept = whole, np.arange(len(whole.starts))
+        if self._ignored:
+            from opt_prep.text.ignoring import blank_out
+            from opt_prep.text.wording import scan_wording
 
-        clean.data, left = blank_out(
-            clean.data, sentences, scan_wording(clean.data, sentences, self.language), ignored
-        )
-        kept = np.flatnonzero((left.ends > left.starts) | (sentences.ends == sentences.starts))
-        return Sentences(left.starts[kept], left.ends[kept], np.searchsorted(kept, left.bounds)), kept
+            data, left = blank_out(data, whole, scan_wording(data, whole, self.language), self._ignored)
+            kept = np.flatnonzero((left.ends > left.starts) | (whole.ends == whole.starts))
+            sentences = Sentences(left.starts[kept], left.ends[kept], np.searchsorted(kept, left.bounds))
+        words = scan_words(data, sentences.starts, sentences.ends, for_words.lexicon())
+        return SplitText(data, whole, sentences, kept, words)
 
-    def _split(self, clean: CleanText) -> Sentences:
+    def _split(self, data: Bytes, offsets: Ints) -> Sentences:
         # spaCy is left to itself unless it is told otherwise.
         lines = "wrap" if self._spacy and self._settings.lines == "auto" else self._settings.lines
-        blocks = find_blocks(clean.data, clean.offsets, self.language, lines)
+        blocks = find_blocks(data, offsets, self.language, lines)
         if self._spacy:
-            found = self._spacy.scan(clean.data, blocks.offsets)
+            found = self._spacy.scan(data, blocks.offsets)
         else:
-            found = scan_sentences(clean.data, blocks.offsets, self.language)
+            found = scan_sentences(data, blocks.offsets, self.language)
         return found._replace(bounds=found.bounds[blocks.bounds])
 
     def lexicon(self) -> Lexicon:

@@ -15,7 +15,7 @@ from opt_prep.text.spans import kind_at
 _LONGEST_ASCII, _LONGEST_WIDE = 16, 32
 REACH = BLOCK + _LONGEST_WIDE
 # Setting this bit lowers an ASCII letter and leaves a digit as it is.
-_LOWER_CASE = np.uint64(0x2020202020202020)
+LOWER_CASE = np.uint64(0x2020202020202020)
 # `_MASKS[part, size]` has those of a word's first, second, third or fourth eight bytes that belong to it.
 _MASKS = np.array(
     [[(1 << 8 * min(max(size - 8 * part, 0), 8)) - 1 for size in range(64)] for part in range(4)], np.uint64
@@ -55,7 +55,7 @@ def _part(data: Bytes, start: int, size: int, part: int, lowering: np.uint64) ->
 @inlined
 def _short_ascii_key(data: Bytes, start: int, size: int) -> np.uint64:
     """`word_key` without a loop."""
-    return mix(mix(_part(data, start, size, 1, _LOWER_CASE)) ^ _part(data, start, size, 0, _LOWER_CASE))
+    return mix(mix(_part(data, start, size, 1, LOWER_CASE)) ^ _part(data, start, size, 0, LOWER_CASE))
 
 
 @inlined

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from opt_prep.core import arrays, schema
 from opt_prep.core.arrays import Bytes, Floats, Ints
-from opt_prep.documents.fingerprints import fingerprints
 from opt_prep.jit.bits import BLOCK, bytes_between, count_code_points, low_bits
 from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.jit.intrinsics import count_bits
@@ -79,10 +78,8 @@ def _words_in(sides: Sides, spans: Ints) -> Ints:
 def _twins(sides: Sides) -> tuple[Ints, Ints]:
     """The pairs of equal documents, and their spans. The search needs words, which these may lack."""
     source, target = sides
-    alike = np.equal(*(np.diff(side.offsets) for side in sides))
+    alike = (source.fingerprints == target.fingerprints).all(axis=1)
     alike &= np.minimum(*(np.diff(side.sentences.bounds) for side in sides)) > 0
-    if alike.any():
-        alike &= np.equal(*(fingerprints(side.data, side.offsets) for side in sides)).all(axis=1)
     pairs = np.flatnonzero(alike)
     edges = [
         [own.starts[own.bounds[pairs]], own.ends[own.bounds[pairs + 1] - 1]]
