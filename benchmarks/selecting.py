@@ -10,7 +10,7 @@ from benchmarks.bench import Bench
 from benchmarks.timing import Command, compare, empty, measure, print_table, python
 
 # The baseline takes minutes on the long workloads, so it runs on this share of their rows and is scaled up.
-_BASELINE_SHARES = {"pan": 1.0, "distinct": 0.1, "abstracts": 0.1, "large": 0.0}
+_BASELINE_SHARES = {"pan": 1.0, "distinct": 0.1, "recurring": 0.0, "abstracts": 0.1, "large": 0.0}
 
 
 def _floors(bench: Bench, path: Path) -> dict[str, Command]:
@@ -112,10 +112,14 @@ def start(bench: Bench) -> None:
         rows.append(
             {"run": name, "time": f"{ours:.3f} s", "against": against, "ratio": f"{ours / imports:.2f}"}
         )
-    empty(bench.out)
-    empty(bench.folder / "cache")
-    cold = measure(demo, OPT_PREP_CACHE=str(bench.folder / "cache"))
-    print_table("Start-up", [*rows, {"run": "demo, nothing compiled", "time": f"{cold.seconds:.0f} s"}])
+    empty(cache := bench.folder / "cache")
+    essays = python(
+        "-m", "opt_prep", "mine", Path(__file__).parents[1] / "examples/essays", "--out", bench.out
+    )
+    for name, command in {"demo, nothing compiled": demo, "then `mine` on the examples": essays}.items():
+        empty(bench.out)
+        rows.append({"run": name, "time": f"{measure(command, OPT_PREP_CACHE=str(cache)).seconds:.0f} s"})
+    print_table("Start-up", rows)
 
 
 def matches(bench: Bench) -> None:
@@ -141,7 +145,8 @@ def matches(bench: Bench) -> None:
 def scripts(bench: Bench) -> None:
     """A run on a file's first row stands for its start-up."""
     commands, sizes = {}, {}
-    for name, lang in {"english": "en", "russian": "ru", "chinese": "zh"}.items():
+    for lang in ("en", "ru", "zh"):
+        name = f"news-{lang}"
         path, first = bench.input(f"{name}.csv"), bench.folder / f"{name}-first.csv"
         workloads.write_csv(itertools.islice(workloads.read_rows(path), 1), first)
         commands[name], commands[f"{name} start"] = (
@@ -157,7 +162,7 @@ def scripts(bench: Bench) -> None:
         {
             "workload": f"{name}, {sizes[name] / 1e6:.0f} MB",
             "time for a byte": f"{rate * 1e9:.1f} ns",
-            "against English": f"{rate / rates['english']:.2f}",
+            "against English": f"{rate / rates['news-en']:.2f}",
         }
         for name, rate in rates.items()
     ]
@@ -165,14 +170,16 @@ def scripts(bench: Bench) -> None:
 
 
 def files(bench: Bench) -> None:
-    """Each takes minutes, so it runs once."""
-    commands = {}
-    for count in (2_000, 20_000):
+    rows = []
+    for count in (4_000, 20_000):
         empty(folder := bench.folder / f"files-{count}")
-        for number, row in enumerate(itertools.islice(workloads.small(count), count)):
+        pairs = list(itertools.islice(workloads.small(count), count))
+        workloads.write_csv(pairs, whole := bench.folder / f"files-{count}.csv")
+        for number, row in enumerate(pairs):
             workloads.write_csv([row], folder / f"{number:05}.csv")
-        commands[f"{count:,} files"] = bench.select(folder)
-    usages = compare(commands, 1, bench.out)
-    few, many = (usage.seconds for usage in usages.values())
-    cells = {name: f"{usage.seconds:.0f} s, {usage.megabytes:.0f} MB" for name, usage in usages.items()}
-    print_table("Many files of one pair each", [{**cells, "time ratio": f"{many / few:.1f}"}])
+        commands = {"a file for each": bench.select(folder), "one file": bench.select(whole)}
+        usages = compare(commands, bench.runs, bench.out)
+        many, one = (usage.seconds for usage in usages.values())
+        cells = {name: f"{usage.seconds:.1f} s, {usage.megabytes:.0f} MB" for name, usage in usages.items()}
+        rows.append({"pairs": f"{count:,}", **cells, "ratio": f"{many / one:.1f}"})
+    print_table("Small files", rows)

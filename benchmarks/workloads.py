@@ -2,7 +2,6 @@
 
 import csv
 import functools
-import importlib
 import json
 import os
 import re
@@ -95,53 +94,18 @@ def distinct() -> Iterator[Row]:
             yield label, rewrite(source, turns, alphabet), rewrite(target, turns, alphabet)
 
 
-def english() -> Iterator[Row]:
-    """PAN without its marks, to set beside the next two."""
-    return ((label, source.replace("\x01", ""), target) for label, source, target in pan())
+def recurring() -> Iterator[Row]:
+    """Ten copies of PAN as it is."""
+    return iter(list(pan()) * 10)
 
 
-def russian() -> Iterator[Row]:
-    """PAN in Cyrillic letters, with a Russian stop word for each English one."""
-    latin, cyrillic = string.ascii_lowercase, "абцдефгхижклмнопярстувшщйз"
-    letters = str.maketrans(latin + latin.upper(), cyrillic + cyrillic.upper())
-    stop_words = _stop_words_in("ru")
-
-    def reword(word: str) -> str:
-        new = stop_words.get(word.lower(), word).translate(letters)
-        return new.capitalize() if word.istitle() else new
-
-    return _reworded(reword, str)
-
-
-def chinese() -> Iterator[Row]:
-    """PAN without spaces. A word is two of 3,500 Han characters, and a stop word is a Chinese one."""
-    rng, stop_words = np.random.default_rng(0), _stop_words_in("zh")
-    # Zipf's law, flattened at the top as it is for characters.
-    odds = 1 / np.arange(20, 3520)
-    drawn = iter(rng.choice(rng.permutation(0x5000)[:3500] + 0x4E00, (1 << 20, 2), p=odds / odds.sum()))
-    lower = functools.cache(lambda word: stop_words.get(word) or "".join(map(chr, next(drawn))))
-    marks = str.maketrans(".,?!;:", "。，？！；：", " ")
-    return _reworded(
-        lambda word: lower(word.lower()), lambda text: re.sub(r"(?<!\n)\n(?!\n)", "", text).translate(marks)
-    )
-
-
-def _stop_words_in(lang: str) -> dict[str, str]:
-    """For each English stop word. Shorter words, which are more frequent, get shorter ones."""
-    ours, theirs = (
-        sorted(
-            filter(str.isalpha, importlib.import_module(f"spacy.lang.{each}.stop_words").STOP_WORDS),
-            key=lambda word: (len(word), word),
-        )
-        for each in ("en", lang)
-    )
-    return dict(zip(ours, (word for word in theirs if word[0] >= "а"), strict=False))
-
-
-def _reworded(reword: Callable[[str], str], finish: Callable[[str], str]) -> Iterator[Row]:
-    word = functools.cache(reword)
-    text = functools.cache(lambda old: finish(re.sub("[A-Za-z]+", lambda match: word(match[0]), old)))
-    return ((label, text(source), text(target)) for label, source, target in english())
+def news(lang: str) -> Iterator[Row]:
+    """Documents of 60 random sentences of real news. Every language has the same ones, translated."""
+    lines = (data_folder() / "meaning" / "news-parallel.jsonl").read_text("utf-8").splitlines()
+    sentences = [each for line in lines for each in json.loads(line)["text"][lang]]
+    for sides in np.random.default_rng(0).integers(len(sentences), size=(6000, 2, 60)).tolist():
+        source, target = (("" if lang == "zh" else " ").join(sentences[at] for at in own) for own in sides)
+        yield 0, source, target
 
 
 def abstracts() -> Iterator[Row]:
@@ -210,8 +174,9 @@ def _write_parquet(rows: Iterable[Row], path: Path) -> None:
 
 
 _WORKLOADS: dict[str, Callable[[], Iterator[Row]]] = {
-    f.__name__: f for f in (pan, distinct, english, russian, chinese, abstracts, large)
+    f.__name__: f for f in (pan, distinct, recurring, abstracts, large)
 } | {f"small-{count}": functools.partial(small, count) for count in (500_000, 5_000_000)}
+_WORKLOADS |= {f"news-{lang}": functools.partial(news, lang) for lang in ("en", "ru", "zh")}
 _WRITERS = {".csv": write_csv, ".jsonl": _write_json_lines, ".parquet": _write_parquet}
 
 

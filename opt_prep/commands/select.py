@@ -71,12 +71,12 @@ def select_files(request: SelectRequest) -> "Summary":
         raise UsageError("select_files writes a folder; only the command line streams to '-'")
     how, job = request.part(RunOptions), request.job()
 
-    from opt_prep.execution.runs import write_shards
+    from opt_prep.execution.processes import write_on_all_cores
     from opt_prep.shards.origin import origin_of
 
     origin = origin_of(listed(request.inputs), request.part(ReadOptions))
     with show_progress("pair") as progress:
-        return write_shards(job, request.out, how, progress, origin)
+        return write_on_all_cores(job, os.fspath(request.out), how, progress, origin)
 
 
 @library_call(_StreamingRequest)

@@ -24,7 +24,7 @@ from opt_prep.formats.row_writer import encode_rows
 from opt_prep.pairing.input import paths_of
 from opt_prep.shards.columns import choose_columns
 from opt_prep.shards.description import Origin
-from opt_prep.shards.folder import ShardFolder
+from opt_prep.shards.folder import ShardFolder, clear, refuse_foreign
 from opt_prep.shards.layout import STATE
 from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.writing import refuse_to_replace
@@ -47,10 +47,9 @@ def write_shards(
     run = describe_run(job, None if how.columns is None else schema.names, origin)
     _refuse_streams(job, how, (each.fingerprint for each in run.inputs))
     share = Share(how.rank or 0, how.world_size or 1, [each.size for each in run.inputs])
-    store = FolderStore(out)
     if how.overwrite:
-        refuse_to_replace(map(store.locate, (*SPLITS, STATE)), paths_of(job.inputs))
-    folder = ShardFolder(store, run, schema, overwrite=how.overwrite)
+        start_again(job, out)
+    folder = ShardFolder(FolderStore(out), run, schema)
     kept, lengths = folder.resume(share.owns)
     backlog = Backlog(job, run, share, kept, lengths)
     resumed = sum((Counts(**record.counts) for record in kept.values()), Counts())
@@ -75,6 +74,13 @@ def write_shards(
     if finished and written.rows and set(repeats.COLUMNS) <= set(schema.names) and not job.needs_passage:
         repeats.warn_of_repeats_in(out)
     return Summary(**asdict(resumed + written), resumed_rows=resumed.rows, finished=finished)
+
+
+def start_again(job: Job, out: str | os.PathLike[str]) -> None:
+    store = FolderStore(out)
+    refuse_to_replace(map(store.locate, (*SPLITS, STATE)), paths_of(job.inputs))
+    refuse_foreign(store)
+    clear(store)
 
 
 def stream_rows(

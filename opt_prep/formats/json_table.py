@@ -178,9 +178,9 @@ def _values(records: list[Record], spellings: list[str]) -> list[msgspec.Raw]:
 
 
 def _strings(values: list[msgspec.Raw]) -> list[bytes] | None:
-    """None unless all are strings. One call for the column is much faster than one for each cell."""
+    """None unless all are strings."""
     try:
-        return list(map(str.encode, _parse_strings(b"[%b]" % b",".join(values))))
+        return list(map(str.encode, map(_parse_string, values)))
     except msgspec.ValidationError:
         return None
 

@@ -18,7 +18,7 @@ def low_bits(count: int) -> np.uint64:
 
 
 @step
-def _compare_tail(data: Bytes, position: int, low: int, high: int) -> np.uint64:
+def _compare_near_end(data: Bytes, position: int, low: int, high: int) -> np.uint64:
     bits = ZERO
     for offset in range(len(data) - position):
         if low <= data[position + offset] <= high:
@@ -31,7 +31,7 @@ def bytes_between(data: Bytes, position: int, low: int, high: int) -> np.uint64:
     """One bit for each of the next 64 bytes: whether it lies in `low..high`."""
     if position + BLOCK <= len(data):
         return compare_block(data, position, low, high)
-    return _compare_tail(data, position, low, high)
+    return _compare_near_end(data, position, low, high)
 
 
 @step
@@ -58,6 +58,11 @@ def load_up_to_eight(data: Bytes, position: int, count: int) -> np.uint64:
     """The next `count` bytes, or the first eight of them, as a little-endian number."""
     if position + 8 <= len(data):
         return load_eight(data, position) & low_bits(8 * count)
+    return _load_near_end(data, position, count)
+
+
+@step
+def _load_near_end(data: Bytes, position: int, count: int) -> np.uint64:
     value = ZERO
     for offset in range(min(count, 8)):
         value |= np.uint64(data[position + offset]) << np.uint64(8 * offset)

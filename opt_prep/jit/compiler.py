@@ -10,17 +10,43 @@ from typing import Any, ClassVar
 from numba.core import codegen, compiler
 
 
-class _UnfinishedLibrary(codegen.JITCodeLibrary):
-    """Code that is only ever linked into a kernel."""
+class _KernelLibrary(codegen.JITCodeLibrary):
+    """Optimised once. Numba's two earlier rounds are for the reference counts that kernels lack."""
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            # The wrapper only unpacks the arguments, yet is often longer than its kernel.
+            if function.name.startswith("_ZN7cpython") and not function.is_declaration:
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+            # A step with such a name runs once in an array, and has many callers.
+            elif "_near_end" in function.name:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _UnfinishedLibrary(_KernelLibrary):
+    """Code that is only ever linked into a kernel."""
 
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class KernelCompiler(compiler.Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 class StepCompiler(compiler.Compiler):

@@ -29,13 +29,13 @@ def _known_to_numba(**private_options: bool) -> dict[str, bool]:
     return {name: value for name, value in private_options.items() if hasattr(CPUTargetOptions, name)}
 
 
-def _step_options() -> dict[str, type]:
+def _compiler_options(is_step: bool) -> dict[str, type]:
     """Our compiler reaches so far into Numba that faults could not be caught. A new Numba goes without."""
     if numba.version_info.short > _NEWEST_TESTED:
         return {}
-    from opt_prep.jit.compiler import StepCompiler
+    from opt_prep.jit.compiler import KernelCompiler, StepCompiler
 
-    return {"pipeline_class": StepCompiler}
+    return {"pipeline_class": StepCompiler if is_step else KernelCompiler}
 
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", **_known_to_numba(_nrt=False, no_cfunc_wrapper=True)}
@@ -43,7 +43,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", **_known_to_numba(_nrt=False,
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls. It may use any compiled code that its module imports."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_compiler_options(is_step=False), **_OPTIONS)(function)
     attach_cache(dispatcher, function)
     return dispatcher
 
@@ -51,9 +51,9 @@ def kernel(function: _Function) -> _Function:
 def step(function: _Function) -> _Function:
     """Compile a part of a kernel."""
     # Said outright, since otherwise it takes its caller's setting.
-    return register_jitable(forceinline=False, **_step_options(), **_OPTIONS)(function)
+    return register_jitable(forceinline=False, **_compiler_options(is_step=True), **_OPTIONS)(function)
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a part of an inner loop, for which a call would cost too much."""
-    return register_jitable(forceinline=True, **_step_options(), **_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_compiler_options(is_step=True), **_OPTIONS)(function)

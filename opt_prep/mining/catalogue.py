@@ -1,5 +1,6 @@
 """The documents of some segments, numbered through them."""
 
+import functools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -60,7 +61,7 @@ class Catalogue:
         return self.segments[segment].text(document - int(self.bounds[segment]))
 
     def names(self, documents: Ints) -> list[str]:
-        return [self.ids[number] for number in documents.tolist()]
+        return list(map(functools.cache(self.ids.__getitem__), documents.tolist()))
 
     def distinct(self) -> int:
         """How many different documents have any text."""

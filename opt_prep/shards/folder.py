@@ -31,16 +31,12 @@ class ShardFolder:
     The folder is claimed only by the first commit, so a run that fails before one leaves nothing in the way.
     """
 
-    def __init__(
-        self, store: FolderStore, run: RunDescription, schema: pa.Schema, *, overwrite: bool = False
-    ) -> None:
+    def __init__(self, store: FolderStore, run: RunDescription, schema: pa.Schema) -> None:
         self.store, self.run, self._schema = store, run, schema
         self._claim = Claim(store, layout.RUN, run.to_json(store), self._changes)
         self._metadata = run.description()
         self._old_reject_lists: set[str] = set()
         refuse_foreign(store)
-        if overwrite:
-            clear(store)
         # Shards come after run.json, so they are looked for first.
         has_shards = any(map(layout.unit_of_shard, list_splits(store)))
         if not self._claim.check() and has_shards:

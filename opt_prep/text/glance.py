@@ -33,7 +33,7 @@ def _letters(data: Bytes, position: int) -> np.uint64:
 
 @step
 def _count_words(data: Bytes, position: int, end: int, known: Hashes) -> tuple[int, int]:
-    """All words, and the stop words. Each character of Thai, Han or kana is about a word."""
+    """All words, and the short stop words. Each character of Thai, Han or kana is about a word."""
     words = stop_words = 0
     while position < end:
         letters = _letters(data, position) & low_bits(end - position)
@@ -42,7 +42,7 @@ def _count_words(data: Bytes, position: int, end: int, known: Hashes) -> tuple[i
             first = lowest_bit(firsts)
             size = lowest_bit(afters) - first
             key = mix(load_up_to_eight(data, position + first, size) | LOWER_CASE & low_bits(8 * size))
-            words, stop_words = words + 1, stop_words + (roles_of(known, key) & STOP_WORD)
+            words, stop_words = words + 1, stop_words + (roles_of(known, key) & STOP_WORD) * (size <= 8)
             firsts, afters = firsts & firsts - ONE, afters & afters - ONE
         # A word that reaches the end of the block begins the next one.
         passed = lowest_bit(firsts) or BLOCK

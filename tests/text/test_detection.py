@@ -1,10 +1,16 @@
 import json
+import random
+import re
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 import opt_prep
+from opt_prep.core import arrays
 from opt_prep.text.detection import detect_languages
+from opt_prep.text.glance import glance
+from opt_prep.text.language import load_language
 
 TEXTS = {
     "de": "Die Kinder spielten z. B. am Nachmittag mit den Hunden im Garten. Es ist aber auch nicht so.",
@@ -17,6 +23,20 @@ TEXTS = {
 def test_a_text_that_is_too_short_or_like_no_language_has_none():
     texts = [*TEXTS.values(), "Die Kinder.", "", "1 2 3 4 5 6 7 8 9"]
     assert detect_languages(pa.array(texts)) == [*TEXTS, "", "", ""]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_words_of_a_glance_are_those_of_a_plain_split(seed):
+    rng = random.Random(seed)
+    words = rng.choices(["the", "Of", "owls", "HUNTERS", "café", "12", "and", "x" * 30], k=rng.randrange(30))
+    text = "".join(word + rng.choice([" ", ", ", "’ ", "—", "\n"]) for word in words).encode()[:240]
+    found = re.findall(r"\w+", text.decode(errors="ignore"))
+    stop_words = sum(word.lower() in ("the", "of", "and") for word in found)
+    is_short, is_english = glance(
+        arrays.read_only(b"the " + text), np.array([4, 4 + len(text)]), load_language("en").known_words
+    )
+    assert is_short[0] == (len(found) < 6)
+    assert is_english[0] == (len(found) >= 6 and stop_words >= min(0.33 * len(found), 0.2 * len(found) + 10))
 
 
 def test_each_row_is_that_of_its_language_whatever_stands_beside_it():
