@@ -48,5 +48,10 @@ class Recent(Generic[_Value]):
         self._bytes, self._lock = 0, threading.Lock()
 
 
+def _reset_all() -> None:
+    for each in _all:
+        each._reset()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: [each._reset() for each in _all])
+    os.register_at_fork(after_in_child=_reset_all)

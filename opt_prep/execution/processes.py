@@ -6,11 +6,11 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import asdict, replace
 
 from opt_prep.core.settings import Settings
 from opt_prep.core.threads import available_cores
-from opt_prep.execution.counts import Summary
+from opt_prep.execution.counts import Counts, Summary
 from opt_prep.execution.job import Job
 from opt_prep.execution.progress import Progress
 from opt_prep.execution.run_options import RunOptions
@@ -47,11 +47,11 @@ def write_on_all_cores(
         ours = write_shards(
             job, out, each, progress and (lambda done, share: progress(done * count, share)), origin
         )
-        total = Summary(*map(sum, zip(*map(astuple, (ours, *others)), strict=True)))
+        parts = [ours, *others]
     # Two ranks that end together may each have missed the other's last shard.
-    return replace(
-        total, finished=bool(total.finished) or write_shards(job, out, each, None, origin).finished
-    )
+    finished = any(part.finished for part in parts) or write_shards(job, out, each, None, origin).finished
+    resumed = sum(part.resumed_rows for part in parts)
+    return Summary(**asdict(sum(parts, Counts())), resumed_rows=resumed, finished=finished)
 
 
 def _process_count(job: Job, how: RunOptions) -> int:

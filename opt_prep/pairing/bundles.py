@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.core.batch import LoadedPairs, joined_batches
+from opt_prep.core.batch import LoadedPairs, PairBatch, Reject, joined_batches
 from opt_prep.core.digests import digest
 from opt_prep.formats.chunks import CHUNK_BYTES, START, USUAL_PACE, Chunk, Pace, Position
 from opt_prep.pairing.input import PairInput
@@ -52,7 +52,7 @@ class Bundle(PairInput):
                 parts, first, size = [], end, 0
 
     def load(self, chunk: Chunk) -> LoadedPairs:
-        batches, rejects, first = [], [], chunk.first - chunk.skipped
+        batches, rejects, first = list[PairBatch](), list[Reject](), chunk.first - chunk.skipped
         for number, part in chunk.content:
             start, stop = max(chunk.first - first, 0), min(chunk.first + chunk.count - first, part.count)
             if start < stop:

@@ -80,13 +80,10 @@ def _apart(found: SplitText, data: Bytes, offsets: Ints) -> Iterator[_Document]:
     for starts, ends in itertools.pairwise(edges.tolist()):
         in_whole, in_kept, in_words, in_data = map(slice, starts, ends)
         is_blanked = found.data is not data and not np.array_equal(found.data[in_data], data[in_data])
-        parts = (
-            all_spans[:, in_whole],
-            kept[:, in_kept],
-            words.ids[in_words],
-            found.data[in_data if is_blanked else slice(0)],
+        blanked = found.data[in_data if is_blanked else slice(0)]
+        yield _Document(
+            all_spans[:, in_whole].copy(), kept[:, in_kept].copy(), words.ids[in_words].copy(), blanked.copy()
         )
-        yield _Document(*map(np.copy, parts))
 
 
 def _together(documents: Sequence[_Document], data: Bytes, offsets: Ints) -> SplitText:
