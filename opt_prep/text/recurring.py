@@ -29,7 +29,7 @@ class SplitText(NamedTuple):
     words: Words
 
 
-class _Document(NamedTuple):
+class _SplitDocument(NamedTuple):
     """Its part of a `SplitText`, counted from its own start."""
 
     # The rows are starts and ends; for the kept ones, also their numbers and counts of words.
@@ -40,7 +40,7 @@ class _Document(NamedTuple):
     blanked: Bytes
 
 
-_documents = Recent[_Document](128 << 20)
+_documents = Recent[_SplitDocument](128 << 20)
 # The first half of a hash says where the second lies. A newcomer overwrites.
 _seen = np.zeros(1 << 18, np.uint64)
 
@@ -70,7 +70,7 @@ def _see(hashes: Hashes) -> Flags:
     return found
 
 
-def _apart(found: SplitText, data: Bytes, offsets: Ints) -> Iterator[_Document]:
+def _apart(found: SplitText, data: Bytes, offsets: Ints) -> Iterator[_SplitDocument]:
     """They are copies, so that none holds on to the batch's memory."""
     whole, sentences, words = found.whole, found.sentences, found.words
     all_spans = np.stack(whole[:2]) - offsets[arrays.owners(whole.bounds)]
@@ -81,12 +81,12 @@ def _apart(found: SplitText, data: Bytes, offsets: Ints) -> Iterator[_Document]:
         in_whole, in_kept, in_words, in_data = map(slice, starts, ends)
         is_blanked = found.data is not data and not np.array_equal(found.data[in_data], data[in_data])
         blanked = found.data[in_data if is_blanked else slice(0)]
-        yield _Document(
+        yield _SplitDocument(
             all_spans[:, in_whole].copy(), kept[:, in_kept].copy(), words.ids[in_words].copy(), blanked.copy()
         )
 
 
-def _together(documents: Sequence[_Document], data: Bytes, offsets: Ints) -> SplitText:
+def _together(documents: Sequence[_SplitDocument], data: Bytes, offsets: Ints) -> SplitText:
     all_spans, kept, ids, blanked = zip(*documents, strict=True)
     all_bounds, bounds = (arrays.offsets_of([each.shape[1] for each in own]) for own in (all_spans, kept))
     whole = np.ascontiguousarray(np.concatenate(all_spans, axis=1))
