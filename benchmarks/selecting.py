@@ -69,15 +69,15 @@ def stages(bench: Bench) -> None:
 def cores(bench: Bench) -> None:
     path = bench.input("distinct.csv")
     commands = {f"{cores}": bench.select(path, cores=cores) for cores in (1, 2)}
-    one, two = (usage.seconds for usage in compare(commands, bench.runs, bench.out).values())
+    commands["start"] = bench.select("--dataset", "demo")
     # The input has six units, so this rank gets none.
-    spare_rank = bench.select(path, "--rank", 98, "--world-size", 99, cores=1)
-    idle = compare({"": spare_rank}, bench.runs, bench.out)[""].seconds
+    commands["idle"] = bench.select(path, "--rank", 98, "--world-size", 99, cores=1)
+    one, two, start, idle = (usage.seconds for usage in compare(commands, bench.runs, bench.out).values())
     row = {
         "one core": f"{one:.2f} s",
         "two cores": f"{two:.2f} s",
         "ratio": f"{one / two:.2f}",
-        "serial share (Karp-Flatt)": f"{2 * two / one - 1:.0%}",
+        "after start-up": f"{(one - start) / (two - start):.2f}",
         "a rank that only starts and skims": f"{idle:.2f} s",
     }
     print_table("Cores", [row])

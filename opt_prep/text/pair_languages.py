@@ -9,7 +9,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Ints
 from opt_prep.core.batch import PairBatch
-from opt_prep.text.detection import AUTO, ENGLISH, detect_languages, rules_for
+from opt_prep.text.detection import AUTO, ENGLISH, UNKNOWN, detect_languages, rules_for
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import Scanner
 
@@ -27,9 +27,12 @@ def by_languages(batch: PairBatch) -> list[PairBatch]:
     """Parts whose `languages` are known. A document that tells none has that of the other."""
     if batch.languages:
         return [batch]
-    sides = zip(detect_languages(batch.source.text), detect_languages(batch.target.text), strict=True)
+    sources, targets = detect_languages(batch.source.text), detect_languages(batch.target.text)
+    if {*sources, *targets} <= {ENGLISH, UNKNOWN}:
+        return [replace(batch, languages=(ENGLISH, ENGLISH))]
     groups = positions_by(
-        (source or target or ENGLISH, target or source or ENGLISH) for source, target in sides
+        (source or target or ENGLISH, target or source or ENGLISH)
+        for source, target in zip(sources, targets, strict=True)
     )
     return [
         replace(batch if len(groups) == 1 else batch.take(own), languages=key) for key, own in groups.items()
