@@ -10,9 +10,9 @@ from opt_prep.text.token_blocks import LOWER_CASE
 from opt_prep.text.vocabulary import STOP_WORD, roles_of
 
 SAMPLES, _FEWEST_WORDS = 3, 6
-# English prose is half English stop words, and no other language a fifth. Each glance has its bytes a sample,
-# and the share and further number of stop words that make a text English.
-_GLANCES = (80, 0.33, 0), (600, 0.2, 10)
+# English prose is half English stop words, and no other language an eighth.
+# Each glance has its bytes a sample, and the share and further number of stop words that make English.
+_GLANCES = (80, 0.33, 0), (600, 0.12, 10)
 
 
 def glance(data: Bytes, offsets: Ints, english_words: Hashes) -> tuple[Flags, Flags]:

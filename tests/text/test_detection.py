@@ -36,7 +36,7 @@ def test_the_words_of_a_glance_are_those_of_a_plain_split(seed):
         arrays.read_only(b"the " + text), np.array([4, 4 + len(text)]), load_language("en").known_words
     )
     assert is_short[0] == (len(found) < 6)
-    assert is_english[0] == (len(found) >= 6 and stop_words >= min(0.33 * len(found), 0.2 * len(found) + 10))
+    assert is_english[0] == (len(found) >= 6 and stop_words >= min(0.33 * len(found), 0.12 * len(found) + 10))
 
 
 def test_each_row_is_that_of_its_language_whatever_stands_beside_it():
