@@ -1,4 +1,4 @@
-"""A run on a large machine, as the ranks of a job array. Python's lock caps one process at about 11 cores."""
+"""A run on a large machine, as the ranks of a job array. Python's lock caps one process at a few cores."""
 
 import contextlib
 import logging
@@ -21,7 +21,7 @@ from opt_prep.shards.description import Origin
 from opt_prep.storage.drafts import remove_open_drafts
 
 # A process takes a second to start, and needs units of its own.
-_THREADS_A_PROCESS, _BYTES_A_PROCESS = 8, 256 << 20
+_THREADS_A_PROCESS, _BYTES_A_PROCESS = 4, 256 << 20
 
 
 def write_on_all_cores(

@@ -171,15 +171,16 @@ def test_sentences_of_published_papers_come_out_whole(corpora):
     def words(text):
         return set(re.findall(r"\w+", text.lower()))
 
-    whole = []
+    whole, by_union = [], []
     for path in sorted((corpora / "pdf").glob("*.pdf")):
         found = opt_prep.select(read_document(str(path)), "", k="all", selector="lead").source_sentences
         ours = list(map(words, found))
         sentences = (each.text or "" for each in ElementTree.parse(path.with_suffix(".xml")).iter("S"))
         for theirs in (words(text) for text in sentences if len(text.split()) >= 8):
             whole.append(any(len(theirs & own) >= 0.9 * max(len(theirs), len(own)) for own in ours))
-    print(f"{sum(whole)} of {len(whole)} are whole")
-    assert sum(whole) >= 0.82 * len(whole)
+            by_union.append(any(len(theirs & own) >= 0.9 * len(theirs | own) for own in ours))
+    print(f"{sum(by_union)} of {len(whole)} are whole")
+    assert sum(whole) >= 0.82 * len(whole) and sum(by_union) >= 0.78 * len(whole)
 
 
 def test_a_caption_without_a_full_stop_does_not_take_the_rest_of_a_sentence(save):
