@@ -60,6 +60,7 @@ def _process_count(job: Job, how: RunOptions) -> int:
     if (
         how.rank is not None
         or how.scheduler
+        or (how.jobs or os.cpu_count() or 1) < 2 * _THREADS_A_PROCESS
         or "models" in job.description
         or not all(map(os.path.isfile, tables))
     ):

@@ -1,7 +1,6 @@
 """Notices when the same sentences keep being chosen, as those of a template are."""
 
 import collections
-import itertools
 import logging
 import math
 from collections.abc import Iterable
@@ -11,7 +10,7 @@ import pyarrow as pa
 from opt_prep.core.options import PathName
 from opt_prep.core.schema import SIDES
 from opt_prep.core.wording import shortened
-from opt_prep.shards.reading import read_shards
+from opt_prep.shards.reading import Shards
 
 _log = logging.getLogger(__name__)
 COLUMNS = [f"{side}_{name}" for side in SIDES for name in ("id", "sentences")]
@@ -52,8 +51,11 @@ def warn_of_repeats(batches: Iterable[pa.RecordBatch]) -> None:
 
 
 def warn_of_repeats_in(folder: PathName) -> None:
-    readers = (
-        read_shards(folder, columns=COLUMNS, batch_size=_ROWS_A_PLACE, rank=place, world_size=_PLACES)
-        for place in range(_PLACES)
-    )
-    warn_of_repeats(rows for reader in readers for rows in itertools.islice(reader, 1))
+    shards = Shards(folder)
+
+    def sample(place: int) -> Iterable[pa.RecordBatch]:
+        return shards.batches(
+            None, COLUMNS, part=lambda rows: rows[len(rows) * place // _PLACES :][:_ROWS_A_PLACE]
+        )
+
+    warn_of_repeats(rows for place in range(_PLACES) for rows in sample(place))

@@ -59,7 +59,7 @@ def write_units(
     try:
         # The first unit claims the folder.
         yield from map(commit, itertools.islice(units, 1))
-        yield from ordered_map(commit, units, jobs, ahead=2)
+        yield from ordered_map(commit, units, jobs, ahead=1)
     finally:
         for shard in drafts.values():
             shard.discard()

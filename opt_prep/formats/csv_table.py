@@ -1,6 +1,7 @@
 """CSV and TSV files: their dialect and header are detected from their first bytes."""
 
 import csv
+import functools
 import io
 import itertools
 import math
@@ -20,12 +21,14 @@ from opt_prep.formats.csv_fields import NO_QUOTE, QUOTE, Dialect
 from opt_prep.formats.framing import FramedTable
 from opt_prep.formats.grid import Grid
 from opt_prep.formats.headers import SEARCHED_ROWS, Header, find_header, likely_header
+from opt_prep.formats.list_cells import begins_as_list
 from opt_prep.formats.quoting import Quoting, guess_quoting
 from opt_prep.formats.table import ColumnRequest, Faults, HeaderTest, RawRows
 from opt_prep.formats.text_file import Frame, TextFile, after_bom
 from opt_prep.storage.content import HEAD_BYTES
 
 _DELIMITERS = ",\t;|"
+_LIST_CELL = re.compile(rb"""\[\s*["'\]]""")
 _QUOTE_FAULTS = {
     csv_fields.UNCLOSED_QUOTE: "a quote is never closed; the file may be cut short",
     csv_fields.TEXT_AFTER_QUOTE: 'text follows a closing quote; write a quote inside a field as ""',
@@ -56,6 +59,7 @@ class CsvTable(FramedTable, Grid):
         self.body = sample.ends[header.rows - 1] if header.rows and sample.rows else start
         spaced = 0 < header.rows <= len(sample.rows) and _is_spaced(sample.rows[header.rows - 1])
         self.dialect = Dialect(ord(sample.delimiter), QUOTE, sample.padded or spaced)
+        self._opening = head[: self.body]
         self._has_tabs = sample.delimiter == "\t"
         self._fewest, self._most = self._field_counts()
         self._quoting = self._detect_quoting(head[self.body :])
@@ -86,6 +90,19 @@ class CsvTable(FramedTable, Grid):
             held, counts = self.chunk_of(position, frame), between[1:]
         if held and held.count:
             yield replace(held, blanks=counts)
+
+    def _is_like(self, data: bytes) -> bool:
+        """Lists, and quotes in a TSV file, are judged for each file."""
+        if self.header.used or self.dialect.padded or not data.startswith(self._opening):
+            return False
+        if (b"[" in data and _LIST_CELL.search(data)) or any(map(begins_as_list, self._first_row.values())):
+            return False
+        first_row, well_quoted = _patterns(self.dialect.delimiter)
+        if not (first_row.match(data, self.body) if self.header.is_cda else self._opening.endswith(b"\n")):
+            return False
+        if self._has_tabs:
+            return b'"' not in data and self.dialect.quote == QUOTE
+        return b'"' not in data or bool(well_quoted.fullmatch(data, self.body))
 
     def _count_blanks(self, frame: Frame) -> Ints:
         """The rows of empty cells before each record, and after the last."""
@@ -184,6 +201,14 @@ class CsvTable(FramedTable, Grid):
         data, dialect = arrays.read_only(body), self.dialect._replace(quote=quote)
         frame = Frame(data, *csv_fields.find_records(data, dialect, self.body + len(body) < HEAD_BYTES))
         return int(self._misfits(csv_fields.split_fields(frame, dialect, 1)).sum())
+
+
+@functools.cache
+def _patterns(delimiter: int) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    """The start of a row of the CDA benchmark, and a file in which every quote belongs to a quoted field."""
+    own = re.escape(bytes([delimiter]))
+    quoted = rb'(?<![^%b\r\n])"(?:[^"]++|"")*+"(?![^%b\r\n])' % (own, own)
+    return re.compile(rb"[01]%b[^\d ]" % own), re.compile(rb'(?:[^"]++|%b)*+' % quoted)
 
 
 def _plausibility(sample: _Sample) -> tuple[bool, float, bool, int]:

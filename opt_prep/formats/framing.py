@@ -1,8 +1,9 @@
 """Text files as frames of whole records in UTF-8. Only the bounds are found here; threads parse the rest."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from opt_prep.core.arrays import Bytes, Ints
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.formats.chunks import CHUNK_BYTES, START, Chunk, Pace, Position
+from opt_prep.formats.encodings import UTF8, is_utf8
 from opt_prep.formats.table import ColumnRequest, Faults, RawRows, Table, too_large
 from opt_prep.formats.text_file import Frame, TextFile
-from opt_prep.storage.content import HEAD_BYTES, fill, read
+from opt_prep.storage.content import HEAD_BYTES, FileContent, fill, read
 
 # To skip a record that is too large, its end must be found. The search gives up here.
 _LONGEST_SKIPPED = 512 << 20
@@ -47,6 +49,21 @@ class FramedTable(Table):
 
     def check_ending(self, rest: bytes) -> None:
         """Raise if what follows the last record shows that records are missing."""
+
+    def _is_like(self, data: bytes) -> bool:
+        """As `holds_for`, of a file in UTF-8."""
+        return False
+
+    def holds_for(self, data: bytes) -> bool:
+        """Whether all that it has detected holds for this whole file too, which ends after a record."""
+        is_plain = self.text.encoding == self.text.code_page == UTF8 and b"\0" not in data and is_utf8(data)
+        return is_plain and self._is_like(data)
+
+    def over(self, content: FileContent) -> Self:
+        """The table of a file that it `holds_for`."""
+        table = copy.copy(self)
+        table.text = TextFile(content, b"", UTF8)
+        return table
 
     def size(self) -> int | None:
         return self.text.size()

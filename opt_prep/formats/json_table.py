@@ -15,7 +15,7 @@ from opt_prep.formats import json_records
 from opt_prep.formats.chunks import CHUNK_BYTES, START
 from opt_prep.formats.columns import OpenColumnNames, plain_name
 from opt_prep.formats.framing import FramedTable
-from opt_prep.formats.json_shape import find_shape
+from opt_prep.formats.json_shape import JsonShape, find_shape
 from opt_prep.formats.table import ColumnRequest, Faults, HeaderTest, RawRows
 from opt_prep.formats.text_file import Frame, TextFile
 from opt_prep.formats.values import joined, missing_document, not_a_document, sentence_lists
@@ -95,6 +95,16 @@ class JsonTable(FramedTable):
             if (found and self.text.content.is_pipe) or tuple(sorted(kinds)) not in _KEPT_TYPES:
                 break
         return _KEPT_TYPES.get(tuple(sorted(kinds)), pa.string()) if found or is_empty else None
+
+    def _is_like(self, data: bytes) -> bool:
+        """The types of kept columns are found for each file."""
+        if self.options.keep or self.shape != JsonShape(0, ord("\n")):
+            return False
+        try:
+            keys = _keys(list(map(_parse_record, data.strip().split(b"\n"))))
+        except (msgspec.DecodeError, RecursionError):
+            return False
+        return keys == self.names and find_shape(data, False, self._is_header) == self.shape
 
     def _parse(self, frame: Frame, faults: Faults) -> list[Record]:
         """A faulty record is empty."""

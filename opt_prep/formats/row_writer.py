@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from opt_prep.formats.safe_csv import csv_line
+from opt_prep.formats.safe_csv import csv_line, csv_lines
 from opt_prep.storage.writing import write_whole
 
 Batches = Iterable[pa.RecordBatch]
@@ -49,7 +49,7 @@ def encode_rows(output_format: str, schema: pa.Schema, batches: Batches) -> Iter
 def row_lines(output_format: str, rows: pa.RecordBatch, *, ascii_json: bool = True) -> list[str]:
     """Each row in `csv` or `jsonl`, with its ending. In ASCII no text can end a line or steer a terminal."""
     if output_format == "csv":
-        return [csv_line(map(_csv_cell, row.values())) for row in rows.to_pylist()]
+        return csv_lines(map(_csv_cell, row.values()) for row in rows.to_pylist())
     return [_json(row, ascii_json) + "\n" for row in rows.to_pylist()]
 
 

@@ -1,9 +1,9 @@
 """CSV in which no cell runs as a formula."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable
+from types import SimpleNamespace
 
 _SIGNS = "=+\\-@＝＋－＠"
 _FORMULA = re.compile(rf'[\t\r\n]|[\s\x00-\x1f\ufeff"]*[{_SIGNS}]')
@@ -26,6 +26,11 @@ def csv_line(cells: Iterable[object]) -> str:
     >>> csv_line(["=1+1", -2, None])
     "'=1+1,-2,\\r\\n"
     """
-    line = io.StringIO()
-    csv.writer(line).writerow(map(safe_cell, cells))
-    return line.getvalue()
+    return csv_lines([cells])[0]
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> list[str]:
+    lines: list[str] = []
+    # A writer is slow to make, and writes each record with one call.
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(map(safe_cell, cells) for cells in rows)
+    return lines

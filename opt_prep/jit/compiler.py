@@ -9,6 +9,9 @@ from typing import Any, ClassVar
 
 from numba.core import codegen, compiler
 
+# They are for closures, `with` and expressions on whole arrays, none of which a kernel has.
+_IDLE_PASSES = ("inline_closure_likes", "with_lifting", "nopython_rewrites")
+
 
 class _KernelLibrary(codegen.JITCodeLibrary):
     """Optimised once. Numba's two earlier rounds are for the reference counts that kernels lack."""
@@ -42,14 +45,22 @@ class _UnfinishedLibrary(_KernelLibrary):
         self._finalized = True
 
 
-class KernelCompiler(compiler.Compiler):
+class _LeanCompiler(compiler.Compiler):
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _IDLE_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class KernelCompiler(_LeanCompiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
 
 
-class StepCompiler(compiler.Compiler):
+class StepCompiler(_LeanCompiler):
     # Numba would compile a step once for each set of options among its callers.
     _compiled: ClassVar[dict[object, Any]] = {}
 

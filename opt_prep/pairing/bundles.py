@@ -4,26 +4,28 @@ import bisect
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Ints
 from opt_prep.core.batch import LoadedPairs, PairBatch, Reject, joined_batches
 from opt_prep.core.digests import digest
 from opt_prep.formats.chunks import CHUNK_BYTES, START, USUAL_PACE, Chunk, Pace, Position
+from opt_prep.pairing.files import FileInput
 from opt_prep.pairing.input import PairInput
 
-_SMALL_BYTES, _FEWEST_FILES, _MOST_FILES = 64 << 10, 32, 2000
+_FEWEST_FILES, _MOST_FILES, _MOST_JOINED = 32, 2000, 200
 
 
 def bundled(inputs: Sequence[PairInput]) -> list[PairInput]:
     """Each long run of small files of one split becomes one input, or a few."""
     found: list[PairInput] = []
-    for (_, is_small), run in itertools.groupby(
-        inputs, lambda each: (each.split, each.is_within(_SMALL_BYTES))
-    ):
+    for (_, is_small), run in itertools.groupby(inputs, lambda each: (each.split, each.is_small())):
         if len(own := list(run)) >= _FEWEST_FILES and is_small:
-            own = [Bundle(own[start : start + _MOST_FILES]) for start in range(0, len(own), _MOST_FILES)]
+            own = [Bundle(list(_joining_alike(each))) for each in _runs(own, _MOST_FILES)]
         found += own
     return found
 
@@ -32,7 +34,10 @@ class Bundle(PairInput):
     """Its records are numbered through its members. A chunk holds their chunks, with their numbers."""
 
     def __init__(self, members: Sequence[PairInput]) -> None:
-        first, others = members[0], f" and {len(members) - 1:,} more"
+        self._files: list[PairInput] = [
+            file for each in members for file in (each._files if isinstance(each, Bundle) else [each])
+        ]
+        first, others = self._files[0], f" and {len(self._files) - 1:,} more"
         super().__init__(first.location + others, first.name + others, first.split, first.options)
         self._members = members
         # The first record of each member that has been skimmed, and the end of the last.
@@ -67,23 +72,54 @@ class Bundle(PairInput):
         if len(self._firsts) == 1:
             list(self.skim(START, USUAL_PACE))
         number = bisect.bisect_right(range(len(self._firsts)), record, key=self._firsts.__getitem__) - 1
-        return self._members[number], record - self._firsts[number]
+        return self._members[number].origin(record - self._firsts[number])
 
     def place(self, record: int) -> str:
         member, own = self.origin(record)
         return member.place(own)
 
     def fingerprint(self) -> str:
-        return digest([(each.name, each.fingerprint()) for each in self._members])
+        return digest([(each.name, each.fingerprint()) for each in self._files])
 
     def size(self) -> int:
         return len(self._members)
 
     def tables(self) -> list[str]:
-        return [table for each in self._members for table in each.tables()]
+        return [table for each in self._files for table in each.tables()]
 
     def kept_fields(self) -> list[pa.Field]:
         return self._members[0].kept_fields()
+
+
+class _AlikeFiles(Bundle):
+    """Files with one model, which are skimmed and parsed as one table."""
+
+    def __init__(self, model: FileInput, members: Sequence[Any]) -> None:
+        super().__init__(members)
+        self._whole, self._content = model.joined(members)
+
+    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
+        chunks = list(self._whole.skim(START, pace))
+        offsets = np.concatenate([np.empty(0, np.int64), *(each.offsets for each in chunks)])
+        self._firsts = dict(enumerate(np.searchsorted(offsets, [0, *self._content.ends]).tolist()))
+        return iter(chunks)
+
+    def load(self, chunk: Chunk) -> LoadedPairs:
+        return self._whole.load(chunk, self)
+
+    def row_ids(self, records: Ints) -> pa.Array:
+        return arrays.strings([f"{each.name}:{own + 1}" for each, own in map(self.origin, records.tolist())])
+
+
+def _joining_alike(files: Sequence[PairInput]) -> Iterator[PairInput]:
+    for model, run in itertools.groupby(
+        files, lambda each: each.model if isinstance(each, FileInput) else None
+    ):
+        yield from (_AlikeFiles(model, own) for own in _runs(list(run), _MOST_JOINED)) if model else run
+
+
+def _runs(files: Sequence[PairInput], length: int) -> Iterator[Sequence[PairInput]]:
+    return (files[start : start + length] for start in range(0, len(files), length))
 
 
 def _joined(first: int, parts: list[tuple[int, Chunk]]) -> Chunk:

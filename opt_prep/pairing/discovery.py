@@ -54,7 +54,7 @@ def open_inputs(inputs: Sequence[str | os.PathLike[str]], options: ReadOptions) 
             f"{in_split[0].location} names a split, but {unnamed[0].location} does not; "
             "rename one of them, or give --split"
         )
-    opened = [_open(each, options) for each in found]
+    opened = list(_open_all(found, options))
     tables = [pair_input for pair_input in opened if isinstance(pair_input, FileInput)]
     _agree_on_kept_types(tables)
     if not options.dataset:
@@ -100,6 +100,19 @@ def _each_once(found: list[_Found]) -> list[_Found]:
             again = "" if first.location == each.location else f", the second time as {each.location}"
             _log.warning("%s is given twice%s, and is read once", first.location, again)
     return list(seen.values())
+
+
+def _open_all(found: list[_Found], options: ReadOptions) -> Iterator[PairInput]:
+    last: PairInput | None = None
+    for each in found:
+        if (
+            isinstance(last, FileInput)
+            and last.split == each.split
+            and (alike := last.model_for(each.location, locations.as_unicode(each.name)))
+        ):
+            yield alike
+        else:
+            yield (last := _open(each, options))
 
 
 def _open(found: _Found, options: ReadOptions) -> PairInput:
@@ -182,7 +195,7 @@ def _within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_Found]:
     document_tables = {files.identity(each) for side in options.document_tables() for each in side} - {None}
     for name, entry in visible.items():
         location = locations.join(folder, name)
-        if name in tables and files.identity(location) not in document_tables:
+        if name in tables and not (document_tables and files.identity(location) in document_tables):
             yield _Found(location, prefix + name, split_named_in(prefix + name))
         # Spark and its kin keep their own state in folders such as _temporary.
         elif entry.is_folder and not name.startswith("_") and not files.loops_back(location):
@@ -234,7 +247,7 @@ def _report(opened: list[FileInput]) -> None:
     alike = collections.defaultdict(list)
     for pair_input in opened:
         split = [f"split {pair_input.split}"] if pair_input.split and not pair_input.options.split else []
-        alike["; ".join(pair_input.notes() + split)].append(pair_input.location)
+        alike["; ".join((pair_input.model or pair_input).notes + split)].append(pair_input.location)
     for notes, named in alike.items():
         if notes:
             _log.info("%s%s: %s", named[0], f" and {len(named) - 1} more" * (len(named) > 1), notes)

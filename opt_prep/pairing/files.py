@@ -1,5 +1,6 @@
 """Inputs of pairs that are files or pipes."""
 
+import copy
 import functools
 import os
 import re
@@ -18,14 +19,16 @@ from opt_prep.documents.store import DocumentStore
 from opt_prep.formats import values
 from opt_prep.formats.chunks import START, Chunk, Pace, Position
 from opt_prep.formats.detection import open_table
+from opt_prep.formats.framing import FramedTable
 from opt_prep.formats.line_table import LinePairTable
 from opt_prep.formats.table import RawRows
 from opt_prep.pairing.roles import PATHS, TEXTS, names_documents
 from opt_prep.pairing.tables import TableInput
 from opt_prep.storage import files, locations
-from opt_prep.storage.content import FileContent
+from opt_prep.storage.content import HEAD_BYTES, FileContent, JoinedContent
 
-_DOCUMENT_FILE = re.compile(rf"[^\n]{{1,250}}({'|'.join(map(re.escape, DOCUMENT_SUFFIXES))})", re.IGNORECASE)
+_SUFFIX = rf"\.(?i:{'|'.join(re.escape(each[1:]) for each in DOCUMENT_SUFFIXES)})"
+_DOCUMENT_FILE, _DOCUMENT_SUFFIX = re.compile(rf"[^\n]{{1,250}}{_SUFFIX}"), re.compile(_SUFFIX.encode())
 _LONGEST_SUFFIX = len(".xhtml")
 
 
@@ -48,6 +51,24 @@ class FileInput(TableInput):
         super().__init__(label, name, split, options, table, folder)
         if self._roles.holds == TEXTS and self._are_files(self._table.first_row(self._roles.documents)):
             self._roles = replace(self._roles, holds=PATHS)
+        # For a small file that was not examined itself: the one that it is like.
+        self.model: FileInput | None = None
+
+    def model_for(self, location: str, name: str) -> "FileInput | None":
+        """The input of another file, if that is small and so like this one that it need not be examined."""
+        table = self._table
+        if not isinstance(table, FramedTable) or locations.suffix_of(location) != self._suffix_if_small:
+            return None
+        data = files.read_small(location, HEAD_BYTES)
+        if not data or _DOCUMENT_SUFFIX.search(data) or not table.holds_for(data):
+            return None
+        return self._over(FileContent(location), name)
+
+    def joined(self, others: Sequence["FileInput"]) -> tuple["FileInput", JoinedContent]:
+        """One input of all those whose model this is."""
+        assert isinstance(self._table, FramedTable)
+        content = JoinedContent([each.tables()[0] for each in others], self._table.body)
+        return self._over(content, self.name), content
 
     def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
         for content in self._contents:
@@ -70,12 +91,14 @@ class FileInput(TableInput):
             each for side in self._document_tables for each in side
         ]
 
-    def is_within(self, size: int) -> bool:
+    def is_small(self) -> bool:
         content, *others = self._contents
+        if self.model:
+            return True
         entry = (
             not (others or content.is_pipe) and self._roles.holds == TEXTS and files.look_up(content.location)
         )
-        return bool(entry and entry.size is not None and entry.size <= size)
+        return bool(entry and entry.size is not None and entry.size < HEAD_BYTES)
 
     def document_folders(self) -> list[str]:
         return [self._folder] if self._roles.holds == PATHS else []
@@ -90,6 +113,7 @@ class FileInput(TableInput):
         shown = self._table.locate(record) if self.options.on_error == "fail" else None
         return super().place(record) + (f" ({shown})" if shown else "")
 
+    @functools.cached_property
     def notes(self) -> list[str]:
         """What was detected that the user would not take for granted."""
         roles, notes = self._roles, list(self._table.notes_on(self._request()))
@@ -106,6 +130,17 @@ class FileInput(TableInput):
         if unused and roles.label not in self._table.names and self.options.label_col is None:
             notes.append(f"no labels (--label-col names their column; not used: {', '.join(unused[:8])})")
         return notes
+
+    @functools.cached_property
+    def _suffix_if_small(self) -> str | None:
+        return locations.suffix_of(self.location) if self.is_small() else None
+
+    def _over(self, content: FileContent, name: str) -> "FileInput":
+        assert isinstance(self._table, FramedTable)
+        other = copy.copy(self)
+        other.location, other.name, other.model = content.label, name, self
+        other._contents, other._table = [content], self._table.over(content)
+        return other
 
     def _check_texts(self, rows: RawRows) -> None:
         """The first row held texts. A later one that names two files must not pass for two short texts."""

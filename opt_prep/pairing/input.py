@@ -78,8 +78,8 @@ class PairInput(ABC):
         """The value that `Position.offset` runs up to, where that is known."""
         return None
 
-    def is_within(self, size: int) -> bool:
-        """Whether it is one file of at most so many bytes, which holds its documents itself."""
+    def is_small(self) -> bool:
+        """Whether it is one small file, which holds its documents itself."""
         return False
 
     def shares_reading(self) -> bool:

@@ -73,12 +73,13 @@ class TableInput(PairInput):
                 chunk = replace(chunk, sizes=chunk.sizes + named, documents=stores)
             yield chunk
 
-    def load(self, chunk: Chunk) -> LoadedPairs:
+    def load(self, chunk: Chunk, named_by: PairInput | None = None) -> LoadedPairs:
+        """`named_by` gives the rows their ids in its place."""
         rows = self._table.parse(chunk, self._request())
         if not chunk.documents:
             self._check_texts(rows)
         roles = _look_up(rows, self._roles, chunk.documents) if chunk.documents else self._roles
-        return to_batches(self, chunk.records, rows, roles)
+        return to_batches(named_by or self, chunk.records, rows, roles)
 
     def fingerprint(self) -> str | None:
         return None

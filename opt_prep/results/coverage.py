@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Flags, Ints, offsets_of
+from opt_prep.core.arrays import Flags, Int32s, Ints, offsets_of
 from opt_prep.documents.document import Text, as_text
 from opt_prep.results.marks import Span, quoted_spans, reference_spans
 
@@ -19,26 +19,30 @@ HALF = np.dtype(
     + [(f"{side}{edge}", np.int32) for side in ("", "other_") for edge in EDGES]
     + [("is_translated", np.bool_)]
 )
-_IS_SPACE = np.array([chr(point).isspace() or point < 32 for point in range(0x3002)])
+_IS_SPACE = np.array([chr(point).isspace() for point in range(0x3002)])
 
 
 class Coverage(NamedTuple):
     """By code point: its place in `KINDS`, the document that it matches and by which half, or else `NONE`."""
 
-    kinds: Ints
-    sources: Ints
-    owners: Ints
+    kinds: Int32s
+    sources: Int32s
+    owners: Int32s
     visible: Flags
     # The document's halves of passages, all with offsets.
     halves: np.ndarray
 
     def shares(self) -> list[float]:
-        counts = np.bincount(self.kinds[self.visible] + 1, minlength=len(KINDS) + 1)
-        return (counts[1:] / max(counts.sum(), 1)).tolist()
+        total = int(np.count_nonzero(self.visible)) or 1
+        return [
+            int(np.count_nonzero(self.visible & (self.kinds == kind))) / total for kind in range(len(KINDS))
+        ]
 
     def source_shares(self) -> list[tuple[int, float]]:
         sources, counts = np.unique(self.sources[self.visible & (self.kinds == 0)], return_counts=True)
-        return list(zip(sources.tolist(), (counts / max(self.visible.sum(), 1)).tolist(), strict=True))
+        return list(
+            zip(sources.tolist(), (counts / (np.count_nonzero(self.visible) or 1)).tolist(), strict=True)
+        )
 
     def stretches(self) -> list[tuple[int, int, str, int]]:
         """The start, end, kind and half of each run of characters that are alike in those."""
@@ -59,12 +63,14 @@ class Coverage(NamedTuple):
     def unexplained(self, is_original: Flags) -> dict[int, float]:
         """By row: the share, as a pair counts it, that lies in its passages and in none with an original."""
         counted = self.visible & (self.kinds != KINDS.index(COMMON))
-        sums = offsets_of(counted & (self.sources != NONE) & ~is_original[self.sources])
-        shares, reached, total = dict[int, float](), dict[int, int](), max(int(counted.sum()), 1)
+        places = np.flatnonzero(counted & (self.sources != NONE))
+        places = places[~is_original[self.sources[places]]]
+        shares, reached, total = dict[int, float](), dict[int, int](), (np.count_nonzero(counted) or 1)
         for row, start, end in sorted(self.halves[["row", "start", "end"]].tolist()):
             start = max(start, reached.get(row, 0))
             reached[row] = max(start, end)
-            shares[row] = shares.get(row, 0.0) + (sums[reached[row]] - sums[start]) / total
+            first, last = places.searchsorted((start, reached[row]))
+            shares[row] = shares.get(row, 0.0) + (last - first) / total
         return shares
 
 
@@ -75,7 +81,7 @@ def cover(text: Text, halves: np.ndarray, ignored: Ints, is_original: Flags, ran
     """
     whole = as_text(text).decode()
     points = np.frombuffer(whole.encode("utf-32-le"), "<u4")
-    kinds, sources, owners = np.full((3, len(points)), NONE)
+    kinds, sources, owners = np.full((3, len(points)), NONE, np.int32)
     if isinstance(text, list):
         halves, edges = halves.copy(), offsets_of([len(each.decode()) + 2 for each in text])
         halves["start"], halves["end"] = edges[halves["first"]], edges[halves["last"] + 1] - 2
@@ -91,7 +97,9 @@ def cover(text: Text, halves: np.ndarray, ignored: Ints, is_original: Flags, ran
         for kind, spans in ((QUOTED, quoted_spans(whole)), (REFERENCES, reference_spans(whole))):
             kinds[_inside(spans, len(points)) & (sources != NONE)] = KINDS.index(kind)
     kinds[_inside(ignored.tolist(), len(points))] = KINDS.index(COMMON)
-    return Coverage(kinds, sources, owners, ~_IS_SPACE.take(points, mode="clip"), halves)
+    visible, wide = points > ord(" "), np.flatnonzero(points > 0x7F)
+    visible[wide] = ~_IS_SPACE.take(points[wide], mode="clip")
+    return Coverage(kinds, sources, owners, visible, halves)
 
 
 def _inside(spans: Iterable[Span], length: int) -> Flags:

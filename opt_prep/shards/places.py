@@ -13,13 +13,14 @@ from opt_prep.storage import cache, locations
 
 def hide_paths(values: dict[str, Any], folder: str) -> None:
     known: dict[str, str] = {}
+    real = None if locations.is_remote(folder) else os.path.realpath(folder)
 
     def hidden(path: str) -> str:
         if not os.path.isabs(path):
             return path
         way = f"unknown-{len(known)}/{os.path.basename(path)}"
         # A way through the root would spell out the whole path.
-        if not locations.is_remote(folder) and _top(real := os.path.realpath(folder)) == _top(path):
+        if real and _top(real) == _top(path):
             way = os.path.relpath(path, real)
         known[way] = path
         return way
@@ -33,11 +34,12 @@ def restore_paths(values: dict[str, Any], folder: str) -> None:
     """Earlier releases stored whole paths, which stay as they are."""
     known = json.loads(cache.load("places", values.get("token")) or b"{}")
 
+    real = os.path.realpath(folder)
+
     def restored(way: str) -> str:
-        path = (
-            way if locations.is_remote(way) else os.path.normpath(os.path.join(os.path.realpath(folder), way))
-        )
-        return known.get(way, path) if os.path.exists(known.get(way, "")) and not is_moved else path
+        if not is_moved and os.path.exists(known.get(way, "")):
+            return known[way]
+        return way if locations.is_remote(way) else os.path.normpath(os.path.join(real, way))
 
     # A folder that was copied together with its inputs finds the copies.
     is_moved = all(os.path.exists(os.path.join(folder, way)) for way in known)

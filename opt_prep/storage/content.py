@@ -3,9 +3,10 @@
 import contextlib
 import hashlib
 import io
+import itertools
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from opt_prep.core.errors import InputError
@@ -27,8 +28,10 @@ class FileContent:
         self.location = locations.anchored(location)
         self.label = "standard input" if location == locations.STDIN else without_password(location)
         self.compression: str | None = None
-        with files.reading(self.label):
-            self._pipe = _Pipe(location) if files.is_pipe(location) else None
+        self._pipe = None
+        if files.is_pipe(location):
+            with files.reading(self.label):
+                self._pipe = _Pipe(location)
 
     @property
     def is_pipe(self) -> bool:
@@ -87,13 +90,33 @@ class FileContent:
     def fingerprint(self) -> str | None:
         if self._pipe:
             return None
-        entry = files.look_up(self.location)
+        data = files.read_small(self.location, HEAD_BYTES)
+        entry = None if data else files.look_up(self.location)
         if entry and (entry.size is None or entry.size > _HASHED_BYTES):
             return f"{entry.size} {entry.version}"
-        return hashlib.sha256(files.read_bytes(self.location)).hexdigest()
+        return hashlib.sha256(data or files.read_bytes(self.location)).hexdigest()
 
     def can_seek(self) -> bool:
         return not (self._pipe or self.compression)
+
+
+class JoinedContent(FileContent):
+    """Small plain files, each on new lines. All begin with the same `opening` bytes, which come only once."""
+
+    def __init__(self, joined: Sequence[str], opening: int) -> None:
+        super().__init__(joined[0])
+        self._files, self._opening = joined, opening
+        # Where each file ended when they were last opened.
+        self.ends: list[int] = []
+
+    @contextlib.contextmanager
+    def open(self, offset: int = 0) -> Iterator[Any]:
+        first, *others = (
+            files.read_small(each, HEAD_BYTES) or files.read_bytes(each) for each in self._files
+        )
+        parts = [first + b"\n", *(each[self._opening :] + b"\n" for each in others)]
+        self.ends = list(itertools.accumulate(map(len, parts)))
+        yield io.BytesIO(b"".join(parts)[offset:])
 
 
 def fill(stream: Any, buffer: memoryview) -> int:

@@ -60,9 +60,7 @@ def is_pipe(location: str) -> bool:
     """Whether it can be read only once."""
     if location == STDIN:
         return True
-    return (
-        not is_remote(location) and os.path.exists(location) and not stat.S_ISREG(os.stat(location).st_mode)
-    )
+    return not (is_remote(location) or os.path.isfile(location)) and os.path.exists(location)
 
 
 @contextlib.contextmanager

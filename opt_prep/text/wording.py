@@ -7,13 +7,13 @@ import numpy as np
 from opt_prep.core.arrays import Bytes, Hashes, Ints
 from opt_prep.jit.bits import ONE, ZERO, mix
 from opt_prep.jit.decorators import inlined, kernel, step
-from opt_prep.text.characters import DIGIT, UPPER
+from opt_prep.text.characters import DIGIT, UPPER, Characters
 from opt_prep.text.folding import Spelling, new_spelling, word_key
 from opt_prep.text.language import Language
 from opt_prep.text.sentences import Sentences
 from opt_prep.text.spans import kind_at
 from opt_prep.text.token_blocks import Tokens, written_key
-from opt_prep.text.tokens import split_words
+from opt_prep.text.words import split_tokens
 
 # What a word may be. Names and numbers are what changes from one copy of a template to the next.
 PLAIN, NAME, NUMBER = range(3)
@@ -30,11 +30,9 @@ class Wording(NamedTuple):
 
 
 def scan_wording(data: Bytes, sentences: Sentences, language: Language) -> Wording:
-    # A word takes two bytes with its separator. Pages that are never written cost nothing.
-    room = int(((sentences.ends - sentences.starts) // 2 + 1).sum())
-    tokens = Tokens(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.uint64))
-    wording = Wording(tokens, np.empty(room, np.uint8), np.zeros(len(sentences.starts) + 1, np.int64))
-    _split_sentences(data, sentences.starts, sentences.ends, language, new_spelling(), wording)
+    tokens, bounds = split_tokens(data, sentences.starts, sentences.ends, language)
+    wording = Wording(tokens, np.empty(bounds[-1], np.uint8), bounds)
+    _describe_words(data, language.characters, new_spelling(), tokens, wording.sorts)
     return wording
 
 
@@ -51,21 +49,17 @@ def chained(state: np.uint64, key: np.uint64) -> np.uint64:
 
 
 @kernel
-def _split_sentences(
-    data: Bytes, starts: Ints, ends: Ints, language: Language, spelling: Spelling, wording: Wording
+def _describe_words(
+    data: Bytes, characters: Characters, spelling: Spelling, tokens: Tokens, sorts: Bytes
 ) -> None:
-    tokens = wording.tokens
-    for sentence in range(len(starts)):
-        first = wording.bounds[sentence]
-        last = split_words(data, starts[sentence], ends[sentence], language, tokens, first)
-        for word in range(first, last):
-            start, end = tokens.starts[word], tokens.ends[word]
-            if tokens.keys[word] == written_key(data, start, end):
-                tokens.keys[word] = word_key(data, start, end, language.characters, spelling)
-            kind = kind_at(data, start, language.characters.kinds)[0]
-            has_digit = kind == DIGIT or 48 <= data[end - 1] <= 57
-            wording.sorts[word] = NUMBER if has_digit else NAME if kind == UPPER else PLAIN
-        wording.bounds[sentence + 1] = last
+    """Fold each key that is not folded yet, and say of which sort each word is."""
+    for word in range(len(sorts)):
+        start, end = tokens.starts[word], tokens.ends[word]
+        if tokens.keys[word] == written_key(data, start, end):
+            tokens.keys[word] = word_key(data, start, end, characters, spelling)
+        kind = kind_at(data, start, characters.kinds)[0]
+        has_digit = kind == DIGIT or 48 <= data[end - 1] <= 57
+        sorts[word] = NUMBER if has_digit else NAME if kind == UPPER else PLAIN
 
 
 @step

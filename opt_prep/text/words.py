@@ -24,7 +24,7 @@ TINY = np.uint64(1 << 63)
 # Set in the memo for a word such as "t", which is dropped from "don't" and kept on its own.
 _LEFTOVER = np.uint64(1 << 62)
 # About so many words are split before any is looked up, and the memo is asked for them so far ahead.
-_GROUP, _AHEAD = 512, np.uint64(24)
+_GROUP, _ALL, _AHEAD = 512, 1 << 62, np.uint64(24)
 
 
 class Words(NamedTuple):
@@ -60,30 +60,40 @@ def new_lexicon(
 
 
 def scan_words(data: Bytes, starts: Ints, ends: Ints, lexicon: Lexicon) -> Words:
-    # A word takes two bytes with its separator. Pages that are never written cost nothing.
-    most = (ends - starts) // 2 + 1
-    words = Words(np.empty(most.sum(), np.uint64), np.zeros(len(starts) + 1, np.int64))
-    _scan_sentences(data, starts, ends, lexicon, _new_tokens(most.max(initial=0) + _GROUP), words)
-    return Words(words.ids[: words.bounds[-1]], words.bounds)
+    return _scan(data, starts, ends, lexicon, _GROUP, True)[0]
+
+
+def place_words(data: Bytes, starts: Ints, ends: Ints, lexicon: Lexicon) -> tuple[Words, Ints, Ints]:
+    """As `scan_words`, with each word's byte start and end."""
+    words, tokens = _scan(data, starts, ends, lexicon, _ALL, True)
+    counted = np.flatnonzero(tokens.keys)
+    return words, tokens.starts[counted], tokens.ends[counted]
 
 
 def find_words(sentence: Bytes, lexicon: Lexicon) -> tuple[Ints, Ints, Hashes]:
-    """The byte starts, byte ends and ids of the words that `scan_words` finds in one sentence."""
-    tokens = _new_tokens(len(sentence) // 2 + 1)
-    counted = np.flatnonzero(tokens.keys[: _identify_tokens(sentence, 0, len(sentence), lexicon, tokens)])
-    return tokens.starts[counted], tokens.ends[counted], tokens.keys[counted]
+    """The byte starts, byte ends and ids of one sentence's words."""
+    words, starts, ends = place_words(sentence, np.zeros(1, np.int64), np.full(1, len(sentence)), lexicon)
+    return starts, ends, words.ids
 
 
-def locate_words(data: Bytes, starts: Ints, ends: Ints, numbers: Ints, lexicon: Lexicon) -> tuple[Ints, Ints]:
-    """The byte starts and ends of one word in each of these sentences, given its number there."""
-    found = _new_tokens(len(starts))
-    found.starts[:], found.ends[:] = starts, ends
-    _locate(data, numbers, lexicon, _new_tokens((ends - starts).max(initial=0) // 2 + 1), found)
-    return found.starts, found.ends
+def split_tokens(data: Bytes, starts: Ints, ends: Ints, language: Language) -> tuple[Tokens, Ints]:
+    """All words as they are written, and their bounds by sentence."""
+    unused = new_lexicon(language, False, StemmerCalls(), new_memo(1))
+    words, tokens = _scan(data, starts, ends, unused, _ALL, False)
+    return tokens, words.bounds
 
 
-def _new_tokens(room: int) -> Tokens:
-    return Tokens(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.uint64))
+def _scan(
+    data: Bytes, starts: Ints, ends: Ints, lexicon: Lexicon, group: int, identify: bool
+) -> tuple[Words, Tokens]:
+    """The tokens are those of the last group. One kernel serves all callers, as it is slow to compile."""
+    # A word takes two bytes with its separator. Pages that are never written cost nothing.
+    most = (ends - starts) // 2 + 1
+    room = min(most.sum(), most.max(initial=0) + group)
+    tokens = Tokens(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.uint64))
+    words = Words(np.empty(most.sum() * identify, np.uint64), np.zeros(len(starts) + 1, np.int64))
+    found = _scan_sentences(data, starts, ends, lexicon, group, identify, tokens, words)
+    return Words(words.ids[: words.bounds[-1]], words.bounds), Tokens._make(each[:found] for each in tokens)
 
 
 @step
@@ -160,19 +170,28 @@ def _in_sentence(data: Bytes, start: int, end: int, tokens: Tokens, index: np.ui
 
 @kernel
 def _scan_sentences(
-    data: Bytes, starts: Ints, ends: Ints, lexicon: Lexicon, tokens: Tokens, words: Words
-) -> None:
-    first = 0
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    lexicon: Lexicon,
+    group: int,
+    identify: bool,
+    tokens: Tokens,
+    words: Words,
+) -> int:
+    first = found = 0
     while first < len(starts):
         # For now, `bounds` says where each sentence's tokens end.
         last, found = first, 0
-        while last < len(starts) and found < _GROUP:
+        while last < len(starts) and found < group:
             found = split_words(data, starts[last], ends[last], lexicon.language, tokens, found)
             last += 1
             words.bounds[last] = found
-        _look_up_all(data, tokens, found, lexicon)
-        _keep_words(data, starts[first:last], ends[first:last], tokens, words.ids, words.bounds[first:])
+        if identify:
+            _look_up_all(data, tokens, found, lexicon)
+            _keep_words(data, starts[first:last], ends[first:last], tokens, words.ids, words.bounds[first:])
         first = last
+    return found
 
 
 @inlined
@@ -181,30 +200,9 @@ def _keep_words(data: Bytes, starts: Ints, ends: Ints, tokens: Tokens, ids: Hash
     for sentence in range(len(starts)):
         end = np.uint64(bounds[sentence + 1])
         while index < end:
-            ids[count] = word = _in_sentence(data, starts[sentence], ends[sentence], tokens, index)
+            word = _in_sentence(data, starts[sentence], ends[sentence], tokens, index)
+            ids[count] = tokens.keys[index] = word
             # No branch: whether the next word is a stop word cannot be predicted.
             count += np.uint64(word != ZERO)
             index += ONE
         bounds[sentence + 1] = int64(count)
-
-
-@kernel
-def _identify_tokens(data: Bytes, start: int, end: int, lexicon: Lexicon, tokens: Tokens) -> int:
-    """Split one sentence, and put ids in place of the keys."""
-    found = split_words(data, start, end, lexicon.language, tokens, 0)
-    _look_up_all(data, tokens, found, lexicon)
-    for index in range(found):
-        tokens.keys[index] = _in_sentence(data, start, end, tokens, np.uint64(index))
-    return found
-
-
-@kernel
-def _locate(data: Bytes, numbers: Ints, lexicon: Lexicon, tokens: Tokens, spans: Tokens) -> None:
-    """Narrow each span from a sentence to one of its words."""
-    for span in range(len(numbers)):
-        number = 0
-        for index in range(_identify_tokens(data, spans.starts[span], spans.ends[span], lexicon, tokens)):
-            if tokens.keys[index] != ZERO:
-                if number == numbers[span]:
-                    spans.starts[span], spans.ends[span] = tokens.starts[index], tokens.ends[index]
-                number += 1

@@ -122,18 +122,19 @@ def test_the_second_process_compiles_for_the_types_that_select_uses(tmp_path):
 import opt_prep
 from opt_prep.cli.warming import compile_later_kernels
 from opt_prep.text import sentences, words
-from opt_prep.text.cleaning import broken
+from opt_prep.text.cleaning import markup
+from opt_prep.text.excerpts import _copy_sentences
 from opt_prep.transport import scaling
 
-kernels = broken.find_broken, sentences._scan_documents, words._scan_sentences, scaling.solve_by_scaling
+kernels = markup.find_markup, sentences._scan_documents, words._scan_sentences, scaling.solve_by_scaling
+kernels += (_copy_sentences,)
 compile_later_kernels()
 print(*(len(each.signatures) for each in kernels))
 opt_prep.select_files(dataset="demo", out="shards")
 print(*(len(each.signatures) for each in kernels))
 """
-    assert (
-        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).split() == [b"0"] + [b"1"] * 7
-    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.splitlines() == ["0 0 1 1 1", "0 1 1 1 1"]
 
 
 def test_a_new_kernel_may_call_one_from_the_cache(run, package):

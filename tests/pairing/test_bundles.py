@@ -6,7 +6,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import opt_prep
+from opt_prep.core.read_options import ReadOptions
 from opt_prep.pairing import bundles
+from opt_prep.pairing.discovery import open_inputs
+from opt_prep.pairing.files import FileInput
 from tests.execution.support import make_pairs, rows_in, shards_in, write_lines
 
 
@@ -59,3 +62,59 @@ def test_a_bad_row_names_its_file_and_a_changed_file_is_noticed(folder, tmp_path
     (folder / "17.csv").write_text("source,target\nOwls hunt.,Owls sleep.\n")
     with pytest.raises(opt_prep.OptPrepError, match="and 43 more has changed"):
         opt_prep.select_files(folder, out=tmp_path / "out", on_error="skip")
+
+
+_HEADER = "source,target\n"
+_USUAL = {
+    "a.csv": _HEADER + 'Owls hunt {n}.,"Owls, they say, sleep."\n',
+    "b.csv": "1,Owls \x01hunt {n}.,Owls sleep.\r\n",
+    "c.tsv": "source\ttarget\nOwls hunt {n}.\tOwls sleep.",
+    "d.jsonl": '{{"source": "Owls hunt {n}.", "target": "Owls sleep."}}',
+}
+_ODD = {
+    "a.csv": [
+        _HEADER,
+        _HEADER + ",\nOne.,Two.\n,\nThree.,Four.,Five.\nSix.,Sévèn.",
+        _HEADER + 'One.,"Never closed.\n',
+        _HEADER + 'A 5" disk.,"Two."\n',
+        _HEADER + '"[""One.""]",Two.\n',
+        _HEADER + "one.txt,two.txt\n",
+        "target,source\nOne.,Two.\n",
+        "source,target,label\nOne.,Two.,1\n",
+        (_HEADER + "Le café est fermé.,Déjà l'été.\n").encode("cp1252"),
+        (_HEADER + "One.,Two.\n").encode("utf-16"),
+    ],
+    "b.csv": ["0,One.,Two.\n7,Three.,Four.\n", '1, "One, two.", Three.\n', _HEADER + "One.,Two.\n"],
+    "c.tsv": ['source\ttarget\n"One," she said.\tTwo.\n', 'source\ttarget\n"One ""a"" b."\tTwo.\n'],
+    "d.jsonl": [
+        '{"source": ["One."], "target": "Two."}\n{"target": "Three."}\n',
+        '{"source": "One.", "target": "Two.", "label": 1}',
+        '{"source": "One.",\n "target": "Two."}',
+        '[{"source": "One.", "target": "Two."}]',
+        '{"text1": "One.", "text2": "Two."}',
+    ],
+}
+
+
+@pytest.mark.parametrize("name", _USUAL)
+def test_files_that_are_read_together_give_what_each_gives_by_itself(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(bundles, "_MOST_JOINED", 7)
+    folder, odd = tmp_path / "in", dict(zip(range(3, 99, 4), _ODD[name], strict=False))
+    folder.mkdir()
+    for number in range(60):
+        content = odd.get(number, _USUAL[name].format(n=number))
+        (folder / f"{number:02}{name}").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+    for each in ("one", "two"):
+        (folder / f"{each}.txt").write_text(f"This is document {each}.")
+
+    def outcome(out):
+        summary = opt_prep.select_files(folder, out=out, on_error="skip", shard_size=25)
+        listed = (each.read_text().splitlines() for each in (out / ".opt-prep").glob("rejects/*"))
+        return summary, rows_in(out), sorted(line for own in listed for line in own)
+
+    assert sum(bool(each.model) for each in open_inputs([folder], ReadOptions())) >= 39
+    together = outcome(tmp_path / "together")
+    monkeypatch.setattr(FileInput, "model_for", lambda *_: None)
+    assert together == outcome(tmp_path / "apart")

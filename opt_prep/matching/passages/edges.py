@@ -13,7 +13,7 @@ from opt_prep.similarity.sequences import WordSequence
 from opt_prep.text.characters import MARK, SPACE, UNSPACED
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.spans import kind_at, skip_spaces, trim_spaces
-from opt_prep.text.words import Lexicon, locate_words
+from opt_prep.text.words import Lexicon, place_words
 
 # An edge is that of a copy when so many equal words begin there,
 _EQUAL_WORDS = 8
@@ -59,7 +59,9 @@ def _walk(side: Scanned, pairs: Ints, edges: Ints, edge: int, copied: Flags, lex
     bounds, spans, words = side.words.bounds, side.sentences, edges - edge
     sentences = np.searchsorted(bounds, words, "right") - 1
     starts, ends = spans.starts[sentences], spans.ends[sentences]
-    places = locate_words(side.clean.data, starts, ends, words - bounds[sentences], lexicon)[edge]
+    distinct, which = np.unique(sentences, return_inverse=True)
+    found, *word_edges = place_words(side.clean.data, spans.starts[distinct], spans.ends[distinct], lexicon)
+    places = word_edges[edge][found.bounds[which] + words - bounds[sentences]]
     limits, outermost = (starts, ends)[edge], edges == bounds[sentences + edge]
     documents = side.clean.offsets[spans.bounds if side.from_lists else slice(None)][pairs + edge]
     return _Walk(side.clean.data, np.where(outermost & ~copied, limits, places), limits, documents)

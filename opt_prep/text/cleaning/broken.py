@@ -18,7 +18,7 @@ _LONGEST_PAGE_NUMBER = 4
 
 
 @inlined
-def _next_candidate(data: Bytes, position: int, end: int) -> int:
+def next_break(data: Bytes, position: int, end: int) -> int:
     """The next form feed, or last byte of what may be a hyphen before a space."""
     while position < end:
         found = bytes_between(data, position, _HYPHEN, _HYPHEN) | bytes_between(data, position, 0xAD, 0xAD)
@@ -100,7 +100,7 @@ def find_broken(data: Bytes, offsets: Ints, language: Language, spelling: Spelli
     for document in range(len(offsets) - 1):
         # Nothing before `start` is looked at again, so edits cannot overlap.
         start, end = offsets[document], offsets[document + 1]
-        position = _next_candidate(data, start, end)
+        position = next_break(data, start, end)
         while position < end:
             after = position + 1
             if data[position] == _FORM_FEED:
@@ -119,5 +119,5 @@ def find_broken(data: Bytes, offsets: Ints, language: Language, spelling: Spelli
                 if rest >= 0:
                     count = add_edit(edits, count, hyphen, rest, NOTHING, False)
                     start = after = rest
-            position = _next_candidate(data, after, end)
+            position = next_break(data, after, end)
         edits.bounds[document + 1] = count

@@ -23,7 +23,7 @@ def _may_separate(point: int) -> bool:
 
 
 @inlined
-def _next_candidate(data: Bytes, position: int, end: int) -> int:
+def next_invisible(data: Bytes, position: int, end: int) -> int:
     """By their first bytes. Quotes and dashes begin alike, so the third byte is looked at too."""
     while position < end:
         found = bytes_between(data, position, 0xE1, 0xEF)
@@ -101,12 +101,12 @@ def find_invisible(data: Bytes, offsets: Ints, kinds: Bytes, edits: Edits) -> No
     for document in range(len(offsets) - 1):
         start, end = offsets[document], offsets[document + 1]
         has_spaces = find_byte(data, start, end, _SPACE) < end
-        position = _next_candidate(data, start, end)
+        position = next_invisible(data, start, end)
         while position < end:
             point, after = decode(data, position)
             if _may_separate(point):
                 first, after = _run_around(data, position, start, end, kinds)
                 separates = _holds_words(data, first, after, kinds, has_spaces)
                 count = _edit_run(data, first, after, kinds, separates, edits, count)
-            position = _next_candidate(data, after, end)
+            position = next_invisible(data, after, end)
         edits.bounds[document + 1] = count

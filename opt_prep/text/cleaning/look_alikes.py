@@ -49,7 +49,7 @@ DOUBLES = _build()
 
 
 @step
-def _has_mixed_word(data: Bytes, start: int, end: int) -> bool:
+def has_mixed_word(data: Bytes, start: int, end: int) -> bool:
     """Whether an ASCII letter touches a Greek or Cyrillic one. Blocks overlap, so no two are parted."""
     for position in range(start, end, BLOCK - 2):
         inside = low_bits(end - position)
@@ -136,7 +136,7 @@ def find_look_alikes(data: Bytes, offsets: Ints, kinds: Bytes, tables: Doubles, 
     count = 0
     for document in range(len(offsets) - 1):
         position, end = offsets[document], offsets[document + 1]
-        if _has_mixed_word(data, position, end):
+        if has_mixed_word(data, position, end):
             own, is_only = _own_script(data, position, end, tables)
             is_only = is_only and _is_disguised(data, position, end, kinds, tables)
             while position < end:

@@ -21,7 +21,7 @@ _LONGEST_TAG, _LONGEST_NAME = 2000, 32
 
 
 @inlined
-def _next_candidate(data: Bytes, position: int, end: int) -> int:
+def next_markup(data: Bytes, position: int, end: int) -> int:
     while position < end:
         found = bytes_between(data, position, _LESS, _LESS) | bytes_between(data, position, _STAR, _STAR)
         found |= bytes_between(data, position, _AMPERSAND, _AMPERSAND)
@@ -179,7 +179,7 @@ def find_markup(data: Bytes, offsets: Ints, kinds: Bytes, names: HtmlNames, edit
     count = 0
     for document in range(len(offsets) - 1):
         start, end, may_search = offsets[document], offsets[document + 1], True
-        position = _next_candidate(data, start, end)
+        position = next_markup(data, start, end)
         while position < end:
             byte, after = data[position], -1
             if byte == _LESS:
@@ -194,7 +194,7 @@ def find_markup(data: Bytes, offsets: Ints, kinds: Bytes, names: HtmlNames, edit
             else:
                 after, hides = _read_emphasis(data, position, start, end, kinds)
                 count = add_edit(edits, count, position, after, NOTHING, True) if hides else count
-            position = _next_candidate(data, max(after, position + 1), end)
+            position = next_markup(data, max(after, position + 1), end)
         edits.bounds[document + 1] = count
 
 

@@ -17,7 +17,7 @@ from opt_prep.matching.passages.seeds import find_seeds
 from opt_prep.matching.passages.summaries import find_summaries
 from opt_prep.similarity.sequences import index_features
 from opt_prep.text.scanner import Scanner
-from opt_prep.text.words import locate_words
+from opt_prep.text.words import place_words
 from tests.prose import Writer
 
 SCANNER = Scanner(Settings(), drop_stop_words=True, stem=True)
@@ -210,10 +210,6 @@ def test_words_are_found_again_by_their_numbers():
     writer = Writer()
     text = writer.text(5)
     scanned = SCANNER.scan(arrays.strings([text]), "side")
-    bounds, spans = scanned.words.bounds, scanned.sentences
-    sentences = np.repeat(np.arange(5), np.diff(bounds))
-    numbers = np.arange(bounds[-1]) - bounds[sentences]
-    found = locate_words(
-        scanned.clean.data, spans.starts[sentences], spans.ends[sentences], numbers, SCANNER.lexicon()
-    )
+    words, *found = place_words(scanned.clean.data, *scanned.sentences[:2], SCANNER.lexicon())
+    assert np.array_equal(words.ids, scanned.words.ids)
     assert list(zip(*found, strict=True)) == [each.span() for each in re.finditer(r"\w{7}", text)]
