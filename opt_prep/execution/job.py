@@ -152,7 +152,7 @@ class Job:
         return ChunkResult(unit, chunk.position, rows, rejects, counts, sorted(records))
 
     def _select_batch(self, batch: PairBatch) -> _Selected:
-        rows, left_out = self.engine.select(batch, self.schema), 0
+        rows, left_out = self.engine.select(batch, self.schema, self.needs_passage), 0
         if not (wanted := self._wanted(rows)).all():
             positions, left_out = np.flatnonzero(wanted), int((~wanted).sum())
             batch, rows = batch.take(positions), rows.take(arrays.numbers(positions))

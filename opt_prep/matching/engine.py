@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from opt_prep.core.arrays import offsets_in
 from opt_prep.core.batch import LoadedPairs, PairBatch, Reject
 from opt_prep.core.errors import PairError
 from opt_prep.core.schema import ALGORITHM_REVISION, FORMAT_VERSION
@@ -85,9 +86,9 @@ class Engine:
             "word_tables": self._tables_hash,
         } | ({"models": self._models} if self._models else {})
 
-    def select(self, batch: PairBatch, shape: pa.Schema) -> pa.RecordBatch:
+    def select(self, batch: PairBatch, shape: pa.Schema, needs_passage: bool = False) -> pa.RecordBatch:
         """The batch's rows. It raises what `compare` does."""
-        with self.compare(batch) as comparison:
+        with self.compare(batch, needs_passage) as comparison:
             with self.times.stage("solve"):
                 scores = self.score(comparison, self.settings)
             with self.times.stage("rows"):
@@ -99,10 +100,11 @@ class Engine:
         return self._ranker(comparison.sides[0].lang).rescore(comparison, scores) if self._ranker else scores
 
     @contextlib.contextmanager
-    def compare(self, batch: PairBatch) -> Iterator[Comparison]:
+    def compare(self, batch: PairBatch, needs_passage: bool = False) -> Iterator[Comparison]:
         """The pairs' similarities. Their memory counts against the threads' budget until the block ends.
 
         Raises `PairError` for a bad pair, and `SplitBatchError` for pairs that must part; see `in_parts`.
+        With `needs_passage`, the caller will drop the pairs that have none, so the encoder skips them.
         """
         try:
             with self.times.stage("scan"):
@@ -115,12 +117,14 @@ class Engine:
             with self._budget.hold(links):
                 matches, meaning = self._matches(batch, sides, terms)
                 in_context = self._weighted and not similarity.is_dense
+                if similarity.is_dense or self.settings.selector in BLIND_SELECTORS:
+                    meaning = None
                 with self.times.stage("compare"):
                     matrices = similarity.matrices(links)
-                    if meaning and not (similarity.is_dense or self.settings.selector in BLIND_SELECTORS):
-                        from opt_prep.matching.weak_pairs import with_meaning
+                    if meaning and meaning.is_translated:
+                        from opt_prep.matching.weak_pairs import with_translations
 
-                        matrices = with_meaning(matrices, meaning)
+                        matrices = with_translations(matrices, meaning)
                     comparison = Comparison(
                         batch,
                         sides,
@@ -130,6 +134,13 @@ class Engine:
                         is_dense=similarity.is_dense,
                         in_context=in_context,
                     )
+                    if meaning and meaning.is_full and not meaning.is_translated:
+                        from opt_prep.matching.weak_pairs import with_encoder
+
+                        found = (
+                            np.diff(offsets_in(matches["passages"])) if needs_passage else np.ones(len(batch))
+                        )
+                        comparison.similarities = with_encoder(comparison, meaning, np.flatnonzero(found))
                 yield comparison
         except MemoryError:
             raise PairError(f"the pair {TOO_LARGE}") from None

@@ -5,50 +5,71 @@ from scipy import sparse
 
 from opt_prep.core.arrays import Floats, Ints
 from opt_prep.core.sparse import SparseMatrices
-from opt_prep.similarity.maxima import best_similarities
+from opt_prep.matching.comparison import Comparison
 from opt_prep.similarity.meaning import Meaning, Tile, standing_out
 from opt_prep.similarity.vector_cache import Vectors
+from opt_prep.similarity.weights import document_cosines
 
-# By the similarity of a pair's third best sentence: where meaning counts wholly, and where it stops.
-_WEAK, _STRONG = 0.25, 0.4
-# What the encoder then adds in one language, and what tokens add to words in choosing its sentences.
-_WEIGHT, _TOKENS_SHARE = 0.1, 0.3
-# Each sentence gains so many links, and the encoder sees so many sentences of each side.
-_LINKS, _ENCODED = 2, 5
-# A shorter sentence says little, however close its vector is.
-_WHOLE_TOKENS = 20
+# By the similarity of a pair's third best sentence: where the encoder has its weight, and where it has none.
+# The weight goes on rising below that.
+_WEAK, _STRONG, _WEIGHT, _RISE = 0.25, 0.4, 0.13, 2.5
+# A lower weight would change hardly any choice.
+_LEAST_WEIGHT = 0.02
+# The encoder sees many sentences of each side if words say that both are on one subject. They cannot say
+# that of a query, which has only so many sentences.
+_MANY, _ONE_SUBJECT, _QUERY = 300, 0.42, 3
+# Of another pair it sees a few, if by tokens two of them are this alike.
+_FEW, _ALIKE = 5, 0.35
+# What tokens add to words in choosing those.
+_TOKENS_SHARE = 0.3
+# How many links a sentence gains by tokens, and by the encoder.
+_TOKEN_LINKS, _ENCODER_LINKS = 2, 5
+# A sentence of fewer tokens says little, however close its vector is. It counts by this power of its share.
+_TOKEN_DAMPING, _ENCODER_DAMPING = (20, 0.5), (45, 0.75)
 
 Links = tuple[Ints, Ints, Floats]
 
 
-def with_meaning(matrices: SparseMatrices, meaning: Meaning) -> SparseMatrices:
-    # In one language, tokens alone made the choice worse.
-    if not (meaning.is_full or meaning.is_translated):
-        return matrices
-    bests = best_similarities(matrices)
-    found, wanted, weights = list[Links](), list[tuple[Ints, Ints]](), list[float]()
-    for pair in range(len(meaning.bounds[0]) - 1):
+def with_translations(matrices: SparseMatrices, meaning: Meaning) -> SparseMatrices:
+    """A link grows by its tokens' share of what it lacks to 1. In one language they made the choice worse."""
+    tiles = (tile for pair in range(len(meaning.bounds[0]) - 1) for tile in meaning.tiles(pair))
+    old, new = _as_sparse(matrices, [_cheap_links(meaning, tile) for tile in tiles])
+    new = new.minimum(1)
+    return _as_matrices(matrices, old + (new - new.multiply(old.minimum(1))))
+
+
+def with_encoder(comparison: Comparison, meaning: Meaning, pairs: Ints) -> SparseMatrices:
+    """For these pairs. It comes after context, which suits runs of copied words and blurs meaning."""
+    wanted, weights = list[tuple[Ints, Ints]](), list[float]()
+    bests, subjects = comparison.best, document_cosines(comparison.terms)
+    for pair in pairs.tolist():
         sentences = [np.arange(*bounds[pair : pair + 2]) for bounds in meaning.bounds]
         strength = min(
             np.sort(best[own])[-3:].min(initial=1) for best, own in zip(bests, sentences, strict=True)
         )
-        weight = (
-            1.0 if meaning.is_translated else min((_STRONG - strength) / (_STRONG - _WEAK), 1.0) * _WEIGHT
+        weight = _WEIGHT * (max(_STRONG - strength, 0) / (_STRONG - _WEAK)) ** _RISE
+        if weight < _LEAST_WEIGHT or not (shorter := min(map(len, sentences))):
+            continue
+        links = [_cheap_links(meaning, tile) for tile in meaning.tiles(pair)]
+        *ends, values = map(np.concatenate, zip(*links, strict=True))
+        most = _MANY if subjects[pair] >= _ONE_SUBJECT or shorter <= _QUERY else _FEW
+        if most == _FEW and values.max(initial=0) < _ALIKE:
+            continue
+        # A side gets the room that the other leaves.
+        rooms = [2 * most - min(len(other), most) for other in reversed(sentences)]
+        rows, columns = (
+            _likeliest(sentences[side], bests[side], ends[side], values, rooms[side]) for side in (0, 1)
         )
-        links = [_cheap_links(meaning, tile) for tile in meaning.tiles(pair)] if weight > 0 else []
-        if links and not meaning.is_translated:
-            *ends, values = map(np.concatenate, zip(*links, strict=True))
-            rows, columns = (
-                _likeliest(sentences[side], bests[side], ends[side], values, len(sentences[1 - side]))
-                for side in (0, 1)
-            )
-            wanted.append((rows, columns))
-            weights.append(weight)
-        else:
-            found += links
-    for (rows, columns), weight, cosines in zip(wanted, weights, meaning.encoded(wanted), strict=True):
-        found.append(strongest(weight * _damped(cosines, meaning, rows, columns), rows, columns, _LINKS))
-    return _added(matrices, *map(np.concatenate, zip(*found, strict=True))) if found else matrices
+        wanted.append((rows, columns))
+        weights.append(weight)
+    found = [
+        strongest(
+            weight * _damped(standing_out(cosines), meaning, *own, *_ENCODER_DAMPING), *own, _ENCODER_LINKS
+        )
+        for own, weight, cosines in zip(wanted, weights, meaning.encoded(wanted), strict=True)
+    ]
+    old, new = _as_sparse(comparison.similarities, found)
+    return _as_matrices(comparison.similarities, old + new)
 
 
 def strongest(values: Vectors, rows: Ints, columns: Ints, count: int) -> Links:
@@ -63,34 +84,44 @@ def strongest(values: Vectors, rows: Ints, columns: Ints, count: int) -> Links:
 def _cheap_links(meaning: Meaning, tile: Tile) -> Links:
     rows, columns = np.r_[tile.rows], np.r_[tile.columns]
     return strongest(
-        _damped(standing_out(meaning.cheap(tile)[0]), meaning, rows, columns), rows, columns, _LINKS
+        _damped(standing_out(meaning.cheap(tile)[0]), meaning, rows, columns, *_TOKEN_DAMPING),
+        rows,
+        columns,
+        _TOKEN_LINKS,
     )
 
 
-def _damped(values: Vectors, meaning: Meaning, rows: Ints, columns: Ints) -> Vectors:
+def _damped(
+    values: Vectors, meaning: Meaning, rows: Ints, columns: Ints, whole: int, power: float
+) -> Vectors:
     own, other = (
-        np.sqrt(np.minimum(meaning.lengths(side)[at] / _WHOLE_TOKENS, 1), dtype=np.float32)
+        np.minimum(meaning.lengths(side)[at] / whole, 1).astype(np.float32) ** power
         for side, at in enumerate((rows, columns))
     )
     return values * own[:, None] * other
 
 
-def _likeliest(sentences: Ints, by_words: Floats, linked: Ints, values: Floats, others: int) -> Ints:
-    """Those that the encoder sees. A side gets the room that the other, with so many sentences, leaves."""
+def _likeliest(sentences: Ints, by_words: Floats, linked: Ints, values: Floats, room: int) -> Ints:
+    """Those that the encoder sees."""
     by_tokens = np.zeros(len(sentences))
     np.maximum.at(by_tokens, linked - sentences[0], values)
     order = np.argsort(-by_words[sentences] - _TOKENS_SHARE * by_tokens, kind="stable")
-    return np.sort(sentences[order[: 2 * _ENCODED - min(others, _ENCODED)]])
+    return np.sort(sentences[order[:room]])
 
 
-def _added(matrices: SparseMatrices, rows: Ints, columns: Ints, values: Floats) -> SparseMatrices:
-    """A link grows by that share of what it lacks to 1."""
+def _as_sparse(matrices: SparseMatrices, links: list[Links]) -> tuple[sparse.csr_array, sparse.csr_array]:
+    nothing = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
+    rows, columns, values = map(np.concatenate, zip(nothing, *links, strict=True))
     columns = columns - matrices.column_bounds[np.searchsorted(matrices.row_bounds, rows, "right") - 1]
     once = np.unique(rows << 32 | columns, return_index=True)[1]
     shape = matrices.row_bounds[-1], np.diff(matrices.column_bounds).max()
-    old = sparse.csr_array((matrices.values, matrices.columns.view(np.int32), matrices.link_bounds), shape)
-    new = sparse.csr_array((values[once].clip(max=1), (rows[once], columns[once])), shape)
-    both = old + (new - new.multiply(old.minimum(1)))
-    return matrices._replace(
-        link_bounds=both.indptr.astype(np.int64), columns=both.indices.astype(np.uint32), values=both.data
+    return (
+        sparse.csr_array((matrices.values, matrices.columns.view(np.int32), matrices.link_bounds), shape),
+        sparse.csr_array((values[once], (rows[once], columns[once])), shape),
+    )
+
+
+def _as_matrices(old: SparseMatrices, new: sparse.csr_array) -> SparseMatrices:
+    return old._replace(
+        link_bounds=new.indptr.astype(np.int64), columns=new.indices.astype(np.uint32), values=new.data
     )

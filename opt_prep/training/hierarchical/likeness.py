@@ -40,5 +40,7 @@ class WhitenedCosine(nn.Module):
         self.whitening.copy_(directions / (variances + _RIDGE * usual + _NO_VARIANCE).sqrt())
 
     def forward(self, pair: Tensor) -> Tensor:
-        source, target = (functional.normalize(pair.to(self.mean)) - self.mean) @ self.whitening
-        return functional.cosine_similarity(source, target, dim=0)
+        """The cosine as it is, and whitened. Together they tell more than either."""
+        units = functional.normalize(pair.to(self.mean))
+        sources, targets = torch.stack([units, (units - self.mean) @ self.whitening], dim=1)
+        return functional.cosine_similarity(sources, targets)

@@ -110,7 +110,7 @@ class HierarchicalMatcher(Matcher):
     def own_scores(self, examples: Iterable[Example]) -> Floats | None:
         if not self._likeness:
             return None
-        return np.array([[float(self._likeness(self._document_vectors(each)))] for each in examples])
+        return np.array([self._likeness(self._document_vectors(each)).tolist() for each in examples])
 
     def _document_vectors(self, example: Example) -> torch.Tensor:
         return torch.tensor(np.stack([example[side].reshape(-1, self.reader.width).sum(0) for side in SIDES]))
