@@ -13,6 +13,8 @@ from opt_prep.similarity.meaning import ENCODER_SHARE, Meaning, Tile, standing_o
 _CHEAP_TOLL, _FULL_TOLL = 0.14, 0.19
 # The encoder sees a run, and so many sentences around it, unless its log odds are below this.
 _HOPELESS, _MARGIN = -3.0, 3
+# In one language, the encoder's log odds get this much. It was chosen on the sets that fit the weights.
+_LENIENCY = 0.4
 # A run that shares this much of its words is left to them.
 _CLOSE_COPY = 0.5
 # The log odds of a rewrite are these weights times `evidence`, in one language and in two.
@@ -47,6 +49,7 @@ def find_rewrites(meaning: Meaning) -> Rewrites:
     if meaning.is_full:
         close = found.chosen(np.flatnonzero(_words_of(found) >= _CLOSE_COPY))
         judged = encoded_runs(meaning, found)
+        judged.odds[:] += 0.0 if meaning.is_translated else _LENIENCY
         found = Rewrites(
             *(
                 np.concatenate(own)
