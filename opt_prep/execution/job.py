@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Flags, Ints
+from opt_prep.core.arrays import Ints
 from opt_prep.core.batch import PairBatch, Reject
 from opt_prep.core.errors import UsageError
 from opt_prep.core.options import listed
@@ -45,7 +45,7 @@ class ChunkResult:
 
 
 class _Selected(NamedTuple):
-    rows: pa.RecordBatch
+    rows: list[pa.RecordBatch]
     records: Ints
     counts: Counts
 
@@ -146,21 +146,20 @@ class Job:
         if counts.records != chunk.count:
             raise AssertionError(f"{chunk.count} records gave {counts.records} rows and rejects")
         records = [record for part in selected for record in part.records.tolist()]
-        rows = [part.rows for part in selected]
+        rows = [each for part in selected for each in part.rows]
         if records != sorted(records):
             rows = [arrays.take(pa.concat_batches(rows), np.argsort(records))]
         return ChunkResult(unit, chunk.position, rows, rejects, counts, sorted(records))
 
     def _select_batch(self, batch: PairBatch) -> _Selected:
-        rows, left_out = self.engine.select(batch, self.schema, self.needs_passage), 0
-        if not (wanted := self._wanted(rows)).all():
-            positions, left_out = np.flatnonzero(wanted), int((~wanted).sum())
+        given = len(batch)
+        batch = self.engine.with_passages(batch) if self.needs_passage else batch
+        if not len(batch):
+            return _Selected([], batch.records, Counts(records=given, left_out=given))
+        rows = self.engine.select(batch, self.schema)
+        if self.min_score is not None:
+            scores = arrays.values_of(rows["score"], np.float32).astype(np.float64)
+            positions = np.flatnonzero(scores >= self.min_score)
             batch, rows = batch.take(positions), rows.take(arrays.numbers(positions))
-        return _Selected(
-            rows, batch.records, count_rows(batch, rows) + Counts(records=left_out, left_out=left_out)
-        )
-
-    def _wanted(self, rows: pa.RecordBatch) -> Flags:
-        scores = arrays.values_of(rows["score"], np.float32).astype(np.float64)
-        wanted = scores >= (-np.inf if self.min_score is None else self.min_score)
-        return wanted & (np.diff(arrays.offsets_in(rows["passages"])) > 0) if self.needs_passage else wanted
+        left_out = Counts(records=given - len(batch), left_out=given - len(batch))
+        return _Selected([rows], batch.records, count_rows(batch, rows) + left_out)

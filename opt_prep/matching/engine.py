@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -86,13 +87,26 @@ class Engine:
             "word_tables": self._tables_hash,
         } | ({"models": self._models} if self._models else {})
 
-    def select(self, batch: PairBatch, shape: pa.Schema, needs_passage: bool = False) -> pa.RecordBatch:
+    def select(self, batch: PairBatch, shape: pa.Schema) -> pa.RecordBatch:
         """The batch's rows. It raises what `compare` does."""
-        with self.compare(batch, needs_passage) as comparison:
+        with self.compare(batch) as comparison:
             with self.times.stage("solve"):
                 scores = self.score(comparison, self.settings)
             with self.times.stage("rows"):
                 return build_rows(comparison, scores, choose(comparison, scores, self.settings), shape)
+
+    def with_passages(self, batch: PairBatch) -> PairBatch:
+        """The pairs that have any, with those columns among the kept ones. It raises what `compare` does."""
+        from opt_prep.matching.passages.finder import meaning_of
+        from opt_prep.matching.passages.passage_columns import passage_columns
+
+        with _refusing_too_large(), self.times.stage("passages"):
+            batch = self.in_one_language(batch)
+            stems = scan_pairs(batch, self.settings.lang, self._stem_scanner)
+            lexicon = self._stem_scanner(stems[0].lang).lexicon()
+            columns = passage_columns(stems, lexicon, meaning_of(batch, stems, self.settings))
+        found = np.flatnonzero(np.diff(offsets_in(columns["passages"])))
+        return replace(batch, kept=batch.kept | columns).take(found)
 
     def score(self, comparison: Comparison, settings: Settings) -> Scores:
         """`settings` may differ from the engine's in the selector and its options."""
@@ -100,13 +114,12 @@ class Engine:
         return self._ranker(comparison.sides[0].lang).rescore(comparison, scores) if self._ranker else scores
 
     @contextlib.contextmanager
-    def compare(self, batch: PairBatch, needs_passage: bool = False) -> Iterator[Comparison]:
+    def compare(self, batch: PairBatch) -> Iterator[Comparison]:
         """The pairs' similarities. Their memory counts against the threads' budget until the block ends.
 
         Raises `PairError` for a bad pair, and `SplitBatchError` for pairs that must part; see `in_parts`.
-        With `needs_passage`, the caller will drop the pairs that have none, so the encoder skips them.
         """
-        try:
+        with _refusing_too_large():
             with self.times.stage("scan"):
                 batch = self.in_one_language(batch)
                 sides = scan_pairs(batch, self.settings.lang, self.scanner)
@@ -137,13 +150,8 @@ class Engine:
                     if meaning and meaning.is_full and not meaning.is_translated:
                         from opt_prep.matching.weak_pairs import with_encoder
 
-                        found = (
-                            np.diff(offsets_in(matches["passages"])) if needs_passage else np.ones(len(batch))
-                        )
-                        comparison.similarities = with_encoder(comparison, meaning, np.flatnonzero(found))
+                        comparison.similarities = with_encoder(comparison, meaning)
                 yield comparison
-        except MemoryError:
-            raise PairError(f"the pair {TOO_LARGE}") from None
 
     def in_one_language(self, batch: PairBatch) -> PairBatch:
         parts = (
@@ -164,7 +172,8 @@ class Engine:
     ) -> tuple[dict[str, pa.Array], "Meaning | None"]:
         """Imported late, since loading a module of kernels takes time."""
         settings, columns, stems, meaning = self.settings, dict[str, pa.Array](), sides, None
-        if settings.passages or settings.meaning != "off":
+        lacks_passages = settings.passages and "passages" not in batch.kept
+        if lacks_passages or settings.meaning != "off":
             from opt_prep.matching.passages.finder import meaning_of
             from opt_prep.matching.passages.passage_columns import passage_columns
 
@@ -172,7 +181,7 @@ class Engine:
                 if self._stem_scanner is not self.scanner:
                     stems = scan_pairs(batch, settings.lang, self._stem_scanner)
                 meaning = meaning_of(batch, stems, settings, terms if stems is sides else None)
-                if settings.passages:
+                if lacks_passages:
                     columns |= passage_columns(stems, self._stem_scanner(sides[0].lang).lexicon(), meaning)
         if settings.links:
             from opt_prep.matching.linking.link_columns import link_columns
@@ -181,6 +190,14 @@ class Engine:
                 letters = letter_runs(sides, self.scanner(sides[0].lang).language.characters)
                 columns |= link_columns(sides, letters, meaning)
         return columns, meaning
+
+
+@contextlib.contextmanager
+def _refusing_too_large() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise PairError(f"the pair {TOO_LARGE}") from None
 
 
 def in_parts(work: Callable[[PairBatch], _Result], loaded: LoadedPairs) -> tuple[list[_Result], list[Reject]]:

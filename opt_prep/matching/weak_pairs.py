@@ -38,11 +38,11 @@ def with_translations(matrices: SparseMatrices, meaning: Meaning) -> SparseMatri
     return _as_matrices(matrices, old + (new - new.multiply(old.minimum(1))))
 
 
-def with_encoder(comparison: Comparison, meaning: Meaning, pairs: Ints) -> SparseMatrices:
-    """For these pairs. It comes after context, which suits runs of copied words and blurs meaning."""
+def with_encoder(comparison: Comparison, meaning: Meaning) -> SparseMatrices:
+    """It comes after context, which suits runs of copied words and blurs meaning."""
     wanted, weights = list[tuple[Ints, Ints]](), list[float]()
     bests, subjects = comparison.best, document_cosines(comparison.terms)
-    for pair in pairs.tolist():
+    for pair in range(len(subjects)):
         sentences = [np.arange(*bounds[pair : pair + 2]) for bounds in meaning.bounds]
         strength = min(
             np.sort(best[own])[-3:].min(initial=1) for best, own in zip(bests, sentences, strict=True)
