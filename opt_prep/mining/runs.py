@@ -175,7 +175,7 @@ class MiningRun:
                 (row, search.catalogue.text(numbers[row]))
                 for row in np.flatnonzero(coverer.needs_text()).tolist()
             )
-            coverer.tally(texts, self.how.jobs).store_in(results.shards)
+            coverer.tally(texts).store_in(results.shards)
         table, shares = (
             results.run_documents.table,
             arrays.values_of(results.tally.shares["matched"].combine_chunks(), np.float64),

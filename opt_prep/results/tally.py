@@ -11,7 +11,6 @@ import pyarrow as pa
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.core.schema import SIDES
-from opt_prep.core.threads import ordered_map
 from opt_prep.documents.document import Text, as_text
 from opt_prep.documents.store import UNREAD
 from opt_prep.results.coverage import EDGES, HALF, KINDS, Coverage, cover
@@ -71,7 +70,7 @@ class Coverer:
             if len(halves) or len(spans):
                 yield number, cover(text, halves, spans, self.is_original, self._ranks)
 
-    def tally(self, texts: Iterable[tuple[int, Text]], jobs: int | None = None) -> Tally:
+    def tally(self, texts: Iterable[tuple[int, Text]]) -> Tally:
         """`texts` has each document that `needs_text`, unless it is missing."""
         faults = (self._documents.table[name].to_pylist() for name in ("skipped", "notes"))
         is_unread = np.array(
@@ -93,7 +92,8 @@ class Coverer:
                     own[self._documents.of_rows[:, row] == number, row] = share
             return np.reshape(found, (-1, 3))
 
-        sources += ordered_map(count, iter(lambda: list(take()), []), jobs)
+        # It is nearly all Python, which two threads do more slowly than one.
+        sources += map(count, iter(lambda: list(take()), []))
         own = np.where(self.is_original[self._documents.of_rows].any(axis=0), 0.0, own.max(axis=0))
         known = ~np.isnan(shares[:, 0])
         columns = [arrays.numbers(each.round(_DIGITS), known) for each in shares.T]
