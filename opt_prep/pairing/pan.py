@@ -1,7 +1,9 @@
 """The PAN 2013 text alignment corpus. The suspicious document is the source, as in the papers."""
 
+import contextlib
 import functools
 import os
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -26,6 +28,8 @@ from opt_prep.storage.fence import Fence
 
 # Asking for each file's size would take as long as reading it.
 _USUAL_PAIR_BYTES = 40 << 10
+# Threads that read small local files at once only pass Python's lock back and forth.
+_reading = threading.Lock()
 _Passages = list[tuple[int, int]]
 
 
@@ -86,17 +90,19 @@ class PanInput(PairInput):
         return [line for line in text.splitlines() if line.strip()]
 
     def _read(self, name: str) -> bytes:
-        return files.read_bytes(locations.join(self.location, name))
+        location = locations.join(self.location, name)
+        return files.read_small(location, 1 << 20) or files.read_bytes(location)
 
     def load(self, chunk: Chunk) -> LoadedPairs:
         pairs, faults = [], Faults()
         text_of = functools.cache(self._text)
-        for row, line in enumerate(chunk.content[chunk.part]):
-            try:
-                pairs.append(self._pair(line.split(), chunk.documents, text_of))
-            except ValueError as error:
-                faults[row] = str(error)
-                pairs.append((_PanDocument(), _PanDocument()))
+        with contextlib.nullcontext() if locations.is_remote(self.location) else _reading:
+            for row, line in enumerate(chunk.content[chunk.part]):
+                try:
+                    pairs.append(self._pair(line.split(), chunk.documents, text_of))
+                except ValueError as error:
+                    faults[row] = str(error)
+                    pairs.append((_PanDocument(), _PanDocument()))
         ids = arrays.strings([_pair_id([source.name, target.name]) for source, target in pairs])
         written = [None if source.passages is None else "01"[bool(source.passages)] for source, _ in pairs]
         labels = read_labels(arrays.strings(written), self.options.label_type, "label", faults)
