@@ -1,9 +1,11 @@
 """The one queue of threads: an ordered, bounded map. Kernels release the GIL, so threads use every core."""
 
 import collections
+import contextlib
 import functools
 import itertools
 import os
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NoReturn, TypeVar
@@ -12,6 +14,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 # How many items of one part are read before its turn.
 _READ_AHEAD = 8
+_turn = threading.Lock()
 
 
 def available_cores() -> int:
@@ -21,6 +24,11 @@ def available_cores() -> int:
     granted = os.environ.get("SLURM_CPUS_PER_TASK", "")
     cores = joblib.cpu_count()
     return max(min(cores, int(granted)), 1) if granted.isdecimal() else cores
+
+
+def reading_turn(are_small_and_local: bool) -> contextlib.AbstractContextManager[object]:
+    """Threads that read such files at once only pass the GIL back and forth."""
+    return _turn if are_small_and_local else contextlib.nullcontext()
 
 
 def ordered_map(

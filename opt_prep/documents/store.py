@@ -112,6 +112,14 @@ class DocumentStore:
     def document_files(self) -> list[Place]:
         return self._given.files
 
+    @functools.cached_property
+    def is_plain(self) -> bool:
+        """Whether no document has to be fetched or extracted."""
+        places = (each.location for each in self._given.files)
+        return all(
+            locations.suffix_of(each) in PLAIN_SUFFIXES and not locations.is_remote(each) for each in places
+        )
+
     def table_files(self) -> list[str]:
         return [each.location for each in self._given.tables if not isinstance(each.location, NamedTable)]
 

@@ -13,6 +13,7 @@ from opt_prep.core.batch import Documents
 from opt_prep.core.errors import InputError
 from opt_prep.core.printable import without_password
 from opt_prep.core.settings import Settings
+from opt_prep.core.threads import reading_turn
 from opt_prep.documents.document import Document, Text, as_text
 from opt_prep.documents.fingerprints import fingerprints
 from opt_prep.documents.index import PATTERNS, WORD_PAIRS, Listed, Segment, as_bucket
@@ -91,7 +92,8 @@ class Indexer:
         if isinstance(documents, Segment):
             read = [(each, documents.text(number)) for number, each in enumerate(documents.documents())]
         else:
-            read = [self._read(documents, number) for number in numbers]
+            with reading_turn(documents.is_plain):
+                read = [self._read(documents, number) for number in numbers]
         listed, texts = zip(*read, strict=True)
         languages, whole = languages_of(texts), joined(list(map(as_text, texts)))
         pairs, patterns, sentences = [np.empty(0, np.uint64)], [], np.zeros(len(texts), np.int64)

@@ -1,9 +1,7 @@
 """The PAN 2013 text alignment corpus. The suspicious document is the source, as in the papers."""
 
-import contextlib
 import functools
 import os
-import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -16,6 +14,7 @@ from opt_prep.core.batch import Documents, LoadedPairs, PairBatch
 from opt_prep.core.digests import digest
 from opt_prep.core.options import listed
 from opt_prep.core.schema import SPAN
+from opt_prep.core.threads import reading_turn
 from opt_prep.formats.chunks import Chunk, Pace, Position
 from opt_prep.formats.encodings import is_utf8
 from opt_prep.formats.labels import read_labels
@@ -28,8 +27,6 @@ from opt_prep.storage.fence import Fence
 
 # Asking for each file's size would take as long as reading it.
 _USUAL_PAIR_BYTES = 40 << 10
-# Threads that read small local files at once only pass Python's lock back and forth.
-_reading = threading.Lock()
 _Passages = list[tuple[int, int]]
 
 
@@ -96,7 +93,7 @@ class PanInput(PairInput):
     def load(self, chunk: Chunk) -> LoadedPairs:
         pairs, faults = [], Faults()
         text_of = functools.cache(self._text)
-        with contextlib.nullcontext() if locations.is_remote(self.location) else _reading:
+        with reading_turn(not locations.is_remote(self.location)):
             for row, line in enumerate(chunk.content[chunk.part]):
                 try:
                     pairs.append(self._pair(line.split(), chunk.documents, text_of))
