@@ -6,6 +6,7 @@ import functools
 import itertools
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -67,7 +68,7 @@ def run_on_dask(
         inputs = {file: _send(client, _portable(job.inputs[file])) for file in backlog.files}
         skims = {submit(_skim, setup, inputs[n], n, backlog.start(n), priority=1): n for n in backlog.files}
         running, total, done = distributed.as_completed(list(skims), loop=client.loop), 0, 0
-        for future in running:
+        for future in _while_connected(client, running):
             result = future.result()
             if future in skims:
                 file, (extents, length) = skims.pop(future), result
@@ -91,7 +92,19 @@ def map_on_dask(work: Callable[[Any], int], items: Sequence[Any], scheduler: str
     with _connect(scheduler) as client:
         sent = _send(client, work)
         futures = [client.submit(_call, sent, _Opaque(item), pure=False) for item in items]
-        yield from (future.result() for future in distributed.as_completed(futures, loop=client.loop))
+        running = distributed.as_completed(futures, loop=client.loop)
+        yield from (future.result() for future in _while_connected(client, running))
+
+
+def _while_connected(client: distributed.Client, running: distributed.as_completed) -> Iterator[Any]:
+    """Dask does not cancel a task that is submitted just as the scheduler is lost, so that one never ends."""
+    while not running.is_empty():
+        if running.has_ready():
+            yield next(running)
+        elif client.status == "running":
+            time.sleep(0.005)
+        else:
+            raise CommClosedError
 
 
 def _send(client: distributed.Client, value: Any) -> distributed.Future:
@@ -110,23 +123,37 @@ def _connect(scheduler: str | None) -> Iterator[distributed.Client]:
         client = distributed.Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise OptPrepError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
-    try:
-        if not client.nthreads():
-            _log.info("Waiting for workers to join %s.", scheduler)
-        yield client
-    except Exception as error:
-        if (cause := _dask_failure(error, client)) is None:
-            raise
-        advice = "Finished shards are kept: run the same command again to do the rest."
-        raise OptPrepError(f"{cause}. {advice}") from error
-    finally:
-        # A client that is closed while it looks for a lost scheduler logs that as an error, with a traceback.
-        logger = logging.getLogger("distributed.client")
-        disabled, logger.disabled = logger.disabled, True
+    with _without_tracebacks():
         try:
-            client.close()
+            if not client.nthreads():
+                _log.info("Waiting for workers to join %s.", scheduler)
+            yield client
+        except Exception as error:
+            if (cause := _dask_failure(error, client)) is None:
+                raise
+            advice = "Finished shards are kept: run the same command again to do the rest."
+            raise OptPrepError(f"{cause}. {advice}") from error
         finally:
-            logger.disabled = disabled
+            # Closing raises whatever went wrong while the client looked for a lost scheduler.
+            with contextlib.suppress(Exception):
+                client.close()
+            # Or it would try again when it is collected.
+            client.status = "closed"
+
+
+@contextlib.contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Whichever part of Dask notices a lost scheduler first prints one. Our own error says it better."""
+
+    def is_plain(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    with contextlib.ExitStack() as stack:
+        # Dask gives one handler to all of its loggers and Tornado's.
+        for handler in logging.getLogger("distributed").handlers:
+            handler.addFilter(is_plain)
+            stack.callback(handler.removeFilter, is_plain)
+        yield
 
 
 def _dask_failure(error: Exception, client: distributed.Client) -> str | None:

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import dask
 import distributed
@@ -29,6 +28,7 @@ from tests.execution.support import (
     identities,
     make_pairs,
     rows_in,
+    run_python,
     server,
     shards_in,
     write_lines,
@@ -45,12 +45,13 @@ def cluster(tmp_path_factory):
     scheduler = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--port", port, *_LOOPBACK]
     worker = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--nthreads", 2, "--no-nanny"]
     with contextlib.ExitStack() as stack:
-        scheduling = stack.enter_context(server(scheduler, home / "scheduler.log"))
+        stack.enter_context(server(scheduler, home / "scheduler.log"))
         command = [*worker, "--local-directory", home, *_LOOPBACK]
-        workers = [stack.enter_context(server(command, home / f"worker{n}.log")) for n in range(2)]
+        for n in range(2):
+            stack.enter_context(server(command, home / f"worker{n}.log"))
         with distributed.Client(address, timeout=120, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-            yield address, workers, client, scheduling
+            yield address, client
 
 
 def test_one_process_three_ranks_and_dask_give_the_same_rows(cli, corpus, cluster, tmp_path, monkeypatch):
@@ -130,9 +131,55 @@ def test_an_absent_scheduler_is_named(cli, corpus, tmp_path):
     assert f"cannot reach a Dask scheduler at {address}" in result.stderr
 
 
+def test_no_part_of_dask_prints_a_traceback_during_a_run(cluster):
+    printed = run_python(
+        """
+        import contextlib, io, logging, sys
+        with contextlib.redirect_stderr(io.StringIO()) as messages:
+            from opt_prep.execution.cluster import map_on_dask
+
+        def complain(when):
+            for name in ("distributed.batched", "distributed.client", "tornado.application"):
+                logging.getLogger(name).error(when, exc_info=OSError("closed"))
+
+        for _ in map_on_dask(abs, [1], sys.argv[1]):
+            complain("during")
+        complain("after")
+        print(messages.getvalue().count("during"), messages.getvalue().count("after"))
+        """,
+        cluster[0],
+    )
+    assert printed == "0 3"
+
+
+def test_a_client_that_fails_to_cancel_its_tasks_still_ends_with_a_message(cluster, tmp_path):
+    """Dask's client fails like this when it loses the scheduler while a task is being submitted."""
+    script = """
+import distributed, opt_prep.cli.main
+
+async def fail(client):
+    client.scheduler_comm = None
+    raise RuntimeError("dictionary changed size during iteration")
+
+def cut_off(client):
+    client.loop.add_callback(client.scheduler_comm.comm.abort)
+    return 1
+
+distributed.Client._reconnect, distributed.Client.nthreads = fail, cut_off
+opt_prep.cli.main.main()
+"""
+    args = ["select", "--dataset", "demo", "--out", tmp_path, "--scheduler", cluster[0]]
+    done = subprocess.run(
+        [sys.executable, "-c", script, *args], capture_output=True, text=True, env=environment(), timeout=120
+    )
+    assert done.returncode == 1
+    assert "Error: the Dask scheduler was lost" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
 def test_a_worker_killed_midway_loses_and_repeats_no_row(cli, cluster, tmp_path):
     """This test and the next come last, since they take the cluster apart."""
-    address, _, client, _ = cluster
+    address, client = cluster
     path, out, killed = (
         write_lines(tmp_path / "pairs.jsonl", make_pairs(600)),
         tmp_path / "out",
@@ -158,18 +205,21 @@ def test_a_worker_killed_midway_loses_and_repeats_no_row(cli, cluster, tmp_path)
 
 
 def test_a_lost_scheduler_leaves_a_message_and_a_folder_that_resumes(cli, cluster, tmp_path):
-    address, _, client, scheduler = cluster
-    client.close()
+    address, client = cluster
     pairs, out = make_pairs(600), tmp_path / "out"
+
+    class DieMidway(distributed.SchedulerPlugin):
+        def transition(self, *_, **__):
+            if len(list(out.glob("*/*.parquet"))) >= 20:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    client.register_plugin(DieMidway())
+    client.close()
     args = ["select", write_lines(tmp_path / "pairs.jsonl", pairs), "--out", out, "--shard-size", 4]
     command = [*COMMAND, *map(str, args), "--scheduler", address]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment()) as process:
-        while process.poll() is None and len(shards_in(out)) < 20:
-            time.sleep(0.01)
-        scheduler.kill()
-        messages = process.stderr.read()
-    assert process.returncode == 1
-    assert "Finished shards are kept" in messages
-    assert "Traceback" not in messages
+    done = subprocess.run(command, capture_output=True, text=True, env=environment())
+    assert done.returncode == 1
+    assert "Finished shards are kept" in done.stderr
+    assert "Traceback" not in done.stderr
     assert cli(*args).exit_code == 0
     assert [row["id"] for row in rows_in(out)] == [pair["id"] for pair in pairs]

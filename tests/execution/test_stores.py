@@ -143,7 +143,7 @@ def test_an_unknown_protocol_is_a_usage_error(cli, corpus):
 
 
 def test_sigkill_while_uploading(cli, s3, tmp_path):
-    pairs = make_pairs(30)
+    pairs = make_pairs(100)
     args = ["select", write_lines(tmp_path / "pairs.jsonl", pairs), "--out", "s3://bucket/killed"]
     command = [*COMMAND, *map(str, args), "--shard-size", "1"]
     with subprocess.Popen(command, env=environment(TMPDIR=str(tmp_path))) as process:
