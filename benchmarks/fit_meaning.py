@@ -16,7 +16,7 @@ from opt_prep.core.settings import Settings
 from opt_prep.documents.reading import read_document
 from opt_prep.execution.loading import checked_batches
 from opt_prep.matching.passages import rewrites
-from opt_prep.matching.passages.finder import meaning_of
+from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.pairing.batches import pairs_of_texts
 from opt_prep.pairing.discovery import open_inputs
 from opt_prep.text.pair_languages import by_languages, scan_pairs
@@ -90,7 +90,7 @@ def examples(pairs: list[dict], tier: str) -> Iterator[tuple[bool, np.ndarray, b
     texts = [[pair[side].encode() for pair in pairs] for side in ("source", "target")]
     for batch in by_languages(pairs_of_texts(ids, texts, np.arange(len(pairs))).batches[0]):
         sides = scan_pairs(batch, "auto", lambda language: scanner_for(settings, language))
-        meaning, met = meaning_of(batch, sides, settings), set()
+        meaning, met = PassageFinder(settings).meaning(batch, sides), set()
         runs = rewrites.cheap_runs(meaning)
         runs = rewrites.encoded_runs(meaning, runs) if tier == "full" else runs
         source, target = (side.all_spans() for side in sides)

@@ -10,10 +10,9 @@ from benchmarks.timing import print_table
 from opt_prep.core import arrays
 from opt_prep.core.settings import Settings
 from opt_prep.matching.linking.by_meaning import similarities_of, transport_links
-from opt_prep.matching.passages.finder import meaning_of
+from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.pairing.batches import pairs_of_texts
-from opt_prep.text.pair_languages import by_languages, scan_pairs
-from opt_prep.text.scanner import scanner_for
+from opt_prep.text.pair_languages import by_languages
 
 Links = set[tuple[int, int]]
 _BLOCK = 20
@@ -68,7 +67,8 @@ def _align(row: dict, settings: Settings, is_reordered: bool) -> tuple[np.ndarra
         [[each.encode() for each in own]] for own in (row["source"], [row["target"][at] for at in order])
     ]
     (batch,) = by_languages(pairs_of_texts([arrays.repeated("", 1)] * 2, texts, np.arange(1)).batches[0])
-    meaning = meaning_of(batch, scan_pairs(batch, "auto", lambda lang: scanner_for(settings, lang)), settings)
+    finder = PassageFinder(settings)
+    meaning = finder.meaning(batch, finder.stems(batch))
     tiles, similarities, places = list(meaning.tiles(0)), similarities_of(meaning, 1), order.argsort()
     rows, columns, _ = transport_links(meaning, tiles, similarities)
     gold = {(a, int(places[b])) for own, other in row["gold_groups"] for a in own for b in other}

@@ -14,7 +14,8 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 # How many items of one part are read before its turn.
 _READ_AHEAD = 8
-_turn = threading.Lock()
+# By process, since a forked one may inherit a lock that is held.
+_turns: dict[int, threading.Lock] = {}
 
 
 def available_cores() -> int:
@@ -28,7 +29,9 @@ def available_cores() -> int:
 
 def reading_turn(are_small_and_local: bool) -> contextlib.AbstractContextManager[object]:
     """Threads that read such files at once only pass the GIL back and forth."""
-    return _turn if are_small_and_local else contextlib.nullcontext()
+    return (
+        _turns.setdefault(os.getpid(), threading.Lock()) if are_small_and_local else contextlib.nullcontext()
+    )
 
 
 def ordered_map(

@@ -203,7 +203,7 @@ class DocumentStore:
 
     def origin(self, member: Member) -> str:
         """Its file or table, the same for all spellings."""
-        found = self._real_path(member.place.location) if member.place else ""
+        found = self._real_place(member.place) if member.place else ""
         return found if member.row is None else f"{found}#{member.row}"
 
     def fingerprint(self, names: Iterable[str] = ()) -> str:
@@ -248,6 +248,13 @@ class DocumentStore:
             first = len(self)
             self._add_table(place)
             self.table_rows.append((place, range(first, len(self))))
+
+    def _real_place(self, place: Place) -> str:
+        """The files that a folder lists share the search for its real path."""
+        at = place.location
+        if at == place.collection or locations.is_remote(at) or os.path.islink(self._anchored(at)):
+            return self._real_path(at)
+        return os.path.join(self._real_path(os.path.dirname(at)), os.path.basename(at))
 
     def _add_index(self, place: Place) -> None:
         for segment in KeptIndex(self._anchored(place.location)).segments():

@@ -95,7 +95,10 @@ class Job:
         self, skim: Callable[[int, Pace], Iterator[Chunk]], files: Sequence[int], jobs: int | None
     ) -> Iterator[tuple[Unit, Chunk]]:
         """What `skim` gives for each of these inputs, in order, at the pace for so many threads."""
-        pace = pace_for(jobs)
+        pace, settings = pace_for(jobs), self.engine.settings
+        # Larger chunks save time in Python. Links and vectors would lose it again, and need much memory.
+        if not (settings.links or "models" in self.description):
+            pace = pace._replace(scale=max(pace.scale, 2))
         # Readers within readers would hold too much.
         alone = (
             pace.readers == 1 or len(files) == 1 or any(self.inputs[file].shares_reading() for file in files)
@@ -111,7 +114,7 @@ class Job:
         self, jobs: int | None, chunks: Iterable[tuple[Unit, Chunk]] | None = None
     ) -> Generator[ChunkResult, None, None]:
         """Select from these chunks (all by default), in order."""
-        return ordered_map(self.select, self.chunks(jobs) if chunks is None else chunks, jobs)
+        return ordered_map(self.select, self.chunks(jobs) if chunks is None else chunks, jobs, ahead=2)
 
     def rows(self, jobs: int | None = None) -> Iterator[pa.RecordBatch]:
         """All rows in order. Skipped records are logged."""

@@ -22,7 +22,7 @@ from opt_prep.formats.framing import FramedTable
 from opt_prep.formats.grid import Grid
 from opt_prep.formats.headers import SEARCHED_ROWS, Header, find_header, likely_header
 from opt_prep.formats.list_cells import begins_as_list
-from opt_prep.formats.quoting import Quoting, guess_quoting
+from opt_prep.formats.quoting import Quoting, guess_quoting, well_quoted
 from opt_prep.formats.table import ColumnRequest, Faults, HeaderTest, RawRows
 from opt_prep.formats.text_file import Frame, TextFile, after_bom
 from opt_prep.storage.content import HEAD_BYTES
@@ -93,16 +93,21 @@ class CsvTable(FramedTable, Grid):
 
     def _is_like(self, data: bytes) -> bool:
         """Lists, and quotes in a TSV file, are judged for each file."""
-        if self.header.used or self.dialect.padded or not data.startswith(self._opening):
-            return False
-        if (b"[" in data and _LIST_CELL.search(data)) or any(map(begins_as_list, self._first_row.values())):
-            return False
-        first_row, well_quoted = _patterns(self.dialect.delimiter)
-        if not (first_row.match(data, self.body) if self.header.is_cda else self._opening.endswith(b"\n")):
+        if not (self._start and self._start.match(data)) or (b"[" in data and _LIST_CELL.search(data)):
             return False
         if self._has_tabs:
             return b'"' not in data and self.dialect.quote == QUOTE
-        return b'"' not in data or bool(well_quoted.fullmatch(data, self.body))
+        return b'"' not in data or bool(well_quoted(self.dialect.delimiter).fullmatch(data, self.body))
+
+    @functools.cached_property
+    def _start(self) -> re.Pattern[bytes] | None:
+        """How a file that is like this one begins. None if no other can be taken on trust."""
+        if self.header.used or self.dialect.padded or any(map(begins_as_list, self._first_row.values())):
+            return None
+        if self.header.is_cda:
+            delimiter = re.escape(bytes([self.dialect.delimiter]))
+            return re.compile(rb"%b[01]%b[^\d ]" % (re.escape(self._opening), delimiter))
+        return re.compile(re.escape(self._opening)) if self._opening.endswith(b"\n") else None
 
     def _count_blanks(self, frame: Frame) -> Ints:
         """The rows of empty cells before each record, and after the last."""
@@ -201,14 +206,6 @@ class CsvTable(FramedTable, Grid):
         data, dialect = arrays.read_only(body), self.dialect._replace(quote=quote)
         frame = Frame(data, *csv_fields.find_records(data, dialect, self.body + len(body) < HEAD_BYTES))
         return int(self._misfits(csv_fields.split_fields(frame, dialect, 1)).sum())
-
-
-@functools.cache
-def _patterns(delimiter: int) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
-    """The start of a row of the CDA benchmark, and a file in which every quote belongs to a quoted field."""
-    own = re.escape(bytes([delimiter]))
-    quoted = rb'(?<![^%b\r\n])"(?:[^"]++|"")*+"(?![^%b\r\n])' % (own, own)
-    return re.compile(rb"[01]%b[^\d ]" % own), re.compile(rb'(?:[^"]++|%b)*+' % quoted)
 
 
 def _plausibility(sample: _Sample) -> tuple[bool, float, bool, int]:

@@ -1,5 +1,6 @@
 """Whether quotes enclose the fields of a TSV file. Many never quote, so that a leading quote is text."""
 
+import functools
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,8 +12,10 @@ from opt_prep.formats.csv_fields import NO_QUOTE, QUOTE, Fields
 from opt_prep.formats.framing import WrongGuessError
 from opt_prep.formats.text_file import Frame
 
+# Takes the delimiter, and what else than its closing quote may end it.
+_QUOTED = rb'(?<![^%(delimiter)b\r\n])"(?:[^"]++|"")*+(?:"(?![^%(delimiter)b\r\n])%(or)b)'
 # The sample may end inside the last one.
-_QUOTED_FIELD = re.compile(rb'(?<![^\t\r\n])"(?:[^"]++|"")*+(?:"(?![^\t\r\n])|\Z)')
+_QUOTED_FIELD = re.compile(_QUOTED % {b"delimiter": rb"\t", b"or": rb"|\Z"})
 _ESCAPED_FIELD = re.compile(rb'(?<![^\t\r\n])"[^"\t]*+(?:""[^"\t]*+)++"(?![^\t\r\n])')
 _OPEN_FIELD = re.compile(rb'(?<![^\t])"(?:[^"\t]++|"")*+(?![^\t])')
 _BARE_QUOTE = re.compile(rb'(?<![^\t\r\n])[^"\t\r\n][^"\t\r\n]*+"')
@@ -57,6 +60,13 @@ def guess_quoting(body: bytes, count_misfits: Callable[[int], int]) -> Quoting:
     # A writer that quotes would have quoted a field with a quote inside.
     is_bare = _BARE_QUOTE.search(_QUOTED_FIELD.sub(b"", body)) and not as_text
     return Quoting(NO_QUOTE if is_bare else QUOTE, is_sure=False)
+
+
+@functools.cache
+def well_quoted(delimiter: int) -> re.Pattern[bytes]:
+    """Records in which every quote belongs to a quoted field."""
+    field = _QUOTED % {b"delimiter": re.escape(bytes([delimiter])), b"or": b""}
+    return re.compile(rb'(?:[^"]++|%b)*+' % field)
 
 
 def _is_several_rows(record: bytes, width: int) -> bool:

@@ -49,7 +49,7 @@ def encode_rows(output_format: str, schema: pa.Schema, batches: Batches) -> Iter
 def row_lines(output_format: str, rows: pa.RecordBatch, *, ascii_json: bool = True) -> list[str]:
     """Each row in `csv` or `jsonl`, with its ending. In ASCII no text can end a line or steer a terminal."""
     if output_format == "csv":
-        return csv_lines(map(_csv_cell, row.values()) for row in rows.to_pylist())
+        return csv_lines(zip(*map(_csv_cells, rows.columns), strict=True))
     return [_json(row, ascii_json) + "\n" for row in rows.to_pylist()]
 
 
@@ -85,9 +85,11 @@ def emptied(sink: io.BytesIO) -> bytes:
     return content
 
 
-def _csv_cell(value: Any) -> Any:
-    plain = _plain(value)
-    return json.dumps(plain, ensure_ascii=False) if isinstance(plain, list | dict) else plain
+def _csv_cells(column: pa.Array) -> list[Any]:
+    if pa.types.is_string(column.type) or pa.types.is_integer(column.type):
+        return column.to_pylist()
+    cells = map(_plain, column.to_pylist())
+    return [json.dumps(each, ensure_ascii=False) if isinstance(each, list | dict) else each for each in cells]
 
 
 def _json(value: Any, ascii_only: bool) -> str:

@@ -74,7 +74,8 @@ class _KernelCache:
     def save_overload(self, *arguments: Any, **_: Any) -> None:
         try:
             signature, result = arguments
-            payload = numba.core.serialize.dumps(result._reduce())
+            # The last part lists the steps' Python objects, which are unused and may import SciPy.
+            payload = numba.core.serialize.dumps((*result._reduce()[:-1], ()))
             cache.store(self._name, self._key(signature, result.target_context), payload)
         except Exception:
             _log.debug("cannot keep %s in the cache", self._name, exc_info=True)

@@ -32,6 +32,7 @@ from opt_prep.text.pair_languages import by_languages, scan_pairs
 from opt_prep.text.scanner import Scanner
 
 if TYPE_CHECKING:
+    from opt_prep.matching.passages.finder import PassageFinder
     from opt_prep.similarity.meaning import Meaning
 
 _Result = TypeVar("_Result")
@@ -97,14 +98,9 @@ class Engine:
 
     def with_passages(self, batch: PairBatch) -> PairBatch:
         """The pairs that have any, with those columns among the kept ones. It raises what `compare` does."""
-        from opt_prep.matching.passages.finder import meaning_of
-        from opt_prep.matching.passages.passage_columns import passage_columns
-
         with _refusing_too_large(), self.times.stage("passages"):
             batch = self.in_one_language(batch)
-            stems = scan_pairs(batch, self.settings.lang, self._stem_scanner)
-            lexicon = self._stem_scanner(stems[0].lang).lexicon()
-            columns = passage_columns(stems, lexicon, meaning_of(batch, stems, self.settings))
+            columns = self._finder().of_batch(batch)
         found = np.flatnonzero(np.diff(offsets_in(columns["passages"])))
         return replace(batch, kept=batch.kept | columns).take(found)
 
@@ -167,22 +163,23 @@ class Engine:
             return EmbeddingCosine(sides, self._encoder)
         return weighted_words(terms) if self._weighted else plain_words(terms)
 
+    def _finder(self) -> "PassageFinder":
+        """Imported late, since loading a module of kernels takes time."""
+        from opt_prep.matching.passages.finder import PassageFinder
+
+        return PassageFinder(self.settings, self._stem_scanner)
+
     def _matches(
         self, batch: PairBatch, sides: Sides, terms: Terms
     ) -> tuple[dict[str, pa.Array], "Meaning | None"]:
-        """Imported late, since loading a module of kernels takes time."""
-        settings, columns, stems, meaning = self.settings, dict[str, pa.Array](), sides, None
+        settings, columns, meaning = self.settings, dict[str, pa.Array](), None
         lacks_passages = settings.passages and "passages" not in batch.kept
         if lacks_passages or settings.meaning != "off":
-            from opt_prep.matching.passages.finder import meaning_of
-            from opt_prep.matching.passages.passage_columns import passage_columns
-
             with self.times.stage("passages"):
-                if self._stem_scanner is not self.scanner:
-                    stems = scan_pairs(batch, settings.lang, self._stem_scanner)
-                meaning = meaning_of(batch, stems, settings, terms if stems is sides else None)
-                if lacks_passages:
-                    columns |= passage_columns(stems, self._stem_scanner(sides[0].lang).lexicon(), meaning)
+                finder = self._finder()
+                stems = sides if self._stem_scanner is self.scanner else finder.stems(batch)
+                meaning = finder.meaning(batch, stems, terms if stems is sides else None)
+                columns |= finder.columns(stems, meaning) if lacks_passages else {}
         if settings.links:
             from opt_prep.matching.linking.link_columns import link_columns
 

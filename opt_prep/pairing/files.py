@@ -165,16 +165,16 @@ class FileInput(TableInput):
         names = [
             cell.strip() for cell in cells if isinstance(cell, str) and _DOCUMENT_FILE.fullmatch(cell.strip())
         ]
-        store = DocumentStore((), self.options, self._folder)
         # A table may hold the addresses of pages as its texts. Only a column called a path is fetched.
         names = [
             name
             for name in names
             if not (locations.is_remote(name) and kind_of(name) in ("pdf", "docx", "html"))
         ]
-        return len(names) == 2 and all(
-            (" " not in name and not sure) or os.path.isfile(store.location(name)) for name in names
-        )
+        if len(names) != 2:
+            return False
+        store = DocumentStore((), self.options, self._folder)
+        return all((" " not in name and not sure) or os.path.isfile(store.location(name)) for name in names)
 
 
 def _have_suffixes(column: pa.Array) -> arrays.Flags:

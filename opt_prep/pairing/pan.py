@@ -87,8 +87,7 @@ class PanInput(PairInput):
         return [line for line in text.splitlines() if line.strip()]
 
     def _read(self, name: str) -> bytes:
-        location = locations.join(self.location, name)
-        return files.read_small(location, 1 << 20) or files.read_bytes(location)
+        return files.read_bytes(locations.join(self.location, name))
 
     def load(self, chunk: Chunk) -> LoadedPairs:
         pairs, faults = [], Faults()

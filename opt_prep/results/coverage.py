@@ -39,10 +39,10 @@ class Coverage(NamedTuple):
         ]
 
     def source_shares(self) -> list[tuple[int, float]]:
-        sources, counts = np.unique(self.sources[self.visible & (self.kinds == 0)], return_counts=True)
-        return list(
-            zip(sources.tolist(), (counts / (np.count_nonzero(self.visible) or 1)).tolist(), strict=True)
-        )
+        sources, places = np.unique(self.halves["other"], return_inverse=True)
+        by_half = np.bincount(self.owners[self.visible & (self.kinds == 0)], minlength=len(places))
+        shares = np.bincount(places, by_half) / (np.count_nonzero(self.visible) or 1)
+        return [each for each in zip(sources.tolist(), shares.tolist(), strict=True) if each[1]]
 
     def stretches(self) -> list[tuple[int, int, str, int]]:
         """The start, end, kind and half of each run of characters that are alike in those."""

@@ -88,6 +88,8 @@ class Coverer:
             for number, coverage in self.cover(documents):
                 shares[number] = coverage.shares()
                 found += ((number, *each) for each in coverage.source_shares())
+                if self.is_original[number] or self.is_original[coverage.halves["other"]].all():
+                    continue
                 for row, share in coverage.unexplained(self.is_original).items():
                     own[self._documents.of_rows[:, row] == number, row] = share
             return np.reshape(found, (-1, 3))

@@ -7,11 +7,17 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from opt_prep.core.schema import SIDES
 from opt_prep.shards.layout import ROW_RECORDS
 from opt_prep.storage.drafts import Draft
 from opt_prep.storage.folder import FolderStore
 
 _ROW_GROUP_BYTES, _HELD_GROUPS = 8 << 20, 4
+# Documents recur in most sets. Where they do not, Parquet soon gives up on its dictionary.
+_RECURRING = [
+    "split",
+    *(f"{side}_{name}" for side in SIDES for name in ("id", "text", "sentences.list.element")),
+]
 
 
 class ShardWriter:
@@ -71,7 +77,7 @@ class ShardWriter:
                 pa.PythonFile(self._draft, mode="w"),
                 self._schema,
                 compression="snappy",
-                use_dictionary=["split"],
+                use_dictionary=_RECURRING,
                 write_statistics=["label", "score", "cosine"],
                 write_page_checksum=True,
             )

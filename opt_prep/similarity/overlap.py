@@ -64,7 +64,7 @@ def weighted_words(terms: Terms, length_prior: float = _LENGTH_PRIOR) -> SharedT
     weights = rarity_weights(terms)
     sides = terms.source, terms.target
     norms = [1 / np.sqrt(sentence_weights(side, weights) + length_prior) for side in sides]
-    weights[terms.word_ids >= TINY] *= _TINY_WORD_CREDIT
+    weights[np.flatnonzero(terms.word_ids >= TINY)] *= _TINY_WORD_CREDIT
     return _shared(terms, weights, norms, additive=False, floor=_WEAKEST_LINK)
 
 

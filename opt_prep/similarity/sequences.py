@@ -35,7 +35,7 @@ def index_features(source: Scanned, target: Scanned) -> tuple[WordSequence, Word
     sides = _empty_sequence(source, room), _empty_sequence(target, room)
     most = int(np.max(np.diff(sides[0].bounds) + np.diff(sides[1].bounds)))
     table = np.zeros(4 << most.bit_length(), np.uint32)
-    size = _index_pairs(source.words.ids, target.words.ids, table, np.zeros(room, np.uint64), *sides)
+    size = _index_pairs(source.words.ids, target.words.ids, table, np.empty(room, np.uint64), *sides)
     first, second = (side._replace(counts=side.counts[:size]) for side in sides)
     return first, second
 

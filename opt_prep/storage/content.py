@@ -111,9 +111,7 @@ class JoinedContent(FileContent):
 
     @contextlib.contextmanager
     def open(self, offset: int = 0) -> Iterator[Any]:
-        first, *others = (
-            files.read_small(each, HEAD_BYTES) or files.read_bytes(each) for each in self._files
-        )
+        first, *others = map(files.read_bytes, self._files)
         parts = [first + b"\n", *(each[self._opening :] + b"\n" for each in others)]
         self.ends = list(itertools.accumulate(map(len, parts)))
         yield io.BytesIO(b"".join(parts)[offset:])

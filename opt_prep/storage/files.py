@@ -80,7 +80,7 @@ def reading(location: str) -> Iterator[None]:
 def read_bytes(location: str) -> bytes:
     """A small file, as stored."""
     try:
-        return backend_of(location).read(location)
+        return read_small(location, 1 << 20) or backend_of(location).read(location)
     except Exception:
         # Entered only now, since a corpus has thousands of files.
         with reading(location):

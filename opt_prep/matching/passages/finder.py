@@ -1,7 +1,7 @@
-"""Passages alone, for the commands that need no rows."""
+"""The way from pairs to their passages, which needs no rows."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,15 +17,16 @@ from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.overlap import weighted_words
 from opt_prep.similarity.terms import Terms, index_terms
 from opt_prep.text.pair_languages import by_languages, scan_pairs
-from opt_prep.text.scanner import scanner_for
+from opt_prep.text.scanner import Scanner, scanner_for
 
 if TYPE_CHECKING:
     from opt_prep.similarity.meaning import Meaning
 
 
 class PassageFinder:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._scanner = settings, functools.partial(scanner_for, settings)
+    def __init__(self, settings: Settings, scanner_of: Callable[[str], Scanner] | None = None) -> None:
+        """`scanner_of` a language must give stems."""
+        self._settings, self._scanner = settings, scanner_of or functools.partial(scanner_for, settings)
 
     def of_texts(
         self, sources: Sequence[Text], targets: Sequence[Text]
@@ -33,19 +34,25 @@ class PassageFinder:
         """Parts of the pairs, whose `records` are their places, each with its columns."""
         ids = [arrays.repeated("", len(sources))] * 2
         for whole in pairs_of_texts(ids, (sources, targets), np.arange(len(sources))).batches:
-            for batch in by_languages(whole):
-                sides = scan_pairs(batch, self._settings.lang, self._scanner)
-                meaning = meaning_of(batch, sides, self._settings)
-                yield batch, passage_columns(sides, self._scanner(sides[0].lang).lexicon(), meaning)
+            yield from ((batch, self.of_batch(batch)) for batch in by_languages(whole))
 
+    def of_batch(self, batch: PairBatch) -> dict[str, pa.Array]:
+        """This and the two below take a batch in one language."""
+        stems = self.stems(batch)
+        return self.columns(stems, self.meaning(batch, stems))
 
-def meaning_of(
-    batch: PairBatch, sides: Sides, settings: Settings, terms: Terms | None = None
-) -> "Meaning | None":
-    """Takes a batch in one language, and its stems."""
-    if settings.meaning == "off":
-        return None
-    from opt_prep.similarity.meaning import Meaning
+    def stems(self, batch: PairBatch) -> Sides:
+        return scan_pairs(batch, self._settings.lang, self._scanner)
 
-    assert batch.languages
-    return Meaning(sides, weighted_words(terms or index_terms(*sides)).overlap, batch.languages, settings)
+    def meaning(self, batch: PairBatch, stems: Sides, terms: Terms | None = None) -> "Meaning | None":
+        if self._settings.meaning == "off":
+            return None
+        from opt_prep.similarity.meaning import Meaning
+
+        assert batch.languages
+        return Meaning(
+            stems, weighted_words(terms or index_terms(*stems)).overlap, batch.languages, self._settings
+        )
+
+    def columns(self, stems: Sides, meaning: "Meaning | None") -> dict[str, pa.Array]:
+        return passage_columns(stems, self._scanner(stems[0].lang).lexicon(), meaning)
