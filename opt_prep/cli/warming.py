@@ -6,31 +6,54 @@ import numpy as np
 
 from opt_prep.commands.memory import select
 from opt_prep.core import arrays
+from opt_prep.core.settings import Settings
 from opt_prep.core.threads import available_cores
 from opt_prep.documents.fingerprints import fingerprints
+from opt_prep.matching.passages.edges import place_edges
+from opt_prep.matching.passages.growing import grow_pieces
+from opt_prep.matching.passages.numbers import are_more_than_numbers
+from opt_prep.matching.passages.passage_columns import passage_columns
+from opt_prep.matching.passages.rules import RULES
+from opt_prep.matching.passages.seeds import Seeds
+from opt_prep.matching.passages.summaries import find_summaries
 from opt_prep.matching.ranking import rank
+from opt_prep.similarity.sequences import index_features
 from opt_prep.storage import cache
 from opt_prep.text.excerpts import joined_texts, sentence_texts
+from opt_prep.text.glance import glance
+from opt_prep.text.scanner import scanner_for
+from opt_prep.text.spans import to_code_points
 from opt_prep.transport.matrix import partial_transport
-
-_COPIED = "The moon drives the tides of every sea, and the sun adds a smaller pull twice in each month."
 
 
 def warm_if_useful() -> None:
     if available_cores() > 1 and cache.is_writable():
         gc.disable()
         compile_later_kernels()
-        # `mine` needs these last. A run that does not need them ends this process.
-        select(_COPIED, f"Owls hunt. {_COPIED}", passages=True)
+        # A run that does not need these ends this process.
+        compile_passage_kernels()
 
 
 def compile_later_kernels() -> None:
     """Lists of sentences need no splitting, and pass through all that follows it."""
     # These need no tables of a language, which the first process is building meanwhile.
-    partial_transport([[0.0]])
     texts, bounds = arrays.strings([""]), np.arange(2)
     data, offsets = arrays.bytes_in(texts), arrays.offsets_in(texts)
+    glance(data, offsets, np.zeros(1, np.uint64))
+    partial_transport([[0.0]])
+    to_code_points(data, offsets, bounds, offsets[:1], offsets[1:])
     fingerprints(data, offsets)
     joined_texts(sentence_texts(data, offsets[:1], offsets[1:], np.zeros(1, np.uint8)), bounds)
     rank(np.zeros(1), bounds, 1)
     select([""], [""], lang="en")
+
+
+def compile_passage_kernels() -> None:
+    """`mine` needs these last. The slowest come first, and it compiles the others for itself meanwhile."""
+    scanner, nothing = scanner_for(Settings()), np.empty(0, np.int64)
+    sides = (scanner.scan(arrays.strings([""]), "source"),) * 2
+    sequences = index_features(*sides)
+    pieces = grow_pieces(*sequences, Seeds(nothing, nothing, nothing, nothing), RULES)
+    are_more_than_numbers(sides, place_edges(sides, sequences, pieces, scanner.lexicon()))
+    find_summaries(*sequences, nothing, pieces.runs[:, 0], RULES)
+    passage_columns(sides, scanner.lexicon())

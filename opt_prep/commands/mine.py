@@ -23,6 +23,7 @@ from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.progress import show_stages
 from opt_prep.frontend.shard_runs import how_to_resume, rows_written, spare_blas_threads, state_of_folder
 from opt_prep.frontend.terminal import say
+from opt_prep.jit import ahead
 from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.storage import locations
 
@@ -138,6 +139,8 @@ def command(**options: Any) -> None:
     """
     started, request = time.perf_counter(), MineRequest(**options)
     spare_blas_threads(request)
+    if request.out:
+        ahead.expect("opt_prep.matching.passages")
     summary = mine(**options)
     for line in (*_pairs(request, summary, time.perf_counter() - started), *_notes(request, summary)):
         say(line)

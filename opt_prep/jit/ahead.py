@@ -4,6 +4,7 @@ import atexit
 import contextlib
 
 from opt_prep.core.child import python_command
+from opt_prep.storage import cache
 
 _allowed: list[tuple[str, str]] = []
 
@@ -11,6 +12,12 @@ _allowed: list[tuple[str, str]] = []
 def allow(module: str, function: str) -> None:
     """Name what that process is to run, should a kernel be missing from the cache."""
     _allowed[:] = [(module, function)]
+
+
+def expect(module: str) -> None:
+    """Start now, if this run will need a module whose kernels have never been compiled."""
+    if not cache.has_any(module):
+        start_if_allowed()
 
 
 def start_if_allowed() -> None:

@@ -7,6 +7,7 @@ in each caller. Here that is done once, in the kernel.
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from llvmlite import binding as llvm
 from numba.core import codegen, compiler
 
 # They are for closures, `with` and expressions on whole arrays, none of which a kernel has.
@@ -17,13 +18,13 @@ class _KernelLibrary(codegen.JITCodeLibrary):
     """Optimised once. Numba's two earlier rounds are for the reference counts that kernels lack."""
 
     def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
+        for function in (each for each in module.functions if not each.is_declaration):
             # The wrapper only unpacks the arguments, yet is often longer than its kernel.
-            if function.name.startswith("_ZN7cpython") and not function.is_declaration:
+            if function.name.startswith("_ZN7cpython"):
                 function.attributes.add("noinline")
                 function.attributes.add("optnone")
-            # A step with such a name runs once in an array, and has many callers.
-            elif "_near_end" in function.name:
+            # Only steps that ask for it are copied into their callers, which is slow to compile.
+            elif function.name.startswith("_ZN8opt_prep") and "alwaysinline" not in function.attributes:
                 function.attributes.add("noinline")
         super().add_ir_module(module)
 
@@ -31,8 +32,15 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        # LLVM may drop the arguments that a private step does not use, and those are most of an array's.
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr":
+                function.linkage = "internal"
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        # Most loops run a few times, and unrolling them takes a sixth of LLVM's time.
+        options.loop_vectorization, options.slp_vectorization, options.loop_unrolling = True, False, False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _UnfinishedLibrary(_KernelLibrary):

@@ -28,7 +28,6 @@ from opt_prep.mining.search import Search
 from opt_prep.mining.segments import refusal_of
 from opt_prep.mining.stages import STAGES, find_candidates
 from opt_prep.results.record import CUT_SHORT, SHARES_FILE, DocumentGroup
-from opt_prep.results.results import open_results
 from opt_prep.shards import layout
 from opt_prep.shards.description import Origin
 from opt_prep.shards.folder import clear, refuse_foreign
@@ -166,6 +165,8 @@ class MiningRun:
 
     def conclude(self, plan: MiningPlan, summary: MiningSummary) -> MiningSummary:
         """What follows the shards, while the texts are still at hand. Any rank may get here, and again."""
+        from opt_prep.results.results import open_results
+
         results, search = open_results(plan.search.store.location), plan.search
         if "passages" not in results.shards.schema.names:
             return summary

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from opt_prep.core.arrays import Ints
+from opt_prep.core.arrays import Ints, values_of
 from opt_prep.core.batch import Documents
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES, Row
@@ -48,7 +48,7 @@ def documents_of_rows(shards: Shards) -> Ints:
     found, first = np.empty((2, len(records)), np.int64), 0
     for candidates in read_table(shards.store, CANDIDATES_FILE):
         rows = slice(*np.searchsorted(records, [first, first + len(candidates)]))
-        found[:, rows] = [np.asarray(candidates[side])[records[rows] - first] for side in SIDES]
+        found[:, rows] = [values_of(candidates[side], np.int64)[records[rows] - first] for side in SIDES]
         first += len(candidates)
     return found
 

@@ -34,7 +34,10 @@ class Tally(NamedTuple):
     @classmethod
     def stored_in(cls, shards: Shards) -> "Tally":
         own = pa.Table.from_batches(read_table(shards.store, OWN_FILE), _OWN).column(0)
-        return cls(pa.Table.from_batches(read_table(shards.store, SHARES_FILE), SHARES), np.asarray(own))
+        return cls(
+            pa.Table.from_batches(read_table(shards.store, SHARES_FILE), SHARES),
+            arrays.values_of(own.combine_chunks(), np.float32),
+        )
 
     def store_in(self, shards: Shards) -> None:
         write_table(

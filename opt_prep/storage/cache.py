@@ -34,6 +34,13 @@ def store(name: str, key: object, payload: bytes) -> None:
         write_whole(path, [_checksum(payload), payload])
 
 
+def has_any(prefix: str) -> bool:
+    """Whether something has been stored under a name that begins so."""
+    with contextlib.suppress(OSError):
+        return any(_path(prefix, None).parent.glob(f"{prefix}*"))
+    return False
+
+
 def is_writable() -> bool:
     store("probe", None, b"written")
     return load("probe", None) is not None

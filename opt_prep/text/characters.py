@@ -1,5 +1,6 @@
 """Unicode tables for the scanners, built from Python's own Unicode data."""
 
+import bisect
 import sys
 import unicodedata
 from typing import NamedTuple
@@ -33,6 +34,7 @@ _UNSPACED = (
     (0xFF66, 0xFF9D),
     (0x20000, 0x3FFFF),
 )
+_UNSPACED_EDGES = [edge for low, high in _UNSPACED for edge in (low, high + 1)]
 # Inside a word these change nothing: the soft hyphen, joiners, fillers, direction marks, invisible operators
 # and variation selectors.
 _INVISIBLE = {0xAD, 0x34F, 0x61C, 0x115F, 0x1160, 0x180E, 0x3164, 0xFFA0, *range(0x200C, 0x2010)}
@@ -81,7 +83,7 @@ def _kind(character: str) -> int:
     if character in "ʼʹ":  # Letters by category, apostrophes by use.
         return OTHER
     if category[0] == "L" or category == "Nl":
-        if any(low <= point <= high for low, high in _UNSPACED):
+        if bisect.bisect(_UNSPACED_EDGES, point) % 2:
             return UNSPACED
         return {"Lu": UPPER, "Lt": UPPER, "Ll": LOWER}.get(category, UNCASED)
     if category[0] == "Z" or category == "Cc" or character in "\ufeff\u200b":
@@ -99,6 +101,9 @@ def _fold(character: str, dotless_i: bool) -> str:
     if ord(character) in _INVISIBLE:
         return ""
     folded = unicodedata.normalize("NFKD", character)
+    # Nearly all letters have neither case nor parts.
+    if folded == character and unicodedata.category(character) == "Lo":
+        return character
     folded = folded.replace("I", "ı") if dotless_i else folded.replace("ı", "i")
     folded = unicodedata.normalize("NFKD", folded.casefold())
     return "".join(part for part in folded if unicodedata.category(part)[0] in "LMN")

@@ -6,7 +6,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Bytes, Int32s, Ints
 from opt_prep.jit.bits import hash_bytes
-from opt_prep.jit.decorators import int64, step
+from opt_prep.jit.decorators import inlined, int64, step
 from opt_prep.jit.utf8 import decode, encode
 from opt_prep.text.characters import Characters
 
@@ -26,7 +26,7 @@ def new_spelling() -> Spelling:
     return Spelling(np.zeros(LONGEST_WORD, np.int32), np.zeros(8 * LONGEST_WORD, np.uint8))
 
 
-@step
+@inlined
 def _append_in_order(points: Int32s, count: int, point: int, classes: Bytes) -> int:
     """Append a code point, keeping combining marks in Unicode's canonical order."""
     if point == _DOT_ABOVE and count and (points[count - 1] == _SMALL_I or points[count - 1] == _DOTLESS_I):
@@ -40,7 +40,7 @@ def _append_in_order(points: Int32s, count: int, point: int, classes: Bytes) -> 
     return count + 1
 
 
-@step
+@inlined
 def fold(data: Bytes, start: int, end: int, characters: Characters, points: Int32s) -> int:
     """Write a word's folded code points, and return their number."""
     count = 0

@@ -10,6 +10,7 @@ import opt_prep
 from opt_prep.commands import memory
 from opt_prep.core.schema import row_schema
 from opt_prep.transport import matrix
+from tests.execution.support import ROOT
 
 PAIRS = {
     "source": ["Owls hunt. Bees dance.", "Snow melts."],
@@ -56,6 +57,7 @@ def test_what_is_not_text_is_refused(bad):
     [
         (["--help"], "numpy numba pyarrow"),
         (["select", "--dataset", "demo", "--out", "{}"], "spacy pandas torch fsspec scipy.linalg"),
+        (["mine", f"{ROOT}/examples/essays", "--out", "{}"], "spacy pandas torch fsspec scipy.linalg"),
     ],
 )
 def test_start_up_imports_nothing_heavy(tmp_path, arguments, unwanted):

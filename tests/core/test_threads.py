@@ -5,6 +5,7 @@ import time
 import pytest
 
 from opt_prep.core.threads import chained, ordered_map
+from tests.execution.support import run_python
 
 
 @pytest.mark.parametrize("jobs", [1, 2, 5])
@@ -64,3 +65,15 @@ def test_parts_are_read_at_once_but_not_far_ahead():
     time.sleep(0.1)
     items.close()
     assert max(map(next, sources)) < 12
+
+
+def test_a_forked_process_does_not_wait_for_its_parents_turn():
+    code = """
+        import os
+        from opt_prep.core.threads import reading_turn
+        with reading_turn(True):
+            if not os.fork():
+                os._exit(reading_turn(True).locked())
+            print(os.wait()[1], reading_turn(True).locked())
+    """
+    assert run_python(code) == "0 True"

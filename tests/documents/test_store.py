@@ -42,3 +42,23 @@ def test_an_index_gives_each_version_with_its_language(save):
         (b"Tides fall again.", "en"),
         (b"Tides rise.", "en"),
     ]
+
+
+def test_a_file_has_one_origin_through_any_link(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("real", "other"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "real" / "a.txt").write_text("Owls hunt.")
+    (tmp_path / "alias").symlink_to("real")
+    (tmp_path / "other" / "b.txt").symlink_to("../alias/a.txt")
+    for given in (
+        "real",
+        "alias",
+        "alias/a.txt",
+        "other",
+        "other/../alias",
+        "alias/*.txt",
+        f"file://{tmp_path}/alias/a.txt",
+    ):
+        store = DocumentStore([given], ReadOptions())
+        assert store.origin(store.members[0]) == str(tmp_path.resolve() / "real" / "a.txt")

@@ -137,6 +137,23 @@ print(*(len(each.signatures) for each in kernels))
     assert printed.splitlines() == ["0 0 1 1 1", "0 1 1 1 1"]
 
 
+def test_the_second_process_compiles_for_the_types_that_mine_uses(tmp_path):
+    script = """
+import sys, opt_prep
+from opt_prep.cli.warming import compile_passage_kernels
+from opt_prep.matching.passages import edges, growing, numbers, summaries
+
+kernels = growing._grow_pairs, edges._trim_to_copies, edges._follow_copies, numbers._are_mostly_letters
+compile_passage_kernels()
+print(*(len(each.signatures) for each in (*kernels, summaries._search_pairs)))
+opt_prep.mine(sys.argv[1], out="shards")
+print(*(len(each.signatures) for each in (*kernels, summaries._search_pairs)))
+"""
+    essays = ROOT / "examples" / "essays"
+    printed = subprocess.check_output([sys.executable, "-c", script, essays], cwd=tmp_path, text=True)
+    assert printed.splitlines() == ["1 1 1 1 1"] * 2
+
+
 def test_a_new_kernel_may_call_one_from_the_cache(run, package):
     (package / "matching" / "calling.py").write_text(
         "from opt_prep.similarity import summing\nfrom opt_prep.jit.decorators import kernel\n\n"

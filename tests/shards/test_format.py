@@ -93,3 +93,13 @@ def test_the_committed_version_1_folder_opens_whole(cli):
     assert all(field.type == row_schema().field(field.name).type for field in table.schema)
     for row in table.to_pylist():
         assert row["source_text"] == " ".join(row["source_sentences"]) != ""
+
+
+def test_documents_that_recur_far_apart_take_little_more_room(tmp_path):
+    pairs, sizes = make_pairs(1000), []
+    for copies in (1, 4):
+        opt_prep.select_files(write_lines(tmp_path / "a.jsonl", pairs * copies), out=tmp_path / str(copies))
+        group = pq.read_metadata(shards_in(tmp_path / str(copies))[0]).row_group(0).to_dict()
+        texts = (each for each in group["columns"] if each["physical_type"] == "BYTE_ARRAY")
+        sizes.append(sum(each["total_compressed_size"] for each in texts))
+    assert sizes[1] < 1.5 * sizes[0]
