@@ -8,7 +8,7 @@ from opt_prep.core.arrays import Bytes, Hashes, Ints
 from opt_prep.jit.bits import BLOCK, ONE, ZERO, hash_bytes, low_bits, mix
 from opt_prep.jit.decorators import inlined, int64
 from opt_prep.jit.intrinsics import compare_block, load_eight, lowest_bit
-from opt_prep.text.characters import MARK, UNSPACED
+from opt_prep.text.characters import MARK, OTHER, UNSPACED
 from opt_prep.text.spans import kind_at
 
 # In bytes: the longest words that have a quick key, and how far past a position these steps may load.
@@ -133,10 +133,10 @@ def split_unspaced(
     while after < limit and _kind_of_three(data, after, kinds) == UNSPACED:
         taken = add_token(tokens, taken, after - 3, after + 3, _short_written_key(data, after - 3, 6))
         after += 3
-    if after < end:
-        kind = kind_at(data, after, kinds)[0]
-        if kind == MARK or kind == UNSPACED:
-            return start, count
+    kind, beyond = kind_at(data, after, kinds) if after < end else (OTHER, after)
+    if kind == MARK or kind == UNSPACED:
+        return start, count
     if taken == count:
         taken = add_token(tokens, taken, start, after, _short_written_key(data, start, 3))
-    return after, taken
+    # Most runs end at a comma, with the next run just behind it.
+    return (beyond if kind < MARK else after), taken

@@ -31,6 +31,8 @@ def next_invisible(data: Bytes, position: int, end: int) -> int:
             found &= ~bytes_between(data, position, 0xE3, 0xEE) & ~(
                 bytes_between(data, position, 0x90, 0x9F) >> ONE >> ONE
             )
+            # Chinese commas, and other wide forms.
+            found &= ~(bytes_between(data, position, 0xBC, 0xBD) >> ONE)
         if found:
             return min(position + lowest_bit(found), end)
         position += BLOCK
