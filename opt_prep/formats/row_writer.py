@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from opt_prep.formats.safe_csv import csv_line, csv_lines
+from opt_prep.formats.safe_csv import csv_line
 from opt_prep.storage.writing import write_whole
 
 Batches = Iterable[pa.RecordBatch]
@@ -49,7 +49,7 @@ def encode_rows(output_format: str, schema: pa.Schema, batches: Batches) -> Iter
 def row_lines(output_format: str, rows: pa.RecordBatch, *, ascii_json: bool = True) -> list[str]:
     """Each row in `csv` or `jsonl`, with its ending. In ASCII no text can end a line or steer a terminal."""
     if output_format == "csv":
-        return csv_lines(zip(*map(_csv_cells, rows.columns), strict=True))
+        return list(map(csv_line, zip(*map(_csv_cells, rows.columns), strict=True)))
     return [_json(row, ascii_json) + "\n" for row in rows.to_pylist()]
 
 
@@ -86,10 +86,15 @@ def emptied(sink: io.BytesIO) -> bytes:
 
 
 def _csv_cells(column: pa.Array) -> list[Any]:
-    if pa.types.is_string(column.type) or pa.types.is_integer(column.type):
-        return column.to_pylist()
-    cells = map(_plain, column.to_pylist())
-    return [json.dumps(each, ensure_ascii=False) if isinstance(each, list | dict) else each for each in cells]
+    cells = column.to_pylist()
+    if column.type in (pa.string(), pa.large_string()) or pa.types.is_integer(column.type):
+        return cells
+    if pa.types.is_floating(column.type):
+        return [each if each is None or math.isfinite(each) else None for each in cells]
+    return [
+        json.dumps(each, ensure_ascii=False) if isinstance(each, list | dict) else each
+        for each in map(_plain, cells)
+    ]
 
 
 def _json(value: Any, ascii_only: bool) -> str:

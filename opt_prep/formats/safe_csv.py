@@ -1,9 +1,7 @@
 """CSV in which no cell runs as a formula."""
 
-import csv
 import re
 from collections.abc import Iterable
-from types import SimpleNamespace
 
 _SIGNS = "=+\\-@＝＋－＠"
 _FORMULA = re.compile(rf'[\t\r\n]|[\s\x00-\x1f\ufeff"]*[{_SIGNS}]')
@@ -12,12 +10,11 @@ _FORMULA = re.compile(rf'[\t\r\n]|[\s\x00-\x1f\ufeff"]*[{_SIGNS}]')
 _BEFORE_INNER_FORMULA = re.compile(rf'[;\t\r\n](?=[ "]*[{_SIGNS}])')
 
 
-def safe_cell(value: object) -> object:
-    """Text gets an apostrophe before what could start a formula. Numbers stay numbers."""
-    if not isinstance(value, str):
-        return value
-    guarded = _BEFORE_INNER_FORMULA.sub(r"\g<0>'", value)
-    return f"'{guarded}" if _FORMULA.match(value) else guarded
+def safe_text(text: str) -> str:
+    """With an apostrophe before what could start a formula."""
+    may_part = ";" in text or "\t" in text or "\r" in text or "\n" in text
+    guarded = _BEFORE_INNER_FORMULA.sub(r"\g<0>'", text) if may_part else text
+    return f"'{guarded}" if _FORMULA.match(text) else guarded
 
 
 def csv_line(cells: Iterable[object]) -> str:
@@ -26,11 +23,17 @@ def csv_line(cells: Iterable[object]) -> str:
     >>> csv_line(["=1+1", -2, None])
     "'=1+1,-2,\\r\\n"
     """
-    return csv_lines([cells])[0]
+    # An empty line would be no record.
+    return (",".join(map(_field, cells)) or '""') + "\r\n"
 
 
-def csv_lines(rows: Iterable[Iterable[object]]) -> list[str]:
-    lines: list[str] = []
-    # A writer is slow to make, and writes each record with one call.
-    csv.writer(SimpleNamespace(write=lines.append)).writerows(map(safe_cell, cells) for cells in rows)
-    return lines
+def _field(value: object) -> str:
+    """As `csv.writer` would write it, which takes twenty times as long for a long text."""
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text = safe_text(value)
+    return (
+        '"' + text.replace('"', '""') + '"'
+        if "," in text or '"' in text or "\n" in text or "\r" in text
+        else text
+    )

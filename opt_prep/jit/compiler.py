@@ -37,8 +37,9 @@ class _KernelLibrary(codegen.JITCodeLibrary):
             if function.linkage.name == "linkonce_odr":
                 function.linkage = "internal"
         options = llvm.create_pipeline_tuning_options(speed_level=3)
-        # Most loops run a few times, and unrolling them takes a sixth of LLVM's time.
-        options.loop_vectorization, options.slp_vectorization, options.loop_unrolling = True, False, False
+        options.loop_vectorization, options.slp_vectorization = True, False
+        # Loops over text mostly run a few times, and there are many of them.
+        options.loop_unrolling = not self.name.startswith("opt_prep.text.")
         builder = llvm.create_pass_builder(self._codegen._tm, options)
         builder.getModulePassManager().run(self._final_module, builder)
 
@@ -63,7 +64,9 @@ class _LeanCompiler(compiler.Compiler):
 
 class KernelCompiler(_LeanCompiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = _KernelLibrary(
+            self.state.targetctx.codegen(), f"{function.__module__}.{function.__name__}"
+        )
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
 
