@@ -1,6 +1,7 @@
 """Rows as JSON Lines, CSV, Parquet or an Arrow stream, encoded as they come."""
 
 import base64
+import functools
 import io
 import json
 import math
@@ -99,11 +100,14 @@ def _csv_cells(column: pa.Array) -> list[Any]:
 
 def _json(value: Any, ascii_only: bool) -> str:
     try:
-        return json.dumps(
-            value, ensure_ascii=ascii_only, separators=(",", ":"), allow_nan=False, default=_plain
-        )
+        return _json_encoder(ascii_only).encode(value)
     except ValueError:
         return _json(_plain(value), ascii_only)
+
+
+@functools.cache
+def _json_encoder(ascii_only: bool) -> json.JSONEncoder:
+    return json.JSONEncoder(ensure_ascii=ascii_only, separators=(",", ":"), allow_nan=False, default=_plain)
 
 
 def _plain(value: Any) -> Any:
