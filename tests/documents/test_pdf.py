@@ -187,3 +187,9 @@ def test_a_caption_without_a_full_stop_does_not_take_the_rest_of_a_sentence(save
     caption = ["Figure 3: How many owls were seen", "on each night of the whole winter"]
     pages = column(72, 120, LEFT), [*column(72, 120, caption), *column(72, 200, RIGHT)]
     assert read_document(save("a.pdf", pdf(*pages))) == f"{PROSE}\n\n{' '.join(caption)}"
+
+
+def test_a_notice_at_the_foot_of_a_page_does_not_take_the_rest_of_a_sentence(save):
+    notice = ["Printed for the members of the Society of Night Birds", "All rights are kept by its press"]
+    pages = [*column(72, 120, LEFT), *column(72, 400, notice)], column(72, 120, RIGHT)
+    assert read_document(save("a.pdf", pdf(*pages))) == f"{PROSE}\n\n{' '.join(notice)}"

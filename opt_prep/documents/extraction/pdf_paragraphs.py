@@ -119,19 +119,36 @@ def _continued_by(piece: _Paragraph, earlier: list[_Paragraph]) -> _Paragraph | 
         or (len(first.text) < _PROSE_CHARACTERS and not _FINISHED.search(first.text))
     ):
         return None
-    for paragraph in reversed(earlier):
+    prose = [
+        each
+        for each in reversed(earlier)
+        if (_is_prose(each) or (each is earlier[-1] and is_lower))
         # A caption often lacks its full stop, and never runs on after a gap.
-        if _CAPTION.match(paragraph.lines[0].text):
-            continue
-        last = paragraph.lines[-1]
-        is_prose = (len(last.text) >= _PROSE_CHARACTERS and len(paragraph.lines) > 1) or (
-            paragraph is earlier[-1] and is_lower
-        )
-        if is_prose and not _differ(paragraph.size, piece.size) and not _FINISHED.search(last.text):
-            return paragraph if is_lower or _is_full(paragraph) else None
-        if is_prose and not is_lower and not _differ(paragraph.size, piece.size):
-            return None
-    return None
+        and not (_CAPTION.match(each.lines[0].text) or _differ(each.size, piece.size))
+    ]
+    unfinished = [
+        each for each in prose[: None if is_lower else 1] if not _FINISHED.search(each.lines[-1].text)
+    ]
+    if not is_lower:
+        return next(filter(_is_full, unfinished), None)
+    # A nearer one may be a table's last row, or a notice at the foot of the page.
+    return next(itertools.chain((each for each in unfinished if _is_cut(each, first)), unfinished), None)
+
+
+def _is_prose(paragraph: _Paragraph) -> bool:
+    return len(paragraph.lines[-1].text) >= _PROSE_CHARACTERS and len(paragraph.lines) > 1
+
+
+def _is_cut(paragraph: _Paragraph, line: PrintedLine) -> bool:
+    """By the end of the column before the one of this line."""
+    last = paragraph.lines[-1]
+    is_before = line.page - last.page == 1 or (line.page == last.page and last.baseline > line.baseline)
+    return (
+        is_before
+        and _is_prose(paragraph)
+        and _is_full(paragraph)
+        and not _differ(last.right - last.left, line.right - line.left)
+    )
 
 
 def _is_formula(text: str) -> bool:
