@@ -224,8 +224,9 @@ class DocumentStore:
 
     def _open(self, given: _Given) -> None:
         self._given, self._options, self._folder = given, given.options, given.folder
+        held = {each.location for each in given.tables if isinstance(each.location, NamedTable)}
         self._real_path = functools.lru_cache(1)(
-            lambda at: at if isinstance(at, NamedTable) else real_path(self._anchored(at))
+            lambda at: at if at in held else real_path(self._anchored(at))
         )
         self._reader, self._lock = DocumentReader(given.options), threading.Lock()
         self._recent = RecentFiles(lambda name: self._read_file(self.location(name)))
@@ -265,6 +266,8 @@ class DocumentStore:
 
     def _add_table(self, place: Place) -> None:
         given, first = self._given, len(self)
+        # Members are pickled one by one, and a `NamedTable` would take all its rows along each time.
+        named = Place(str(place.location), place.entry, str(place.collection))
         for row in table_rows(self._anchored(place.location), place.location, self._options, given.rows):
             earlier = [] if given.rows.every_row or row.fault else self._numbers(row.id)
             if earlier and (given.is_looked_up or earlier[0] >= first):
@@ -278,7 +281,7 @@ class DocumentStore:
             else:
                 number = len(self) if given.rows.every_row or row.fault else None
                 self.add(
-                    Member(row.id, place, Document(row.text), None, row.fault, number), len(as_text(row.text))
+                    Member(row.id, named, Document(row.text), None, row.fault, number), len(as_text(row.text))
                 )
 
     def _clash(self, place: Place, row: TableRow) -> TableRow:

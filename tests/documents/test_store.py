@@ -6,6 +6,7 @@ import pytest
 import opt_prep
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
+from opt_prep.documents.in_memory import with_tables_named
 from opt_prep.documents.store import DocumentStore
 
 TEXTS = {"docs/a.txt": "Tides rise.", "docs/deep/b.txt": "Cafés open."}
@@ -62,3 +63,12 @@ def test_a_file_has_one_origin_through_any_link(tmp_path, monkeypatch):
     ):
         store = DocumentStore([given], ReadOptions())
         assert store.origin(store.members[0]) == str(tmp_path.resolve() / "real" / "a.txt")
+
+
+def test_the_rows_of_a_table_in_memory_do_not_each_carry_the_table():
+    texts = [f"Tide number {number} rises." for number in range(300)]
+    table = with_tables_named({"id": list(map(str, range(300))), "text": texts})
+    store = DocumentStore([table], ReadOptions())
+    member = store.members[299]
+    assert len(pickle.dumps(member)) < 500
+    assert (store.load(member).text.decode(), store.origin(member)) == (texts[299], table)
