@@ -14,6 +14,7 @@ from opt_prep.core.arrays import Flags
 from opt_prep.core.errors import InputError, OptPrepError, UsageError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.archives import read_member
+from opt_prep.documents.in_memory import NamedTable
 from opt_prep.documents.listing import Rows, open_documents_table
 from opt_prep.execution.stages import NOTHING, Stage, run_stage
 from opt_prep.formats.subsets import can_be_subset, subset
@@ -124,7 +125,7 @@ class CleaningRun(MiningRun):
         inputs = [(place, goes[number]) for number, place in enumerate(documents.document_files())]
         inputs += [(place, goes[rows.start : rows.stop]) for place, rows in documents.table_rows]
         tasks = [
-            (locations.anchored(place.location), name, own)
+            (at if isinstance(at := place.location, NamedTable) else locations.anchored(at), name, own)
             for (place, own), name in zip(inputs, _names(plan), strict=True)
         ]
         return Stage(
@@ -153,11 +154,20 @@ def _seek(search: Search, table: ItemTable, segment: int) -> int:
 
 
 def _names(plan: MiningPlan) -> list[str]:
-    """Each input's path from the folder that holds them all."""
+    """Each input's path from the folder that holds them all. A table in memory becomes Parquet."""
     places = [*plan.collections[1].document_files(), *(place for place, _ in plan.collections[1].table_rows)]
-    paths = [locations.normalised(each.location) for each in places]
-    shared = locations.shared_folder(paths)
-    return [locations.relative(each, shared) if shared else locations.base_name(each) for each in paths]
+    held = {
+        each.location: f"{each.location}.parquet" for each in places if isinstance(each.location, NamedTable)
+    }
+    paths = {
+        each.location: locations.normalised(each.location) for each in places if each.location not in held
+    }
+    shared = locations.shared_folder(list(paths.values()))
+    names = held | {
+        given: locations.relative(path, shared) if shared else locations.base_name(path)
+        for given, path in paths.items()
+    }
+    return [names[each.location] for each in places]
 
 
 def _write_input(out: FolderStore, reading: ReadOptions, rows: Rows, task: tuple[str, str, Any]) -> int:

@@ -61,7 +61,8 @@ class CleanRequest(Request, DocumentOptions, MiningOptions, WithInputs):
     scheduler: str | None = same_as(RunOptions, "scheduler")
 
     def __post_init__(self) -> None:
-        self._set("against", with_tables_named(self.against))
+        for name in ("inputs", "against"):
+            self._set(name, with_tables_named(getattr(self, name)))
         super().__post_init__()
 
     def after_a_stop(self) -> str:

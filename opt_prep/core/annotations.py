@@ -31,7 +31,9 @@ class Allowed:
         """The value as a plain Python one, or a tuple of such. Any other raises `UsageError`."""
         if value is None and self.is_optional:
             return None
-        if self.is_list and isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+        # A frame would pass for the list of its columns' names.
+        is_one = isinstance(value, str | bytes | Mapping) or hasattr(value, "columns")
+        if self.is_list and isinstance(value, Iterable) and not is_one:
             return tuple(self._settled(name, each) for each in value)
         return self._settled(name, value)
 

@@ -88,6 +88,14 @@ class MemoryTable(_ArrowTable):
     def size(self) -> int:
         return len(self._table)
 
+    def whole_batches(self) -> Iterator[pa.RecordBatch]:
+        return iter(self._table.to_batches(_MOST_ROWS))
+
+    def writer_like(self, sink: Any) -> Any:
+        import pyarrow.parquet as pq
+
+        return pq.ParquetWriter(sink, self._table.schema)
+
 
 class ParquetTable(_ArrowTable):
     def __init__(self, content: FileContent, options: ReadOptions) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from opt_prep.core.arrays import Flags, Ints
 from opt_prep.core.errors import InputError
-from opt_prep.formats.arrow_tables import IpcTable, ParquetTable
+from opt_prep.formats.arrow_tables import IpcTable, MemoryTable, ParquetTable
 from opt_prep.formats.chunks import START
 from opt_prep.formats.framing import FramedTable
 from opt_prep.formats.json_table import JsonTable
@@ -23,17 +23,19 @@ _ROWS_AT_ONCE = 1024
 
 
 def can_be_subset(table: Table) -> bool:
-    return isinstance(table, FramedTable | ParquetTable | IpcTable)
+    return isinstance(table, FramedTable | ParquetTable | IpcTable | MemoryTable)
 
 
 def subset(table: Any, wanted: Flags) -> Iterator[bytes]:
     """The bytes of a file with these rows. Those of a text file stay as they are."""
+    if isinstance(table, MemoryTable):
+        return _of_batches(table, wanted, "the table")
     if isinstance(table, FramedTable):
         blocks, content = _of_text(table, wanted), table.text.content
         if table.text.encoding != "utf-8":
             blocks = (block.decode().encode(table.text.encoding) for block in blocks)
     else:
-        blocks, content = _of_batches(table, wanted), table.content
+        blocks, content = _of_batches(table, wanted, table.content.label), table.content
     return compressed(blocks, content.compression) if content.compression else blocks
 
 
@@ -90,7 +92,7 @@ def _rest(stream: Any) -> bytes:
     return b"".join(iter(lambda: read(stream, 1 << 16), b""))
 
 
-def _of_batches(table: ParquetTable | IpcTable, wanted: Flags) -> Iterator[bytes]:
+def _of_batches(table: ParquetTable | IpcTable | MemoryTable, wanted: Flags, label: str) -> Iterator[bytes]:
     sink, count = io.BytesIO(), 0
     with table.writer_like(sink) as writer:
         for batch in table.whole_batches():
@@ -98,7 +100,7 @@ def _of_batches(table: ParquetTable | IpcTable, wanted: Flags) -> Iterator[bytes
             if own.any() and len(own) == len(batch):
                 writer.write_batch(_filtered(batch, own))
             yield emptied(sink)
-    _check_count(table.content.label, count, wanted)
+    _check_count(label, count, wanted)
     yield emptied(sink)
 
 

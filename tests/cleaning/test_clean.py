@@ -180,3 +180,21 @@ def test_a_bad_row_stops_it_or_is_kept(writer):
         opt_prep.clean("a.jsonl", out="out")
     assert opt_prep.clean("a.jsonl", out="out", on_error="skip").skipped == 1
     assert Path("out/kept/a.jsonl").read_text() == '{"text": "Owls hunt."}\n{"text": 5\n'
+
+
+@pytest.mark.parametrize("kind", [dict, pd.DataFrame, pa.table])
+def test_a_table_in_memory_is_cleaned_into_parquet(writer, kind):
+    one, other, item = writer.text(8), writer.text(8), writer.sentence(12)
+    table = kind({"text": [one, other, one, f"{writer.text(5)} {item}"], "year": [1, 2, 3, 4]})
+    summary = opt_prep.clean(table, against=kind({"question": [item]}), out="out")
+    assert (summary.kept, summary.duplicates, summary.contaminated) == (2, 1, 1)
+    assert pd.read_parquet("out/kept").to_dict("list") == {"text": [one, other], "year": [1, 2]}
+    assert list(pd.read_parquet("out/removed").year) == [3, 4]
+
+
+def test_a_table_in_memory_changes_no_name_of_a_file_beside_it(writer):
+    Path("deep").mkdir()
+    Path("deep/a.txt").write_text(text := writer.text(8))
+    opt_prep.clean(["deep/a.txt", {"text": [text]}], out="out")
+    assert Path("out/kept/a.txt").read_text() == text
+    assert list(pd.read_parquet("out/removed").text) == [text]

@@ -202,3 +202,8 @@ def test_help_begins_with_the_everyday_options(cli):
         "--eps",
         "--dataset",
     ]
+
+
+def test_a_frame_is_not_taken_for_the_files_that_its_columns_name(tmp_path):
+    with pytest.raises(opt_prep.UsageError, match="must be a path or a list of them"):
+        opt_prep.select_files(PAIRS.to_pandas(), out=tmp_path / "shards")
