@@ -25,6 +25,15 @@ def with_tables_named(given: Any) -> Any:
         table = pa.table(dict(given) if isinstance(given, Mapping) else given)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(f"the documents do not convert to an Arrow table: {error}") from None
-    named = NamedTable(f"table-{digest(each.serialize().to_pybytes() for each in table.to_batches())[:12]}")
+    named = NamedTable(f"table-{digest(map(_as_stream, table.to_batches()))[:12]}")
     named.table = table
     return named
+
+
+def _as_stream(batch: Any) -> bytes:
+    """A batch serialised by itself would lack its columns' names and the values of their dictionaries."""
+    import pyarrow as pa
+
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
+        writer.write_batch(batch)
+    return bytes(sink.getvalue())
