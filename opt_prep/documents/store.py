@@ -5,17 +5,14 @@ import contextlib
 import functools
 import logging
 import os
-import sqlite3
-import threading
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError
-from opt_prep.core.options import Paths, listed
+from opt_prep.core.options import listed
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.archives import outermost
 from opt_prep.documents.document import Document, Text, as_columns, as_text
@@ -25,13 +22,12 @@ from opt_prep.documents.index import KeptIndex, Segment, real_path
 from opt_prep.documents.listing import BY_ID, Place, Rows, TableRow, places_of, table_rows
 from opt_prep.documents.reading import DocumentReader
 from opt_prep.documents.recent import RecentFiles
-from opt_prep.documents.spilled import SpilledList
+from opt_prep.documents.spilled import SpilledIds, SpilledList
 from opt_prep.formats.detection import format_named_by
 from opt_prep.formats.table import Faults
 from opt_prep.storage import files, locations
 from opt_prep.storage.content import FileContent
 from opt_prep.storage.fence import Fence
-from opt_prep.storage.temporary import using_temporary_folder
 
 _log = logging.getLogger(__name__)
 # Asking a store for each size would take as long as reading the files.
@@ -39,7 +35,6 @@ _ASSUMED_REMOTE_BYTES = 64 << 10
 # A byte to extract counts as so many of plain text, so that a few such files are spread over all threads.
 _EXTRACTION_WEIGHT = 8
 UNREAD = "is in a format that cannot be read; save it as .docx, .pdf or .txt"
-_opening = threading.Lock()
 
 
 class Member(NamedTuple):
@@ -128,7 +123,7 @@ class DocumentStore:
 
     def add(self, member: Member, size: int) -> None:
         if member.row is None:
-            self._ask("INSERT INTO ids VALUES (?, ?)", member.id, len(self))
+            self._ids.add(member.id, len(self))
         self.members.append(member)
         self.sizes.append(size)
 
@@ -146,7 +141,7 @@ class DocumentStore:
 
     def versions(self, name: str) -> Iterator[Document]:
         """All that have this id, the latest first. Only an index has several."""
-        numbers = self._numbers(name) or self._numbers(name.strip())
+        numbers = self._ids.numbers(name) or self._ids.numbers(name.strip())
         yield from (self.load(self.members[number]) for number in numbers)
         if not numbers and self._folder is not None:
             yield self._recent.get(name)
@@ -177,7 +172,7 @@ class DocumentStore:
 
     def size(self, name: str) -> int:
         """The bytes of plain text that would take about as long as this document; 0 when it is not there."""
-        if numbers := self._numbers(name):
+        if numbers := self._ids.numbers(name):
             return self.sizes[numbers[0]]
         if isinstance(held := self._recent.held.get(name), Document):
             return len(held.text)
@@ -228,7 +223,7 @@ class DocumentStore:
         self._real_path = functools.lru_cache(1)(
             lambda at: at if at in held else real_path(self._anchored(at))
         )
-        self._reader, self._lock = DocumentReader(given.options), threading.Lock()
+        self._reader, self._ids = DocumentReader(given.options), SpilledIds()
         self._recent = RecentFiles(lambda name: self._read_file(self.location(name)))
         self.members, self.sizes = SpilledList[Member](), array.array("q")
         for place in given.files:
@@ -269,7 +264,7 @@ class DocumentStore:
         # Members are pickled one by one, and a `NamedTable` would take all its rows along each time.
         named = Place(str(place.location), place.entry, str(place.collection))
         for row in table_rows(self._anchored(place.location), place.location, self._options, given.rows):
-            earlier = [] if given.rows.every_row or row.fault else self._numbers(row.id)
+            earlier = [] if given.rows.every_row or row.fault else self._ids.numbers(row.id)
             if earlier and (given.is_looked_up or earlier[0] >= first):
                 if self.load(self.members[earlier[0]]).text == row.text:
                     continue
@@ -292,29 +287,6 @@ class DocumentStore:
             )
         return row._replace(id=f"{row.id} (row {row.number + 1})", fault=f"{cause}; give each its own")
 
-    def _numbers(self, name: str) -> list[int]:
-        found = (
-            self._ask("SELECT number FROM ids WHERE id = ? ORDER BY number DESC", name) if len(self) else ()
-        )
-        return [number for (number,) in found]
-
-    def _ask(self, statement: str, *values: object) -> list[Any]:
-        with self._lock:
-            try:
-                return self._ids.execute(statement, values).fetchall()
-            except sqlite3.OperationalError as error:
-                with using_temporary_folder():
-                    raise OSError(error) from None
-
-    @functools.cached_property
-    def _ids(self) -> sqlite3.Connection:
-        """A database without a name is a temporary file, which is gone however the process ends."""
-        database = sqlite3.connect("", check_same_thread=False)
-        database.execute("PRAGMA cache_size = -32768")
-        database.execute("CREATE TABLE ids (id TEXT, number INTEGER, PRIMARY KEY (id, number)) WITHOUT ROWID")
-        weakref.finalize(self, database.close)
-        return database
-
     def _read_file(self, location: str) -> Document:
         return Document(*self._reader.read(location))
 
@@ -333,21 +305,3 @@ def _is_table(place: Place, options: ReadOptions) -> bool:
 def weighted_size(name: str, size: int) -> int:
     """The bytes of plain text that would take about as long as this file."""
     return size * _EXTRACTION_WEIGHT if kind_of(name) else size
-
-
-def open_documents(tables: Paths, options: ReadOptions) -> DocumentStore:
-    """A process reads each side's tables once for all of its inputs."""
-    versions = tuple((each, FileContent(each).fingerprint()) for each in listed(tables))
-    with _opening:
-        return _open_tables(versions, _for_tables(options))
-
-
-def _for_tables(options: ReadOptions) -> ReadOptions:
-    """The other options describe the table of pairs."""
-    shared = ("encoding", "on_error", "max_record_mb", "max_json_depth")
-    return ReadOptions(**{name: getattr(options, name) for name in shared})
-
-
-@functools.lru_cache(maxsize=2)
-def _open_tables(versions: tuple[tuple[str, str | None], ...], options: ReadOptions) -> DocumentStore:
-    return DocumentStore((), options, tables=[location for location, _ in versions])

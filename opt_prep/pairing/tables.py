@@ -13,11 +13,12 @@ from opt_prep.core.errors import InputError
 from opt_prep.core.options import listed
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.schema import SIDES
-from opt_prep.documents.store import DocumentStore, open_documents
+from opt_prep.documents.store import DocumentStore
 from opt_prep.formats import values
 from opt_prep.formats.chunks import START, Chunk, Pace, Position
 from opt_prep.formats.table import ColumnRequest, Faults, RawRows, Table
 from opt_prep.pairing.batches import to_batches
+from opt_prep.pairing.document_tables import open_documents
 from opt_prep.pairing.input import PairInput
 from opt_prep.pairing.roles import (
     IDS,
