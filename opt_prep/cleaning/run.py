@@ -156,18 +156,15 @@ def _seek(search: Search, table: ItemTable, segment: int) -> int:
 def _names(plan: MiningPlan) -> list[str]:
     """Each input's path from the folder that holds them all. A table in memory becomes Parquet."""
     places = [*plan.collections[1].document_files(), *(place for place, _ in plan.collections[1].table_rows)]
-    held = {
-        each.location: f"{each.location}.parquet" for each in places if isinstance(each.location, NamedTable)
-    }
-    paths = {
-        each.location: locations.normalised(each.location) for each in places if each.location not in held
-    }
+    paths = {at: locations.normalised(at) for at, *_ in places if not isinstance(at, NamedTable)}
     shared = locations.shared_folder(list(paths.values()))
-    names = held | {
-        given: locations.relative(path, shared) if shared else locations.base_name(path)
-        for given, path in paths.items()
-    }
-    return [names[each.location] for each in places]
+
+    def name_of(location: str) -> str:
+        if isinstance(location, NamedTable):
+            return f"{location}.parquet"
+        return locations.relative(paths[location], shared) if shared else locations.base_name(paths[location])
+
+    return [name_of(each.location) for each in places]
 
 
 def _write_input(out: FolderStore, reading: ReadOptions, rows: Rows, task: tuple[str, str, Any]) -> int:
