@@ -4,13 +4,13 @@ import itertools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Flags
+from opt_prep.core.arrays import Flags, Ints
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.digests import digest
 from opt_prep.core.errors import InputError
@@ -59,6 +59,13 @@ def matters(name: str, selector: str) -> bool:
     return selector in _READERS.get(name, (selector,))
 
 
+class _Measured(NamedTuple):
+    records: Ints
+    rows: pa.RecordBatch
+    kinds: pa.Array
+    measures: dict[Settings, Measures]
+
+
 def evaluate_inputs(
     inputs: Sequence[PairInput],
     candidates: Sequence[Settings],
@@ -74,10 +81,11 @@ def evaluate_inputs(
             check_fits(json.loads(str(settings.ranker)), settings)
     groups = [(Job(inputs, alike[0]), alike) for alike in members.values()]
 
-    def measured(batch: PairBatch) -> tuple[pa.RecordBatch, pa.Array, dict[Settings, Measures]]:
+    def measured(batch: PairBatch) -> _Measured:
         """A pair that any group rejects is left out of all, so that they can be compared pair by pair."""
         parts = [_measure_alike(job, alike, batch) for job, alike in groups]
-        return parts[0][0], kinds_of(batch), {each: own[each] for _, own in parts for each in own}
+        found = {each: own[each] for _, own in parts for each in own}
+        return _Measured(batch.records, parts[0][0], kinds_of(batch), found)
 
     def drawn(batch: PairBatch, file: int) -> Flags:
         """A smaller share keeps a part of what a larger one does."""
@@ -87,7 +95,7 @@ def evaluate_inputs(
     pairs, measures, skipped = Pairs(), {each: StoredColumns() for each in candidates}, 0
     for parts, rejected in over_batches(groups[0][0], measured, jobs, drawn if share < 1 else None):
         skipped += rejected
-        for rows, kinds, found in parts:
+        for _, rows, kinds, found in [_in_order(parts)] if len(parts) > 1 else parts:
             pairs.add(rows)
             pairs.add_kinds(kinds)
             for settings, stored in measures.items():
@@ -98,6 +106,23 @@ def evaluate_inputs(
         raise InputError("there are no pairs to evaluate" + ("; raise --sample" if share < 1 else ""))
     notes = [f"Bad rows skipped: {skipped:,}."] if skipped else []
     return Evaluation(pairs, [Candidate(each, measures[each]) for each in candidates], notes)
+
+
+def _in_order(parts: Sequence[_Measured]) -> _Measured:
+    """A chunk is measured language by language, but resamples and folds are drawn by a pair's place."""
+    records, rows, kinds, measures = zip(*parts, strict=True)
+    order = np.argsort(whole := np.concatenate(records), kind="stable")
+    return _Measured(
+        whole[order],
+        arrays.take(pa.concat_batches(rows), order),
+        arrays.take(pa.concat_arrays(kinds), order),
+        {
+            settings: {
+                name: np.concatenate([each[settings][name] for each in measures])[order] for name in names
+            }
+            for settings, names in measures[0].items()
+        },
+    )
 
 
 def _measure_alike(
