@@ -59,7 +59,7 @@ def matters(name: str, selector: str) -> bool:
     return selector in _READERS.get(name, (selector,))
 
 
-class _Measured(NamedTuple):
+class _MeasuredPart(NamedTuple):
     records: Ints
     rows: pa.RecordBatch
     kinds: pa.Array
@@ -81,11 +81,11 @@ def evaluate_inputs(
             check_fits(json.loads(str(settings.ranker)), settings)
     groups = [(Job(inputs, alike[0]), alike) for alike in members.values()]
 
-    def measured(batch: PairBatch) -> _Measured:
+    def measured(batch: PairBatch) -> _MeasuredPart:
         """A pair that any group rejects is left out of all, so that they can be compared pair by pair."""
         parts = [_measure_alike(job, alike, batch) for job, alike in groups]
         found = {each: own[each] for _, own in parts for each in own}
-        return _Measured(batch.records, parts[0][0], kinds_of(batch), found)
+        return _MeasuredPart(batch.records, parts[0][0], kinds_of(batch), found)
 
     def drawn(batch: PairBatch, file: int) -> Flags:
         """A smaller share keeps a part of what a larger one does."""
@@ -108,11 +108,11 @@ def evaluate_inputs(
     return Evaluation(pairs, [Candidate(each, measures[each]) for each in candidates], notes)
 
 
-def _in_order(parts: Sequence[_Measured]) -> _Measured:
+def _in_order(parts: Sequence[_MeasuredPart]) -> _MeasuredPart:
     """A chunk is measured language by language, but resamples and folds are drawn by a pair's place."""
     records, rows, kinds, measures = zip(*parts, strict=True)
     order = np.argsort(whole := np.concatenate(records), kind="stable")
-    return _Measured(
+    return _MeasuredPart(
         whole[order],
         arrays.take(pa.concat_batches(rows), order),
         arrays.take(pa.concat_arrays(kinds), order),
