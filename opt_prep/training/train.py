@@ -61,7 +61,8 @@ def train_matcher(
     matcher = create_matcher(options, plan, cache_dir)
     if arguments.process_index == 0:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in plan.splits.items())
-        log.info("\n".join([*plan.notes, f"Pairs: {sizes}."]))
+        for line in (*plan.notes, f"Pairs: {sizes}."):
+            log.info(line)
         for leak in plan.leaks():
             log.warning(leak)
 
