@@ -82,7 +82,14 @@ class _KernelCache:
 
     def _key(self, signature: Any, context: Any) -> tuple[object, ...]:
         versions = sys.version, numba.__version__, numba.config.BOUNDSCHECK
-        return str(signature), source_hash(self._module), versions, context.codegen().magic_tuple()
+        sources = source_hash(self._module), _compiler_hash()
+        return str(signature), sources, versions, context.codegen().magic_tuple()
+
+
+@functools.cache
+def _compiler_hash() -> str:
+    """`source_hash` does not reach our compiler, which is imported late or not at all."""
+    return hashlib.sha256(Path(__file__).with_name("compiler.py").read_bytes()).hexdigest()
 
 
 def _rebuild(context: Any, library: Any, description: Any, *rest: Any) -> Any:

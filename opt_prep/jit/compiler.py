@@ -33,9 +33,11 @@ class _KernelLibrary(codegen.JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         # LLVM may drop the arguments that a private step does not use, and those are most of an array's.
+        # "internal" is not enough. It leaves the step's name in the symbol table of the process, and a later
+        # function that holds the same step would call this copy, with the arguments that it no longer takes.
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr":
-                function.linkage = "internal"
+                function.linkage = "private"
         options = llvm.create_pipeline_tuning_options(speed_level=3)
         options.loop_vectorization, options.slp_vectorization = True, False
         # Loops over text mostly run a few times, and there are many of them.

@@ -163,6 +163,13 @@ def test_a_new_kernel_may_call_one_from_the_cache(run, package):
     assert run() + run(change=change) + run(change=change) == [(10, COMPILED), (10, LOADED), (10, LOADED)]
 
 
+def test_a_change_to_our_compiler_is_noticed(run, package):
+    assert run() == [(10, COMPILED)]
+    with (package / "jit/compiler.py").open("a") as compiler:
+        compiler.write("# Changed.\n")
+    assert run() == [(10, COMPILED)]
+
+
 def test_it_runs_with_nowhere_to_cache(run):
     # Not even root can make a folder below /dev/null, as it could in a read-only one.
     assert run(HOME=os.devnull, XDG_CACHE_HOME="", OPT_PREP_CACHE="", NUMBA_CACHE_DIR="") == [(10, COMPILED)]
