@@ -10,13 +10,17 @@ import numpy as np
 
 from opt_prep.core.arrays import Bytes, Hashes, Ints
 from opt_prep.jit.bits import ZERO, mix
-from opt_prep.jit.decorators import inlined, kernel, step
+from opt_prep.jit.decorators import inlined, int64, kernel, step
 from opt_prep.jit.utf8 import decode
 from opt_prep.text.characters import DIGIT, MARK, UNSPACED, Characters
 from opt_prep.text.folding import search_sorted
 from opt_prep.text.spans import kind_at
 
 _SIGNS = np.array(sorted(map(ord, "+<=>%‰$€£¥₹±×÷≤≥≠≈")), np.int64)
+_OPERATORS = np.array(sorted(map(ord, "*/&|^~")), np.int64)
+_BANG = ord("!")
+_EQUALS = ord("=")
+_BRACKET = ord("(")
 _HYPHEN = ord("-")
 _EN_DASH = ord("–")
 _MINUS = ord("−")
@@ -34,8 +38,13 @@ class ExactWords(NamedTuple):
     bounds: Ints
 
 
-def exact_words(data: Bytes, starts: Ints, ends: Ints, characters: Characters) -> ExactWords:
-    """The words of each stretch `data[starts[s]:ends[s]]` of a cleaned text."""
+def exact_words(
+    data: Bytes, starts: Ints, ends: Ints, characters: Characters, with_operators: bool = False
+) -> ExactWords:
+    """The words of each stretch `data[starts[s]:ends[s]]` of a cleaned text.
+
+    `with_operators` makes words of the signs of formulas and programs too, as in `a * b`, `-x` and `!done`.
+    """
     # Pages that are never written cost nothing.
     room = int((ends - starts).sum())
     words = ExactWords(
@@ -44,7 +53,9 @@ def exact_words(data: Bytes, starts: Ints, ends: Ints, characters: Characters) -
         ends=np.empty(room, np.int64),
         bounds=np.zeros(len(starts) + 1, np.int64),
     )
-    _split_stretches(data, np.ascontiguousarray(starts), np.ascontiguousarray(ends), characters, words)
+    _split_stretches(
+        data, np.ascontiguousarray(starts), np.ascontiguousarray(ends), characters, with_operators, words
+    )
     count = words.bounds[-1]
     return ExactWords(words.keys[:count], words.starts[:count], words.ends[:count], words.bounds)
 
@@ -52,6 +63,18 @@ def exact_words(data: Bytes, starts: Ints, ends: Ints, characters: Characters) -
 @inlined
 def _is_digit(data: Bytes, position: int, end: int, characters: Characters) -> bool:
     return position < end and kind_at(data, position, characters.kinds)[0] == DIGIT
+
+
+@inlined
+def _is_operator(data: Bytes, position: int, end: int, touches_word: bool, characters: Characters) -> bool:
+    """A hyphen or an exclamation mark is one only where it negates what follows."""
+    if data[position] != _BANG and data[position] != _HYPHEN:
+        return search_sorted(_OPERATORS, int64(data[position])) >= 0
+    if position + 1 == end:
+        return False
+    following = data[position + 1]
+    is_operand = following == _BRACKET or kind_at(data, position + 1, characters.kinds)[0] > MARK
+    return following == _EQUALS or (is_operand and not touches_word)
 
 
 @inlined
@@ -89,7 +112,13 @@ def _read_word(
 
 @step
 def _split_stretch(
-    data: Bytes, position: int, end: int, characters: Characters, words: ExactWords, count: int
+    data: Bytes,
+    position: int,
+    end: int,
+    characters: Characters,
+    with_operators: bool,
+    words: ExactWords,
+    count: int,
 ) -> int:
     last_end = -1
     while position < end:
@@ -102,6 +131,12 @@ def _split_stretch(
         elif kind_at(data, position, characters.kinds)[0] > MARK:
             key, after = _read_word(data, position, end, characters, ZERO)
         elif point > 32 and search_sorted(_SIGNS, point) >= 0:
+            key = np.uint64(point)
+        elif (
+            point > 32
+            and with_operators
+            and _is_operator(data, position, end, last_end == position, characters)
+        ):
             key = np.uint64(point)
         else:
             position = after
@@ -118,10 +153,10 @@ def _split_stretch(
 
 @kernel
 def _split_stretches(
-    data: Bytes, starts: Ints, ends: Ints, characters: Characters, words: ExactWords
+    data: Bytes, starts: Ints, ends: Ints, characters: Characters, with_operators: bool, words: ExactWords
 ) -> None:
     for stretch in range(len(starts)):
         count = words.bounds[stretch]
         words.bounds[stretch + 1] = _split_stretch(
-            data, starts[stretch], ends[stretch], characters, words, count
+            data, starts[stretch], ends[stretch], characters, with_operators, words, count
         )

@@ -17,9 +17,10 @@ WORD = re.compile(r"(?:(?<![a-zA-Z\d港口])-(?=\d))?(?:[a-zA-Z\d]|(?<=\d)[.,](?
 few_words = st.lists(st.integers(1, 4), max_size=90)
 
 
-def words_of(text):
+def words_of(text, with_operators=False):
     data = read_only(text.encode())
-    words = exact_words(data, np.array([0]), np.array([len(data)]), load_language("en").characters)
+    characters = load_language("en").characters
+    words = exact_words(data, np.array([0]), np.array([len(data)]), characters, with_operators)
     spelled = [
         data[start:end].tobytes().decode() for start, end in zip(words.starts, words.ends, strict=True)
     ]
@@ -32,6 +33,12 @@ def test_exact_words_equal_their_twin(text):
     assert spelled == WORD.findall(text)
     for (one, one_key), (other, other_key) in itertools.combinations(zip(spelled, keys, strict=True), 2):
         assert (one_key == other_key) == (one.lower() == other.lower())
+
+
+def test_operators_are_words_on_request():
+    text = "Well-kept! if !a && b != -c * -(d / e) - so!"
+    assert " ".join(words_of(text)[0]) == "Well kept if a b = c d e so"
+    assert " ".join(words_of(text, True)[0]) == "Well kept if ! a & & b ! = - c * - d / e so"
 
 
 @pytest.mark.parametrize(
