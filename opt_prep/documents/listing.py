@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -27,6 +28,9 @@ _log = logging.getLogger(__name__)
 _TAKEN_SUFFIXES = (*DOCUMENT_SUFFIXES, *UNREAD_SUFFIXES, ".zip", "")
 # What Hugging Face's libraries keep beside the data.
 METADATA = ("dataset_dict.json", "dataset_info.json", "dataset_infos.json", "state.json")
+# Files that say what a folder of data is.
+_DESCRIPTIONS = ("readme", "license", "licence", "copying", "notice", "citation", "changelog")
+_SAMPLED_ROWS = 100
 _SHORTEST_SENTENCE = 5
 _IDS = ("id", "doc_id", "document_id", "paper_id")
 _TEXTS = ("text", "sentences", "content", "contents", "body", "document", "doc", "abstract")
@@ -83,11 +87,9 @@ class Rows(NamedTuple):
 BY_ID = Rows()
 
 
-def places_of(given: Sequence[str], limit_mb: int, with_tables: bool) -> Iterator[Place]:
+def places_of(given: Sequence[str], options: ReadOptions, every_table: bool) -> Iterator[Place]:
     """Each once. Two names of one file have one size and time, so only such files are asked who they are."""
-    found = [
-        Place(*each, location) for location in given for each in _expand(location, limit_mb, with_tables)
-    ]
+    found = [Place(*each, location) for location in given for each in _expand(location, options, every_table)]
     seen, alike = set(), collections.Counter(each.entry for each in found)
     for place in found:
         if (
@@ -157,7 +159,7 @@ def holds_documents(location: str, options: ReadOptions) -> bool:
         return False
 
 
-def _expand(location: str, limit_mb: int, with_tables: bool) -> list[tuple[str, Entry | None]]:
+def _expand(location: str, options: ReadOptions, every_table: bool) -> list[tuple[str, Entry | None]]:
     """A file that is named by itself is always taken. Of a folder or glob, only the documents are."""
     if locations.is_web(location) or isinstance(location, NamedTable):
         return [(location, None)]
@@ -174,21 +176,40 @@ def _expand(location: str, limit_mb: int, with_tables: bool) -> list[tuple[str, 
         for each in (
             [(locations.join(match, name), each) for name, each in inside] if inside else [(match, at)]
         ):
-            found += _unpacked(*each, limit_mb)
+            found += _unpacked(*each, options.max_record_mb)
     taken = [each for each in found if locations.suffix_of(each[0]) in _TAKEN_SUFFIXES]
-    # Tables in a folder are more often pairs or results than documents.
-    if with_tables or not (taken or entry):
-        taken += [
-            each
-            for each in found
-            if format_named_by(each[0]) and locations.base_name(each[0]) not in METADATA
-        ]
+    tables = {
+        path: entry
+        for path, entry in found
+        if format_named_by(path) and locations.base_name(path) not in METADATA
+    }
+    document_files = [path for path, _ in taken]
+    chosen = tables if every_table else _tables_of_documents(list(tables), document_files, options)
+    taken += [(path, tables[path]) for path in chosen]
     if others := collections.Counter(locations.suffix_of(each) for each, _ in set(found) - set(taken)):
         listed = ", ".join(f"{count:,} {suffix}" for suffix, count in sorted(others.items()))
         _log.info("%s: passed over files that are not documents (%s)", location, listed)
     if not taken:
         raise InputError(f"{location} holds no documents ({', '.join(DOCUMENT_SUFFIXES)})")
     return taken
+
+
+def _tables_of_documents(tables: list[str], document_files: list[str], options: ReadOptions) -> list[str]:
+    """Of a folder's tables, which may as well hold marks, pairs or results."""
+    names = {locations.base_name(path) for path in document_files}
+    names = {name for name in names if name.lower().partition(".")[0] not in _DESCRIPTIONS}
+    chosen = [table for table in tables if holds_documents(table, options)]
+    if names:
+        return [table for table in chosen if not _is_extract_of(names, table, options)]
+    # Only the tables can be meant. Reading one that will not do says what it lacks.
+    suffixes = {locations.suffix_of(table) for table in chosen or tables}
+    return [table for table in tables if locations.suffix_of(table) in suffixes]
+
+
+def _is_extract_of(file_names: set[str], table: str, options: ReadOptions) -> bool:
+    """What `extract` wrote beside its files would make each of them a copy of itself."""
+    rows = itertools.islice(table_rows(table, table, options, BY_ID), _SAMPLED_ROWS)
+    return any(locations.base_name(row.id) in file_names for row in rows)
 
 
 def _unpacked(location: str, entry: Entry | None, limit_mb: int) -> list[tuple[str, Entry | None]]:

@@ -83,7 +83,7 @@ class DocumentStore:
         confined: bool = False,
     ) -> None:
         """If it is `confined`, such a path must lie in `folder` or in one of `--allow-paths`."""
-        places = list(places_of(given, options.max_record_mb, rows.every_row))
+        places = list(places_of(given, options, rows.every_row))
         named = [each for each in places if _is_table(each, options)]
         others = [each for each in places if not _is_table(each, options)]
         named += (Place(each, None, each) for each in tables)
