@@ -1,6 +1,7 @@
 """`opt-prep forget`, and its function."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 
 import click
 
@@ -15,25 +16,29 @@ from opt_prep.frontend.terminal import say
 class ForgetRequest(Request):
     index: PathName
     ids: Paths
+    table: PathName | None = field(default=None, kw_only=True)
 
 
 @library_call(ForgetRequest)
 def forget(request: ForgetRequest) -> int:
     """Remove documents from an index of `mine`, with their texts, and return how many versions there were."""
     from opt_prep.documents.index import KeptIndex, is_index
-    from opt_prep.mining.keeping import remove_documents
+    from opt_prep.mining.forgetting import remove_documents
 
     if not is_index(str(request.index)):
         raise UsageError(f"{request.index} is no index of opt-prep")
-    return remove_documents(KeptIndex(request.index), listed(request.ids))
+    table = None if request.table is None else os.fspath(request.table)
+    return remove_documents(KeptIndex(request.index), listed(request.ids), table)
 
 
 @click.command()
 @click.argument("index")
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
-def command(index: str, ids: tuple[str, ...]) -> None:
+@click.option("--table", metavar="FILE", help="The IDs are those of this table's rows.")
+def command(index: str, ids: tuple[str, ...], table: str | None) -> None:
     """Remove documents from an index, with their texts and all their versions.
 
-    An ID is a document's id, or the path of its file.
+    An ID is a document's id, or the path of its file. One that may mean several documents is refused, with
+    a name for each.
     """
-    say(f"Removed {counted(forget(index, ids), 'document')} from {index}")
+    say(f"Removed {counted(forget(index, ids, table=table), 'document')} from {index}")

@@ -92,6 +92,7 @@ def mine(request: MineRequest) -> "MiningSummary":
     if how.scheduler:
         require("dask", "distributed")
 
+    from opt_prep.mining.keeping import turn_to_add
     from opt_prep.mining.plan import Collections
     from opt_prep.mining.runs import MiningRun
 
@@ -101,7 +102,7 @@ def mine(request: MineRequest) -> "MiningSummary":
         not request.against,
         request.index,
     )
-    with show_stages() as stages:
+    with turn_to_add(request.index, how.ranked), show_stages() as stages:
         run = MiningRun(given, reading, settings, request.part(MiningOptions), how, stages)
         return run.into_shards(request.out) if request.out else run.into_table(request.candidates or "")
 

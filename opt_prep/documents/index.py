@@ -18,6 +18,8 @@ MANIFEST, ADDITIONS, SEGMENTS, VECTORS = files.INDEX_MANIFEST, "additions", "seg
 # A segment's buckets: the list of its documents, their postings by the top bits of a hash, and their texts.
 WORD_PAIRS, PATTERNS = range(1, 4097), range(4097, 4097 + 256)
 FIRST_TEXT = PATTERNS.stop
+# In results, it follows the id of a text whose file or row now holds an unrelated one.
+EARLIER_TEXT = " (earlier text)"
 # No UTF-8 holds this byte. It stands before each sentence of a document that was given as a list.
 _SENTENCE = b"\xff"
 
@@ -26,7 +28,7 @@ class Listed(NamedTuple):
     """One document of a segment. One that could not be read has its `fault`. A vacant place has no id.
 
     Equal hashes are the same content, and equal ids the same name. Only the same `origin`, and in a table the
-    same id too, are the same document, of which a later one is a new version.
+    same id too, are the same place, where a later text may be a new version.
     """
 
     id: str

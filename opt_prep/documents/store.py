@@ -18,7 +18,7 @@ from opt_prep.documents.archives import outermost
 from opt_prep.documents.document import Document, Text, as_columns, as_text
 from opt_prep.documents.extraction.kinds import PLAIN_SUFFIXES, UNREAD_SUFFIXES, extractor_version, kind_of
 from opt_prep.documents.in_memory import NamedTable
-from opt_prep.documents.index import KeptIndex, Segment, real_path
+from opt_prep.documents.index import EARLIER_TEXT, KeptIndex, Segment, real_path
 from opt_prep.documents.listing import BY_ID, Place, Rows, TableRow, places_of, table_rows
 from opt_prep.documents.reading import DocumentReader
 from opt_prep.documents.recent import RecentFiles
@@ -141,7 +141,7 @@ class DocumentStore:
 
     def versions(self, name: str) -> Iterator[Document]:
         """All that have this id, the latest first. Only an index has several."""
-        numbers = self._ids.numbers(name) or self._ids.numbers(name.strip())
+        numbers = self._ids.numbers(name) or self._ids.numbers(name.removesuffix(EARLIER_TEXT).strip())
         yield from (self.load(self.members[number]) for number in numbers)
         if not numbers and self._folder is not None:
             yield self._recent.get(name)

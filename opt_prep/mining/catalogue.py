@@ -1,67 +1,117 @@
 """The documents of some segments, numbered through them."""
 
 import functools
-import os
+import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opt_prep.core.arrays import Flags, Hashes, Ints, offsets_of
 from opt_prep.documents.document import Text
-from opt_prep.documents.index import Listed, Segment, real_path
+from opt_prep.documents.index import EARLIER_TEXT, WORD_PAIRS, Segment, real_path
 from opt_prep.documents.spilled import SpilledList
 from opt_prep.mining import postings
-from opt_prep.storage import locations
+from opt_prep.mining.versions import PlaceKeys, last_in_place, last_versions, next_versions, place_keys
 
 # About so many postings are sorted at once.
 _PARTITION_POSTINGS = 1 << 20
+_DOCUMENT = np.dtype(
+    [
+        ("hash", np.uint64, 2),
+        ("word_pairs", np.int64),
+        ("sentences", np.int64),
+        # False for a vacant place, and for what an index could not read.
+        ("is_there", np.bool_),
+        ("has_origin", np.bool_),
+        ("place_keys", np.uint64, len(PlaceKeys._fields)),
+    ]
+)
 
 
 class Catalogue:
     """Segment s holds the documents `bounds[s]:bounds[s + 1]`.
 
-    A later version of a document replaces an earlier one: in the first `library` segments, and in the others.
+    The first `library` segments are one part, and the others a second. A later version of a document replaces
+    an earlier one only within its part.
     """
 
     def __init__(self, segments: Sequence[Segment], library: int = 0) -> None:
-        self.segments, self.ids = segments, SpilledList[str]()
+        self.segments = segments
+        self.ids = SpilledList[str]()
         self.faults: dict[int, str] = {}
         self.languages: set[str] = set()
-        rows = [np.empty((0, 9), np.uint64)]
-        for segment in segments:
-            here, own = real_path(segment.store.location), []
-            for each in segment.documents():
-                if each.fault and segment.home is None:
-                    self.faults[len(self.ids)] = each.fault
-                self.ids.append(each.id)
-                self.languages.add(each.lang or "")
-                is_there = bool(each.id) and not (each.fault and segment.home is not None)
-                keys = (hash(key) % 2**64 for key in _keys(each, segment.home, here))
-                own.append((*each.hash, each.word_pairs, each.sentences, is_there, bool(each.origin), *keys))
-            rows.append(np.array(own, np.uint64))
-        self.bounds, table = offsets_of(list(map(len, rows[1:]))), np.concatenate(rows)
-        end, placed = self.bounds[library], table[:, 5] > 0
-        # For each document: the last that is a version of it, and that in its own part.
-        self.identities = _latest(table[:, 6:8], placed)
-        self.successors = np.append(
-            _latest(table[:end, 6:], placed[:end]), end + _latest(table[end:, 6:], placed[end:])
-        )
-        self.current = (table[:, 4] > 0) & (self.successors == np.arange(len(table)))
-        self.hashes, self.word_pairs = table[:, :2].copy(), table[:, 2].astype(np.int64)
-        self.sentences = table[:, 3].astype(np.int64) * self.current
-        self.originals, self.earlier_copies = find_copies(self.hashes, self.sentences > 0)
-        # The same within its own part, and whether it is that first one.
+        tables = [self._read(segment) for segment in segments]
+        self.bounds = offsets_of([len(table) for table in tables])
+        table = np.concatenate([np.empty(0, _DOCUMENT), *tables])
         numbers = np.arange(len(table))
-        rivals = find_copies(self.hashes, (self.sentences > 0) & (numbers >= end))[0]
+        end = self.bounds[library]
+        self.hashes = table["hash"].copy()
+        self.word_pairs = table["word_pairs"].copy()
+
+        keys = table["place_keys"]
+        has_origin = table["has_origin"]
+        # For each document, the last one in its place. Documents in one place are never paired.
+        self.identities = last_in_place(keys[:, :2], has_origin)
+        # The same within its part.
+        self.places = np.append(
+            last_in_place(keys[:end], has_origin[:end]), end + last_in_place(keys[end:], has_origin[end:])
+        )
+        # For each document, its last version.
+        self.successors = self.last_versions_in(self.places)
+        self.current = table["is_there"] & (self.successors == numbers)
+        self.sentences = table["sentences"] * self.current
+
+        has_text = self.sentences > 0
+        self.originals, self.earlier_copies = find_copies(self.hashes, has_text)
+        # As `originals`, within each document's part; and whether it is that first one.
+        rivals, _ = find_copies(self.hashes, has_text & (numbers >= end))
         self.first_equals = np.where(numbers < end, self.originals, rivals)
-        self.is_distinct = (self.first_equals == numbers) & (self.sentences > 0)
+        self.is_distinct = (self.first_equals == numbers) & has_text
+
+    def _read(self, segment: Segment) -> NDArray[Any]:
+        here = real_path(segment.store.location)
+        is_of_index = segment.home is not None
+        rows = []
+        for listed in segment.documents():
+            if listed.fault and not is_of_index:
+                self.faults[len(self.ids)] = listed.fault
+            self.ids.append(listed.id)
+            self.languages.add(listed.lang or "")
+            is_there = bool(listed.id) and not (listed.fault and is_of_index)
+            keys = place_keys(listed, segment.home, here)
+            rows.append(
+                (listed.hash, listed.word_pairs, listed.sentences, is_there, bool(listed.origin), keys)
+            )
+        return np.array(rows, _DOCUMENT)
+
+    def last_versions_in(self, groups: Ints) -> Ints:
+        """Each document's last version in its group, which goes by the number of its last document."""
+        # A text without pairs of words has nothing that could be lost.
+        is_settled = (self.hashes[groups] == self.hashes).all(axis=1) | (self.word_pairs == 0)
+        if is_settled.all():
+            return last_versions(groups)
+        is_compared = ~is_settled
+        is_compared[groups[~is_settled]] = True
+        parts = (
+            self.gather(buckets, is_compared)
+            for buckets in partitions(WORD_PAIRS, int(self.word_pairs[is_compared].sum()))
+        )
+        holders = ((features, postings.documents_of(places)) for features, places in parts)
+        return last_versions(np.where(is_settled, groups, next_versions(holders, groups, self.word_pairs)))
 
     def text(self, document: int) -> Text:
         segment = int(np.searchsorted(self.bounds, document, "right")) - 1
         return self.segments[segment].text(document - int(self.bounds[segment]))
 
     def names(self, documents: Ints) -> list[str]:
-        return list(map(functools.cache(self.ids.__getitem__), documents.tolist()))
+        return list(map(functools.cache(self.name), documents.tolist()))
+
+    def name(self, document: int) -> str:
+        """What results call it. A text that has lost its place to another must not be taken for that one."""
+        suffix = "" if self.places[document] == document else EARLIER_TEXT
+        return self.ids[document] + suffix
 
     def distinct(self) -> int:
         """How many different documents have any text."""
@@ -75,11 +125,25 @@ class Catalogue:
             if len(group) and group[-1] >= first:
                 yield np.append(self.originals[group[0]], group)
 
-    def gather(self, buckets: range) -> tuple[Hashes, Ints]:
-        """The features and places of these buckets' postings, sorted by feature and then by document."""
-        parts = [segment.numbers(buckets.start, buckets.stop) for segment in self.segments]
+    def gather(self, buckets: range, wanted: Flags | None = None) -> tuple[Hashes, Ints]:
+        """The features and places of these buckets' postings, sorted by feature and then by document.
+
+        Those of all documents, or of the `wanted` ones.
+        """
+        parts = []
+        firsts = []
+        for segment, (first, end) in zip(
+            self.segments, itertools.pairwise(self.bounds.tolist()), strict=True
+        ):
+            if wanted is not None and not wanted[first:end].any():
+                continue
+            part = segment.numbers(buckets.start, buckets.stop)
+            if wanted is not None:
+                part = part[wanted[postings.documents_of(postings.places_of(part, first))]]
+            parts.append(part)
+            firsts.append(first)
         features = postings.features_of(np.concatenate(parts))
-        places = np.concatenate(list(map(postings.places_of, parts, self.bounds.tolist())))
+        places = np.concatenate(list(map(postings.places_of, parts, firsts)))
         order = _stable_order(features)
         return features[order], places[order]
 
@@ -110,26 +174,3 @@ def find_copies(hashes: Hashes, filled: Flags) -> tuple[Ints, Ints]:
     originals, earlier = np.empty((2, len(order)), np.int64)
     originals[order], earlier[order] = order[firsts], np.arange(len(order)) - firsts
     return originals, earlier
-
-
-def _keys(listed: Listed, home: str | None, here: str) -> tuple[object, object, object]:
-    """A document by its place, by its place if it has moved with its index, and as format 1 knew it."""
-    by_content = listed.id, *listed.hash
-    if listed.origin is None:
-        key = (real_path(listed.id), "") if " " in listed.version else by_content
-        return key, key, key
-    row, moved = "" if listed.version else listed.id, listed.origin
-    if home and home != here and not any(map(locations.is_remote, (home, here, moved))):
-        moved = os.path.normpath(os.path.join(here, os.path.relpath(moved, home)))
-    return (listed.origin, row), (moved, row), by_content
-
-
-def _latest(keys: Hashes, placed: Flags) -> Ints:
-    """For each document, the last `placed` one that has either of its first two keys, unless it is later."""
-    own = np.arange(len(keys))
-    if not placed.any():
-        return own
-    order = np.argsort(claimed := keys[placed].ravel(), kind="stable")
-    found = order[np.searchsorted(claimed, keys[:, :2], "right", order) - 1]
-    later = np.where(claimed[found] == keys[:, :2], own[placed][found // keys.shape[1]], 0)
-    return np.maximum(later.max(axis=1), own)

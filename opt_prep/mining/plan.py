@@ -27,7 +27,7 @@ from opt_prep.text.scanner import scanner_for
 
 PLAN = f"{MINING}/plan.json"
 # Rises whenever the stages would leave other files.
-_REVISION = 3
+_REVISION = 4
 # The options that decide what a segment holds.
 _SCANNING = ("lang", "segmenter", "spacy_model", "lines", "markup")
 _READING = ("encoding", "max_record_mb", "max_pages", "max_extract_seconds", *TABLE_LAYOUT)
@@ -74,51 +74,59 @@ def plan_search(
     store: FolderStore, given: Collections, reading: ReadOptions, settings: Settings, options: MiningOptions
 ) -> MiningPlan:
     """Writes nothing. Every process that is given the same plans the same."""
-    library, kept_library = (
-        [each for each in given.library if is_index(each) == kind] for kind in (False, True)
-    )
-    if not given.sources:
-        raise UsageError("give at least one document, folder or table of documents")
-    for location in filter(is_index, given.sources):
-        raise UsageError(f"{location} is an index; give it as --against or --index")
-    if given.index and not (given.among or library):
-        raise UsageError("--index would keep the documents of --against, but that names only an index")
-    indexes = [KeptIndex(each) for each in (*kept_library, *([given.index] if given.index else []))]
+    library, indexes = _library_and_indexes(given)
     for index in indexes:
         settings = replace(settings, lang=language_of(index, settings))
-    meaning: dict[str, Any] = (
-        {"meaning": settings.meaning, "encoder": settings.encoder} if settings.meaning != "off" else {}
-    )
+    meaning: dict[str, Any] = {}
+    if settings.meaning != "off":
+        meaning = {"meaning": settings.meaning, "encoder": settings.encoder}
     scanning = {name: getattr(settings, name) for name in _SCANNING}
     settings = Settings(**scanning, **meaning, ignore_text=settings.ignore_text)
-    chosen = scanning | {name: getattr(reading, name) for name in _READING}
+    segment_options = scanning | {name: getattr(reading, name) for name in _READING}
 
     indexer = Indexer(settings, reading.on_error == "skip")
-    sides = zip((library, given.sources), given.rows, strict=True)
-    stores = [DocumentStore(side, reading, rows=rows) for side, rows in sides]
-    keys = [digest([each.fingerprint(), chosen])[:24] for each in stores]
-    targets, sources = (
-        indexer.plan(documents, store, f"{MINING}/{side}-{key}")
-        for side, documents, key in zip(("targets", "sources"), stores, keys, strict=True)
-    )
-    key = digest([keys[given.among], *map(real_path, given.sources if given.among else library)])[:24]
-    addition = (
-        Addition(indexes[-1], sources if given.among else targets, key, settings) if given.index else None
-    )
+    library_rows, source_rows = given.rows
+    target_documents = DocumentStore(library, reading, rows=library_rows)
+    source_documents = DocumentStore(given.sources, reading, rows=source_rows)
+    target_key = _key(target_documents.fingerprint(), segment_options)
+    source_key = _key(source_documents.fingerprint(), segment_options)
+    targets = indexer.plan(target_documents, store, f"{MINING}/targets-{target_key}")
+    sources = indexer.plan(source_documents, store, f"{MINING}/sources-{source_key}")
+
+    addition_key = None
+    if given.index and given.among:
+        addition_key = _key(source_key, *map(real_path, given.sources))
+    elif given.index:
+        addition_key = _key(target_key, *map(real_path, library))
     # What this very command has added is among its own documents.
-    kept = [index.segments(but=addition.key if addition else None) for index in indexes]
+    indexed = [index.segments(but=addition_key) for index in indexes]
+    addition = None
+    if addition_key:
+        compared_with = [segment.name for segment in indexed[-1]]
+        added = sources if given.among else targets
+        addition = Addition(indexes[-1], added, addition_key, settings, compared_with)
+
+    # `forget` changes a segment's size.
     sizes = [index.store.entries(SEGMENTS) for index in indexes]
-    held = [(segment.name, [each.get(segment.name) for each in sizes]) for own in kept for segment in own]
-    for number, index in enumerate(indexes):
-        if is_outdated(index, settings):
-            kept[number] = indexer.plan_again(kept[number], store, f"{MINING}/index-{number}")
-    rivals = kept.pop() if given.index and given.among else []
-    firsts = [*itertools.chain(*kept), *targets]
+    index_state = [
+        (segment.name, [size_of.get(segment.name) for size_of in sizes])
+        for segment in itertools.chain(*indexed)
+    ]
     description = {
-        "options": chosen | meaning | options.to_dict() | {"ignore_text": digest(settings.ignore_text)},
-        "documents": digest([keys, held, given.among, given.rows]),
+        "options": segment_options
+        | meaning
+        | options.to_dict()
+        | {"ignore_text": digest(settings.ignore_text)},
+        "documents": digest([[target_key, source_key], index_state, given.among, given.rows]),
         "version": f"{ALGORITHM_REVISION}.{_REVISION} {scanner_for(settings).tables_hash()}",
     }
+
+    for number, index in enumerate(indexes):
+        if is_outdated(index, settings):
+            indexed[number] = indexer.plan_again(indexed[number], store, f"{MINING}/index-{number}")
+    # An index of earlier sources does not say who was first.
+    rivals = indexed.pop() if given.index and given.among else []
+    firsts = [*itertools.chain(*indexed), *targets]
     search = Search(
         store=store,
         indexer=indexer,
@@ -130,4 +138,29 @@ def plan_search(
         options=options,
         addition=addition,
     )
-    return MiningPlan(search, stores, indexes, json.dumps(description).encode())
+    return MiningPlan(search, [target_documents, source_documents], indexes, json.dumps(description).encode())
+
+
+def _library_and_indexes(given: Collections) -> tuple[list[str], list[KeptIndex]]:
+    """What the library names besides indexes, and all indexes. That of `--index` is the last."""
+    if not given.sources:
+        raise UsageError("give at least one document, folder or table of documents")
+    for location in given.sources:
+        if is_index(location):
+            raise UsageError(f"{location} is an index; give it as --against or --index")
+    library = []
+    indexes = []
+    for location in given.library:
+        if is_index(location):
+            indexes.append(KeptIndex(location))
+        else:
+            library.append(location)
+    if given.index:
+        if not (given.among or library):
+            raise UsageError("--index would keep the documents of --against, but that names only an index")
+        indexes.append(KeptIndex(given.index))
+    return library, indexes
+
+
+def _key(*parts: object) -> str:
+    return digest(parts)[:24]

@@ -57,7 +57,7 @@ def _documents(search: Search) -> Iterator[pa.RecordBatch]:
         pages = [each.page_starts for each in listed]
         notes = [[*each.notes, CUT_SHORT] if at in cut_short else each.notes for at, each in found.items()]
         columns = {
-            "id": arrays.strings([each.id for each in listed]),
+            "id": arrays.strings([catalogue.name(number) for number in found]),
             "collection": arrays.strings([locations.as_unicode(index or each.collection) for each in listed]),
             "side": arrays.repeated(side, len(found)),
             "hash": hex_digits(catalogue.hashes[list(found)]),

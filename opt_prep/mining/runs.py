@@ -26,7 +26,7 @@ from opt_prep.mining.plan import PLAN, Collections, MiningPlan, plan_search
 from opt_prep.mining.recording import LISTED, listed_candidates, record_search
 from opt_prep.mining.search import Search
 from opt_prep.mining.segments import refusal_of
-from opt_prep.mining.stages import STAGES, find_candidates
+from opt_prep.mining.stages import STAGES, add_to_index, find_candidates, read_documents
 from opt_prep.results.record import CUT_SHORT, SHARES_FILE, DocumentGroup
 from opt_prep.shards import layout
 from opt_prep.shards.description import Origin
@@ -139,6 +139,9 @@ class MiningRun:
         if not is_done:
             self._find_candidates(search)
             record_search(search)
+        elif search.addition and not search.addition.is_made():
+            # The run was finished without this index, which is empty and so changes no pair.
+            find_candidates(search, self.how, self.stages, [read_documents, add_to_index])
         summary = self._summary(search)
         pairs = CandidateInput(plan, self.reading)
         indexes = [locations.anchored(each.store.location) for each in plan.indexes]

@@ -105,6 +105,7 @@ def test_any_order_of_runs_kills_and_edits_ends_in_the_pairs_of_one_run(tmp_path
     monkeypatch.chdir(tmp_path)
     writer = Writer(seed)
     chance, paragraphs = writer.random, [writer.text(4) for _ in range(5)]
+    drafts = [writer.text(8) for _ in range(8)]
     left, publish = [0], Draft.seal
 
     def dying(draft):
@@ -116,9 +117,7 @@ def test_any_order_of_runs_kills_and_edits_ends_in_the_pairs_of_one_run(tmp_path
     monkeypatch.setattr(Draft, "seal", dying)
     for _ in range(8):
         names = chance.sample(range(8), 3)
-        write_documents(
-            "essays", {name: f"{writer.text(4)} {chance.choice(paragraphs)}" for name in names[:2]}
-        )
+        write_documents("essays", {name: f"{drafts[name]} {chance.choice(paragraphs)}" for name in names[:2]})
         os.utime(chance.choice(sorted(Path("essays").iterdir())), (1e9, chance.uniform(1e9, 2e9)))
         left[0] = chance.randrange(25)
         with contextlib.suppress(KilledError):

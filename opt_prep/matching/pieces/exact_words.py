@@ -130,9 +130,7 @@ def _split_stretch(
             key, after = _read_word(data, after, end, characters, np.uint64(_HYPHEN))
         elif kind_at(data, position, characters.kinds)[0] > MARK:
             key, after = _read_word(data, position, end, characters, ZERO)
-        elif point > 32 and search_sorted(_SIGNS, point) >= 0:
-            key = np.uint64(point)
-        elif (
+        elif (point > 32 and search_sorted(_SIGNS, point) >= 0) or (
             point > 32
             and with_operators
             and _is_operator(data, position, end, last_end == position, characters)
