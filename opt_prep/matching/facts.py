@@ -10,7 +10,7 @@ _UNITS = (
     "seventeen eighteen nineteen"
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_NUMBER_WORDS = {
+NUMBER_WORDS = {
     **{word: value for value, word in enumerate(_UNITS.split())},
     **{word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)},
     **{"twice": 2, "double": 2, "half": 2, "thrice": 3, "triple": 3, "third": 3, "fourth": 4, "quarter": 4},
@@ -89,12 +89,12 @@ def _numbers_in_words(words: list[str]) -> list[int]:
     for word in words:
         if word in _SCALES:
             numbers.append((numbers.pop() if follows_number else 1) * _SCALES[word])
-        elif word in _NUMBER_WORDS:
-            value = _NUMBER_WORDS[word]
+        elif word in NUMBER_WORDS:
+            value = NUMBER_WORDS[word]
             # As in "twenty-five" and "two hundred fifty".
             step = 10 if value < 10 else 100
             if follows_number and numbers[-1] >= 20 and numbers[-1] % step == 0:
                 value += numbers.pop()
             numbers.append(value)
-        follows_number = word in _SCALES or word in _NUMBER_WORDS
+        follows_number = word in _SCALES or word in NUMBER_WORDS
     return numbers
