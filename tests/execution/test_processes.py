@@ -1,3 +1,4 @@
+import multiprocessing
 import subprocess
 import sys
 import time
@@ -7,7 +8,7 @@ import pytest
 
 import opt_prep
 from opt_prep.execution import processes
-from tests.execution.support import environment, make_pairs, rows_in, shards_in, write_lines
+from tests.execution.support import environment, make_pairs, rows_in, write_lines
 
 
 @pytest.fixture(autouse=True)
@@ -37,19 +38,57 @@ def test_a_bad_row_in_another_process_stops_the_run(tmp_path):
         opt_prep.select_files(path, out=tmp_path / "out", jobs=2, shard_size=4)
 
 
-def test_the_other_processes_end_with_the_first(tmp_path):
-    path, out = write_lines(tmp_path / "pairs.jsonl", make_pairs(3000)), tmp_path / "out"
+def select_in_processes(path, out):
+    processes._THREADS_A_PROCESS = processes._BYTES_A_PROCESS = 1
+    opt_prep.select_files(path, out=out, jobs=2, shard_size=4)
+    # Time for whatever the run has left behind to end its caller.
+    time.sleep(0.5)
+
+
+def test_a_daemonic_process_may_be_the_first(tmp_path):
+    path = write_lines(tmp_path / "pairs.jsonl", make_pairs(20))
+    context = multiprocessing.get_context("spawn")
+    worker = context.Process(target=select_in_processes, args=(path, tmp_path / "out"), daemon=True)
+    worker.start()
+    worker.join()
+    assert worker.exitcode == 0
+    assert len(rows_in(tmp_path / "out")) == 20
+
+
+def test_no_process_is_left_after_a_run(tmp_path):
+    before = set(psutil.Process().children())
+    opt_prep.select_files(write_lines(tmp_path / "pairs.jsonl", make_pairs(20)), out=tmp_path / "out", jobs=2)
+    assert set(psutil.Process().children()) <= before
+
+
+@pytest.fixture
+def running(tmp_path):
+    """A run of two processes, each of which has written a shard."""
+    path = write_lines(tmp_path / "pairs.jsonl", make_pairs(1000))
     script = (
         "import sys, opt_prep; from opt_prep.execution import processes as p;"
         "p._THREADS_A_PROCESS = p._BYTES_A_PROCESS = 1;"
-        "opt_prep.select_files(sys.argv[1], out=sys.argv[2], jobs=3, shard_size=1)"
+        "opt_prep.select_files(sys.argv[1], out=sys.argv[2], jobs=2, shard_size=1)"
     )
-    with subprocess.Popen([sys.executable, "-c", script, path, out], env=environment()) as first:
-        started = [out / "train" / f"part-00000-0000{unit}.parquet" for unit in range(3)]
-        while first.poll() is None and not all(each.exists() for each in started):
+    command = [sys.executable, "-c", script, path, tmp_path / "out"]
+    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as first:
+        started = [tmp_path / "out" / "train" / f"part-00000-0000{unit}.parquet" for unit in range(2)]
+        while first.poll() is None and not all(shard.exists() for shard in started):
             time.sleep(0.01)
-        others = psutil.Process(first.pid).children()
+        yield first
         first.kill()
-    while any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in others):
+
+
+def test_the_other_processes_end_with_the_first(running, tmp_path):
+    others = psutil.Process(running.pid).children()
+    running.kill()
+    running.communicate(timeout=60)
+    while any(other.is_running() and other.status() != psutil.STATUS_ZOMBIE for other in others):
         time.sleep(0.05)
-    assert len(shards_in(out)) < 2000
+    assert sum(int(shard.stem[-1]) % 2 for shard in (tmp_path / "out" / "train").iterdir()) < 500
+
+
+def test_a_killed_child_is_reported(running):
+    for other in psutil.Process(running.pid).children():
+        other.kill()
+    assert "one of the run's processes ended with status" in running.communicate()[1]
