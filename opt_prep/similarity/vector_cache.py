@@ -1,16 +1,22 @@
-"""Sentence vectors on disk, so that each is computed once for all threads, processes and runs."""
+"""Sentence vectors on disk, so that each is computed once for all threads, processes and runs of a machine.
+
+Each machine has a database of its own, since SQLite's locks are not safe between the clients of a network
+file system.
+"""
 
 import hashlib
 import os
+import socket
 import sqlite3
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from opt_prep.core.digests import digest
 from opt_prep.core.errors import OptPrepError
 from opt_prep.storage.cache import user_folder
 
@@ -25,20 +31,23 @@ def users_file(model: str) -> Path:
 
 
 class VectorCache:
-    """The file must belong to this `compute` alone. It holds hashes of sentences, and none of their text.
+    """`path` must belong to this `compute` alone, and gets a mark of the machine in its name.
+
+    The file holds hashes of sentences, and none of their text.
 
     Threads take turns to compute. Where two processes compute a vector, both use the one stored first.
     """
 
     def __init__(self, path: Path, compute: Callable[[Sequence[str]], Vectors]) -> None:
-        self._path, self._compute, self._turn = path, compute, threading.Lock()
+        self._path = path.with_stem(f"{path.stem}-{digest([socket.gethostname()])[:12]}")
+        self._compute = compute
+        self._turn = threading.Lock()
 
     def vectors(self, sentences: Sequence[str]) -> Vectors:
         """One row for each sentence, of which there is at least one."""
         keys = [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in sentences]
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self._path, timeout=600)) as database:
+            with closing(self._connect()) as database:
                 database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, data BLOB)")
                 found = self._fill(database, dict(zip(keys, sentences, strict=True)))
         except (sqlite3.Error, OSError) as error:
@@ -47,6 +56,13 @@ class VectorCache:
                 "or name another folder in OPT_PREP_CACHE or, for training, in --cache-dir"
             ) from error
         return np.frombuffer(b"".join(found[key] for key in keys), np.float32).reshape(len(keys), -1)
+
+    def _connect(self) -> sqlite3.Connection:
+        """In a read-only cache nothing is kept."""
+        with suppress(OSError):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        is_writable = os.access(self._path.parent, os.W_OK)
+        return sqlite3.connect(self._path if is_writable else ":memory:", timeout=600)
 
     def _fill(self, database: sqlite3.Connection, texts: dict[bytes, str]) -> dict[bytes, bytes]:
         found = _look_up(database, list(texts))

@@ -43,6 +43,22 @@ def test_two_writers_that_race_end_with_the_same_vector(tmp_path):
 
 
 def test_a_damaged_cache_is_named(tmp_path):
-    (tmp_path / "cache.sqlite").write_bytes(b"not a database" * 100)
-    with pytest.raises(OptPrepError, match=r"cache\.sqlite.*Delete that file"):
+    VectorCache(tmp_path / "cache.sqlite", lengths).vectors(["a"])
+    [database] = tmp_path.iterdir()
+    database.write_bytes(b"not a database" * 100)
+    with pytest.raises(OptPrepError, match=f"{database.name}.*Delete that file"):
         VectorCache(tmp_path / "cache.sqlite", lengths).vectors(["a"])
+
+
+def test_two_machines_never_open_one_database(tmp_path, monkeypatch):
+    for number, host in enumerate(["node-1", "node-2", "node-1"]):
+        monkeypatch.setattr("socket.gethostname", lambda host=host: host)
+        cache = VectorCache(tmp_path / "cache.sqlite", lambda texts, number=number: np.full((1, 1), number))
+        assert cache.vectors(["a"]).item() == number % 2
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
+    (tmp_path / "file").touch()
+    cache = VectorCache(tmp_path / "file" / "vectors" / "cache.sqlite", lengths)
+    assert cache.vectors(["a", "bb", "a"]).tolist() == [[1, 1], [2, 1], [1, 1]]
