@@ -205,11 +205,7 @@ def _run_units(setup: _Setup, pair_input: PairInput, extents: list[_Extent]) -> 
     # A job finds an input by its number in the run, and this one needs no other.
     inputs = [pair_input] * (file + 1)
     job = Job(inputs, setup.settings, run.shard_size, engine, run.min_score, run.needs_passage)
-    if job.description != run.description():
-        raise OptPrepError(
-            "a worker would give other rows than this process; install the same versions of opt-prep, "
-            "spaCy, PyStemmer and Python on all of them"
-        )
+    _check_same_rows(job.description, run.description())
     records = {extent.unit: extent.records for extent in extents}
     end = extents[-1].start.record + extents[-1].records
     found = pair_input.chunks(run.shard_size, extents[0].start, pace_for(setup.jobs))
@@ -220,3 +216,15 @@ def _run_units(setup: _Setup, pair_input: PairInput, extents: list[_Extent]) -> 
     if len(committed) != len(extents):
         raise changed_input(pair_input)
     return committed
+
+
+def _check_same_rows(worker: dict[str, Any], client: dict[str, Any]) -> None:
+    """Each lists only the models that it has downloaded, and those may differ."""
+    if worker | {"models": None} != client | {"models": None}:
+        raise OptPrepError(
+            "a worker would give other rows than this process; install the same versions of opt-prep, "
+            "spaCy, PyStemmer and Python on all of them"
+        )
+    for name, revision in worker.get("models", {}).items():
+        if client["models"].get(name, revision) != revision:
+            raise OptPrepError(f"a worker has another revision of the model {name}; give all the same one")

@@ -29,6 +29,8 @@ NEIGHBOUR = np.dtype([("source", "<i8"), ("target", "<i8"), ("score", "<f8")])
 # A window is the sentences whose middles lie in a stretch of about so many tokens.
 _WINDOW_TOKENS, _SCANNED_BYTES = 64, 1 << 20
 _NEIGHBOURS = 6
+# Rises whenever a model would give other vectors than those that an index keeps.
+_REVISION = 2
 _STORED = "int64", "bool", "int8"
 # In a collection in one language, and in several, where a language's mean may be poorly known.
 _LEAST_COSINES = 0.3, 0.01
@@ -76,7 +78,7 @@ def _is_done(search: Search) -> bool:
 
 def _vectors_file(search: Search, segment: Segment) -> BucketFile:
     revision = encoder_for(search.settings, sorted(search.catalogue.languages)).revision
-    key = digest([revision, search.settings.ignore_text, search.survey().ignored])[:12]
+    key = digest([_REVISION, revision, search.settings.ignore_text, search.survey().ignored])[:12]
     name = f"{segment.name.rpartition('/')[2]}-{key}.vectors"
     kept, is_ours = (
         BucketFile(segment.store, f"{VECTORS}/{name}"),

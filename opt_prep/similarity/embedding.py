@@ -17,6 +17,7 @@ from opt_prep.core.sparse import SparseMatrices, from_dense
 from opt_prep.similarity.budget import check_links
 from opt_prep.similarity.interface import Sides, Similarity
 from opt_prep.similarity.models import revision_of, unloadable
+from opt_prep.similarity.token_weights import name_of_table
 from opt_prep.similarity.vector_cache import VectorCache, Vectors, users_file
 
 if TYPE_CHECKING:
@@ -128,12 +129,16 @@ def units(vectors: Vectors) -> Vectors:
 
 def _table_of(model: Any) -> "TokenTable | None":
     tokenizer = getattr(getattr(model, "tokenizer", None), "backend_tokenizer", None)
-    if tokenizer is None or not hasattr(model, "parameters"):
+    if tokenizer is None or not hasattr(model, "named_parameters"):
         return None
     from opt_prep.similarity.token_table import TokenTable
 
-    tallest = max((each for each in model.parameters() if each.ndim == 2), key=len)
-    return TokenTable(tokenizer.from_str(tokenizer.to_str()), tallest.detach().float().cpu().numpy().copy())
+    parameters = dict(model.named_parameters())
+    name = name_of_table({name: values.shape for name, values in parameters.items()}, tokenizer)
+    if name is None:
+        return None
+    table = parameters[name].detach().float().cpu().numpy().copy()
+    return TokenTable(tokenizer.from_str(tokenizer.to_str()), table)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """A batch's sentences by what they mean: all from the table of tokens, and chosen ones from the encoder."""
 
-import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Ints
-from opt_prep.core.errors import OptPrepError
 from opt_prep.core.extras import require
 from opt_prep.core.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, Settings
 from opt_prep.jit.decorators import kernel
@@ -16,8 +14,9 @@ from opt_prep.similarity.budget import check_links
 from opt_prep.similarity.embedding import Encoder, load_encoder, units
 from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.inverted_index import Overlap, RowScratch, compare_row, invert, new_scratch
+from opt_prep.similarity.models import is_downloaded
 from opt_prep.similarity.vector_cache import Vectors
-from opt_prep.text.detection import ENGLISH
+from opt_prep.text.detection import AUTO, ENGLISH
 from opt_prep.text.scanned import Scanned
 
 # A document's mean is its subject and its language. It is taken away as far as it is known, so less
@@ -47,15 +46,18 @@ def encoder_for(settings: Settings, languages: Sequence[str]) -> Encoder:
 
 
 def check_models(settings: Settings) -> dict[str, str]:
-    """The revision of each model that a run may use. The usual one must load before anything is written."""
+    """The revision of each model that a run may use and that is at hand, of which there must be one.
+
+    Any other is fetched when a pair needs it.
+    """
     require("meaning", "huggingface_hub", "safetensors", "tokenizers")
-    encoders = [encoder_for(settings, ())]
-    # It is needed only for other languages, and says then why it is missing.
-    with contextlib.suppress(OptPrepError):
-        encoders.append(encoder_for(settings, ["de"]))
+    names = [] if settings.encoder else [DEFAULT_ENCODER, MULTILINGUAL_ENCODER]
+    encoders = [load_encoder(name) for name in names if is_downloaded(name)]
+    if not encoders:
+        encoders = [encoder_for(settings, [] if settings.lang == AUTO else [settings.lang])]
     if settings.meaning == "full":
         encoders[0].check()
-    return {each.name: each.revision for each in encoders}
+    return {encoder.name: encoder.revision for encoder in encoders}
 
 
 def sentence_sums(side: Scanned, encoder: Encoder) -> tuple[Vectors, Ints]:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opt_prep.core.arrays import Bytes, Flags, Floats, Hashes, Int32s, Ints
-from opt_prep.core.extras import require
 from opt_prep.jit.bits import ONE, ZERO, hash_bytes
 from opt_prep.jit.decorators import inlined, int64, kernel, step
-from opt_prep.similarity.models import model_file, revision_of, unloadable
+from opt_prep.similarity.models import revision_of
+from opt_prep.similarity.token_weights import read_token_vectors
 from opt_prep.similarity.vector_cache import Vectors
 from opt_prep.text.scanned import Scanned
 
@@ -50,6 +50,7 @@ class TokenTable:
         tokenizer.no_truncation()
         tokenizer.no_padding()
         self._tokenizer, self._frequencies = tokenizer, _frequencies(tokenizer, len(table))
+        self._word_prefix = " " if _needs_spaces(tokenizer) else ""
         usual = np.argsort(-self._frequencies, kind="stable")[:_AVERAGED_TOKENS]
         self._table = (
             np.array(table, np.float32) if not table.flags.writeable else table.astype(np.float32, copy=False)
@@ -59,21 +60,7 @@ class TokenTable:
 
     @classmethod
     def of_model(cls, name: str) -> "TokenTable":
-        require("meaning", "safetensors", "tokenizers")
-        from safetensors import safe_open
-        from tokenizers import Tokenizer
-
-        paths = [
-            str(model_file(name, file, revision_of(name))) for file in ("tokenizer.json", "model.safetensors")
-        ]
-        try:
-            with safe_open(paths[1], "numpy") as weights:
-                shapes = {key: weights.get_slice(key).get_shape() for key in list(weights.keys())}
-                # No other matrix of a model has as many rows.
-                tallest = max((shape, key) for key, shape in shapes.items() if len(shape) == 2)[1]
-                return cls(Tokenizer.from_file(paths[0]), weights.get_tensor(tallest))
-        except Exception as error:  # Both raise plain exceptions.
-            raise unloadable(name, error) from None
+        return cls(*read_token_vectors(name, revision_of(name)))
 
     def sums(self, side: Scanned) -> tuple[Vectors, Ints]:
         """Each sentence's vector, which is longer for a longer one, and its number of tokens."""
@@ -118,7 +105,8 @@ class TokenTable:
     def _tokenize(self, data: Bytes, starts: Ints, ends: Ints) -> tuple[Int32s, Ints]:
         text = data.data
         words = [
-            str(text[start:end], "utf-8") for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+            self._word_prefix + str(text[start:end], "utf-8")
+            for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
         ]
         firsts = range(0, len(words), _WORDS_A_TEXT)
         texts = [words[first : first + _WORDS_A_TEXT] for first in firsts]
@@ -127,7 +115,16 @@ class TokenTable:
             [first + np.array(each.word_ids, np.int64) for first, each in zip(firsts, found, strict=True)]
         )
         tokens = np.concatenate([np.array(each.ids, np.int32) for each in found])
+        # A token that was added to the tokenizer may have no row.
         return tokens.clip(0, len(self._table) - 1), np.searchsorted(owners, np.arange(len(words) + 1))
+
+
+def _needs_spaces(tokenizer: Any) -> bool:
+    """Whether a word has other tokens alone than after a space, as with byte-level BPE."""
+    words = ["in", "the", "house"]
+    alone = tokenizer.encode(words, is_pretokenized=True, add_special_tokens=False)
+    in_text = tokenizer.encode(" ".join(words), add_special_tokens=False)
+    return bool(alone.ids != in_text.ids)
 
 
 def _frequencies(tokenizer: Any, size: int) -> Floats:
