@@ -49,6 +49,12 @@ class _Version(NamedTuple):
         """The names of its folder and of its file or table."""
         return locations.base_name(locations.parent(self.paths[0])), locations.base_name(self.paths[0])
 
+    def short_names(self) -> set[str]:
+        """A file that was reached through a link has two short names."""
+        if is_file(self.listed):
+            return {self.short_name, locations.base_name(self.listed.id)}
+        return {self.short_name}
+
     def is_gone(self) -> bool:
         """Whether its file or table may have moved. No other store is asked."""
         return not any(locations.is_remote(path) or os.path.exists(outermost(path)) for path in self.paths)
@@ -63,7 +69,7 @@ def remove_documents(index: KeptIndex, names: Sequence[str], table: str | None =
         is_removed = np.zeros(len(catalogue.ids), np.bool_)
         for name in names:
             is_removed[finder.versions_of(name)] = True
-        # The oldest go first, so that the same command finishes a killed one.
+        # The oldest go first, so that after a kill a name still finds what is left of its document.
         for segment, (first, end) in zip(
             catalogue.segments, itertools.pairwise(catalogue.bounds), strict=True
         ):
@@ -93,7 +99,7 @@ class _Finder:
         self._namesakes: dict[str, list[_Version]] = {key: [] for name in names for key in _keys_of(name)}
         self._documents: dict[int, list[_Version]] = collections.defaultdict(list)
         for version in _versions_in(catalogue):
-            for key in {version.short_name, locations.base_name(version.listed.id)}:
+            for key in version.short_names():
                 if key in self._namesakes:
                     self._namesakes[key].append(version)
                     self._documents[version.document] = []
@@ -135,26 +141,31 @@ class _Finder:
 
     def _may_have_moved(self, version: _Version, other: _Version) -> bool:
         """Whether two namesakes may be one document, before and after its folder was moved or renamed."""
-        if version.path_end[1] != other.path_end[1]:
+        if version.short_name != other.short_name or version.path_end[1] != other.path_end[1]:
             return False
-        is_alike = (
-            version.path_end == other.path_end
-            or self._lineages[version.number] == self._lineages[other.number]
-        )
+        if version.paths == other.paths:
+            return False
+        has_same_path_end = version.path_end == other.path_end
+        has_same_text = self._are_related(version, other)
+        if has_same_path_end and has_same_text:
+            return True
         earlier = version if version.number < other.number else other
-        return is_alike and version.paths != other.paths and earlier.is_gone()
+        return (has_same_path_end or has_same_text) and earlier.is_gone()
+
+    def _are_related(self, version: _Version, other: _Version) -> bool:
+        return bool(self._lineages[version.number] == self._lineages[other.number])
 
     def _are_one_that_moved(self, documents: set[int]) -> bool:
         """Only if all signs agree: the end of the path, the text, and that the earlier places are empty."""
-        versions = sorted(
-            (self._documents[document] for document in documents), key=lambda own: own[-1].number
-        )
-        return all(
-            earlier[-1].path_end == later[0].path_end
-            and self._lineages[earlier[-1].number] == self._lineages[later[0].number]
-            and earlier[-1].is_gone()
-            for earlier, later in itertools.pairwise(versions)
-        )
+        histories = [self._documents[document] for document in sorted(documents)]
+        for earlier, later in itertools.pairwise(histories):
+            before = earlier[-1]
+            after = later[0]
+            if not (
+                before.path_end == after.path_end and self._are_related(before, after) and before.is_gone()
+            ):
+                return False
+        return True
 
     def _refusal(self, name: str, documents: set[int]) -> InputError:
         choices = []
@@ -189,6 +200,5 @@ def _versions_in(catalogue: Catalogue) -> Iterator[_Version]:
             if listed.origin is None and is_file(listed):
                 origin = real_path(listed.id)
                 document = files_of_format_1.setdefault(origin, document)
-            yield _Version(
-                number, listed, (origin, origin and moved_path(origin, segment.home, here)), document
-            )
+            moved = moved_path(origin, segment.home, here) if origin else ""
+            yield _Version(number, listed, (origin, moved), document)

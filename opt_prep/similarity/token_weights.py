@@ -40,7 +40,7 @@ def read_token_vectors(name: str, revision: str) -> tuple[Any, Vectors]:
             table = _model2vec_table(paths)
         else:
             key = name_of_table(shapes, tokenizer)
-            table = _tensor(paths[key], key) if key else np.empty(0)
+            table = _tensor(paths[key], key) if key else np.empty(0, np.float32)
     except Exception as error:  # Both libraries raise plain exceptions.
         raise OptPrepError(
             f"the files of the model {name} are damaged or of an unknown kind: {error}"

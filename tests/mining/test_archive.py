@@ -156,6 +156,24 @@ def test_forget_asks_when_a_file_may_have_moved(folder, text):
     assert held() == []
 
 
+def test_forget_asks_about_a_copy_of_the_folder():
+    write_folder("week", TEXTS[:1])
+    shutil.copytree("week", "backup/week")
+    add(["week", "backup/week"])
+    assert len(choices_for("week/0.txt")) == 2
+
+
+def test_forget_follows_a_moved_table_and_takes_only_the_named_row():
+    os.makedirs("old/week")
+    rows = [json.dumps({"id": f"https://{site}.example/page", "text": TEXTS[0]}) + "\n" for site in "ab"]
+    Path("old/week/all.jsonl").write_text("".join(rows))
+    add("old/week/all.jsonl")
+    os.rename("old", "new")
+    add("new/week/all.jsonl")
+    assert opt_prep.forget("archive", "https://a.example/page") == 2
+    assert opt_prep.forget("archive", "https://b.example/page", table="new/week/all.jsonl") == 2
+
+
 def test_forget_spares_a_namesake_that_is_still_there_or_is_unrelated():
     for folder, text in (("gone", TEXTS[1]), ("copier", TEXTS[0]), ("author", TEXTS[0])):
         write_documents(folder, {"essay": text})

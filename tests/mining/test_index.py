@@ -94,6 +94,8 @@ def test_an_index_of_format_1_opens(tmp_path):
     assert [(row["target_id"], row["source_matched"]) for row in rows_of(tmp_path / "shards")] == [
         ("owls", 1)
     ]
+    assert opt_prep.forget(tmp_path / "index", ["owls", tmp_path / "new" / "essay.txt"]) == 2
+    assert not any(b"Barn owls" in content for content in contents(tmp_path / "index").values())
 
 
 class KilledError(Exception):
