@@ -14,6 +14,7 @@ from opt_prep.documents.extraction.kinds import (
     kind_of,
 )
 from opt_prep.documents.extraction.labels import declared_encoding
+from opt_prep.documents.extraction.receipts import EMPTY_RECEIPT, typed_into_receipt
 from opt_prep.formats import encodings
 from opt_prep.formats.detection import foreign_kind
 from opt_prep.formats.table import too_large
@@ -47,6 +48,9 @@ class DocumentReader:
                 data = self._decoded(location, data, charset or declared_encoding(data), "replace")
             elif kind not in BINARY_KINDS:
                 data = self._decoded(location, data, charset, "strict")
+            typed = typed_into_receipt(location, data) if kind is None else None
+            if typed is not None:
+                return DocumentText(typed, notes=() if typed else (EMPTY_RECEIPT,))
             if kind is None:
                 return DocumentText(data)
             from opt_prep.documents.extraction.workers import extract_text

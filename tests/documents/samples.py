@@ -37,8 +37,12 @@ def pdf(*pages):
 
 def docx(body, prologue="", **more):
     parts = {"word/document.xml": f"{prologue}<w:document {WORD}><w:body>{body}</w:body></w:document>"}
+    return zipped(parts | more)
+
+
+def zipped(members):
     with zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in (parts | more).items():
+        for name, content in members.items():
             archive.writestr(name, content)
     return out.getvalue()
 

@@ -2,9 +2,7 @@
 
 import gzip
 import http.server
-import io
 import threading
-import zipfile
 from pathlib import Path
 
 import odfdo
@@ -16,7 +14,7 @@ from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.extraction import workers
 from opt_prep.documents.reading import read_document
-from tests.documents.samples import WORD, docx, paragraph, run
+from tests.documents.samples import WORD, docx, paragraph, run, zipped
 from tests.prose import Writer
 
 
@@ -252,13 +250,6 @@ def test_open_document_and_rtf(save):
     )
     written += r'"https://example.org"}}{\fldrslt{this}}}.{\footnote A note.}}'
     assert read_document(save("a.rtf", written)).split() == ["Сова", "🦉", "See", "this.", "A", "note."]
-
-
-def zipped(members):
-    with zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return out.getvalue()
 
 
 def test_a_zip_is_a_folder_and_what_cannot_be_read_has_a_note(save, cli):

@@ -1,3 +1,4 @@
+import bisect
 import io
 import itertools
 import re
@@ -52,7 +53,7 @@ def test_running_heads_page_numbers_and_footnotes_leave_a_sentence_whole(save):
         for number, lines in enumerate((LEFT, RIGHT), 7)
     ]
     pages[0].append(line(72, 700, "1 A note at the foot of the first page.", 8))
-    assert read_document(save("a.pdf", pdf(*pages))) == f"{PROSE}\n\n1 A note at the foot of the first page."
+    assert read_document(save("a.pdf", pdf(*pages))) == f"1 A note at the foot of the first page.\n\n{PROSE}"
 
 
 def test_page_starts_count_code_points_and_a_blank_page_is_empty(save):
@@ -192,4 +193,38 @@ def test_a_caption_without_a_full_stop_does_not_take_the_rest_of_a_sentence(save
 def test_a_notice_at_the_foot_of_a_page_does_not_take_the_rest_of_a_sentence(save):
     notice = ["Printed for the members of the Society of Night Birds", "All rights are kept by its press"]
     pages = [*column(72, 120, LEFT), *column(72, 400, notice)], column(72, 120, RIGHT)
-    assert read_document(save("a.pdf", pdf(*pages))) == f"{PROSE}\n\n{' '.join(notice)}"
+    assert read_document(save("a.pdf", pdf(*pages))) == f"{' '.join(notice)}\n\n{PROSE}"
+
+
+def test_each_footnote_lies_on_the_page_that_it_is_printed_on(save):
+    middle = [*RIGHT[:2], "long grass until the owl has flown"]
+    last = ["over the hill and back to its nest,", "where the young ones wait for it."]
+    pages = [
+        [*column(72, 120, LEFT), line(72, 700, "1 The first note is on owls.", 8)],
+        [*column(72, 120, middle), line(72, 660, "2 The second one is about mice.", 8)],
+        column(72, 120, last),
+    ]
+    document = DocumentReader(ReadOptions()).read(save("a.pdf", pdf(*pages)))
+    text = document.text.decode()
+    words = ["first note", "Owls hunt", "hidden", "second one", "Mice know", "over the hill"]
+    assert [bisect.bisect(document.page_starts, text.index(word)) for word in words] == [1, 1, 2, 2, 2, 3]
+    assert "is often hidden behind clouds." in text
+    assert "has flown over the hill" in text
+
+
+@pytest.mark.parametrize("first_word", ["The", "the"])
+def test_a_block_quote_without_gaps_is_an_indented_paragraph(first_word, save):
+    lead = [*LEFT, "hidden behind clouds, as Moor says:"]
+    block = [
+        f"{first_word} barn owl can strike a mouse",
+        "in a room that has no light at",
+        "all in it. (Moor, 2011, p. 14)",
+    ]
+    page = [
+        *column(72, 120, lead),
+        *column(108, 168, [*block, "Mice know of this very well, and"]),
+        *column(72, 216, ["so they all keep very still in the", RIGHT[2]]),
+    ]
+    paragraphs = read_document(save("a.pdf", pdf(page))).split("\n\n")
+    assert paragraphs[1] == "\t" + " ".join(block)
+    assert [paragraph[:4] for paragraph in paragraphs[::2]] == ["Owls", "Mice"]

@@ -8,16 +8,15 @@ import zipfile
 from typing import Any
 from urllib.parse import unquote
 
-from lxml import etree
-
 from opt_prep.documents.extraction import html, odt, rtf
 from opt_prep.documents.extraction.docx_body import BodyReader, Styles
 from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
 from opt_prep.documents.extraction.labels import declared_encoding
+from opt_prep.documents.extraction.office import office_text, parse_xml
+from opt_prep.documents.extraction.paragraphs import ShownParagraph
 from opt_prep.formats.encodings import decode_document
 
 _NOTES = ("footnotes", "endnotes")
-_FEED_BYTES = 1 << 16
 
 
 def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
@@ -27,12 +26,8 @@ def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
         if "content.xml" in archive.namelist():
             return odt.extract(data, limits)
         package = _Package(archive, limits)
-        if not (text := "\n\n".join(package.paragraphs())):
-            has_images = any("/media/" in name for name in archive.namelist())
-            raise ExtractionError(
-                "is scanned: it holds only images; run OCR on it first" if has_images else "has no text"
-            )
-    return DocumentText(text.encode(), notes=tuple(dict.fromkeys(package.notes)))
+        has_pictures = any("/media/" in name for name in archive.namelist())
+        return office_text(package.paragraphs(), has_pictures, package.notes)
 
 
 class _Package:
@@ -42,7 +37,7 @@ class _Package:
         self._styles = Styles()
         self.notes: list[str] = []
 
-    def paragraphs(self) -> list[str]:
+    def paragraphs(self) -> list[ShownParagraph]:
         body = dict(self._relations("").values()).get("officeDocument", "word/document.xml")
         if body not in self._members or body.startswith(("ppt/", "xl/")):
             raise ExtractionError(
@@ -60,14 +55,14 @@ class _Package:
             each for name in (body, *filter(None, map(parts.get, _NOTES))) for each in self._text_of(name)
         ]
 
-    def _text_of(self, name: str) -> list[str]:
+    def _text_of(self, name: str) -> list[ShownParagraph]:
         relations = self._relations(name)
         reader = BodyReader(
             self._styles, lambda key: self._imported(*relations.get(key, ("", ""))), self.notes
         )
         return self._parse(name, reader)
 
-    def _imported(self, kind: str, name: str) -> list[str]:
+    def _imported(self, kind: str, name: str) -> list[ShownParagraph]:
         """A diagram, or a whole document in any of the formats that Word shows in place."""
         try:
             if kind == "diagramData":
@@ -79,8 +74,8 @@ class _Package:
                 found = (extract if data.startswith(b"PK") else rtf.extract)(data, limits)
                 self._room -= len(found.text)
                 self.notes += found.notes
-                return [found.text.decode()]
-            return list(filter(None, [_imported_text(name, data)]))
+                return [ShownParagraph(found.text.decode())]
+            return [ShownParagraph(_imported_text(name, data))]
         except (KeyError, ValueError, ExtractionError, zipfile.BadZipFile):
             self.notes.append("imports a part that cannot be read; open it in Word and save it again")
             return []
@@ -108,14 +103,8 @@ class _Package:
         return self._archive.open(self._members[name])
 
     def _parse(self, name: str, target: Any) -> Any:
-        """As a stream, since a tree takes many times the bytes of its file."""
-        parser = etree.XMLParser(target=target, resolve_entities=False, no_network=True, huge_tree=True)
         with self._open(name) as member:
-            if b"<!DOCTYPE" in member.peek(_FEED_BYTES).replace(b"\0", b""):
-                raise ExtractionError("is damaged: it declares a document type, which no Word file does")
-            while part := member.read(_FEED_BYTES):
-                parser.feed(part)
-        return parser.close()
+            return parse_xml(member, target)
 
 
 class _Elements(list[dict[str, str]]):

@@ -1,13 +1,19 @@
 """What Word shows of one part, with tracked changes accepted. Both classes take an XML parser's events."""
 
 import functools
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from opt_prep.documents.extraction.kinds import QUOTE_INDENT
+from opt_prep.documents.extraction.office import (
+    EMBEDDED_OBJECTS,
+    QUOTE_STYLE,
+    Attributes,
+    inherited,
+    table_row,
+    with_symbols,
+)
+from opt_prep.documents.extraction.paragraphs import ShownParagraph, points
 
-Attributes = Mapping[str, str]
 # Deleted and moved-away text, readings above characters, and formatting as it was before a change.
 _LEFT_OUT = frozenset({"del", "moveFrom", "rt", "pPrChange", "rPrChange", "tabs"})
 _BRANCHES = ("Choice", "Fallback")
@@ -19,12 +25,6 @@ _AROUND = {
     **{"num": ("", "/"), "sup": ("^", ""), "sub": ("_", ""), "deg": ("", "√"), "d": ("(", ")")},
 }
 _NUMBERS_APART = frozenset({"f", "e", "oMath"})
-# Adobe's Symbol font has other characters at these codes.
-_SYMBOLS = str.maketrans(
-    'abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"$-@^£¥«¬\xad®¯²³´µ¶·¸¹º»¢ÆÇÈÌÎÏÑÕÖ×ØÙÚÛÞåò',
-    "αβχδεφγηιϕκλμνοπθρστυϖωξψζΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ∀∃−≅⊥≤∞↔←↑→↓″≥×∝∂•÷≠≡≈′∅∩∪⊂∈∉∇∏√⋅¬∧∨⇔⇒∑∫",
-)
-_QUOTE_STYLE = re.compile(r"(?i)quot|block ?text")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -40,45 +40,57 @@ def _is_on(attributes: Attributes) -> bool:
     return _get(attributes) not in ("0", "false", "off")
 
 
+def _layout_set_by(name: str, attributes: Attributes) -> dict[str, str]:
+    """What an element among the properties of a paragraph, or of a style, says of its indent."""
+    if name == "numId":
+        return {"list": _get(attributes)}
+    if name != "ind":
+        return {}
+    layout = {_name(key).replace("start", "left"): value for key, value in attributes.items()}
+    return {"hanging": "0"} | layout if "firstLine" in layout else layout
+
+
+def _indent_of(layout: Attributes) -> float | None:
+    if layout.get("list", "0") != "0":
+        return None
+    return points(layout.get("left", "0"), "twip") - points(layout.get("hanging", "0"), "twip")
+
+
 class Styles:
-    """Which styles hide their text, and which are for block quotes."""
+    """Which styles hide their text, which are for block quotes, and how far they indent."""
 
     def __init__(self) -> None:
-        self._id, self._parents, self._hidden, self.quotes = (
-            "",
-            dict[str, str](),
-            dict[str, bool](),
-            set[str](),
-        )
+        self._current: dict[str, str] = {}
+        self._defined: dict[str, dict[str, str]] = {}
+        self.properties = functools.cache(functools.partial(inherited, self._defined))
 
     def start(self, tag: str, attributes: Attributes) -> None:
         name = _name(tag)
         if name == "style":
-            self._id = _get(attributes, "styleId")
+            self._current = self._defined.setdefault(_get(attributes, "styleId"), {})
         elif name == "basedOn":
-            self._parents[self._id] = _get(attributes)
-        elif name == "vanish" and self._id:
-            self._hidden[self._id] = _is_on(attributes)
-        elif name == "name" and _QUOTE_STYLE.search(_get(attributes)):
-            self.quotes.add(self._id)
+            self._current["parent"] = _get(attributes)
+        elif name == "vanish":
+            self._current["hidden"] = "yes" if _is_on(attributes) else ""
+        elif name == "name" and QUOTE_STYLE.search(_get(attributes)):
+            self._current["quote"] = "yes"
+        else:
+            self._current.update(_layout_set_by(name, attributes))
 
     def close(self) -> None:
-        for style in self._parents:
-            ancestor, seen = style, set()
-            while ancestor not in self._hidden and ancestor in self._parents and ancestor not in seen:
-                seen.add(ancestor)
-                ancestor = self._parents[ancestor]
-            self._hidden[style] = self._hidden.get(ancestor, False)
+        pass
 
     def hides(self, paragraph: str, run: str) -> bool:
         """In Word, two styles that both hide cancel out."""
-        return self._hidden.get(paragraph, False) != self._hidden.get(run, False)
+        return self.properties(paragraph).get("hidden", "") != self.properties(run).get("hidden", "")
 
 
 @dataclass
 class _OpenParagraph:
     pieces: list[str] = field(default_factory=list)
     style: str = ""
+    # What it sets itself, over its style.
+    layout: dict[str, str] = field(default_factory=dict)
     # Whether its mark is deleted, so that the next one continues it.
     runs_on: bool = False
     # Of its current run.
@@ -88,11 +100,13 @@ class _OpenParagraph:
 class BodyReader:
     """`imported` gives the paragraphs of another part, by the id of its relationship."""
 
-    def __init__(self, styles: Styles, imported: Callable[[str], list[str]], notes: list[str]) -> None:
+    def __init__(
+        self, styles: Styles, imported: Callable[[str], list[ShownParagraph]], notes: list[str]
+    ) -> None:
         self._styles, self._imported, self._notes = styles, imported, notes
         self._path, self._skipped, self._written = [""], 0, 0
         # Each open paragraph, and the finished ones of the part and of each open paragraph or row.
-        self._open, self._done = [_OpenParagraph()], [list[str]()]
+        self._open, self._done = [_OpenParagraph()], [list[ShownParagraph]()]
         self._carried: list[str] = []
         # For each open choice between versions of some content: how much had been written before it.
         self._choices: list[int] = []
@@ -116,6 +130,8 @@ class BodyReader:
                 self._carried = []
         elif name == "pStyle":
             own.style = _get(attributes)
+        elif parent in ("pPr", "numPr"):
+            own.layout.update(_layout_set_by(name, attributes))
         elif name == "AlternateContent":
             self._choices.append(self._written)
         elif name in _AROUND:
@@ -127,8 +143,8 @@ class BodyReader:
         if self._path[-1] != "t" or self._skipped:
             return
         own = self._open[-1].format
-        if own and _get(own.get("rFonts", {}), "ascii") == "Symbol":
-            text = "".join(_symbol("Symbol", ord(each)) for each in text)
+        if "rFonts" in own:
+            text = with_symbols(text, _get(own["rFonts"], "ascii"))
         if own and _get(own.pop("vertAlign", {})) == "superscript" and self._ends_in_digit():
             text = f"^{text}"
         self._write(text)
@@ -142,9 +158,7 @@ class BodyReader:
             self._end_paragraph(self._open.pop(), self._done.pop())
         elif name == "tr":
             cells = self._done.pop()
-            # Sentences in a cell are prose. Short cells make sense only as a row.
-            is_prose = any(cell.endswith(".") for cell in cells)
-            self._done[-1] += cells if is_prose else filter(None, ["\t".join(cells)])
+            self._done[-1] += table_row(cells)
         elif name in ("tc", "txbxContent") and self._carried:
             self._end_paragraph(_OpenParagraph(self._carried), [])
             self._carried = []
@@ -153,7 +167,7 @@ class BodyReader:
         elif name in _AROUND:
             self._write(_AROUND[name][1])
 
-    def close(self) -> list[str]:
+    def close(self) -> list[ShownParagraph]:
         self._end_paragraph(_OpenParagraph(self._carried), [])
         return self._done[0]
 
@@ -165,7 +179,7 @@ class BodyReader:
             self._done[-1] += found
             self._written += len(found)
         elif name == "OLEObject":
-            self._notes.append("has embedded objects, whose text is not read")
+            self._notes.append(EMBEDDED_OBJECTS)
         elif name in _NUMBERS_APART and self._ends_in_digit():
             self._write(" ")
 
@@ -185,17 +199,18 @@ class BodyReader:
             own.pieces.append(text)
             self._written += 1
 
-    def _end_paragraph(self, own: _OpenParagraph, boxes: list[str]) -> None:
+    def _end_paragraph(self, own: _OpenParagraph, boxes: list[ShownParagraph]) -> None:
         if own.runs_on:
             self._carried = own.pieces
         elif text := "".join(own.pieces).strip():
-            self._done[-1].append(QUOTE_INDENT + text if own.style in self._styles.quotes else text)
+            properties = self._styles.properties(own.style) | own.layout
+            self._done[-1].append(ShownParagraph(text, _indent_of(properties), "quote" in properties))
         self._done[-1] += boxes
 
 
 def _symbol(font: str, code: int) -> str:
-    """Word puts the codes of a font of symbols at U+F000."""
-    is_own = 0xF000 <= code <= 0xF0FF
-    if font == "Symbol" and (is_own or code <= 0xFF):
-        return chr(code & 0xFF).translate(_SYMBOLS)
-    return "\ufffd" if is_own or 0xD800 <= code <= 0xDFFF or code > 0x10FFFF else chr(code)
+    if 0xD800 <= code <= 0xDFFF or code > 0x10FFFF:
+        return "\ufffd"
+    character = with_symbols(chr(code), font)
+    # The codes of any other font of symbols stand for nothing that is known.
+    return "\ufffd" if "\uf000" <= character <= "\uf0ff" else character

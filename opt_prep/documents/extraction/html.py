@@ -7,7 +7,8 @@ from typing import Any
 
 from selectolax.lexbor import LexborHTMLParser
 
-from opt_prep.documents.extraction.kinds import QUOTE_INDENT, DocumentText, ExtractionError, ExtractionLimits
+from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
+from opt_prep.documents.extraction.paragraphs import ShownParagraph, joined_text, points
 
 UNSEEN = frozenset(
     "annotation annotation-xml audio canvas datalist desc head iframe noembed noframes "
@@ -26,6 +27,11 @@ _AROUND = {
     **dict.fromkeys(("td", "th", "button", "mtd", "mfrac"), (" ", " ")),
 }
 _HIDING_STYLE = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
+# Editors in course sites write these when the indent button is pressed. Only a negative text-indent counts.
+_INDENT = re.compile(r"(?i)(?:(?:margin|padding)-left\s*:\s*|text-indent\s*:\s*(?=-))(-?[\d.]+[a-z]+)")
+# A browser leaves such a page at once. Canvas writes one for each link that is handed in.
+_REDIRECT = re.compile(r"(?i)<meta(?=[^<>]*http-equiv\W+refresh)[^<>]*content\W+0\s*;\s*url")
+_LONGEST_REDIRECT = 500
 # XHTML allows these, but to an HTML parser they begin an element that takes the rest of the page.
 _SELF_CLOSED = re.compile(r"(?i)<(script|style|title|textarea|iframe|select|video|audio)\b[^<>]*/>")
 _SPACES, _NAMES = re.compile(r"\s+"), re.compile(r"[\w:.-]+")
@@ -39,7 +45,8 @@ _FEWEST_CHARACTERS = 60
 
 class _Page:
     def __init__(self, source: str) -> None:
-        self.paragraphs: list[str] = []
+        self.paragraphs: list[ShownParagraph] = []
+        self._indent = 0.0
         self._source, self._pieces = source, [""]
         self._quotes = self._preformatted = 0
         # Without recursion, so that nesting has no limit.
@@ -61,12 +68,17 @@ class _Page:
         # Or else ten to the third would be 103.
         is_power = tag == "sup" and self._pieces[-1][-1:].isdigit()
         self._pieces.append("^" if is_power else before or self._pieces.pop())
+        indent = (
+            sum(map(points, _INDENT.findall(node.attributes.get("style") or ""))) if tag in _BLOCKS else 0
+        )
+        self._indent += indent
         self._quotes += tag == "blockquote"
         self._preformatted += tag in _KEEP_LINES
         yield from self._children(node)
         self._pieces.append(after or self._pieces.pop())
         if tag in _BLOCKS:
             self._end_paragraph()
+        self._indent -= indent
         self._quotes -= tag == "blockquote"
         self._preformatted -= tag in _KEEP_LINES
 
@@ -107,12 +119,16 @@ class _Page:
     def _end_paragraph(self) -> None:
         lines = "".join(self._pieces).split("\n")
         if text := "\n".join(" ".join(line.split()) for line in lines).strip():
-            self.paragraphs.append(QUOTE_INDENT + text if self._quotes else text)
+            self.paragraphs.append(ShownParagraph(text, self._indent, self._quotes > 0))
         self._pieces = [""]
 
 
 def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
-    if not (text := text_of_page(source := data.decode())):
+    source = data.decode()
+    text = text_of_page(source)
+    if len(text) < _LONGEST_REDIRECT and _REDIRECT.search(source):
+        return DocumentText(b"", notes=("only leads to another address; save the page that is there",))
+    if not text:
         raise ExtractionError("has no text; a page that scripts fill in must be saved from a browser")
     if len(text) < _FEWEST_CHARACTERS and "<script" in source:
         return DocumentText(
@@ -122,7 +138,7 @@ def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
 
 
 def text_of_page(source: str) -> str:
-    return "\n\n".join(_Page(source).paragraphs)
+    return joined_text(_Page(source).paragraphs)
 
 
 def _is_furniture(node: Any, kind: str) -> bool:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from opt_prep.storage import locations
 
 # Rises whenever our own code would extract other text.
-_REVISION = 2
-_LIBRARIES = ("pypdfium2", "lxml", "markdown-it-py", "selectolax", "odfdo", "striprtf")
+_REVISION = 3
+_LIBRARIES = ("pypdfium2", "lxml", "markdown-it-py", "selectolax")
 _BY_SUFFIX = {
     ".pdf": "pdf",
     **dict.fromkeys((".docx", ".docm"), "docx"),
-    ".odt": "odt",
+    **dict.fromkeys((".odt", ".fodt"), "odt"),
     ".rtf": "rtf",
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     **dict.fromkeys((".md", ".markdown"), "markdown"),
@@ -21,12 +21,10 @@ DOCUMENT_SUFFIXES = (*PLAIN_SUFFIXES, *_BY_SUFFIX)
 # Documents too, though none that can be read.
 UNREAD_SUFFIXES = tuple(
     f".{name}"
-    for name in "7z djvu doc dot dotx eml epub fodt gdoc hwp ipynb key mht mhtml msg odp one oxps pages "
+    for name in "7z djvu doc dot dotx eml epub gdoc hwp ipynb key mht mhtml msg odp one oxps pages "
     "ppt pptx rar rst tar tex tif tiff webarchive wpd wps xps".split()
 )
 BINARY_KINDS = ("pdf", "docx", "odt", "rtf")
-# Begins each paragraph of a block quote. It is only white space, and no plain text is indented so by chance.
-QUOTE_INDENT = "\u2003\t"
 _WHOLE_PAGE = re.compile(
     rb"(?is)(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)[\s>]"
 )

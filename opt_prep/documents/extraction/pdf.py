@@ -10,7 +10,7 @@ import pypdfium2.raw as raw
 
 from opt_prep.core.wording import counted
 from opt_prep.documents.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
-from opt_prep.documents.extraction.pdf_layout import Page, in_reading_order
+from opt_prep.documents.extraction.pdf_layout import Page, in_reading_order, with_indents
 from opt_prep.documents.extraction.pdf_margins import without_line_numbers, without_running_heads
 from opt_prep.documents.extraction.pdf_paragraphs import PagePart, text_parts
 from opt_prep.documents.extraction.pdf_words import lines_of, typed_answers
@@ -40,7 +40,7 @@ def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
     if scanned and all(is_scanned or not lines for lines, is_scanned in read):
         raise ExtractionError(f"is scanned: {len(scanned):,} of its {len(pages):,} pages are images; {_OCR}")
     parts = text_parts(
-        [in_reading_order(without_line_numbers(each)) for each in without_running_heads(pages)]
+        [with_indents(in_reading_order(without_line_numbers(page))) for page in without_running_heads(pages)]
     )
     text = "".join(part.text for part in parts)
     if 2 * len(_UNREADABLE.findall(text)) > len(text):
@@ -84,7 +84,6 @@ def _as_ranges(numbers: list[int]) -> str:
 
 
 def _page_starts(parts: list[PagePart], page_count: int) -> tuple[int, ...]:
-    """A footnote that follows a paragraph onto the next page counts as part of that page."""
     starts: list[int] = []
     offset = 0
     for part in parts:

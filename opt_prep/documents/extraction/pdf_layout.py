@@ -1,6 +1,7 @@
 """Printed lines in the order in which a person reads them."""
 
 import bisect
+import itertools
 import math
 import re
 from typing import NamedTuple
@@ -10,6 +11,9 @@ LEFTWARD = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _MOST_LINES = 1000
 # Columns have at least so many lines of so many characters. Table cells have fewer.
 _COLUMN_LINES, _COLUMN_CHARACTERS = 3, 20
+# In points. A margin that is further away is that of another column.
+_WIDEST_INDENT = 115
+SAME_PLACE = 2
 
 
 class PrintedLine(NamedTuple):
@@ -21,6 +25,8 @@ class PrintedLine(NamedTuple):
     baseline: float
     size: float
     page: int = 0
+    # How far it begins to the right of its column's margin.
+    indent: float = 0
 
 
 Page = list[PrintedLine]
@@ -45,6 +51,18 @@ def in_reading_order(page: Page) -> Page:
             ordered += in_reading_order(column)
         ordered += spanning[number : number + 1]
     return ordered
+
+
+def with_indents(page: Page) -> Page:
+    """A margin is a place at which two lines of prose begin."""
+    lefts = sorted(line.left for line in page if len(line.text) >= _COLUMN_CHARACTERS)
+    margins = [left for left, after in itertools.pairwise(lefts) if after - left < SAME_PLACE]
+    indented = []
+    for line in page:
+        nearest = bisect.bisect_left(margins, line.left - _WIDEST_INDENT)
+        margin = margins[nearest] if nearest < len(margins) else line.left
+        indented.append(line._replace(indent=max(line.left - margin, 0)))
+    return indented
 
 
 def _downwards(lines: Page) -> Page:

@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opt_prep.documents.extraction.pdf_layout import LEFTWARD, Page, PrintedLine
+from opt_prep.documents.extraction.paragraphs import LEAST_INDENT, PLAIN_INDENT
+from opt_prep.documents.extraction.pdf_layout import LEFTWARD, SAME_PLACE, Page, PrintedLine
 
 _FINISHED = re.compile(r"[.!?:。！？][\"'’”)\]]*( ?\d{1,2})?$")
 _ENDED, _RELATION = re.compile(r"[.!?]\W*\d{0,2}$"), re.compile("[=≈∝≤≥]")
 _BROKEN_WORD = re.compile(r"(\w+)[-\xad]$")
 _ITEM = re.compile(r"[•●▪◦]|\(?\d{1,2}[.)] [A-Z]")
+_CITED = re.compile(r"[.!?][\"'’”]? \([^()]*\d[a-z]?\)\.?$")
+_SENTENCE_END = re.compile(r"\w{3}[.!?][\"'’”)]*\d{0,2} (?=[^\Wa-z\d])|[。！？](?=.)")
 _CAPTION = re.compile(r"(Fig\.|Figure|Table|Algorithm) \d+[:.] ")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")
 # Against the usual distance of two lines, and against the size of the type.
@@ -49,17 +52,66 @@ def text_parts(pages: list[Page]) -> list[PagePart]:
     )
     pieces = [each for page in pages for each in _split_page(page, pitch)]
     parts: list[PagePart] = []
-    for paragraph in _rejoined(pieces):
+    for paragraph in _in_order_of_pages(_rejoined(pieces)):
         if parts:
             parts.append(PagePart(parts[-1].page, "\n\n"))
+        if _is_block(paragraph.lines):
+            parts.append(PagePart(paragraph.lines[0].page, PLAIN_INDENT))
         parts += map(PagePart, (line.page for line in paragraph.lines), _line_texts(paragraph.lines, words))
     return parts
 
 
+def _in_order_of_pages(paragraphs: list[_Paragraph]) -> list[_Paragraph]:
+    """A paragraph that runs onto the next page comes last on its own, so that its footnotes stay there."""
+    first_pages = {paragraph.lines[0].page for paragraph in paragraphs}
+    parts = [part for paragraph in paragraphs for part in _parted_on(first_pages, paragraph)]
+    return sorted(parts, key=lambda part: (part.lines[0].page, part.lines[-1].page))
+
+
+def _parted_on(pages: set[int], paragraph: _Paragraph) -> Iterator[_Paragraph]:
+    """Where it runs through the whole of such a page, it ends after a sentence to let the notes in."""
+    lines = paragraph.lines
+    for page in sorted(pages.intersection(range(lines[0].page + 1, lines[-1].page))):
+        ends = [
+            (number, sentence.end())
+            for number, line in enumerate(lines)
+            if line.page == page
+            for sentence in _SENTENCE_END.finditer(line.text)
+        ]
+        if ends:
+            number, column = ends[-1]
+            line = lines[number]
+            yield _Paragraph([*lines[:number], line._replace(text=line.text[:column].rstrip())], False)
+            lines = [line._replace(text=line.text[column:]), *lines[number + 1 :]]
+    yield _Paragraph(lines, False)
+
+
+def _is_block(lines: list[PrintedLine]) -> bool:
+    """Whether they are indented alike. One line alone may be the first of an ordinary paragraph."""
+    if len(lines) < 2 or lines[0].indent < LEAST_INDENT:
+        return False
+    return all(abs(line.indent - lines[0].indent) < SAME_PLACE for line in lines)
+
+
+def _borders_block(before: list[PrintedLine], ahead: list[PrintedLine]) -> bool:
+    """Whether a block quote begins or ends between these lines, with no gap to show it."""
+    last = before[-1]
+    if last.text.endswith(":") and ahead[0].indent >= last.indent + LEAST_INDENT:
+        return _is_block(ahead)
+    is_outdented = ahead[0].indent <= last.indent - LEAST_INDENT
+    has_ended = _CITED.search(" ".join(line.text for line in before[-2:])) or (
+        is_outdented and _FINISHED.search(last.text)
+    )
+    return bool(has_ended) and _is_block(before)
+
+
 def _split_page(page: Page, pitch: float) -> Iterator[_Paragraph]:
     paragraph = None
-    for line in page:
-        if paragraph and not _begins_paragraph(paragraph.lines, line, pitch):
+    for number, line in enumerate(page):
+        if paragraph and not (
+            _begins_paragraph(paragraph.lines, line, pitch)
+            or _borders_block(paragraph.lines, page[number : number + 2])
+        ):
             paragraph.lines.append(line)
             continue
         if paragraph:
@@ -98,7 +150,7 @@ def _differ(size: float, other: float) -> bool:
 
 
 def _rejoined(pieces: list[_Paragraph]) -> list[_Paragraph]:
-    """What stood inside a sentence comes after that sentence's paragraph."""
+    """What stood inside a sentence becomes a paragraph of its own."""
     joined: list[_Paragraph] = []
     for piece in pieces:
         if (earlier := _continued_by(piece, joined[-_MOST_BETWEEN:])) is not None:
@@ -113,6 +165,8 @@ def _continued_by(piece: _Paragraph, earlier: list[_Paragraph]) -> _Paragraph | 
     is_lower = first.text[0].islower()
     if earlier and _is_formula(first.text) and not _ENDED.search(earlier[-1].lines[-1].text):
         return earlier[-1]
+    if earlier and earlier[-1].lines[-1].text.endswith((":", ",")) and _is_block(piece.lines):
+        return earlier[-1] if _is_block(earlier[-1].lines) else None
     if (
         _CAPTION.match(first.text)
         or not (is_lower or piece.starts_column)
