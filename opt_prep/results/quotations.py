@@ -11,8 +11,8 @@ from opt_prep.documents.extraction.paragraphs import QUOTE_INDENT, body_indent
 # Code points.
 Span = tuple[int, int]
 
-# A shorter one is a term or a title.
-_SHORTEST_QUOTATION = 20
+# With its marks. A shorter one is a term or a title.
+_SHORTEST_QUOTATION = 21
 _LONGEST_QUOTATION = 10_000
 # Between marks that are further apart, a quotation must be cited or set off. Single marks stray more often.
 _LONGEST_IN_PASSING = 1500
@@ -66,17 +66,24 @@ _CODE = re.compile(r"[_{}\\#]|\w[(\[][\w)]*[_.,)]\S|\s[-+*=!<>]?=\s|\"\"\"")
 _CODE_SHARE = 0.15
 _FEWEST_CODE_LINES = 5
 _SHORTEST_BLOCK = 60
+_LONGEST_HEADING = 50
 _WIDEST_WRAPPED = 130
 _BLANK_LINE = re.compile(r"[^\S\n]*\n[^\S\n]*\n|\s*\Z")
 
 
 def quoted_spans(text: str) -> Iterator[Span]:
     """They may overlap, and come in no order."""
+    text = with_line_feeds(text)
     if ">" in text or QUOTE_INDENT in text:
         yield from (block.span() for block in _DECLARED_BLOCK.finditer(text))
     if _INDENTED_LINE.search(text):
         yield from _indented_blocks(text)
-    yield from (span for span in _between_marks(text) if span[1] - span[0] > _SHORTEST_QUOTATION)
+    yield from (span for span in _between_marks(text) if span[1] - span[0] >= _SHORTEST_QUOTATION)
+
+
+def with_line_feeds(text: str) -> str:
+    """Old Macs end a line with a carriage return alone."""
+    return text if "\n" in text else text.replace("\r", "\n")
 
 
 class _Mark(NamedTuple):
@@ -118,8 +125,8 @@ def _between_marks(text: str) -> Iterator[Span]:
                 first_start=last.start if last.first_start is None else last.first_start
             )
         elif opening:
-            # Then the earlier one was never closed.
             cannot_nest = mark.is_single or mark.sign in _UNDIRECTED
+            # A second opening then shows that the first was never closed.
             if last and last.sign == mark.sign and cannot_nest and not opening.is_doubtful:
                 waiting.pop()
             waiting.append(opening)
@@ -157,9 +164,8 @@ def _is_quotation(text: str, opening: _Mark, closing: _Mark, paragraph_starts: l
         return False
     is_cited = bool(_CITATION_FOLLOWS.match(text, closing.end))
     doubts = opening.is_doubtful + (closing.is_doubtful and not is_cited)
-    has_one_paragraph = bisect.bisect(paragraph_starts, opening.start) == bisect.bisect(
-        paragraph_starts, closing.start
-    )
+    first_paragraph = bisect.bisect(paragraph_starts, opening.start)
+    has_one_paragraph = first_paragraph == bisect.bisect(paragraph_starts, closing.start)
     is_long = length > (_LONGEST_IN_SINGLE_MARKS if opening.is_single else _LONGEST_IN_PASSING)
     if doubts > 1 or (doubts and (is_long or not has_one_paragraph)):
         return False
@@ -197,28 +203,38 @@ class _TextLine(NamedTuple):
 def _indented_blocks(text: str) -> Iterator[Span]:
     """Lists, code and first lines are indented too, so a block must be prose that is led up to or cited."""
     lines = [_TextLine(line.start(2), len(line[1].expandtabs(4)), line[2]) for line in _LINE.finditer(text)]
-    if sum(bool(_CODE.search(line.text)) for line in lines) > max(
-        _CODE_SHARE * len(lines), _FEWEST_CODE_LINES
-    ):
+    code_lines = sum(bool(_CODE.search(line.text)) for line in lines)
+    if code_lines > max(_CODE_SHARE * len(lines), _FEWEST_CODE_LINES):
         return
     least = body_indent((line.indent, len(line.text)) for line in lines) + _LEAST_INDENT
-    for is_indented, run in itertools.groupby(lines, lambda line: line.indent >= least):
-        block = list(run)
-        quoted = _quoted_lines(text, block) if is_indented else []
+    runs = [list(run) for _, run in itertools.groupby(lines, lambda line: line.indent >= least)]
+    for before, block in itertools.pairwise(runs):
+        quoted = _quoted_lines(text, before[-1], block) if block[0].indent >= least else []
         if quoted and _is_prose(quoted):
             yield quoted[0].start, quoted[-1].end
 
 
-def _quoted_lines(text: str, block: list[_TextLine]) -> list[_TextLine]:
+def _quoted_lines(text: str, lead: _TextLine, block: list[_TextLine]) -> list[_TextLine]:
     """The last of the indented lines may be the first line of the next paragraph."""
-    is_led_up_to = bool(_LEADS_ON.search(text, max(block[0].start - 100, 0), block[0].start))
+    is_led_up_to = bool(_LEADS_ON.search(text, max(lead.end - 100, 0), block[0].start))
     cited = [count for count, line in enumerate(block, 1) if _ends_cited(text, line)]
-    if cited and (is_led_up_to or _stands_apart(text, block[0], block[cited[-1] - 1])):
+    ended = [count for count, line in enumerate(block, 1) if _ends_sentence(line)]
+    if is_led_up_to and cited:
         return block[: cited[-1]]
-    ended = [count for count, line in enumerate(block, 1) if _ENDS_SENTENCE.search(line.text[-5:])]
-    if ended and is_led_up_to and _stands_apart(text, block[0], block[ended[-1] - 1]):
-        return block[: ended[-1]]
-    return []
+    if is_led_up_to and ended:
+        quoted = block[: ended[-1]]
+    elif cited and (_ends_sentence(lead) or len(lead.text) > _LONGEST_HEADING):
+        quoted = block[: cited[-1]]
+        # Or else these are ordinary paragraphs, each on one line that begins with a tab.
+        if sum(len(line.text) for line in block[len(quoted) :]) > _WIDEST_WRAPPED:
+            return []
+    else:
+        return []
+    return quoted if _stands_apart(text, quoted[0], quoted[-1]) else []
+
+
+def _ends_sentence(line: _TextLine) -> bool:
+    return bool(_ENDS_SENTENCE.search(line.text[-5:]))
 
 
 def _ends_cited(text: str, line: _TextLine) -> bool:

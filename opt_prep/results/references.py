@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from opt_prep.results.quotations import Span
+from opt_prep.results.quotations import Span, with_line_feeds
 
 _CAPITAL = f"[{''.join(filter(str.isupper, map(chr, range(0x2000))))}]"
 _SMALL = f"[{''.join(filter(str.islower, map(chr, range(0x2000))))}]"
@@ -124,6 +124,7 @@ class _Reference(NamedTuple):
 
 def reference_spans(text: str) -> Iterator[Span]:
     """In order, and each list with its heading."""
+    text = with_line_feeds(text)
     for entries in _lists(text):
         heading = _heading_before(text, entries[0].start)
         if heading is not None:

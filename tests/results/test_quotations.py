@@ -89,7 +89,9 @@ def test_a_few_words_are_a_term():
 
 
 @pytest.mark.parametrize("indent", ["\t", "  ", "     "])
-@pytest.mark.parametrize(("width", "gap"), [(70, "\n"), (70, "\n\n"), (1000, "\n"), (1000, "\r\n\r\n")])
+@pytest.mark.parametrize(
+    ("width", "gap"), [(70, "\n"), (70, "\n\n"), (1000, "\n"), (1000, "\r\n\r\n"), (1000, "\r")]
+)
 @pytest.mark.parametrize(
     ("lead", "citation"),
     [
@@ -112,6 +114,8 @@ def test_an_indented_block_that_is_led_up_to_or_cited(indent, width, gap, lead, 
     [
         f"{OWN}\n\nAbstract\n\n\t{TAKEN}\n\n{OWN}",
         f"Mills\n\n\t{OWN} Weir writes:\n\n\t{TAKEN} (Weir, 2014)\n\n\t{OWN}",
+        f"Mills\n\n\t{OWN}\n\n\t{TAKEN} (Weir, 2014).\n\nAppendix\n\n{OWN} {OWN}",
+        f"{OWN} {OWN}\n\n\t{TAKEN} (Weir, 2014).\n\n\t{TAKEN}",
         f"{OWN} These are the causes:\n\n  - {TAKEN}\n\n{OWN}",
         f"{OWN} It goes like this:\n\n" + textwrap.fill(TAKEN, 70, initial_indent="    "),
         f"{OWN}\n- The first cause was the price of stone,\n"

@@ -110,3 +110,7 @@ def test_the_notes_of_an_annotated_list_are_prose(length, spans):
 def test_an_entry_holds_no_more_prose_than_a_title(lead, most):
     assert marked(lead + " word" * most)
     assert not marked(lead + " word" * (most + 1))
+
+
+def test_lines_that_end_in_a_carriage_return():
+    assert marked(f"{OWN}\r\r{SURE['MLA']}\r") == [SURE["MLA"]]

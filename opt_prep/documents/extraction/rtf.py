@@ -1,4 +1,7 @@
-"""What a word processor shows of an RTF file, with tracked changes accepted and its notes last."""
+"""What a word processor shows of an RTF file, with tracked changes accepted and its notes last.
+
+striprtf would keep hidden and deleted text, and tells nothing of notes, symbols and indents.
+"""
 
 import codecs
 import copy
