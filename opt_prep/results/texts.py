@@ -131,8 +131,10 @@ class MinedTexts:
         self._finders.append(_by_id(DocumentStore([], reading, origin.mined_in or "")))
         self.text = functools.lru_cache(_REMEMBERED_TEXTS)(self._find)
 
-    def _find(self, name: str, digits: str) -> Text:
+    def _find(self, name: str, digits: str | None) -> Text:
         """Folders of an earlier release know only the first half of the hash's digits."""
+        if digits is None:
+            raise MissingTextsError(f"{name} was skipped when {self._folder} was mined")
         cause = "is no longer where it was"
         for find in self._finders:
             with contextlib.suppress(InputError):

@@ -108,3 +108,14 @@ def test_clean_overwrites_its_old_output_with_the_same_files_and_fields():
     for old_line, new_line in zip(old, load_lines("cleaned/log.jsonl"), strict=True):
         assert old_line.keys() <= new_line.keys()
         assert (new_line["id"], new_line["reason"]) == (old_line["id"], old_line["reason"])
+
+
+def test_results_from_before_the_table_of_documents_open_with_a_skipped_file():
+    shutil.unpack_archive(Path(__file__).with_name("stored-formats.tar.xz"), "earlier", filter="data")
+    moved = {"inputs": "earlier/essays"}
+    results = opt_prep.open_results("earlier/mined", **moved)
+    shares = {row["id"]: row["matched"] for row in results.documents().to_pylist()}
+    assert shares.pop("essays/broken.pdf") is None
+    paired = {name for pair in pairs_in("earlier/mined") for name in pair}
+    assert {name for name, share in shares.items() if share} == paired
+    assert opt_prep.report("earlier/mined", out="report.html", **moved) == len(results.pairs()) == 2
