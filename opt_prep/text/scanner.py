@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 _per_thread = threading.local()
 # So many sets of rules keep their words at hand.
 _LEXICONS = 6
+# Rises when the same tables would give a text other words or features. An older index is then scanned again.
+_REVISION = 1
 
 
 @functools.lru_cache(maxsize=_LEXICONS)
@@ -60,9 +62,9 @@ class Scanner:
         self._ignored = self._read_ignored() if settings.ignore_text else None
 
     def tables_hash(self) -> str:
-        """Changes when a library upgrade would change sentences or words."""
+        """Changes when an upgrade would change sentences or words."""
         spacy = self._spacy.version if self._spacy else ""
-        parts = tables_hash(self.language), stemmer_version(self.lang), spacy
+        parts = tables_hash(self.language), stemmer_version(self.lang), spacy, _REVISION
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     def scan(self, documents: pa.Array, side: str, for_words: "Scanner | None" = None) -> Scanned:
@@ -127,7 +129,9 @@ class Scanner:
         return np.append(found.ids, np.uint64(0))[found.bounds[:-1]] * (np.diff(found.bounds) == 1)
 
     def clean(self, data: Bytes, offsets: Ints) -> CleanText:
-        return CleanText(data, offsets, self.language, self._settings.markup == "auto")
+        # The rows of the published recipes must stay comparable from one release to the next.
+        any_xml = self._settings.preset == "default"
+        return CleanText(data, offsets, self.language, self._settings.markup == "auto", any_xml)
 
     def _read_ignored(self) -> "IgnoredText":
         from opt_prep.text.ignoring import index_ignored

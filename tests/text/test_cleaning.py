@@ -19,7 +19,7 @@ CYRILLIC = str.maketrans("aceopxyHM", "асеорхуНМ")
 
 def clean(*texts, markup=True):
     packed = arrays.strings(["sliced off <b>", *texts])[1:]
-    found = CleanText(arrays.bytes_in(packed), arrays.offsets_in(packed), load_language("en"), markup)
+    found = CleanText(arrays.bytes_in(packed), arrays.offsets_in(packed), load_language("en"), markup, True)
     return arrays.text(found.data, found.offsets).to_pylist()
 
 
@@ -45,6 +45,41 @@ def texts_of(*pieces):
 )
 def test_entities_equal_pythons(texts):
     assert clean(*texts) == list(map(html.unescape, texts))
+
+
+XML_PIECES = ["<owl", "</owl", "<mml:é-1", "</mml:é-1", "<?owl", "<1", ">", "/>", "?>", " ", "\n", " y"]
+
+
+@settings(max_examples=500)
+@given(texts_of(*XML_PIECES, "<owl>", "</owl>", ' x="a>b"', " x = 'c'", " x=1", ' x="'))
+def test_tags_of_any_xml_equal_a_plain_twin(texts):
+    name = r"[^\W\d][\w:.-]*+"
+    tag = rf"""<([/?]?)({name})((?:\s+{name}\s*=\s*(?:"[^"]*"|'[^']*'))*+)\s*([/?]?)>"""
+
+    def replacement(found):
+        is_tag = found[1] or found[3] or found[4] == "/" or f"</{found[2]}>" in found.string
+        return " " if is_tag else found[0]
+
+    assert clean(*texts) == [re.sub(tag, replacement, text) for text in texts]
+
+
+def test_the_published_presets_leave_the_tags_that_html_lacks():
+    source = ["Owls <mml:mi>hunt</mml:mi>.", "Voles hide in tall grass all day."]
+    kept = {
+        preset: opt_prep.select(source, ["The mml mi hide."], k=1, preset=preset).source_indices
+        for preset in ("default", "paper")
+    }
+    assert kept == {"default": [1], "paper": [0]}
+
+
+def test_a_journal_s_xml_leaves_only_its_words():
+    article = """<?xml version="1.0" encoding="UTF-8"?>
+    <!DOCTYPE article PUBLIC "-//NLM//DTD JATS (Z39.96) Journal Archiving and Interchange DTD
+    with MathML3 v1.3 20210610//EN" "JATS-archivearticle1-3-mathml3.dtd">
+    <name><surname>Ito</surname><given-names>Aki</given-names></name>
+    <table-wrap id="T1" position='anchor'><graphic xlink:href="t1.gif"/></table-wrap>
+    <preformat><![CDATA[owls]]></preformat>"""
+    assert re.findall(r"\w+", clean(article)[0]) == ["Ito", "Aki", "owls"]
 
 
 @given(
@@ -128,6 +163,8 @@ def test_look_alikes_are_undone_in_either_direction(chance):
         "The Russian words сор, орех and a Greek ο or ν stay.",
         "Компания Apple и ООО «Сахар» выпустили iPhoneом чехол для CEO фирмы SAP.",
         "Under 5 μm, a<b and c>d, AT&T; x[i](y) and a * b, the pre- and post-war years.",
+        "A List<String> from <stdio.h> goes to <name>, <ann@example.org> or <https://example.org/>.",
+        "If x<y and z=3 then w>2.",
     ],
 )
 def test_honest_text_stays(text):
@@ -191,7 +228,24 @@ def test_spans_ascend_within_their_document_whatever_its_neighbours(scan, texts,
 
 
 @pytest.mark.parametrize(
-    "piece", ["<!--", "<nav>", "<a x='", "](a", "a\u200b", "a- ", "\f", "1\n", "&a", "aо", "* ", " \n\f1"]
+    "piece",
+    [
+        "<!--",
+        "<nav>",
+        "<a x='",
+        "<owl>",
+        "</owl",
+        "<owl x='",
+        "](a",
+        "a\u200b",
+        "a- ",
+        "\f",
+        "1\n",
+        "&a",
+        "aо",
+        "* ",
+        " \n\f1",
+    ],
 )
 def test_long_runs_of_one_thing_take_linear_time(piece, scan):
     # With quadratic time this would not end.

@@ -1,4 +1,4 @@
-"""HTML tags and entities, and the marks of Markdown, inside ordinary text."""
+"""Tags and entities of HTML and XML, and the marks of Markdown, inside ordinary text."""
 
 from opt_prep.core.arrays import Bytes, Ints
 from opt_prep.jit.bits import BLOCK, bytes_between, find_byte, hash_bytes
@@ -8,6 +8,7 @@ from opt_prep.jit.utf8 import previous
 from opt_prep.text.characters import CLOSER, DIGIT, FULL_STOP, SPACE, STOP
 from opt_prep.text.cleaning.edits import NOTHING, Edits, add_edit
 from opt_prep.text.cleaning.html_names import CELL, HIDING, INLINE, LINE, HtmlNames
+from opt_prep.text.cleaning.xml_tags import note_closed_names, xml_tag_end
 from opt_prep.text.folding import search_sorted
 from opt_prep.text.spans import kind_at
 from opt_prep.text.vocabulary import roles_of
@@ -175,15 +176,28 @@ def _read_emphasis(data: Bytes, first: int, start: int, end: int, kinds: Bytes) 
 
 
 @kernel
-def find_markup(data: Bytes, offsets: Ints, kinds: Bytes, names: HtmlNames, edits: Edits) -> None:
+def find_markup(
+    data: Bytes,
+    offsets: Ints,
+    kinds: Bytes,
+    names: HtmlNames,
+    any_xml: bool,
+    closed_names: Ints,
+    edits: Edits,
+) -> None:
     count = 0
     for document in range(len(offsets) - 1):
         start, end, may_search = offsets[document], offsets[document + 1], True
         position = next_markup(data, start, end)
+        note_closed_names(data, position, end, closed_names)
         while position < end:
             byte, after = data[position], -1
             if byte == _LESS:
                 after, point, may_search = _read_tag(data, position, end, names, may_search)
+                if after < 0 and any_xml:
+                    after = xml_tag_end(data, position, min(end, position + _LONGEST_TAG), end, closed_names)
+                    # Nothing says whether such a tag parts two words, and most do.
+                    point = _SPACE
                 count = add_edit(edits, count, position, after, point, False) if after >= 0 else count
             elif byte == _AMPERSAND:
                 after, point = _read_entity(data, position, end, names)

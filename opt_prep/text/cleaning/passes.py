@@ -11,6 +11,7 @@ from opt_prep.text.cleaning.html_names import html_names
 from opt_prep.text.cleaning.invisible import find_invisible, next_invisible
 from opt_prep.text.cleaning.look_alikes import DOUBLES, find_look_alikes, has_mixed_word
 from opt_prep.text.cleaning.markup import find_markup, next_markup
+from opt_prep.text.cleaning.xml_tags import new_closed_names
 from opt_prep.text.folding import new_spelling
 from opt_prep.text.language import Language
 from opt_prep.text.sentences import Sentences
@@ -24,12 +25,13 @@ class CleanText:
     The shown text lacks only the zero-width spaces inside words. A clean batch is never copied.
     """
 
-    def __init__(self, data: Bytes, offsets: Ints, language: Language, markup: bool) -> None:
+    def __init__(self, data: Bytes, offsets: Ints, language: Language, markup: bool, any_xml: bool) -> None:
+        """With `any_xml`, the markup is not only that of HTML and Markdown."""
         self.data, self.offsets, kinds = data, offsets, language.characters.kinds
         self._to_given = self._run(find_invisible, kinds) if self._may_need(_INVISIBLE) else []
         self.shown, self.shown_offsets, self._to_shown = self.data, self.offsets, list[Edited]()
         if markup and self._may_need(_MARKUP):
-            self._to_shown += self._run(find_markup, kinds, html_names())
+            self._to_shown += self._run(find_markup, kinds, html_names(), any_xml, new_closed_names())
         # An entity may have stood for an invisible character.
         if self._to_shown and self._may_need(_INVISIBLE):
             self._to_shown += self._run(find_invisible, kinds)
