@@ -60,7 +60,6 @@ def matters(name: str, selector: str) -> bool:
 
 
 class _MeasuredPart(NamedTuple):
-    records: Ints
     rows: pa.RecordBatch
     kinds: pa.Array
     measures: dict[Settings, Measures]
@@ -85,7 +84,7 @@ def evaluate_inputs(
         """A pair that any group rejects is left out of all, so that they can be compared pair by pair."""
         parts = [_measure_alike(job, alike, batch) for job, alike in groups]
         found = {each: own[each] for _, own in parts for each in own}
-        return _MeasuredPart(batch.records, parts[0][0], kinds_of(batch), found)
+        return _MeasuredPart(parts[0][0], kinds_of(batch), found)
 
     def drawn(batch: PairBatch, file: int) -> Flags:
         """A smaller share keeps a part of what a larger one does."""
@@ -93,9 +92,9 @@ def evaluate_inputs(
         return np.array([int(digest([key])[:16], 16) < share * 2**64 for key in keys])
 
     pairs, measures, skipped = Pairs(), {each: StoredColumns() for each in candidates}, 0
-    for parts, rejected in over_batches(groups[0][0], measured, jobs, drawn if share < 1 else None):
+    for parts, rejected in over_batches(groups[0][0], measured, _joined, jobs, drawn if share < 1 else None):
         skipped += rejected
-        for _, rows, kinds, found in [_in_order(parts)] if len(parts) > 1 else parts:
+        for rows, kinds, found in parts:
             pairs.add(rows)
             pairs.add_kinds(kinds)
             for settings, stored in measures.items():
@@ -108,12 +107,9 @@ def evaluate_inputs(
     return Evaluation(pairs, [Candidate(each, measures[each]) for each in candidates], notes)
 
 
-def _in_order(parts: Sequence[_MeasuredPart]) -> _MeasuredPart:
-    """A chunk is measured language by language, but resamples and folds are drawn by a pair's place."""
-    records, rows, kinds, measures = zip(*parts, strict=True)
-    order = np.argsort(whole := np.concatenate(records), kind="stable")
+def _joined(parts: Sequence[_MeasuredPart], order: Ints) -> _MeasuredPart:
+    rows, kinds, measures = zip(*parts, strict=True)
     return _MeasuredPart(
-        whole[order],
         arrays.take(pa.concat_batches(rows), order),
         arrays.take(pa.concat_arrays(kinds), order),
         {

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from opt_prep.core import arrays
 from opt_prep.core.arrays import Floats, Ints
-from opt_prep.core.batch import Documents, PairBatch
+from opt_prep.core.batch import Documents, PairBatch, joined_batches
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import PAIR_COLUMNS, PAIR_SCORES, SIDES, SPLITS
 from opt_prep.evaluation.batches import over_batches
@@ -43,16 +44,25 @@ class Facts:
 def facts_of_inputs(job: Job, pool: DocumentPool, jobs: int | None) -> Facts:
     skipped = 0
 
+    def selected(batch: PairBatch) -> Part:
+        return job.engine.select(batch, job.schema), batch
+
     def parts() -> Iterator[Part]:
         nonlocal skipped
-        for own, count in over_batches(job, lambda each: (job.engine.select(each, job.schema), each), jobs):
+        for of_chunk, count in over_batches(job, selected, _joined, jobs):
             skipped += count
-            yield from own
+            yield from of_chunk
 
     for pair_input in job.inputs:
         pair_input.read_splits()
     facts = _gather(parts(), pool)
     return replace(facts, skipped=skipped)
+
+
+def _joined(parts: Sequence[Part], order: Ints) -> Part:
+    rows = pa.concat_batches([rows for rows, _ in parts])
+    (pairs,) = joined_batches(pairs for _, pairs in parts)
+    return arrays.take(rows, order), pairs.take(order)
 
 
 def facts_of_shards(runs: Sequence[Results], pool: DocumentPool, notes: list[str]) -> Facts:

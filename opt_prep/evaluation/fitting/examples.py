@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Flags, Floats, Hashes
+from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
 from opt_prep.core.schema import SIDES
@@ -21,6 +21,9 @@ from opt_prep.matching.sums import weighted_sums
 
 # One side of a batch.
 _Part = dict[str, np.ndarray]
+# Its arrays with a value for each pair, and for each word of a sentence. The rest go by sentence.
+_BY_PAIR = ("ids", "counts", "labels")
+_BY_WORD = ("words", "shared")
 
 
 class SideExamples:
@@ -45,12 +48,32 @@ class SideExamples:
 
 def read_examples(job: Job, jobs: int | None) -> tuple[SideExamples, SideExamples]:
     """Of the pairs that have labelled sentences and not the label 0."""
-    chunks = over_batches(job, lambda batch: _describe(job, batch), jobs, lambda batch, _: _may_teach(batch))
+    chunks = over_batches(
+        job, lambda batch: _describe(job, batch), _joined, jobs, lambda batch, _: _may_teach(batch)
+    )
     if not (parts := [part for found, _ in chunks for part in found]):
         raise InputError("no positive pair has labelled sentences; give them as source_gold or target_gold")
     words = np.unique(np.concatenate([side["words"] for part in parts for side in part]))
     source, target = (SideExamples(own, words) for own in zip(*parts, strict=True))
     return source, target
+
+
+def _joined(parts: Sequence[list[_Part]], order: Ints) -> list[_Part]:
+    return [_joined_side(of_side, order) for of_side in zip(*parts, strict=True)]
+
+
+def _joined_side(parts: Sequence[_Part], pair_order: Ints) -> _Part:
+    whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    sentence_order = _order_of_members(whole["counts"], pair_order)
+    word_order = _order_of_members(whole["lengths"], sentence_order)
+    orders = dict.fromkeys(_BY_PAIR, pair_order) | dict.fromkeys(_BY_WORD, word_order)
+    return {name: values[orders.get(name, sentence_order)] for name, values in whole.items()}
+
+
+def _order_of_members(sizes: Ints, group_order: Ints) -> Ints:
+    """Takes the members of groups of these sizes, which lie end to end, with the groups in this order."""
+    new_places = np.argsort(group_order)
+    return np.argsort(np.repeat(new_places, sizes), kind="stable")
 
 
 def _may_teach(batch: PairBatch) -> Flags:
