@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Hashes
+from opt_prep.core.arrays import Hashes, Ints
 from opt_prep.core.batch import Documents
 from opt_prep.core.errors import InputError
 from opt_prep.core.printable import without_password
@@ -23,11 +23,14 @@ from opt_prep.formats.values import joined
 from opt_prep.mining import postings
 from opt_prep.storage.buckets import as_buckets
 from opt_prep.storage.folder import FolderStore
-from opt_prep.text.detection import AUTO, ENGLISH, detect_languages, rules_for
+from opt_prep.text.conventions import conventions_of
+from opt_prep.text.detection import AUTO, ENGLISH, UNDETERMINED, detect_languages, rules_for
+from opt_prep.text.language import load_language
 from opt_prep.text.pair_languages import positions_by
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import scanner_for
-from opt_prep.text.wording import scan_wording, sentence_patterns
+from opt_prep.text.stretches import have_few_stop_words
+from opt_prep.text.wording import Wording, scan_wording, sentence_patterns
 from opt_prep.text.words import Lexicon, Words, scan_words
 
 _Item = TypeVar("_Item")
@@ -48,6 +51,15 @@ class _TextlessSegment(Segment):
 
     def texts(self, count: int) -> list[Text]:
         return list(map(self.text, range(count)))
+
+
+class _Contents(NamedTuple):
+    """What is found in the texts of a segment: sorted postings of two kinds, and two counts by document."""
+
+    features: Hashes
+    patterns: Hashes
+    word_pairs: Ints
+    sentences: Ints
 
 
 @dataclass
@@ -95,33 +107,49 @@ class Indexer:
             with reading_turn(documents.is_plain):
                 read = [self._read(documents, number) for number in numbers]
         listed, texts = zip(*read, strict=True)
-        languages, whole = languages_of(texts), joined(list(map(as_text, texts)))
-        pairs, patterns, sentences = [np.empty(0, np.uint64)], [], np.zeros(len(texts), np.int64)
-        for language, own in positions_by(rules_for(each, self.settings.lang) for each in languages).items():
-            scanned, found = scan_documents([texts[each] for each in own], self.settings, language)
-            spans, sentences[own] = scanned.sentences, scanned.counts()
+        languages = languages_of(texts) if self.settings.lang == AUTO else [self.settings.lang] * len(texts)
+        contents = self._contents(texts, languages)
+        hashes = fingerprints(*Documents(joined(list(map(as_text, texts)))).content())
+        described = [
+            document._replace(
+                hash=hashes[number].tolist(),
+                word_pairs=int(contents.word_pairs[number]),
+                sentences=int(contents.sentences[number]),
+                lang=languages[number] or UNDETERMINED,
+            )
+            for number, document in enumerate(listed)
+        ]
+        kept_texts = map(as_bucket, texts if self.keeps_texts else ())
+        write_segment(segment, described, [contents.features, contents.patterns], kept_texts)
+        return len(numbers)
+
+    def _contents(self, texts: Sequence[Text], languages: Sequence[str]) -> _Contents:
+        features = [np.empty(0, np.uint64)]
+        patterns = []
+        word_pairs = np.zeros(len(texts), np.int64)
+        sentences = np.zeros(len(texts), np.int64)
+        by_rules = positions_by(rules_for(language, self.settings.lang) for language in languages)
+        for rules, documents in by_rules.items():
+            scanned, wording = _scan([texts[number] for number in documents], self.settings, rules)
+            spans = scanned.sentences
+            sentences[documents] = scanned.counts()
+            owners = documents[arrays.owners(spans.bounds)]
             patterns.append(
-                postings.pattern_postings(found, own[arrays.owners(spans.bounds)], spans.ends - spans.starts)
+                postings.pattern_postings(sentence_patterns(wording), owners, spans.ends - spans.starts)
             )
             if self.searchable:
-                pairs.append(postings.renumbered(postings.word_pair_postings(scanned), own))
+                pairs = postings.renumbered(postings.word_pair_postings(scanned), documents)
+                word_pairs += np.bincount(
+                    postings.documents_of(postings.places_of(pairs)), minlength=len(texts)
+                )
+                features += [pairs, postings.renumbered(_phrases(scanned, wording, self.settings), documents)]
         # A stable sort merges runs that are sorted already.
-        merged = [np.sort(np.concatenate(each), kind="stable") for each in (pairs, patterns)]
-        if self.settings.lang != AUTO:
-            languages = [self.settings.lang] * len(texts)
-        counted = zip(
-            fingerprints(*Documents(whole).content()).tolist(),
-            np.bincount(postings.documents_of(postings.places_of(merged[0])), minlength=len(texts)).tolist(),
-            sentences.tolist(),
-            [each or ENGLISH for each in languages],
-            strict=True,
+        return _Contents(
+            features=np.sort(np.concatenate(features), kind="stable"),
+            patterns=np.sort(np.concatenate(patterns), kind="stable"),
+            word_pairs=word_pairs,
+            sentences=sentences,
         )
-        described = [
-            each._replace(hash=key, word_pairs=many, sentences=long, lang=lang)
-            for each, (key, many, long, lang) in zip(listed, counted, strict=True)
-        ]
-        write_segment(segment, described, merged, map(as_bucket, texts if self.keeps_texts else ()))
-        return len(numbers)
 
     def _read(self, documents: DocumentStore, number: int) -> tuple[Listed, Text]:
         member, fault = documents.members[number], None
@@ -147,7 +175,7 @@ class Indexer:
 def write_segment(
     segment: Segment, listed: list[Listed], sorted_postings: Iterable[Hashes], texts: Iterable[bytes]
 ) -> None:
-    """Takes the postings of pairs of words, and those of patterns."""
+    """Takes the postings of features, and those of patterns."""
     buckets: list[bytes | memoryview] = [json.dumps(listed).encode()]
     for own, numbers in zip(sorted_postings, (WORD_PAIRS, PATTERNS), strict=True):
         edges = np.arange(len(numbers), dtype=np.uint64) * np.uint64(2**64 // len(numbers))
@@ -161,20 +189,42 @@ def languages_of(texts: Sequence[Text]) -> list[str]:
 
 def scan_documents(texts: Sequence[Text], settings: Settings, language: str) -> tuple[Scanned, Hashes]:
     """With nothing ignored and no limit. Also gives each sentence's pattern."""
-    plain = replace(settings, ignore_text=())
-    scanner = scanner_for(plain, language)
-    scanned = scanner.scan(joined(list(map(as_text, texts))), "document")
-    if scanner.lang != ENGLISH and settings.lang == AUTO:
-        scanned = replace(scanned, words=_with_english_sentences(scanned, scanner_for(plain).lexicon()))
-    return scanned, sentence_patterns(scan_wording(scanned.clean.data, scanned.sentences, scanner.language))
+    scanned, wording = _scan(texts, settings, language)
+    return scanned, sentence_patterns(wording)
 
 
 def features_of_text(text: str, settings: Settings, languages: Iterable[str]) -> Hashes:
     """Ascending, as the documents of any of these languages have them."""
-    found = (
-        postings.word_pair_postings(scan_documents([text.encode()], settings, each)[0]) for each in languages
-    )
-    return np.unique(postings.features_of(np.concatenate([np.empty(0, np.uint64), *found])))
+    parts = [np.empty(0, np.uint64)]
+    for language in languages:
+        scanned, wording = _scan([text.encode()], settings, language)
+        parts += [postings.word_pair_postings(scanned), _phrases(scanned, wording, settings)]
+    return np.unique(postings.features_of(np.concatenate(parts)))
+
+
+def _scan(texts: Sequence[Text], settings: Settings, language: str) -> tuple[Scanned, Wording]:
+    plain = replace(settings, ignore_text=(), preset="default")
+    scanner = scanner_for(plain, language)
+    scanned = scanner.scan(joined(list(map(as_text, texts))), "document")
+    if scanner.lang != ENGLISH and settings.lang == AUTO:
+        scanned = replace(scanned, words=_with_english_sentences(scanned, scanner_for(plain).lexicon()))
+    return scanned, scan_wording(scanned.clean.data, scanned.sentences, scanner.language)
+
+
+def _phrases(scanned: Scanned, wording: Wording, settings: Settings) -> Hashes:
+    """The postings that find a copy between documents which are read by different rules.
+
+    English sentences need none, since they have English stems in a document of any language.
+    """
+    if settings.lang != AUTO:
+        return np.empty(0, np.uint64)
+    if scanned.lang == ENGLISH:
+        return postings.phrase_postings(scanned, wording, have_few_stop_words(scanned, wording.bounds))
+    conventions = conventions_of(scanned.lang)
+    if conventions.respelled or conventions.dotless_i:
+        # Documents in other languages do not spell its words in this way.
+        wording = scan_wording(scanned.clean.data, scanned.sentences, load_language(ENGLISH))
+    return postings.phrase_postings(scanned, wording, np.ones(len(scanned.sentences.starts), np.bool_))
 
 
 def _with_english_sentences(scanned: Scanned, lexicon: Lexicon) -> Words:

@@ -74,7 +74,7 @@ def selected_documents(shards: Shards, moved: Iterable[str]) -> RunDocuments:
 
 def _described(rows: pa.RecordBatch, side: int, documents: Documents, lang: str) -> Iterator[Row]:
     names, hashes = rows[f"{SIDES[side]}_id"], hex_digits(fingerprints(*documents.content()))
-    from opt_prep.text.detection import AUTO, ENGLISH, detect_languages
+    from opt_prep.text.detection import AUTO, UNDETERMINED, detect_languages
 
     found = detect_languages(documents.text) if lang == AUTO else [lang] * len(rows)
     for name, digits, text, own in zip(
@@ -83,7 +83,7 @@ def _described(rows: pa.RecordBatch, side: int, documents: Documents, lang: str)
         yield {
             "id": name,
             "hash": digits,
-            "lang": own or ENGLISH,
+            "lang": own or UNDETERMINED,
             "length": len(as_text(text).decode()),
             "notes": [],
         }

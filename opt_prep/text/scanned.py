@@ -1,6 +1,6 @@
 """One side of a batch, split into sentences and words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,8 @@ class Scanned:
     kinds: Bytes
     # The language whose rules made the words.
     lang: str
+    # The code of the language that each sentence is in. Empty until `with_sentence_languages` finds them.
+    languages: np.ndarray = field(default_factory=lambda: np.empty(0, str))
 
     def numbers(self, chosen: Ints, pairs: Ints) -> Ints:
         """As a row numbers these sentences of these pairs: from 0 in each document, with the ignored ones."""

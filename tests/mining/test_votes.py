@@ -61,6 +61,8 @@ def test_candidates_equal_their_twin(tmp_path, monkeypatch, first_source):
         candidates="found.parquet",
         keep_common=True,
         top=99,
+        # With one language for all, there are no phrases.
+        lang="en",
     )
     rows = pq.read_table("found.parquet").to_pylist()
     found = {(int(row["source_id"][-6:-4]), int(row["target_id"][-6:-4])): row["score"] for row in rows}
