@@ -88,7 +88,7 @@ def examples(pairs: list[dict], tier: str) -> Iterator[tuple[bool, np.ndarray, b
     """For each run: whether its pair is in two languages, its evidence, and whether it is true."""
     settings, ids = Settings(meaning=tier), [arrays.repeated("", len(pairs))] * 2
     texts = [[pair[side].encode() for pair in pairs] for side in ("source", "target")]
-    for batch in by_languages(pairs_of_texts(ids, texts, np.arange(len(pairs))).batches[0]):
+    for batch in by_languages(pairs_of_texts(ids, texts, np.arange(len(pairs))).batches[0], for_meaning=True):
         sides = scan_pairs(batch, "auto", lambda language: scanner_for(settings, language))
         meaning, met = PassageFinder(settings).meaning(batch, sides), set()
         runs = rewrites.cheap_runs(meaning)

@@ -150,9 +150,10 @@ class Engine:
                 yield comparison
 
     def in_one_language(self, batch: PairBatch) -> PairBatch:
-        parts = (
-            by_languages(batch) if self.settings.lang == AUTO or self.settings.meaning != "off" else [batch]
-        )
+        for_meaning = self.settings.meaning != "off"
+        if self.settings.lang != AUTO and not for_meaning:
+            return batch
+        parts = by_languages(batch, for_meaning=for_meaning)
         if len(parts) > 1:
             raise SplitBatchError(parts)
         return parts[0]

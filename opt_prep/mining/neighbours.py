@@ -1,11 +1,13 @@
 """Candidates by meaning: documents are cut into windows, whose nearest neighbours are looked up."""
 
 import functools
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Ints
@@ -19,19 +21,21 @@ from opt_prep.formats.values import joined
 from opt_prep.mining.search import Search
 from opt_prep.mining.segments import in_segments
 from opt_prep.shards.layout import MINING
-from opt_prep.similarity.embedding import units
+from opt_prep.similarity.embedding import Encoder, units
 from opt_prep.similarity.meaning import encoder_for, sentence_sums
 from opt_prep.similarity.vector_cache import Vectors
 from opt_prep.storage.buckets import BucketFile
+from opt_prep.text.detection import AUTO, ENGLISH, detect_languages
 from opt_prep.text.scanner import scanner_for
+from opt_prep.text.stretches import CODE, Codes, foreign_stretches, sentence_languages
 
 NEIGHBOUR = np.dtype([("source", "<i8"), ("target", "<i8"), ("score", "<f8")])
 # A window is the sentences whose middles lie in a stretch of about so many tokens.
 _WINDOW_TOKENS, _SCANNED_BYTES = 64, 1 << 20
 _NEIGHBOURS = 6
-# Rises whenever a model would give other vectors than those that an index keeps.
-_REVISION = 2
-_STORED = "int64", "bool", "int8"
+_STORED = "int64", "bool", "int8", CODE
+# Rises when the files that an index keeps for this search would differ.
+_REVISION = 3
 # In a collection in one language, and in several, where a language's mean may be poorly known.
 _LEAST_COSINES = 0.3, 0.01
 # A document keeps so many of its neighbours' documents, and one more for so many of its windows.
@@ -45,22 +49,29 @@ class _Windows(NamedTuple):
     # Those that lie across two others are only looked up.
     is_shifted: Flags
     vectors: np.ndarray
+    languages: Codes
+
+
+def find_languages(search: Search) -> Stage:
+    """Each task takes one segment. A single stretch that is not English calls for the multilingual model."""
+    if _is_done(search):
+        return NOTHING
+    require("meaning", "usearch")
+    tasks = [(segment, _languages_file(search, segment)) for segment in search.catalogue.segments]
+    return Stage("document", functools.partial(_list_languages, search.settings), tasks)
 
 
 def embed_documents(search: Search) -> Stage:
     """Each task takes one segment. A kept index gets the vectors of its own."""
     if _is_done(search):
         return NOTHING
-    require("meaning", "usearch")
     segments = [*search.catalogue.segments, *(search.addition.index.segments() if search.addition else ())]
     settings = replace(search.settings, ignore_text=(*search.settings.ignore_text, *search.survey().ignored))
-    files = [(segment, _vectors_file(search, segment)) for segment in segments]
+    languages = _all_languages(search)
+    encoder = encoder_for(settings, languages)
+    files = [(segment, _vectors_file(search, segment, encoder)) for segment in segments]
     tasks = {file.store.locate(file.name): (segment, file) for segment, file in files}
-    return Stage(
-        "document",
-        functools.partial(_embed, settings, sorted(search.catalogue.languages)),
-        list(tasks.values()),
-    )
+    return Stage("document", functools.partial(_embed, settings, languages), list(tasks.values()))
 
 
 def find_neighbours(search: Search) -> Stage:
@@ -76,10 +87,18 @@ def _is_done(search: Search) -> bool:
     return search.settings.meaning == "off" or neighbours_file(search).exists()
 
 
-def _vectors_file(search: Search, segment: Segment) -> BucketFile:
-    revision = encoder_for(search.settings, sorted(search.catalogue.languages)).revision
-    key = digest([_REVISION, revision, search.settings.ignore_text, search.survey().ignored])[:12]
-    name = f"{segment.name.rpartition('/')[2]}-{key}.vectors"
+def _languages_file(search: Search, segment: Segment) -> BucketFile:
+    return _file_of(search, segment, f"{_REVISION}.languages")
+
+
+def _vectors_file(search: Search, segment: Segment, encoder: Encoder) -> BucketFile:
+    key = digest([_REVISION, encoder.revision, search.settings.ignore_text, search.survey().ignored])[:12]
+    return _file_of(search, segment, f"{key}.vectors")
+
+
+def _file_of(search: Search, segment: Segment, ending: str) -> BucketFile:
+    """In the segment's index if that has it or is being written, and else in the run's folder."""
+    name = f"{segment.name.rpartition('/')[2]}-{ending}"
     kept, is_ours = (
         BucketFile(segment.store, f"{VECTORS}/{name}"),
         segment.store.location == search.store.location,
@@ -92,33 +111,64 @@ def _vectors_file(search: Search, segment: Segment) -> BucketFile:
     )
 
 
-def _embed(settings: Settings, languages: list[str], task: tuple[Segment, BucketFile]) -> int:
+def _batches_of(segment: Segment, settings: Settings) -> Iterator[tuple[pa.Array, list[str]]]:
+    """Its texts, a few at a time, with their languages. One that tells none is searched as English."""
+    texts = map(as_text, segment.texts(len(segment.documents())))
+    for part in in_segments(((text, len(text)) for text in texts), _SCANNED_BYTES):
+        documents = joined(part)
+        languages = detect_languages(documents) if settings.lang == AUTO else [settings.lang] * len(part)
+        yield documents, [language or ENGLISH for language in languages]
+
+
+def _list_languages(settings: Settings, task: tuple[Segment, BucketFile]) -> int:
     segment, file = task
-    count, encoder = len(segment.documents()), encoder_for(settings, languages)
     if not file.exists():
-        found, first = [], 0
-        for texts in in_segments(
-            ((each, len(each)) for each in map(as_text, segment.texts(count))), _SCANNED_BYTES
-        ):
-            scanned = scanner_for(settings).scan(joined(texts), "document")
-            for own in _windows(*sentence_sums(scanned, encoder), scanned.sentences.bounds):
-                found.append(own._replace(documents=own.documents + first))
-            first += len(texts)
-        file.write([np.concatenate(column).tobytes() for column in zip(*found, strict=True)])
-    return count
+        present = set()
+        for documents, languages in _batches_of(segment, settings):
+            present.update(languages)
+            for stretches in foreign_stretches(documents, languages):
+                present.update(stretch.language for stretch in stretches)
+        file.write([json.dumps(sorted(present)).encode()])
+    return len(segment.documents())
 
 
-def _windows(vectors: Vectors, lengths: Ints, bounds: Ints) -> Iterator[_Windows]:
-    documents, sums = arrays.owners(bounds), arrays.offsets_of(lengths)
+def _all_languages(search: Search) -> list[str]:
+    lists = (json.loads(_languages_file(search, segment).read(0)) for segment in search.catalogue.segments)
+    return sorted(set().union(*lists))
+
+
+def _embed(settings: Settings, all_languages: list[str], task: tuple[Segment, BucketFile]) -> int:
+    segment, file = task
+    if not file.exists():
+        encoder = encoder_for(settings, all_languages)
+        parts = []
+        first = 0
+        for documents, languages in _batches_of(segment, settings):
+            scanned = scanner_for(settings).scan(documents, "document")
+            vectors, lengths = sentence_sums(scanned, encoder)
+            codes = sentence_languages(documents, scanned, languages)
+            for windows in _windows(vectors, lengths, codes, scanned.sentences.bounds):
+                parts.append(windows._replace(documents=windows.documents + first))
+            first += len(documents)
+        file.write([np.concatenate(column).tobytes() for column in zip(*parts, strict=True)])
+    return len(segment.documents())
+
+
+def _windows(vectors: Vectors, lengths: Ints, languages: Codes, bounds: Ints) -> Iterator[_Windows]:
+    """Takes these by sentence. A window ends where the language changes."""
+    documents = arrays.owners(bounds)
+    sums = arrays.offsets_of(lengths)
     totals = np.diff(sums[bounds])[documents] + 1
     counts = np.maximum(np.rint(totals / _WINDOW_TOKENS), 1)
     places = (sums[1:] - lengths / 2 - sums[bounds][documents]) / totals * counts
+    opens = (np.diff(documents, prepend=-1) != 0) | (languages != np.roll(languages, 1))
     for shift in (0.0, 0.5):
         numbers = np.floor(places + shift)
-        firsts = np.flatnonzero(np.diff(documents, prepend=-1) | (np.diff(numbers, prepend=-1) != 0))
+        firsts = np.flatnonzero(opens | (np.diff(numbers, prepend=-1) != 0))
         kept = (numbers[firsts] > 0) & (numbers[firsts] < counts[firsts]) | (not shift)
-        own = units(np.add.reduceat(vectors, firsts)[kept]) if len(firsts) else vectors
-        yield _Windows(documents[firsts][kept], np.full(len(own), bool(shift)), _as_bytes(own))
+        summed = units(np.add.reduceat(vectors, firsts)[kept]) if len(firsts) else vectors
+        is_shifted = np.full(len(summed), bool(shift))
+        yield _Windows(documents[firsts][kept], is_shifted, _as_bytes(summed), languages[firsts][kept])
 
 
 def _as_bytes(vectors: Vectors) -> np.ndarray:
@@ -126,27 +176,28 @@ def _as_bytes(vectors: Vectors) -> np.ndarray:
     return np.rint(vectors * (127 / np.abs(vectors).max(axis=1, initial=1e-9))[:, None]).astype(np.int8)
 
 
-def _read(search: Search, means: dict[str, Vectors]) -> Iterator[tuple[_Windows, np.ndarray]]:
-    """By segment: the windows of its current documents, by their numbers, and their languages."""
+def _read(search: Search, means: dict[str, Vectors]) -> Iterator[_Windows]:
+    """By segment: the windows of its current documents, by their numbers, less their languages' means."""
     catalogue = search.catalogue
+    encoder = encoder_for(search.settings, _all_languages(search))
     for segment, first in zip(catalogue.segments, catalogue.bounds.tolist(), strict=False):
-        parts = _vectors_file(search, segment).read_each(0, 3)
-        documents, is_shifted, vectors = (
-            np.frombuffer(part, kind) for part, kind in zip(parts, _STORED, strict=True)
-        )
-        if (kept := catalogue.current[first + documents]).any():
-            languages = np.array([each.lang or "" for each in segment.documents()])[documents[kept]]
-            own = units(vectors.reshape(len(kept), -1)[kept].astype(np.float32))
+        parts = _vectors_file(search, segment, encoder).read_each(0, len(_STORED))
+        stored = _Windows._make(np.frombuffer(part, kind) for part, kind in zip(parts, _STORED, strict=True))
+        kept = catalogue.current[first + stored.documents]
+        if kept.any():
+            languages = stored.languages[kept]
+            vectors = units(stored.vectors.reshape(len(kept), -1)[kept].astype(np.float32))
             for language, mean in means.items():
-                own[languages == language] -= mean
-            yield _Windows(first + documents[kept], is_shifted[kept], own), languages
+                vectors[languages == language] -= mean
+            yield _Windows(first + stored.documents[kept], stored.is_shifted[kept], vectors, languages)
 
 
 def _find(search: Search, _task: None) -> int:
     from usearch.index import Index
 
     catalogue, sums, counts = search.catalogue, dict[str, Any](), dict[str, int]()
-    for windows, languages in _read(search, {}):
+    for windows in _read(search, {}):
+        languages = windows.languages
         for language in np.unique(languages).tolist():
             sums[language] = sums.get(language, 0) + windows.vectors[languages == language].sum(axis=0)
             counts[language] = counts.get(language, _CENTRING_WINDOWS) + int((languages == language).sum())
@@ -165,12 +216,12 @@ def _find(search: Search, _task: None) -> int:
             expansion_add=40,
             expansion_search=48,
         )
-        for (documents, is_shifted, vectors), _ in _read(search, means):
+        for documents, is_shifted, vectors, _ in _read(search, means):
             own = ~is_shifted & catalogue.is_distinct[documents] & (documents >= first) & (documents < end)
             if own.any():
                 # On more threads the graph, and so what is found, would differ from run to run.
                 index.add(documents[own], _as_bytes(vectors[own]), threads=1)
-        for (documents, _, vectors), _ in _read(search, means) if len(index) else ():
+        for documents, _, vectors, _ in _read(search, means) if len(index) else ():
             own = (documents >= search.first_source) & (
                 catalogue.is_distinct[documents] | (end <= search.first_source)
             )

@@ -10,7 +10,7 @@ from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.stages import Stage, run_stage
 from opt_prep.mining.candidates import shortlist, vote_on_words
 from opt_prep.mining.keeping import Addition
-from opt_prep.mining.neighbours import embed_documents, find_neighbours
+from opt_prep.mining.neighbours import embed_documents, find_languages, find_neighbours
 from opt_prep.mining.search import Search
 from opt_prep.mining.survey import find_common_text
 
@@ -28,6 +28,7 @@ STAGES = (
     add_to_index,
     find_common_text,
     vote_on_words,
+    find_languages,
     embed_documents,
     find_neighbours,
     shortlist,

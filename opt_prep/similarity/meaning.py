@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Ints
+from opt_prep.core.arrays import Flags, Ints
 from opt_prep.core.extras import require
 from opt_prep.core.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, Settings
 from opt_prep.jit.decorators import kernel
@@ -16,7 +16,7 @@ from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.inverted_index import Overlap, RowScratch, compare_row, invert, new_scratch
 from opt_prep.similarity.models import is_downloaded
 from opt_prep.similarity.vector_cache import Vectors
-from opt_prep.text.detection import AUTO, ENGLISH
+from opt_prep.text.detection import AUTO, ENGLISH, may_be_one_language
 from opt_prep.text.scanned import Scanned
 
 # A document's mean is its subject and its language. It is taken away as far as it is known, so less
@@ -76,7 +76,16 @@ class Meaning:
     def __init__(
         self, sides: Sides, overlap: Overlap, languages: tuple[str, str], settings: Settings
     ) -> None:
-        self.sides, self._overlap, self._encoder = sides, overlap, encoder_for(settings, languages)
+        """The sides must know the `languages` of their sentences."""
+        self.sides = sides
+        self._overlap = overlap
+        present = np.unique(np.concatenate([languages, sides[0].languages, sides[1].languages])).tolist()
+        self._present = np.array(present)
+        self._differ = np.array(
+            [[not may_be_one_language(one, other) for other in present] for one in present]
+        )
+        self._encoder = encoder_for(settings, present)
+        # Of the documents as wholes. For their stretches, see `are_translated`.
         self.is_translated = languages[0] != languages[1]
         self.is_full = settings.meaning == "full" or not self._encoder.table()
         self.bounds = sides[0].sentences.bounds, sides[1].sentences.bounds
@@ -86,9 +95,19 @@ class Meaning:
     @functools.cached_property
     def _sums(self) -> list[tuple[Vectors, Ints]]:
         found = [sentence_sums(side, self._encoder) for side in self.sides]
-        for (vectors, lengths), bounds in zip(found, self.bounds, strict=True):
-            _centre(vectors, lengths, bounds, np.empty(vectors.shape[1], np.float32))
+        for (vectors, lengths), side in zip(found, self.sides, strict=True):
+            mean = np.empty(vectors.shape[1], np.float32)
+            for language in self._present:
+                _centre(vectors, lengths, side.languages == language, side.sentences.bounds, mean)
         return [(units(vectors), lengths) for vectors, lengths in found]
+
+    def are_translated(self, sources: Ints, targets: Ints) -> Flags:
+        """Whether these sentences of the source are in other languages than these of the target."""
+        return self._differ[self._languages_of(0, sources), self._languages_of(1, targets)]
+
+    def _languages_of(self, side: int, sentences: Ints | slice) -> Ints:
+        """As places among those that are present."""
+        return np.searchsorted(self._present, self.sides[side].languages[sentences])
 
     def lengths(self, side: int) -> Ints:
         """Of the sentences, in tokens."""
@@ -109,12 +128,20 @@ class Meaning:
     def cheap(self, tile: Tile) -> tuple[Vectors, Vectors]:
         """The similarities by tokens and words together, and those by words."""
         mixed = self._sums[0][0][tile.rows] @ self._sums[1][0][tile.columns].T
-        words, share = np.empty_like(mixed), 0.0 if self.is_translated else WORDS_SHARE
+        words = np.empty_like(mixed)
+        # By each language and column: whether a row in that language is in another one than the column.
+        across = np.ascontiguousarray(self._differ[:, self._languages_of(1, tile.columns)])
         _mix_in_words(
-            self._overlap, tile.pair, tile.rows.start, tile.columns.start, share, self._scratch, words, mixed
+            self._overlap,
+            tile.pair,
+            tile.rows.start,
+            tile.columns.start,
+            self._languages_of(0, tile.rows),
+            across,
+            self._scratch,
+            words,
+            mixed,
         )
-        if self.is_translated:
-            mixed *= np.float32(_ACROSS_LANGUAGES)
         return mixed, words
 
     def encoded(self, wanted: Sequence[tuple[Ints, Ints]]) -> Iterator[Vectors]:
@@ -123,7 +150,10 @@ class Meaning:
             return
         chosen = [np.unique(np.concatenate(own)) for own in zip(*wanted, strict=True)]
         texts = [
-            text for side, own in zip(self.sides, chosen, strict=True) for text in side.texts(own).to_pylist()
+            # A model that knows letter case makes little of a sentence in capitals.
+            text.lower() if text.isupper() else text
+            for side, own in zip(self.sides, chosen, strict=True)
+            for text in side.texts(own).to_pylist()
         ]
         vectors, chance = (
             np.split(self._encoder.vectors(texts), [len(chosen[0])]),
@@ -147,17 +177,21 @@ def standing_out(similarities: Vectors) -> Vectors:
 
 
 @kernel
-def _centre(vectors: Vectors, lengths: Ints, bounds: Ints, mean: Vectors) -> None:
+def _centre(vectors: Vectors, lengths: Ints, chosen: Flags, bounds: Ints, mean: Vectors) -> None:
+    """Takes the mean of each document's chosen sentences from them."""
     for document in range(len(bounds) - 1):
-        mean[:], tokens = 0.0, _CENTRING_TOKENS
+        mean[:] = 0.0
+        tokens = _CENTRING_TOKENS
         for sentence in range(bounds[document], bounds[document + 1]):
-            tokens += lengths[sentence]
-            for index in range(len(mean)):
-                mean[index] += vectors[sentence, index]
+            if chosen[sentence]:
+                tokens += lengths[sentence]
+                for index in range(len(mean)):
+                    mean[index] += vectors[sentence, index]
         for sentence in range(bounds[document], bounds[document + 1]):
-            share = np.float32(lengths[sentence] / tokens)
-            for index in range(len(mean)):
-                vectors[sentence, index] -= share * mean[index]
+            if chosen[sentence]:
+                share = np.float32(lengths[sentence] / tokens)
+                for index in range(len(mean)):
+                    vectors[sentence, index] -= share * mean[index]
 
 
 @kernel
@@ -166,7 +200,8 @@ def _mix_in_words(
     pair: int,
     top: int,
     left: int,
-    share: float,
+    row_languages: Ints,
+    across: Flags,
     scratch: RowScratch,
     words: Vectors,
     mixed: Vectors,
@@ -177,9 +212,14 @@ def _mix_in_words(
     for row in range(len(words)):
         compare_row(overlap, first_term, top + row, norms, scratch)
         values = scratch.values[left - first :]
+        is_translated = across[row_languages[row]]
         for column in range(words.shape[1]):
             words[row, column] = values[column]
-            mixed[row, column] += np.float32(share) * (words[row, column] - mixed[row, column])
+            tokens = mixed[row, column]
+            with_words = tokens + np.float32(WORDS_SHARE) * (words[row, column] - tokens)
+            mixed[row, column] = (
+                tokens * np.float32(_ACROSS_LANGUAGES) if is_translated[column] else with_words
+            )
 
 
 @kernel

@@ -104,8 +104,9 @@ class TokenTable:
 
     def _tokenize(self, data: Bytes, starts: Ints, ends: Ints) -> tuple[Int32s, Ints]:
         text = data.data
+        # In capitals, a word would fall into tokens that mean nothing.
         words = [
-            self._word_prefix + str(text[start:end], "utf-8")
+            self._word_prefix + str(text[start:end], "utf-8").lower()
             for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
         ]
         firsts = range(0, len(words), _WORDS_A_TEXT)

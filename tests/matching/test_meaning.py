@@ -10,6 +10,7 @@ import opt_prep
 from opt_prep.core.settings import DEFAULT_ENCODER
 from opt_prep.shards import layout
 from opt_prep.similarity import embedding
+from tests import languages
 from tests.mining.support import pairs_in, rows_of, write_documents
 from tests.prose import Writer
 
@@ -55,6 +56,8 @@ GERMAN_MORE = (
     "Endspiele belohnen Geduld und Zählen."
 )
 ARTICLE, ESSAY, TRANSLATION = " ".join(ORIGINAL), f"{BAKING} {' '.join(REWRITE)} {CHESS}", " ".join(GERMAN)
+LONG_ENGLISH = " ".join([languages.ENGLISH, languages.MORE_ENGLISH, BAKING, CHESS] * 3)
+LONG_GERMAN = " ".join([GERMAN_MORE, languages.GERMAN] * 4)
 tiers = pytest.mark.parametrize("tier", ["fast", "full"])
 
 
@@ -75,6 +78,49 @@ def test_a_rewrite_and_a_translation_are_found_and_a_text_on_the_same_subject_is
     )
     assert found(german, english, meaning=tier) == [("translated", german)]
     assert found(SAME_SUBJECT, ARTICLE, meaning=tier) == found("", ARTICLE, meaning=tier) == []
+
+
+@tiers
+@pytest.mark.parametrize("change", [str.upper, str.title])
+def test_letter_case_does_not_hide_a_translation(tier, change):
+    assert found(change(TRANSLATION), ARTICLE, meaning=tier) == [("translated", change(TRANSLATION))]
+
+
+@tiers
+@pytest.mark.parametrize(
+    ("essay", "copy", "article"),
+    [
+        (f"{LONG_ENGLISH}\n\n{TRANSLATION}", TRANSLATION, ARTICLE),
+        (f"{ARTICLE}\n\n{LONG_GERMAN}", ARTICLE, TRANSLATION),
+    ],
+    ids=["in English", "in German"],
+)
+def test_a_translation_is_found_beside_a_longer_part_in_the_language_of_its_original(
+    tier, essay, copy, article
+):
+    assert found(essay, article, meaning=tier) == [("translated", copy)]
+    assert found(article, essay, meaning=tier) == [("translated", article)]
+
+
+def test_a_foreign_stretch_changes_neither_the_kind_of_a_rewrite_beside_it_nor_another_pair_s_row():
+    mixed = f"{ESSAY} {LONG_ENGLISH}\n\n{languages.SPANISH}"
+    assert [kind for kind, _ in found(mixed, ARTICLE, meaning="fast")] == ["reworded"]
+    alone, beside = (
+        opt_prep.select_table(
+            {"source": sources, "target": [ARTICLE] * len(sources)}, meaning="fast", passages=True, links=True
+        )
+        for sources in ([ESSAY], [ESSAY, mixed])
+    )
+    assert alone.to_pylist()[0] == beside.to_pylist()[0]
+
+
+def test_mine_finds_a_translation_in_a_collection_whose_documents_all_pass_for_english(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_documents("library", {"article": ARTICLE, "ports": SAME_SUBJECT})
+    write_documents("class", {"essay": f"{LONG_ENGLISH}\n\n{TRANSLATION}"})
+    opt_prep.mine("class", against="library", meaning="fast", out="found")
+    assert pairs_in("found") == [("class/essay.txt", "library/article.txt")]
+    assert set(opt_prep.open_results("found").documents()["lang"].to_pylist()) == {"en"}
 
 
 @tiers

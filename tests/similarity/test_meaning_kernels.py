@@ -53,7 +53,10 @@ def test_centring_takes_away_the_known_part_of_each_document_s_mean():
     vectors, lengths = chance.normal(size=(8, 5)).astype(np.float32), chance.integers(1, 40, 8)
     parts = zip(np.split(vectors, bounds[1:-1]), np.split(lengths, bounds[1:-1]), strict=True)
     expected = np.vstack([own - np.outer(sizes / (100 + sizes.sum()), own.sum(0)) for own, sizes in parts])
-    meaning._centre(vectors, lengths, bounds, np.empty(5, np.float32))
+    # Each document gains a first sentence in another language, which neither counts nor changes.
+    vectors, expected = (np.insert(rows, bounds[:-1], 7, axis=0) for rows in (vectors, expected))
+    lengths = np.insert(lengths, bounds[:-1], 50)
+    meaning._centre(vectors, lengths, lengths < 50, bounds + np.arange(4), np.empty(5, np.float32))
     np.testing.assert_allclose(vectors, expected, atol=1e-5)
 
 

@@ -16,7 +16,7 @@ from opt_prep.pairing.batches import pairs_of_texts
 from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.overlap import weighted_words
 from opt_prep.similarity.terms import Terms, index_terms
-from opt_prep.text.pair_languages import by_languages, scan_pairs
+from opt_prep.text.pair_languages import by_languages, scan_pairs, with_sentence_languages
 from opt_prep.text.scanner import Scanner, scanner_for
 
 if TYPE_CHECKING:
@@ -34,7 +34,8 @@ class PassageFinder:
         """Parts of the pairs, whose `records` are their places, each with its columns."""
         ids = [arrays.repeated("", len(sources))] * 2
         for whole in pairs_of_texts(ids, (sources, targets), np.arange(len(sources))).batches:
-            yield from ((batch, self.of_batch(batch)) for batch in by_languages(whole))
+            for batch in by_languages(whole, for_meaning=self._settings.meaning != "off"):
+                yield batch, self.of_batch(batch)
 
     def of_batch(self, batch: PairBatch) -> dict[str, pa.Array]:
         """This and the two below take a batch in one language."""
@@ -50,6 +51,7 @@ class PassageFinder:
         from opt_prep.similarity.meaning import Meaning
 
         assert batch.languages
+        stems = with_sentence_languages(batch, stems)
         return Meaning(
             stems, weighted_words(terms or index_terms(*stems)).overlap, batch.languages, self._settings
         )

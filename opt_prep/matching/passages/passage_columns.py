@@ -44,7 +44,11 @@ def passage_columns(sides: Sides, lexicon: Lexicon, meaning: "Meaning | None" = 
     kinds, is_new = np.where(shares >= COPY, "copied", "reworded").astype(object), np.isnan(shares)
     if meaning:
         shares[is_new] = similarities(sequences, _words_in(sides, spans[is_new]))
-        kinds[is_new] = "translated" if meaning.is_translated else "reworded"
+        source, target = (
+            np.searchsorted(side.sentences.ends, spans[is_new, index].mean(axis=1))
+            for index, side in enumerate(sides)
+        )
+        kinds[is_new] = np.where(meaning.are_translated(source, target), "translated", "reworded")
     fields, columns = {"similarity": arrays.numbers(shares.astype(np.float32))}, {}
     fields["kind"] = arrays.strings(kinds.tolist())
     for index, (name, side) in enumerate(zip(schema.SIDES, sides, strict=True)):

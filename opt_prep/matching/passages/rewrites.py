@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Floats, Ints
+from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.matching.passages.sentence_runs import SentenceRuns, find_runs
 from opt_prep.similarity.meaning import ENCODER_SHARE, Meaning, Tile, standing_out
 
@@ -49,7 +49,7 @@ def find_rewrites(meaning: Meaning) -> Rewrites:
     if meaning.is_full:
         close = found.chosen(np.flatnonzero(_words_of(found) >= _CLOSE_COPY))
         judged = encoded_runs(meaning, found)
-        judged.odds[:] += 0.0 if meaning.is_translated else _LENIENCY
+        judged.odds[:] += np.where(_are_translated(meaning, judged.blocks), 0.0, _LENIENCY)
         found = Rewrites(
             *(
                 np.concatenate(own)
@@ -131,4 +131,11 @@ def _weighed(
     evidence = np.column_stack(
         [*sizes, runs.bests, runs.rests, np.max(covers, axis=0), np.ones(len(pairs)), *more]
     )
-    return Rewrites(pairs, blocks, evidence, evidence @ weights[meaning.is_translated])
+    odds = np.where(_are_translated(meaning, blocks), evidence @ weights[1], evidence @ weights[0])
+    return Rewrites(pairs, blocks, evidence, odds)
+
+
+def _are_translated(meaning: Meaning, blocks: Ints) -> Flags:
+    """By the middle sentences of each run."""
+    tops, bottoms, lefts, rights = blocks.T
+    return meaning.are_translated((tops + bottoms - 1) // 2, (lefts + rights - 1) // 2)
