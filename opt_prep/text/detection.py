@@ -95,6 +95,8 @@ def _sample(text: Bytes) -> bytes:
 @functools.lru_cache(maxsize=4096)
 def _ask_library(sample: bytes) -> str:
     text = " ".join(sample.decode(errors="ignore").lower().split())
+    if not any(map(str.isalpha, text)):
+        return UNKNOWN
     confidences = {
         _SPACY_CODES.get(guess["lang"], guess["lang"]): guess["score"]
         for guess in _detector().detect(text, model="lite", k=_GUESSES)

@@ -52,8 +52,8 @@ def test_what_the_detector_s_guesses_come_to(guesses, expected, monkeypatch):
     assert detection._ask_library.__wrapped__(b"latin letters") == expected
 
 
-@pytest.mark.parametrize("text", [SWAHILI.title(), SWAHILI.replace(" ", "(1) ")])
-def test_names_and_signs_are_no_unknown_language(text):
+@pytest.mark.parametrize("text", [SWAHILI.title(), SWAHILI.replace(" ", "(1) "), " " * 999, "— " * 999])
+def test_names_signs_and_blanks_are_no_unknown_language(text):
     assert detect_languages(pa.array([text])) == [""]
 
 
