@@ -1,205 +1,212 @@
-"""A run of `clean`: a run of mining with one more stage, whose end is the two corpora and the log."""
+"""A run of `clean`: it scans the corpus once, judges, and writes the two corpora and the log.
 
+Each stage leaves whole files and does nothing where those are there, so any rank or rerun may do any of it.
+"""
+
+import collections
 import functools
 import json
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from opt_prep.cleaning.items import ItemTable, find_items, is_long_enough, item_table
-from opt_prep.cleaning.verdicts import Judge
+from opt_prep.cleaning.benchmark import read_items
+from opt_prep.cleaning.corpus import (
+    CorpusFile,
+    CorpusTable,
+    file_bytes,
+    fingerprint_of,
+    list_corpus,
+    list_places,
+    needs_extractor,
+)
+from opt_prep.cleaning.holders import ItemSearch
+from opt_prep.cleaning.options import CleaningOptions
+from opt_prep.cleaning.record import KEPT, LOG, REMOVED, VERDICTS, CleaningRecord, CleaningSummary
+from opt_prep.cleaning.scan import CorpusScan, ScanTask, scan_tasks
+from opt_prep.cleaning.sought import SoughtItems, choose_sought
+from opt_prep.cleaning.verdicts import ScannedCorpus, find_duplicates, log_lines
 from opt_prep.core.arrays import Flags
-from opt_prep.core.errors import InputError, OptPrepError, UsageError
-from opt_prep.core.read_options import ReadOptions
-from opt_prep.documents.archives import read_member
-from opt_prep.documents.in_memory import NamedTable
-from opt_prep.documents.listing import Rows, open_documents_table
-from opt_prep.execution.stages import NOTHING, Stage, run_stage
+from opt_prep.core.digests import digest
+from opt_prep.core.errors import InputError, OptPrepError
+from opt_prep.core.read_options import DocumentOptions, ReadOptions
+from opt_prep.core.settings import Settings
+from opt_prep.documents.archives import outermost
+from opt_prep.documents.listing import Place
+from opt_prep.execution.progress import Stages
+from opt_prep.execution.run_options import RunOptions
+from opt_prep.execution.stages import Stage, run_stage
 from opt_prep.formats.subsets import can_be_subset, subset
-from opt_prep.mining.plan import MiningPlan
-from opt_prep.mining.runs import MiningRun, MiningSummary
-from opt_prep.mining.search import Search
-from opt_prep.results.results import open_results
-from opt_prep.shards import layout
-from opt_prep.shards.folder import refuse_foreign
-from opt_prep.storage import files, locations
-from opt_prep.storage.buckets import BucketFile
-from opt_prep.storage.claims import refusal_to_resume
+from opt_prep.mining.segments import refusal_of
+from opt_prep.storage.buckets import BucketFile, DamagedFileError
 from opt_prep.storage.folder import FolderStore
 from opt_prep.storage.writing import refuse_to_replace
 
-KEPT, REMOVED, LOG = "kept", "removed", "log.jsonl"
-_WORK, _SUMMARY = f"{layout.STATE}/found", f"{layout.STATE}/clean.json"
+_log = logging.getLogger(__name__)
+_SUMMARY, _FILE_BOUNDS, _GOES, _LOG_LINES = range(4)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CleaningSummary:
-    """`documents` equals `kept + duplicates + contaminated`, once it is `finished`."""
-
-    documents: int = 0
-    kept: int = 0
-    duplicates: int = 0
-    contaminated: int = 0
-    items: int = 0
-    items_too_short: int = 0
-    items_found: int = 0
-    # Those that could not be read, which are kept.
-    skipped: int = 0
-    finished: bool = False
-
-
-def seek_items(search: Search) -> Stage:
-    """Each task takes one segment of documents."""
-    if not search.library or all(_hits_file(search, each).exists() for each in range(len(search.sources))):
-        return NOTHING
-    items = {each: search.catalogue.text(each) for each in np.flatnonzero(_are_sought(search)).tolist()}
-    work = functools.partial(_seek, search, item_table(items, search.settings))
-    return Stage("document", work, range(len(search.sources)))
-
-
-@dataclass(frozen=True, kw_only=True)
-class CleaningRun(MiningRun):
+class CleaningRun:
+    inputs: Sequence[str]
+    against: Sequence[str]
     out: FolderStore
-    threshold: float
+    options: CleaningOptions
+    reading: ReadOptions
+    settings: Settings
+    how: RunOptions
+    stages: Stages
 
     def clean(self) -> CleaningSummary:
-        refuse_foreign(self.out)
-        if self.out.exists(layout.RUN):
-            raise OptPrepError(f"{self.out.location} holds shards; give --out a new or empty folder")
-        self.into_shards(self.out.locate(_WORK))
-        stored = json.loads(self.out.read(_SUMMARY) or b"{}") if self.out.exists(layout.SUCCESS) else {}
-        return CleaningSummary(**stored.get("summary", {}))
-
-    def prepare(self, plan: MiningPlan) -> None:
-        for place, _ in plan.collections[1].table_rows:
-            if not can_be_subset(open_documents_table(place.location, self.reading, self.given.rows[1])):
-                raise InputError(
-                    f"{place.location} cannot be written again as it is; save it as CSV or Parquet"
-                )
-        if len(set(names := _names(plan))) < len(names):
-            raise UsageError("two inputs would have one name in --out; clean them into two folders")
-        outputs = [self.out.locate(name) for name in (KEPT, REMOVED, LOG)]
-        refuse_to_replace(outputs, (location for each in plan.collections for location in each.locations()))
-        earlier = json.loads(self.out.read(_SUMMARY) or b"{}").get("threshold", self.threshold)
-        if self.how.overwrite:
-            old = [f"{folder}/{name}" for folder in (KEPT, REMOVED) for name in self.out.all_files(folder)]
-            self.out.remove([layout.SUCCESS, _SUMMARY, LOG, *old])
-        elif earlier != self.threshold:
-            raise refusal_to_resume(self.out, [f"--threshold was {earlier} and is now {self.threshold}"])
-
-    def conclude(self, plan: MiningPlan, summary: MiningSummary) -> MiningSummary:
-        if self.out.exists(layout.SUCCESS):
+        record, benchmark = self._plan()
+        if not self.how.overwrite and (summary := record.finished_in_format_1()):
             return summary
-        search, first = plan.search, plan.search.first_source
-        self.out.put(_SUMMARY, json.dumps({"threshold": self.threshold}).encode())
-        judge = Judge(
-            search, open_results(search.store.location), self.threshold, is_sought := _are_sought(search)
-        )
-        for segment in range(len(search.sources) if search.library else 0):
-            for document, item, excerpt in json.loads(_hits_file(search, segment).read(0)):
-                judge.contaminate(document, item, 1.0, excerpt)
-        contaminated = len(judge.verdicts)
-        judge.remove_duplicates()
-        goes = np.isin(np.arange(first, len(search.catalogue.ids)), list(judge.verdicts))
-        run_stage(self._writing(plan, goes), self.how, self.stages)
-        _write(self.out, LOG, _log_lines(search, judge))
-        done = CleaningSummary(
-            documents=len(goes),
-            kept=int((~goes).sum()),
-            duplicates=len(judge.verdicts) - contaminated,
-            contaminated=contaminated,
-            items=first,
-            items_too_short=int((~is_sought).sum()),
-            items_found=len(judge.items_found),
-            skipped=len(summary.rejected),
-        )
-        stored = {"threshold": self.threshold, "summary": asdict(replace(done, finished=True))}
-        self.out.put(_SUMMARY, json.dumps(stored).encode())
-        self.out.put(layout.SUCCESS, b"")
+        sought = None
+        if self.how.overwrite or not self._verdicts.exists():
+            # What can be refused is refused before anything is removed or written.
+            self._check_tables(record.corpus)
+            sought = self._read_benchmark(benchmark)
+        record.claim(self.how.overwrite)
+        if sought is not None:
+            self._scan_and_judge(record.corpus, sought)
+        self._write(record.corpus)
+        summary = CleaningSummary(**json.loads(self._verdicts.read(_SUMMARY)))
+        record.finish(summary)
+        record.warn_of_other_files()
         return summary
 
-    def _writing(self, plan: MiningPlan, goes: Flags) -> Stage:
-        documents = plan.collections[1]
-        inputs = [(place, goes[number]) for number, place in enumerate(documents.document_files())]
-        inputs += [(place, goes[rows.start : rows.stop]) for place, rows in documents.table_rows]
-        tasks = [
-            (at if isinstance(at := place.location, NamedTable) else locations.anchored(at), name, own)
-            for (place, own), name in zip(inputs, _names(plan), strict=True)
-        ]
-        return Stage(
-            "document", functools.partial(_write_input, self.out, self.reading, self.given.rows[1]), tasks
+    @property
+    def _verdicts(self) -> BucketFile:
+        return BucketFile(self.out, VERDICTS)
+
+    def _plan(self) -> tuple[CleaningRecord, list[Place]]:
+        """Writes nothing. Every rank plans the same."""
+        places = list_places(self.inputs, self.reading)
+        benchmark = list_places(self.against, self.reading)
+        options = self.options.to_dict() | {"ignore_text": digest(self.settings.ignore_text)}
+        options |= {name: getattr(self.settings, name) for name in ("lang", "markup", "meaning", "encoder")}
+        options |= {
+            name: getattr(self.reading, name) for name in DocumentOptions.declared() if name != "on_error"
+        }
+        record = CleaningRecord(
+            out=self.out,
+            options=options,
+            corpus=list_corpus(places, self.reading),
+            fingerprints=(fingerprint_of(benchmark, self.reading), fingerprint_of(places, self.reading)),
+            are_plain=not needs_extractor([*benchmark, *places], self.reading),
+        )
+        record.check_folder()
+        inputs = (outermost(place.location) for place in (*places, *benchmark))
+        refuse_to_replace(map(self.out.locate, (KEPT, REMOVED, LOG)), inputs)
+        return record, benchmark
+
+    def _check_tables(self, corpus: Sequence[CorpusFile]) -> None:
+        for file in corpus:
+            if file.is_table:
+                table = CorpusTable(file, self.reading, self.options.text_col)
+                if not can_be_subset(table.table):
+                    raise InputError(
+                        f"{file.label} cannot be written again as it is; save it as CSV or Parquet"
+                    )
+                table.say_what_is_read()
+
+    def _read_benchmark(self, benchmark: Sequence[Place]) -> SoughtItems:
+        if self.settings.meaning != "off" and benchmark:
+            from opt_prep.similarity.meaning import check_models
+
+            check_models(self.settings)
+        return choose_sought(read_items(benchmark, self.options.against_col, self.reading), self.settings)
+
+    def _scan_and_judge(self, corpus: Sequence[CorpusFile], sought: SoughtItems) -> None:
+        tasks = scan_tasks(corpus, self.how)
+        scan = CorpusScan(
+            store=self.out,
+            reading=self.reading,
+            settings=self.settings,
+            text_columns=self.options.text_col,
+            needs_features=self.options.is_near,
+            items=ItemSearch(sought, self.settings) if sought.items else None,
+        )
+        run_stage(Stage("document", scan.run, tasks), self.how, self.stages)
+        try:
+            self._judge(corpus, tasks, sought)
+        except OptPrepError as error:
+            # The rank that finishes first removes the scan, which a slower one may still be reading.
+            if self._verdicts.exists():
+                return
+            if isinstance(error, DamagedFileError):
+                raise DamagedFileError(f"{error}; give --overwrite to start again") from None
+            raise
+
+    def _judge(self, corpus: Sequence[CorpusFile], tasks: Sequence[ScanTask], sought: SoughtItems) -> None:
+        scanned = ScannedCorpus(self.out, corpus, tasks)
+        for fault in scanned.faults.values():
+            if self.reading.on_error != "skip":
+                raise refusal_of(fault)
+            _log.warning("skipped: %s", fault)
+        duplicates = find_duplicates(scanned, self.options, self.settings, self.how.jobs)
+        goes = np.zeros(len(scanned), np.bool_)
+        goes[[*duplicates, *scanned.held_items]] = True
+        summary = replace(
+            _summary_of_items(sought),
+            documents=len(goes),
+            kept=int(np.count_nonzero(~goes)),
+            duplicates=len(duplicates),
+            contaminated=len(scanned.held_items),
+            items_found=len({held.item for items in scanned.held_items.values() for held in items}),
+            skipped=len(scanned.faults) + int(np.count_nonzero(~goes[scanned.partly_unread])),
+            finished=True,
+        )
+        log = b"".join(log_lines(scanned, duplicates, sought.items))
+        self._verdicts.write(
+            [json.dumps(asdict(summary)).encode(), scanned.file_bounds.tobytes(), goes.tobytes(), log]
         )
 
+    def _write(self, corpus: Sequence[CorpusFile]) -> None:
+        bounds = self._verdicts.numbers(_FILE_BOUNDS).tolist()
+        goes = np.frombuffer(self._verdicts.read(_GOES), np.bool_)
+        tasks = [(file, goes[bounds[number] : bounds[number + 1]]) for number, file in enumerate(corpus)]
+        work = functools.partial(_write_input, self.out, self.reading, self.options.text_col)
+        run_stage(Stage("document", work, tasks), self.how, self.stages)
+        if not self.out.exists(LOG):
+            _publish(self.out, LOG, [self._verdicts.read(_LOG_LINES)])
 
-def _are_sought(search: Search) -> Flags:
-    return np.array(
-        [is_long_enough(search.catalogue.text(each)) for each in range(search.first_source)], np.bool_
+
+def _summary_of_items(sought: SoughtItems) -> CleaningSummary:
+    uses = collections.Counter(sought.uses)
+    columns = collections.Counter(
+        f"{item.column} with its options" if use == "with options" else item.column
+        for item, use in zip(sought.items, sought.uses, strict=True)
+        if use in ("alone", "with options")
+    )
+    if sought.items and not columns:
+        _log.warning("no item of --against could be sought: each is too short, or is the same in many rows")
+    return CleaningSummary(
+        items=len(sought.items),
+        items_too_short=uses["too short"],
+        items_shared=uses["shared"],
+        sought=dict(columns),
     )
 
 
-def _hits_file(search: Search, segment: int) -> BucketFile:
-    return BucketFile(search.store, f"{layout.MINING}/{segment:05}.items")
+def _write_input(
+    out: FolderStore, reading: ReadOptions, text_columns: Sequence[str], task: tuple[CorpusFile, Flags]
+) -> int:
+    """The task has a flag for each document of the file that goes."""
+    file, goes = task
+    for folder, wanted in ((KEPT, ~goes), (REMOVED, goes)):
+        name = f"{folder}/{file.name}"
+        if file.is_table and not out.exists(name):
+            _publish(out, name, subset(CorpusTable(file, reading, text_columns).table, wanted))
+        elif wanted.any() and not out.exists(name):
+            _publish(out, name, [file_bytes(file, reading)])
+    return len(goes)
 
 
-def _seek(search: Search, table: ItemTable, segment: int) -> int:
-    first, end = search.catalogue.bounds[len(search.targets) + segment :][:2].tolist()
-    if not (file := _hits_file(search, segment)).exists():
-        found = find_items(search.sources[segment].texts(end - first), table, search.settings)
-        file.write(
-            [json.dumps([(first + text, item, excerpt) for (text, item), excerpt in found.items()]).encode()]
-        )
-    return end - first
-
-
-def _names(plan: MiningPlan) -> list[str]:
-    """Each input's path from the folder that holds them all. A table in memory becomes Parquet."""
-    places = [*plan.collections[1].document_files(), *(place for place, _ in plan.collections[1].table_rows)]
-    paths = {at: locations.normalised(at) for at, *_ in places if not isinstance(at, NamedTable)}
-    shared = locations.shared_folder(list(paths.values()))
-
-    def name_of(location: str) -> str:
-        if isinstance(location, NamedTable):
-            return f"{location}.parquet"
-        return locations.relative(paths[location], shared) if shared else locations.base_name(paths[location])
-
-    return [name_of(each.location) for each in places]
-
-
-def _write_input(out: FolderStore, reading: ReadOptions, rows: Rows, task: tuple[str, str, Any]) -> int:
-    """`goes` is one flag for a document file, and one for each row of a table."""
-    location, name, goes = task
-    if goes.ndim:
-        table = open_documents_table(location, reading, rows)
-        _write(out, f"{KEPT}/{name}", subset(table, ~goes))
-        _write(out, f"{REMOVED}/{name}", subset(table, goes))
-    else:
-        _write(out, f"{REMOVED if goes else KEPT}/{name}", _whole(location, reading))
-    return goes.size
-
-
-def _whole(location: str, reading: ReadOptions) -> Iterator[bytes]:
-    member = read_member(location, reading.max_record_mb)
-    yield files.read_bytes(location) if member is None else member
-
-
-def _write(out: FolderStore, name: str, blocks: Iterator[bytes]) -> None:
-    if not out.exists(name):
-        with out.draft() as draft:
-            for block in blocks:
-                draft.write(block)
-            out.publish(draft, name)
-
-
-def _log_lines(search: Search, judge: Judge) -> Iterator[bytes]:
-    ids = search.catalogue.ids
-    for document, (reason, match, share, excerpt) in sorted(judge.verdicts.items()):
-        entry = {
-            "id": ids[document],
-            "reason": reason,
-            "match_id": ids[match],
-            "share": share,
-            "excerpt": excerpt,
-        }
-        yield json.dumps(entry).encode() + b"\n"
+def _publish(out: FolderStore, name: str, blocks: Iterable[bytes]) -> None:
+    with out.draft() as draft:
+        for block in blocks:
+            draft.write(block)
+        out.publish(draft, name)

@@ -1,157 +1,188 @@
-"""Which documents go, and why."""
+"""From the scan to a verdict on each document, and to the log that says why."""
 
-import collections
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Flags
-from opt_prep.core.schema import SIDES, Row
+from opt_prep.cleaning.benchmark import Item
+from opt_prep.cleaning.candidates import find_pairs
+from opt_prep.cleaning.corpus import FIELD_END, CorpusFile
+from opt_prep.cleaning.duplicates import Duplicate, DuplicateFinder
+from opt_prep.cleaning.holders import HeldItem
+from opt_prep.cleaning.loss import EXCERPT_CHARACTERS, Cover
+from opt_prep.cleaning.options import CleaningOptions
+from opt_prep.cleaning.scan import ScanFile, ScanTask, scanned_parts
+from opt_prep.core import arrays
+from opt_prep.core.arrays import Flags, Hashes, Ints
+from opt_prep.core.errors import OptPrepError
+from opt_prep.core.printable import without_password
 from opt_prep.core.settings import Settings
+from opt_prep.core.threads import ordered_map
 from opt_prep.core.wording import shortened
-from opt_prep.documents.document import as_text
-from opt_prep.matching.passages.finder import PassageFinder
-from opt_prep.mining.search import Search
-from opt_prep.results.results import Results
-from opt_prep.results.run_documents import documents_of_rows
-
-# Without --meaning, a passage counts from this similarity. A summary never does.
-_CLOSE, _SUMMARY_RATIO = 0.7, 2.5
-# A document holds an item when passages cover so much of that.
-_ITEM_SHARE = 0.6
-# The words of a shorter item are too few to tell it from a stock phrase, so all its letters must be there.
-_SHORT_ITEM_BYTES = 100
-_EXCERPT_CHARACTERS, _MOST_HEIRS = 300, 8
+from opt_prep.documents.spilled import SpilledList
+from opt_prep.storage.folder import FolderStore
 
 
-class Verdict(NamedTuple):
-    """`share` is of a duplicate, or of an item."""
+class ScannedCorpus:
+    """Its documents are numbered in input order."""
 
-    reason: Literal["duplicate", "contaminated"]
-    match: int
-    share: float
-    excerpt: str
+    def __init__(self, store: FolderStore, corpus: Sequence[CorpusFile], tasks: Sequence[ScanTask]) -> None:
+        self._corpus = corpus
+        self._parts: list[ScanFile] = []
+        self.faults: dict[int, str] = {}
+        self.partly_unread: list[int] = []
+        self.held_items: dict[int, list[HeldItem]] = {}
+        part_bounds = [0]
+        file_sizes: list[int] = []
+        for task in tasks:
+            if task.lane:
+                continue
+            parts = scanned_parts(store, task.first_file)
+            if parts is None:
+                raise OptPrepError(f"{store.location} was removed or overwritten during this run")
+            first = part_bounds[-1]
+            for part in parts:
+                part_bounds.append(self._add_part(part, part_bounds[-1]))
+            file_sizes += [part_bounds[-1] - first] if task.files[0].is_table else [1] * len(task.files)
+        self._part_bounds = np.array(part_bounds)
+        self.file_bounds = arrays.offsets_of(file_sizes)
 
+    def __len__(self) -> int:
+        return int(self._part_bounds[-1])
 
-class _Cover(NamedTuple):
-    by: int
-    share: float
-    # Where its longest passage lies: code points, or sentences of a list.
-    place: tuple[int, int]
+    def hashes(self) -> Hashes:
+        return np.concatenate([np.empty((0, 2), np.uint64), *(part.hashes() for part in self._parts)])
 
+    def features(self) -> tuple[Hashes, Ints]:
+        features = [np.empty(0, np.uint64)]
+        sizes = [np.empty(0, np.int64)]
+        for part in self._parts:
+            part_features, bounds = part.features()
+            features.append(part_features)
+            sizes.append(np.diff(bounds))
+        return np.concatenate(features), arrays.offsets_of(np.concatenate(sizes))
 
-class Judge:
-    """Documents go by their numbers in the catalogue, where the items come first."""
+    def texts(self, ascending: Ints, jobs: int | None) -> Iterator[bytes]:
+        for texts in ordered_map(lambda task: task[0].texts(task[1]), self._by_part(ascending), jobs):
+            yield from texts
 
-    def __init__(self, search: Search, results: Results, threshold: float, is_sought: Flags) -> None:
-        self._catalogue, self._threshold, settings = search.catalogue, threshold, results.shards.settings
-        self._first, self._finder, self._settings = search.first_source, PassageFinder(settings), settings
-        self._covers: dict[int, list[_Cover]] = collections.defaultdict(list)
-        self.verdicts: dict[int, Verdict] = {}
-        self.items_found: set[int] = set()
-        for (source, target), row in zip(
-            documents_of_rows(results.shards).T.tolist(), _rows(results), strict=True
-        ):
-            own, other = (
-                _cover(row, side, by, settings) for side, by in zip(SIDES, (target, source), strict=True)
-            )
-            if target >= self._first:
-                for document, cover in ((source, own), (target, other)):
-                    self._covers[document] += [cover] if cover.share >= threshold else []
-            elif is_sought[target] and other.share >= _ITEM_SHARE and self._tells_by_words(target, row):
-                self.contaminate(source, target, other.share, self._excerpt(source, own.place))
+    def places(self, ascending: Ints) -> Iterator["_Whereabouts"]:
+        ids = []
+        for part, documents in self._by_part(ascending):
+            part_ids = part.ids()
+            ids += [part_ids[document] for document in documents]
+        files = np.searchsorted(self.file_bounds, ascending, "right") - 1
+        rows = ascending - self.file_bounds[files] + 1
+        for name, number, row in zip(ids, files.tolist(), rows.tolist(), strict=True):
+            file = self._corpus[number]
+            yield _Whereabouts(name, without_password(file.label), row if file.is_table else None)
 
-    def contaminate(self, document: int, item: int, share: float, excerpt: str) -> None:
-        self.items_found.add(item)
-        if document not in self.verdicts or share > self.verdicts[document].share:
-            self.verdicts[document] = Verdict(
-                "contaminated", item, share, shortened(excerpt, _EXCERPT_CHARACTERS)
-            )
+    def _add_part(self, part: ScanFile, first: int) -> int:
+        """Returns the number of the next part's first document."""
+        notes = part.notes()
+        self._parts.append(part)
+        self.faults |= {first + document: fault for document, fault in notes.faults}
+        self.partly_unread += [first + document for document in notes.partly_unread]
+        for held in notes.held_items:
+            self.held_items.setdefault(first + held.text, []).append(held)
+        return first + notes.documents
 
-    def remove_duplicates(self) -> None:
-        """In input order, but a document that lies within a larger one comes after all others."""
-        firsts = self._catalogue.first_equals
-        for copy in (
-            self._first + np.flatnonzero(firsts[self._first :] != np.arange(self._first, len(firsts)))
-        ).tolist():
-            self._covers[copy] = [_Cover(int(firsts[copy]), 1.0, (0, _EXCERPT_CHARACTERS + 1))]
-        pairs = {(document, cover.by) for document, own in self._covers.items() for cover in own}
-
-        def turn(document: int) -> tuple[int, int]:
-            first = int(firsts[document])
-            is_part = any((cover.by, first) not in pairs for cover in self._covers.get(first, ()))
-            return (1 << 62) - int(self._catalogue.word_pairs[first]) if is_part else 0, document
-
-        # For a document that went, the kept ones that those which it covers must be compared with.
-        heirs: dict[int, list[int]] = collections.defaultdict(list)
-        for document in sorted(self._covers.keys() - self.verdicts.keys(), key=turn):
-            earlier = [cover for cover in self._covers[document] if turn(cover.by) < turn(document)]
-            kept = [cover for cover in earlier if cover.by not in self.verdicts]
-            others = {each for cover in earlier for each in heirs.get(cover.by, ())[-_MOST_HEIRS:]}
-            if kept := kept or self._compared(document, sorted(others)):
-                best = max(kept, key=lambda cover: (cover.share, -cover.by))
-                self.verdicts[document] = Verdict(
-                    "duplicate", best.by, best.share, self._excerpt(document, best.place)
-                )
-                heirs[document].append(best.by)
-            else:
-                for cover in earlier:
-                    heirs[cover.by].append(document)
-
-    def _compared(self, document: int, others: list[int]) -> list[_Cover]:
-        """The members of a large group are paired only with its first, which may have gone itself."""
-        texts = list(map(self._catalogue.text, others))
-        found = (
-            _cover(
-                {name: column[place].as_py() for name, column in columns.items()},
-                "source",
-                others[record],
-                self._settings,
-            )
-            for batch, columns in (
-                self._finder.of_texts([self._catalogue.text(document)] * len(texts), texts) if texts else ()
-            )
-            for place, record in enumerate(batch.records)
-        )
-        return [cover for cover in found if cover.share >= self._threshold]
-
-    def _tells_by_words(self, item: int, row: Row) -> bool:
-        is_reworded = self._settings.meaning != "off" and any(
-            each["kind"] != "copied" for each in row["passages"]
-        )
-        return is_reworded or len(as_text(self._catalogue.text(item))) >= _SHORT_ITEM_BYTES
-
-    def _excerpt(self, document: int, place: tuple[int, int]) -> str:
-        text = self._catalogue.text(document)
-        part = (
-            text.decode()[slice(*place)]
-            if isinstance(text, bytes)
-            else b" ".join(text[slice(*place)]).decode()
-        )
-        return shortened(part, _EXCERPT_CHARACTERS)
+    def _by_part(self, ascending: Ints) -> Iterator[tuple[ScanFile, list[int]]]:
+        """The parts that have some of these documents, with their numbers there."""
+        edges = np.searchsorted(ascending, self._part_bounds)
+        for number in np.flatnonzero(np.diff(edges)).tolist():
+            documents = ascending[edges[number] : edges[number + 1]] - self._part_bounds[number]
+            yield self._parts[number], documents.tolist()
 
 
-def _rows(results: Results) -> Iterator[Row]:
-    return (row for rows in results.shards.batches() for row in rows.to_pylist())
+class _Whereabouts(NamedTuple):
+    id: str
+    file: str
+    # From 1. None for a document that is a file.
+    row: int | None
 
 
-def _place(passage: Row, side: str) -> tuple[int, int]:
-    if passage[f"{side}_start"] is None:
-        return passage[f"{side}_first"], passage[f"{side}_last"] + 1
-    return passage[f"{side}_start"], passage[f"{side}_end"]
+def find_duplicates(
+    scanned: ScannedCorpus, options: CleaningOptions, settings: Settings, jobs: int | None
+) -> dict[int, Duplicate]:
+    """Among the documents that could be read and hold no item."""
+    if options.duplicates == "none":
+        return {}
+    takes_part = np.ones(len(scanned), np.bool_)
+    takes_part[[*scanned.faults, *scanned.held_items]] = False
+    first_equals = _first_equals(scanned.hashes(), takes_part)
+    copies = np.flatnonzero(first_equals != np.arange(len(scanned)))
+    takes_part[copies] = False
+    duplicates = _near_duplicates(scanned, takes_part, options, settings, jobs) if options.is_near else {}
+    # A copy of a document that went goes for the same one.
+    for_copies = dict(duplicates)
+    firsts = np.setdiff1d(first_equals[copies], np.array(list(duplicates), np.int64))
+    for first, text in zip(firsts.tolist(), scanned.texts(firsts, jobs), strict=True):
+        excerpt = shortened(text[: 4 * EXCERPT_CHARACTERS + 4].decode(errors="ignore"), EXCERPT_CHARACTERS)
+        for_copies[first] = Duplicate(first, Cover("exact", 1.0, excerpt, []))
+    for copy, first in zip(copies.tolist(), first_equals[copies].tolist(), strict=True):
+        duplicates[copy] = for_copies[first]
+    return duplicates
 
 
-def _cover(row: Row, side: str, by: int, settings: Settings) -> _Cover:
-    """How much of this side lies in passages that say all that it says."""
-    places, counted = [_place(each, side) for each in row["passages"]], []
-    for passage, place in zip(row["passages"], places, strict=True):
-        sentences = [passage[f"{each}_last"] - passage[f"{each}_first"] + 1 for each in SIDES]
-        lengths = [np.diff(_place(passage, each))[0] for each in SIDES]
-        is_summary = min(max(own) / min(own) for own in (sentences, lengths)) > _SUMMARY_RATIO
-        if passage["similarity"] >= _CLOSE or (settings.meaning != "off" and not is_summary):
-            counted.append(place)
-    if not counted:
-        return _Cover(by, 0.0, (0, 0))
-    share = row[f"{side}_matched"] * np.diff(counted).sum() / np.diff(places).sum()
-    return _Cover(by, round(float(share), 4), max(counted, key=lambda place: place[1] - place[0]))
+def _first_equals(hashes: Hashes, takes_part: Flags) -> Ints:
+    documents = np.flatnonzero(takes_part)
+    keys = hashes[documents].view("V16").ravel()
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    first_equals = np.arange(len(hashes))
+    first_equals[documents] = documents[firsts[groups]]
+    return first_equals
+
+
+def _near_duplicates(
+    scanned: ScannedCorpus, takes_part: Flags, options: CleaningOptions, settings: Settings, jobs: int | None
+) -> dict[int, Duplicate]:
+    candidates = find_pairs(*scanned.features(), takes_part, options)
+    is_needed = np.zeros(len(scanned), np.bool_)
+    is_needed[candidates.pairs] = True
+    for witnesses in {group for groups in candidates.witnesses.values() for group in groups}:
+        is_needed[list(witnesses)] = True
+    needed = np.flatnonzero(is_needed)
+    texts = SpilledList[bytes]()
+    sizes = np.zeros(len(scanned), np.int64)
+    for document, text in zip(needed.tolist(), scanned.texts(needed, jobs), strict=True):
+        texts.append(text)
+        sizes[document] = len(text)
+    places = np.cumsum(is_needed) - 1
+    finder = DuplicateFinder(
+        candidates, lambda document: texts[places[document]], sizes, settings, options.threshold
+    )
+    return finder.find(jobs)
+
+
+def log_lines(
+    scanned: ScannedCorpus, duplicates: dict[int, Duplicate], items: Sequence[Item]
+) -> Iterator[bytes]:
+    removed = sorted([*duplicates, *scanned.held_items])
+    named = sorted({*removed, *(duplicate.kept for duplicate in duplicates.values())})
+    places = dict(zip(named, scanned.places(np.array(named, np.int64)), strict=True))
+    for document in removed:
+        how: Cover | HeldItem
+        if document in duplicates:
+            match = places[duplicates[document].kept]
+            how = duplicates[document].cover
+        else:
+            how = max(scanned.held_items[document], key=lambda held: (held.kind == "exact", held.share))
+            item = items[how.item]
+            match = _Whereabouts(item.id, item.file, item.row)
+        line: dict[str, Any] = {
+            "id": places[document].id,
+            "reason": "duplicate" if document in duplicates else "contaminated",
+            "match_id": match.id,
+            "share": how.share,
+            "excerpt": how.excerpt.replace(FIELD_END, "\n"),
+            "kind": how.kind,
+            "lost": how.lost if isinstance(how, Cover) else None,
+            "file": places[document].file,
+            "row": places[document].row,
+            "match_file": match.file,
+            "match_row": match.row,
+        }
+        yield json.dumps(line).encode() + b"\n"

@@ -1,14 +1,16 @@
 """`opt-prep clean`, and its function."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from opt_prep.cleaning.options import CleaningOptions
 from opt_prep.core.errors import UsageError
 from opt_prep.core.extras import require
-from opt_prep.core.options import COLUMNS, EVERYDAY, PathName, listed, option, required, same_as
+from opt_prep.core.options import EVERYDAY, PathName, listed, option, required, same_as
 from opt_prep.core.read_options import DocumentOptions, ReadOptions
 from opt_prep.core.settings import LoadedEncoder, Settings
 from opt_prep.core.wording import counted
@@ -17,16 +19,18 @@ from opt_prep.execution.run_options import RunOptions
 from opt_prep.frontend.calls import Request, WithInputs, library_call
 from opt_prep.frontend.flags import command_for
 from opt_prep.frontend.progress import show_stages
-from opt_prep.frontend.shard_runs import how_to_resume, state_of_folder
+from opt_prep.frontend.shard_runs import how_to_resume
 from opt_prep.frontend.terminal import say
-from opt_prep.mining.mining_options import MiningOptions
 
 if TYPE_CHECKING:
-    from opt_prep.cleaning.run import CleaningSummary
+    from opt_prep.cleaning.record import CleaningSummary
+
+_log = logging.getLogger(__name__)
+_COLUMNS_SHOWN = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class CleanRequest(Request, DocumentOptions, MiningOptions, WithInputs):
+class CleanRequest(Request, DocumentOptions, CleaningOptions, WithInputs):
     out: PathName = field(metadata=required("A folder or URL for kept/, removed/ and log.jsonl.", "DIR|URL"))
     against: PathName | Sequence[PathName] = option(
         (),
@@ -35,24 +39,14 @@ class CleanRequest(Request, DocumentOptions, MiningOptions, WithInputs):
         metavar="ITEMS",
         repeatable=True,
     )
-    against_col: str | Sequence[str] = option(
-        (),
-        COLUMNS,
-        "A column of --against, whose cells are items. Repeatable.",
-        metavar="COL",
-        repeatable=True,
-        usually="every column of text",
+    meaning: Literal["off", "fast", "full"] = same_as(
+        Settings, "meaning", help="Also find items that were reworded or translated."
     )
-    text_col: str | None = option(
-        None, COLUMNS, "The column of the documents.", metavar="COL", usually="text"
-    )
-    threshold: float = option(
-        0.8, EVERYDAY, "A document goes when a kept one covers this share of it.", most=1
-    )
-    meaning: Literal["off", "fast", "full"] = same_as(Settings, "meaning")
     encoder: str | LoadedEncoder | None = same_as(Settings, "encoder")
     lang: str = same_as(Settings, "lang")
-    markup: Literal["auto", "none"] = same_as(Settings, "markup")
+    markup: Literal["auto", "none"] = same_as(
+        Settings, "markup", help="Whether an item is found through HTML tags and Markdown."
+    )
     ignore: PathName | Sequence[PathName] = same_as(Settings, "ignore")
     overwrite: bool = same_as(RunOptions, "overwrite")
     jobs: int | None = same_as(RunOptions, "jobs")
@@ -79,30 +73,27 @@ def clean(request: CleanRequest) -> "CleaningSummary":
         raise UsageError("--against-col needs --against")
     if request.out == "-":
         raise UsageError("clean writes a folder; give --out its name")
+    if request.duplicates == "none" and not request.against:
+        raise UsageError("--duplicates none leaves nothing to do without --against")
+    if request.meaning != "off" and not request.against:
+        _log.warning("--meaning changes nothing without --against, since a rewrite is no duplicate")
     if request.scheduler:
         require("dask", "distributed")
 
-    from opt_prep.cleaning.run import CleaningRun, seek_items
-    from opt_prep.core.schema import MATCHED
-    from opt_prep.documents.listing import Rows
-    from opt_prep.mining.plan import Collections
-    from opt_prep.mining.stages import STAGES
+    from opt_prep.cleaning.run import CleaningRun
+    from opt_prep.matching.presets import with_files_read
     from opt_prep.storage.folder import FolderStore
 
-    items = Rows(every_row=True, text_columns=tuple(listed(request.against_col)), are_items=True)
-    rows = Rows(every_row=True, text_columns=tuple(listed(request.text_col or ())))
     with show_stages() as stages:
         return CleaningRun(
-            given=Collections(listed(request.inputs), listed(request.against), rows=(items, rows)),
-            reading=request.part(ReadOptions),
-            # Only the passages are read, so the cheapest selection will do.
-            settings=request.part(Settings, k=1, selector="lead"),
-            options=request.part(MiningOptions),
-            how=request.part(RunOptions, columns=["passages", *MATCHED]),
-            stages=stages,
-            steps=(*STAGES, seek_items),
+            inputs=listed(request.inputs),
+            against=listed(request.against),
             out=FolderStore(request.out),
-            threshold=request.threshold,
+            options=request.part(CleaningOptions),
+            reading=request.part(ReadOptions),
+            settings=with_files_read(request.part(Settings)),
+            how=request.part(RunOptions),
+            stages=stages,
         ).clean()
 
 
@@ -117,14 +108,20 @@ def command(out: str, **options: Any) -> None:
     After any stop, the same command again keeps the finished work and does the rest.
     """
     done = clean(out=out, **options)
-    if not done.finished:
-        say(state_of_folder(out, False))
-        return
     say(f"Kept {done.kept:,} of {counted(done.documents, 'document')} in {out.rstrip('/')}/kept")
     say(f"  removed {counted(done.duplicates, 'duplicate')}")
     if done.items:
         say(f"  removed {counted(done.contaminated, 'contaminated document')}")
-        found = f"found {done.items_found:,} of {counted(done.items, 'item')}"
-        say(f"  {found}; {done.items_too_short:,} too short to seek")
+        for line in _lines_on_items(done):
+            say(f"  {line}")
     if done.skipped:
-        say(f"  skipped {counted(done.skipped, 'document')}, listed above; unread documents are kept")
+        say(f"  skipped {counted(done.skipped, 'document')}; what could not be read is kept unchecked")
+
+
+def _lines_on_items(done: "CleaningSummary") -> Iterator[str]:
+    shared = f", and {done.items_shared:,} the same in many rows" if done.items_shared else ""
+    found = f"found {done.items_found:,} of {counted(done.items, 'item')}"
+    yield f"{found}; {done.items_too_short:,} too short to seek{shared}"
+    columns = [f"{column} ({count:,})" for column, count in done.sought.items()]
+    if columns:
+        yield f"sought: {', '.join(columns[:_COLUMNS_SHOWN])}{', ...' if columns[_COLUMNS_SHOWN:] else ''}"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
-from opt_prep.documents.archives import is_archive, members
+from opt_prep.documents.archives import is_archive, members, outermost
 from opt_prep.documents.document import Text, as_texts
 from opt_prep.documents.extraction.kinds import DOCUMENT_SUFFIXES, UNREAD_SUFFIXES
 from opt_prep.documents.in_memory import NamedTable
@@ -19,7 +19,7 @@ from opt_prep.formats.arrow_tables import MemoryTable
 from opt_prep.formats.chunks import START
 from opt_prep.formats.columns import ColumnNames
 from opt_prep.formats.detection import format_named_by, open_table
-from opt_prep.formats.table import ColumnRequest, RawRows, Table
+from opt_prep.formats.table import ColumnRequest, HeaderTest, RawRows, Table
 from opt_prep.storage import files, locations
 from opt_prep.storage.backend import Entry
 from opt_prep.storage.content import FileContent
@@ -31,9 +31,8 @@ METADATA = ("dataset_dict.json", "dataset_info.json", "dataset_infos.json", "sta
 # Files that say what a folder of data is.
 _DESCRIPTIONS = ("readme", "license", "licence", "copying", "notice", "citation", "changelog")
 _SAMPLED_ROWS = 100
-_SHORTEST_SENTENCE = 5
-_IDS = ("id", "doc_id", "document_id", "paper_id")
-_TEXTS = ("text", "sentences", "content", "contents", "body", "document", "doc", "abstract")
+IDS = ("id", "doc_id", "document_id", "paper_id")
+TEXTS = ("text", "sentences", "content", "contents", "body", "document", "doc", "abstract")
 
 
 class Place(NamedTuple):
@@ -51,42 +50,6 @@ class TableRow(NamedTuple):
     fault: str | None = None
 
 
-class Rows(NamedTuple):
-    """How the rows of a table are documents."""
-
-    # Whether each row counts, with or without an id of its own.
-    every_row: bool = False
-    text_columns: tuple[str, ...] = ()
-    # Whether each column of text is a document by itself.
-    are_items: bool = False
-
-    def is_header(self, names: Sequence[str]) -> bool:
-        columns = ColumnNames([name for name in names if len(name) < 200])
-        if self.text_columns:
-            return all(map(columns.has, self.text_columns))
-        if self.are_items:
-            return all(len(name.split()) < _SHORTEST_SENTENCE for name in names)
-        return any(map(columns.has, _TEXTS)) and (self.every_row or any(map(columns.has, _IDS)))
-
-    def columns_of(self, table: Table) -> tuple[str | None, tuple[str, ...]]:
-        """That of the ids, and those of the texts."""
-        columns = table.columns()
-        id_name, flag = columns.find(*_IDS), "--against-col" if self.are_items else "--text-col"
-        if self.text_columns:
-            return id_name, tuple(columns.require(name, flag) for name in self.text_columns)
-        if self.are_items:
-            kinds = {name: table.column_type(name) for name in table.names if name and name != id_name}
-            if names := tuple(name for name, kind in kinds.items() if kind and "string" in str(kind)):
-                return id_name, names
-        elif (text_name := columns.find(*_TEXTS)) and (id_name or self.every_row):
-            return id_name, (text_name,)
-        needed = f"a column of text; name it with {flag}" if self.every_row else "the columns 'id' and 'text'"
-        raise InputError(f"a table of documents needs {needed}. {columns.listed()}")
-
-
-BY_ID = Rows()
-
-
 def places_of(given: Sequence[str], options: ReadOptions, every_table: bool) -> Iterator[Place]:
     """Each once. Two names of one file have one size and time, so only such files are asked who they are."""
     found = [Place(*each, location) for location in given for each in _expand(location, options, every_table)]
@@ -101,60 +64,72 @@ def places_of(given: Sequence[str], options: ReadOptions, every_table: bool) -> 
             yield place
 
 
-def open_documents_table(location: str, options: ReadOptions, rows: Rows = BY_ID) -> Table:
+def is_table(place: Place, options: ReadOptions) -> bool:
+    is_named_alone = place.location == place.collection and not (place.entry and place.entry.is_folder)
+    is_told = options.input_format and is_named_alone
+    return bool(is_told or isinstance(place.location, NamedTable) or format_named_by(place.location))
+
+
+def open_documents_table(location: str, options: ReadOptions, is_header: HeaderTest) -> Table:
     if isinstance(location, NamedTable):
         return MemoryTable(location.table, options)
-    if (content := FileContent(location)).is_pipe:
+    return open_table(table_content(location), options, is_header)
+
+
+def table_content(location: str) -> FileContent:
+    if not locations.is_web(location) and outermost(location) != location:
+        raise InputError(f"{location} is a table inside a zip archive; unpack the archive first")
+    content = FileContent(location)
+    if content.is_pipe:
         raise InputError("a table of documents cannot be a pipe; save it to a file first")
-    return open_table(content, options, rows.is_header)
+    return content
 
 
-def table_rows(location: str, label: str, options: ReadOptions, rows: Rows) -> Iterator[TableRow]:
-    """A row gives one for each of its columns of text."""
-    table = open_documents_table(location, options, rows)
+def table_rows(location: str, label: str, options: ReadOptions) -> Iterator[TableRow]:
+    table = open_documents_table(location, options, _has_ids_and_texts)
     try:
-        id_name, names = rows.columns_of(table)
+        id_name, text_name = _id_and_text_columns(table.columns())
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
-    found = [f"id {id_name!r}"] if id_name else []
-    _log.info(
-        "%s: %s", label, "; ".join([*table.notes, ", ".join([*found, f"text {', '.join(map(repr, names))}"])])
-    )
-    request = ColumnRequest(
-        tuple(dict.fromkeys(filter(None, [id_name, *names]))), () if rows.are_items else names
-    )
+    _log.info("%s: %s", label, "; ".join([*table.notes, f"id {id_name!r}, text {text_name!r}"]))
+    request = ColumnRequest((id_name, text_name), documents=(text_name,))
     for chunk in table.skim(request, START):
         raw = table.parse(chunk, request)
-        ids = [None] * raw.count
-        if id_name:
-            ids = values.as_text(raw.columns[id_name], id_name, raw.faults, empty_is_null=True).to_pylist()
-        texts = [_cells(raw, name, rows.are_items) for name in names]
-        for row, (given, *cells) in enumerate(zip(ids, *texts, strict=True), chunk.first):
+        ids = values.as_text(raw.columns[id_name], id_name, raw.faults, empty_is_null=True).to_pylist()
+        for row, (given_id, text) in enumerate(zip(ids, _cells(raw, text_name), strict=True), chunk.first):
             fault = raw.faults.get(row - chunk.first)
-            if given is None and not rows.every_row:
+            if given_id is None:
                 fault = fault or f"{id_name!r} is missing"
-            own = given or f"{locations.base_name(label)}:{row + 1}"
+            name = given_id or f"{locations.base_name(label)}:{row + 1}"
             if fault:
-                yield TableRow(row, own, b"", f"{label}, row {row + 1}: {fault}")
-                continue
-            for name, text in zip(names, cells, strict=True):
-                if text or not rows.are_items:
-                    yield TableRow(row, own if len(names) == 1 else f"{own}:{name}", text)
+                yield TableRow(row, name, b"", f"{label}, row {row + 1}: {fault}")
+            else:
+                yield TableRow(row, name, text)
 
 
-def _cells(raw: RawRows, name: str, as_items: bool) -> list[Any]:
-    """An item may be missing. One that is a list, such as the choices of a question, is one text."""
-    if as_items:
-        return as_texts(values.as_text(raw.columns[name], name, raw.faults))
+def _has_ids_and_texts(names: Sequence[str]) -> bool:
+    columns = ColumnNames([name for name in names if len(name) < 200])
+    return any(map(columns.has, TEXTS)) and any(map(columns.has, IDS))
+
+
+def _id_and_text_columns(columns: ColumnNames) -> tuple[str, str]:
+    id_name = columns.find(*IDS)
+    text_name = columns.find(*TEXTS)
+    if not (id_name and text_name):
+        raise InputError(f"a table of documents needs the columns 'id' and 'text'. {columns.listed()}")
+    return id_name, text_name
+
+
+def _cells(raw: RawRows, name: str) -> list[Any]:
     texts = as_texts(raw.columns[name])
     lists = as_texts(raw.lists[name]) if name in raw.lists else [None] * raw.count
-    return [text if own is None else own for text, own in zip(texts, lists, strict=True)]
+    return [text if sentences is None else sentences for text, sentences in zip(texts, lists, strict=True)]
 
 
 def holds_documents(location: str, options: ReadOptions) -> bool:
     """Whether a table has columns of ids and texts."""
     try:
-        return BY_ID.is_header(open_documents_table(location, options).names)
+        return _has_ids_and_texts(open_documents_table(location, options, _has_ids_and_texts).names)
     except InputError:
         return False
 
@@ -208,7 +183,7 @@ def _tables_of_documents(tables: list[str], document_files: list[str], options: 
 
 def _is_extract_of(file_names: set[str], table: str, options: ReadOptions) -> bool:
     """What `extract` wrote beside its files would make each of them a copy of itself."""
-    rows = itertools.islice(table_rows(table, table, options, BY_ID), _SAMPLED_ROWS)
+    rows = itertools.islice(table_rows(table, table, options), _SAMPLED_ROWS)
     return any(locations.base_name(row.id) in file_names for row in rows)
 
 

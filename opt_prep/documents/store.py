@@ -19,11 +19,10 @@ from opt_prep.documents.document import Document, Text, as_columns, as_text
 from opt_prep.documents.extraction.kinds import PLAIN_SUFFIXES, UNREAD_SUFFIXES, extractor_version, kind_of
 from opt_prep.documents.in_memory import NamedTable
 from opt_prep.documents.index import EARLIER_TEXT, KeptIndex, Segment, real_path
-from opt_prep.documents.listing import BY_ID, Place, Rows, TableRow, places_of, table_rows
+from opt_prep.documents.listing import Place, TableRow, is_table, places_of, table_rows
 from opt_prep.documents.reading import DocumentReader
 from opt_prep.documents.recent import RecentFiles
 from opt_prep.documents.spilled import SpilledIds, SpilledList
-from opt_prep.formats.detection import format_named_by
 from opt_prep.formats.table import Faults
 from opt_prep.storage import files, locations
 from opt_prep.storage.content import FileContent
@@ -57,7 +56,6 @@ class _Given(NamedTuple):
     tables: list[Place]
     options: ReadOptions
     folder: str | None
-    rows: Rows
     fence: Fence | None
     # Whether pairs look its documents up, so that an id must mean one document in all its tables.
     is_looked_up: bool
@@ -79,16 +77,15 @@ class DocumentStore:
         folder: str | None = None,
         tables: Sequence[str] = (),
         *,
-        rows: Rows = BY_ID,
         confined: bool = False,
     ) -> None:
         """If it is `confined`, such a path must lie in `folder` or in one of `--allow-paths`."""
-        places = list(places_of(given, options, rows.every_row))
-        named = [each for each in places if _is_table(each, options)]
-        others = [each for each in places if not _is_table(each, options)]
+        places = list(places_of(given, options, every_table=False))
+        named = [each for each in places if is_table(each, options)]
+        others = [each for each in places if not is_table(each, options)]
         named += (Place(each, None, each) for each in tables)
         fence = Fence([folder or "", *listed(options.allow_paths)]) if confined else None
-        self._open(_Given(others, named, options, folder, rows, fence, bool(tables)))
+        self._open(_Given(others, named, options, folder, fence, bool(tables)))
 
     def __getstate__(self) -> _Given:
         """Another process has its own working directory."""
@@ -103,9 +100,6 @@ class DocumentStore:
     def locations(self) -> Iterator[str]:
         """Of every file, table and index."""
         return (outermost(each.location) for each in (*self._given.files, *self._given.tables))
-
-    def document_files(self) -> list[Place]:
-        return self._given.files
 
     @functools.cached_property
     def is_plain(self) -> bool:
@@ -238,12 +232,8 @@ class DocumentStore:
             else:
                 size = weighted_size(place.location, (place.entry and place.entry.size) or 0)
                 self.add(Member(locations.as_unicode(place.location), place), size)
-        # Each table with the numbers of its documents.
-        self.table_rows: list[tuple[Place, range]] = []
         for place in given.tables:
-            first = len(self)
             self._add_table(place)
-            self.table_rows.append((place, range(first, len(self))))
 
     def _real_place(self, place: Place) -> str:
         """The files that a folder lists share the search for its real path."""
@@ -263,8 +253,8 @@ class DocumentStore:
         given, first = self._given, len(self)
         # Members are pickled one by one, and a `NamedTable` would take all its rows along each time.
         named = Place(str(place.location), place.entry, str(place.collection))
-        for row in table_rows(self._anchored(place.location), place.location, self._options, given.rows):
-            earlier = [] if given.rows.every_row or row.fault else self._ids.numbers(row.id)
+        for row in table_rows(self._anchored(place.location), place.location, self._options):
+            earlier = [] if row.fault else self._ids.numbers(row.id)
             if earlier and (given.is_looked_up or earlier[0] >= first):
                 if self.load(self.members[earlier[0]]).text == row.text:
                     continue
@@ -274,7 +264,7 @@ class DocumentStore:
             if row.fault and given.is_looked_up:
                 _log.warning("%s. The pairs that name it will be rejected.", row.fault)
             else:
-                number = len(self) if given.rows.every_row or row.fault else None
+                number = len(self) if row.fault else None
                 self.add(
                     Member(row.id, named, Document(row.text), None, row.fault, number), len(as_text(row.text))
                 )
@@ -294,12 +284,6 @@ class DocumentStore:
         if isinstance(location, NamedTable):
             return location
         return locations.join(self._given.base or ("." if location == locations.STDIN else ""), location)
-
-
-def _is_table(place: Place, options: ReadOptions) -> bool:
-    is_named_alone = place.location == place.collection and not (place.entry and place.entry.is_folder)
-    is_told = options.input_format and is_named_alone
-    return bool(is_told or isinstance(place.location, NamedTable) or format_named_by(place.location))
 
 
 def weighted_size(name: str, size: int) -> int:

@@ -1,6 +1,7 @@
 """Parquet files, Arrow files and streams, and tables in memory."""
 
 import contextlib
+import functools
 import itertools
 import json
 import logging
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays
+from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.core.threads import chained
 from opt_prep.formats.chunks import CHUNK_BYTES, USUAL_PACE, Chunk, Pace, Position
@@ -72,6 +74,10 @@ class _ArrowTable(Table):
                     return [batch[name][0].as_py() for name in names]
                 break
         return []
+
+    def may_hold_text(self, name: str) -> bool:
+        kind = self.column_type(name)
+        return is_bytes(kind) or pa.types.is_nested(kind)
 
     def column_type(self, name: str) -> pa.DataType:
         return plain_type(self._schema.field(name).type)
@@ -140,27 +146,62 @@ class ParquetTable(_ArrowTable):
             )
 
     def whole_batches(self) -> Iterator[pa.RecordBatch]:
-        with self._open() as file:
+        with self._open(int96_unit=self._int96_unit) as file:
             yield from file.iter_batches(_MOST_ROWS, use_threads=False)
 
     def writer_like(self, sink: Any) -> Any:
         import pyarrow.parquet as pq
 
-        with self._open() as file:
+        with self._open(int96_unit=self._int96_unit) as file:
             codec = file.metadata.row_group(0).column(0).compression if self._groups else "SNAPPY"
-            return pq.ParquetWriter(sink, file.schema_arrow, compression=_CODECS.get(codec, codec))
+            # The writer can only give this type to all timestamps or to none.
+            has_others = any(column.logical_type.type == "TIMESTAMP" for column in file.schema)
+            return pq.ParquetWriter(
+                sink,
+                file.schema_arrow,
+                compression=_CODECS.get(codec, codec),
+                use_deprecated_int96_timestamps=not has_others,
+            )
+
+    @functools.cached_property
+    def _int96_unit(self) -> str:
+        """Spark's timestamps have nanoseconds and any year. Arrow's have one or the other."""
+        with self._open(int96_unit="ns") as fine, self._open(int96_unit="us") as coarse:
+            paths = [column.path for column in fine.schema if column.physical_type == "INT96"]
+            has_nanoseconds = has_far_years = False
+            for path in paths:
+                batches = (file.iter_batches(_MOST_ROWS, columns=[path]) for file in (fine, coarse))
+                for fine_batch, coarse_batch in zip(*batches, strict=True):
+                    microseconds = _innermost_numbers(coarse_batch.column(0))
+                    is_far = np.abs(microseconds) >= 2**63 // 1000
+                    has_far_years |= bool(is_far.any())
+                    # Both sides wrap around alike.
+                    has_nanoseconds |= bool(
+                        (_innermost_numbers(fine_batch.column(0)) - 1000 * microseconds).any()
+                    )
+        if has_nanoseconds and has_far_years:
+            raise InputError(
+                f"{self.content.label} has INT96 timestamps with nanoseconds, and years before 1677 or after "
+                "2262, which cannot both be written again; save it with timestamps in microseconds"
+            )
+        return "us" if has_far_years else "ns"
 
     def shares_reading(self) -> bool:
         return self._groups > 1 and self.content.can_seek()
 
     @contextlib.contextmanager
-    def _open(self, footer: Any = None) -> Iterator[Any]:
+    def _open(self, footer: Any = None, int96_unit: str = "ns") -> Iterator[Any]:
         import pyarrow.parquet as pq
 
         with _native_file(self.content) as file:
             # With a buffer, a row group is read page by page rather than whole.
             yield pq.ParquetFile(
-                file, metadata=footer, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+                file,
+                metadata=footer,
+                buffer_size=1 << 20,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
             )
 
 
@@ -236,6 +277,16 @@ def _decode(file: Any, group: int, names: list[str], row_bytes: int, pace: Pace)
         rows = min(fitting, 4 * rows, _MOST_ROWS * pace.scale)
         file.reader.set_batch_size(rows)
     _check_count(f"row group {group + 1} gives", found, declared)
+
+
+def _innermost_numbers(column: pa.Array) -> arrays.Ints:
+    """Of a column that has one leaf of timestamps, however it is nested."""
+    while not pa.types.is_timestamp(column.type):
+        if pa.types.is_struct(column.type):
+            column = column.field(column.type.num_fields - 1)
+        else:
+            column = column.values
+    return arrays.values_of(column, np.int64)[arrays.validity(column)]
 
 
 def _class_labels(schema: pa.Schema) -> set[str]:

@@ -20,7 +20,7 @@ from opt_prep.formats.chunks import Chunk, Position
 from opt_prep.formats.csv_fields import NO_QUOTE, QUOTE, Dialect
 from opt_prep.formats.framing import FramedTable
 from opt_prep.formats.grid import Grid
-from opt_prep.formats.headers import SEARCHED_ROWS, Header, find_header, likely_header
+from opt_prep.formats.headers import SEARCHED_ROWS, Header, find_header, likely_header, unrecognised_header
 from opt_prep.formats.list_cells import begins_as_list
 from opt_prep.formats.quoting import Quoting, guess_quoting, well_quoted
 from opt_prep.formats.table import ColumnRequest, Faults, HeaderTest, RawRows
@@ -177,7 +177,7 @@ class CsvTable(FramedTable, Grid):
             if header := find_header(sample.rows, test, self.options, cut):
                 return sample, header
         sample = max(samples, key=_plausibility)
-        return sample, likely_header(sample.rows)
+        return sample, unrecognised_header(sample.rows, test, self.options)
 
     def _sample(self, head: bytes, start: int, delimiter: str, padded: bool = False) -> _Sample:
         # In Latin-1, positions count bytes.

@@ -76,13 +76,18 @@ class FramedTable(Table):
     def chunk_of(self, position: Position, frame: Frame) -> Chunk:
         return Chunk(position.record, position.offset + frame.starts, frame.ends - frame.starts, frame)
 
+    def readable_frame(self, chunk: Chunk, faults: Faults) -> Frame:
+        """Its records in valid UTF-8. One that is too large, or cannot be decoded, is empty."""
+        starts = chunk.content.starts[chunk.part]
+        ends = chunk.content.ends[chunk.part]
+        is_large = ends - starts > self.options.max_record_mb << 20
+        faults.add(is_large, too_large("it", self.options.max_record_mb))
+        return self.text.in_utf8(Frame(chunk.content.data, starts, np.where(is_large, starts, ends)), faults)
+
     def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
-        starts, ends, faults = chunk.content.starts[chunk.part], chunk.content.ends[chunk.part], Faults()
-        large = ends - starts > self.options.max_record_mb << 20
-        faults.add(large, too_large("it", self.options.max_record_mb))
-        frame = Frame(chunk.content.data, starts, np.where(large, starts, ends))
+        faults = Faults()
         try:
-            return self.split(self.text.in_utf8(frame, faults), request, faults)
+            return self.split(self.readable_frame(chunk, faults), request, faults)
         except WrongGuessError as error:
             place = f"{self.text.content.label}, row {chunk.first + error.row + 1}"
             raise InputError(f"{place}: {error}") from None

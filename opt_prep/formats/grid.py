@@ -1,13 +1,15 @@
 """What CSV files and sheets have in common: every cell is text, whatever it stands for."""
 
 import re
+from typing import Any
 
 import numpy as np
 
 from opt_prep.core import arrays
+from opt_prep.formats.chunks import Chunk
 from opt_prep.formats.headers import Header
 from opt_prep.formats.labels import read_labels
-from opt_prep.formats.list_cells import begins_as_list, read_lists
+from opt_prep.formats.list_cells import begins_as_list, read_lists, spelled_value
 from opt_prep.formats.marks import take_marks
 from opt_prep.formats.table import ColumnRequest, Faults, RawRows, Table
 
@@ -22,6 +24,12 @@ class Grid(Table):
     def notes_on(self, request: ColumnRequest) -> list[str]:
         listed = [name for name in request.documents if any(map(begins_as_list, self.first_row([name])))]
         return self.notes + [f"{name!r} holds lists of sentences" for name in listed]
+
+    def cells(self, chunk: Chunk, request: ColumnRequest) -> tuple[dict[str, list[Any]], Faults]:
+        columns, faults = super().cells(chunk, request)
+        return {
+            name: [spelled_value(cell or "") for cell in cells] for name, cells in columns.items()
+        }, faults
 
     def interpret(self, rows: RawRows, request: ColumnRequest) -> RawRows:
         """Turn cells into what they spell: a row of totals, marks, or a list of sentences."""

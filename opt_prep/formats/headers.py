@@ -101,6 +101,34 @@ def _is_name_above_texts(cell: str, below: Sequence[str]) -> bool:
     return bool(cell) and is_name(cell) and 2 * sum(map(is_name, below)) < len(below)
 
 
+def any_columns(names: Sequence[str]) -> bool:
+    """The test for a table whose columns may have any names, or none. Only its shape shows its header."""
+    return False
+
+
+def unrecognised_header(rows: Sequence[Sequence[str]], is_header: HeaderTest, options: ReadOptions) -> Header:
+    """For a table in which no row passed the test. Columns without names are numbered from 1."""
+    header = likely_header(rows)
+    if is_header is not any_columns or not rows or options.header == "yes":
+        return header
+    if options.header is None and _heads_columns(header.names, rows[header.rows :]):
+        return header
+    titles = 0
+    while _width(rows[titles]) == 1 < _usual_width(rows):
+        titles += 1
+    return Header([str(number + 1) for number in range(max(map(_width, rows)))], titles)
+
+
+def _heads_columns(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """A name is short, is no number or question, and does not come again in its column."""
+    for column, cell in enumerate(row):
+        is_text = len(cell.split()) > _MOST_NAME_WORDS + 1 or cell.endswith(("?", "？", "。"))
+        comes_again = any(cell in other[column : column + 1] for other in below)
+        if cell and (is_text or is_number(cell) or comes_again):
+            return False
+    return _could_be_names(row)
+
+
 def likely_header(rows: Sequence[Sequence[str]]) -> Header:
     """The row to show a user whose columns were not recognised."""
     width = _usual_width(rows)

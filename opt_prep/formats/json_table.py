@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -12,7 +13,7 @@ from opt_prep.core.arrays import Bytes, Ints
 from opt_prep.core.errors import InputError
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.formats import json_records
-from opt_prep.formats.chunks import CHUNK_BYTES, START
+from opt_prep.formats.chunks import CHUNK_BYTES, START, Chunk
 from opt_prep.formats.columns import OpenColumnNames, plain_name
 from opt_prep.formats.framing import FramedTable
 from opt_prep.formats.json_shape import JsonShape, find_shape
@@ -25,6 +26,7 @@ from opt_prep.storage.content import HEAD_BYTES
 Record = dict[str, msgspec.Raw]
 _parse_record = msgspec.json.Decoder(Record).decode
 _parse_string = msgspec.json.Decoder(str).decode
+_parse_value = msgspec.json.Decoder(float_hook=str).decode
 _parse_strings = msgspec.json.Decoder(list[str]).decode
 
 _SAMPLED_RECORDS, _SAMPLED_BYTES, _LONGEST_SAMPLED_CELL = 8, 1 << 20, 1024
@@ -83,6 +85,25 @@ class JsonTable(FramedTable):
         for name in request.documents:
             faults.add(~arrays.validity(rows.columns[name]), missing_document(name))
         return rows
+
+    def cells(self, chunk: Chunk, request: ColumnRequest) -> tuple[dict[str, list[Any]], Faults]:
+        """A fraction comes as the text that spells it."""
+        faults = Faults()
+        records = self._parse(self.readable_frame(chunk, faults), faults)
+        keys = _keys(records)
+        columns: dict[str, list[Any]] = {name: [] for name in request.names}
+        for name, cells in columns.items():
+            for row, value in enumerate(_values(records, _spellings(name, keys))):
+                try:
+                    cells.append(_parse_value(value))
+                except (msgspec.DecodeError, RecursionError) as error:
+                    faults.setdefault(row, f"{name!r} cannot be read: {error}")
+                    cells.append(None)
+        return columns, faults
+
+    def all_names(self) -> list[str]:
+        keys = (key for _, records in self._records(CHUNK_BYTES) for key in _keys(records))
+        return list(dict.fromkeys(keys))
 
     def column_type(self, name: str) -> pa.DataType | None:
         """Numbers and booleans keep their type, which takes a pass over the file or a pipe's start."""

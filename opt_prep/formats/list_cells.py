@@ -1,8 +1,10 @@
 """Sentence lists in the cells of a CSV file or a sheet, written as JSON or as Python prints them."""
 
 import ast
+import contextlib
 import json
 import re
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,19 @@ _BEGINNING = re.compile(rf"\s*\[\s*(\]\s*\Z|{_STRING}\s*(\]\s*\Z|,?\s*([\"']|\Z)
 
 def begins_as_list(cell: object) -> bool:
     return isinstance(cell, str) and bool(_BEGINNING.match(cell))
+
+
+def spelled_value(cell: str) -> Any:
+    """The list or object that a cell spells, or else the cell."""
+    if not cell.startswith(("[", "{")):
+        return cell
+    if sentences := _sentences(cell):
+        return [sentence.decode() for sentence in sentences]
+    for parse in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            value = parse(cell)
+            return value if value and isinstance(value, list | dict) else cell
+    return cell
 
 
 def read_lists(rows: RawRows, name: str, among_texts: bool) -> None:

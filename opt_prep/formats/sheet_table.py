@@ -17,7 +17,7 @@ from opt_prep.core.read_options import ReadOptions
 from opt_prep.formats.arrow_tables import MemoryTable
 from opt_prep.formats.chunks import Chunk, Position
 from opt_prep.formats.grid import Grid
-from opt_prep.formats.headers import SEARCHED_ROWS, Header, find_header, likely_header
+from opt_prep.formats.headers import SEARCHED_ROWS, Header, find_header, unrecognised_header
 from opt_prep.formats.table import ColumnRequest, HeaderTest, RawRows
 from opt_prep.storage.content import FileContent
 
@@ -41,7 +41,7 @@ class SheetTable(MemoryTable, Grid):
                 f"{content.label}: the sheets {_listed(fitting)} all fit; choose one with --sheet"
             )
         name = (fitting or [name for name, cells in sheets.items() if cells] or list(sheets))[0]
-        header = headers[name] or likely_header(_top_rows(sheets[name]))
+        header = headers[name] or unrecognised_header(_top_rows(sheets[name]), is_header, options)
         header.check(content.label)
         self._numbers = list(sheets[name])[header.rows :]
         self._header_row = list(sheets[name])[header.rows - 1] if header.rows and sheets[name] else 0

@@ -16,6 +16,7 @@ from opt_prep.formats.framing import FramedTable
 from opt_prep.formats.json_table import JsonTable
 from opt_prep.formats.row_writer import emptied
 from opt_prep.formats.table import Table
+from opt_prep.formats.text_file import Frame
 from opt_prep.storage.compression import compressed
 from opt_prep.storage.content import read
 
@@ -45,6 +46,9 @@ def _check_count(label: str, found: int, wanted: Flags) -> None:
 
 
 def _of_text(table: FramedTable, wanted: Flags) -> Iterator[bytes]:
+    if not (isinstance(table, JsonTable) and table.shape.in_array):
+        yield from _in_lines(table, wanted)
+        return
     edges = [
         (position.offset + frame.starts, position.offset + frame.ends)
         for position, frame in table.frames(START)
@@ -52,22 +56,32 @@ def _of_text(table: FramedTable, wanted: Flags) -> Iterator[bytes]:
     starts, ends = map(np.concatenate, zip(*edges, strict=True))
     _check_count(table.text.content.label, len(starts), wanted)
     with table.text.open(0) as stream:
-        in_array = isinstance(table, JsonTable) and table.shape.in_array
-        pieces = (_in_array if in_array else _in_lines)(stream, starts, ends, wanted)
+        pieces = _in_array(stream, starts, ends, wanted)
         while block := list(itertools.islice(pieces, _ROWS_AT_ONCE)):
             yield b"".join(block)
 
 
-def _in_lines(stream: Any, starts: Ints, ends: Ints, wanted: Flags) -> Iterator[bytes]:
+def _in_lines(table: FramedTable, wanted: Flags) -> Iterator[bytes]:
     """What stands before the first record, and then each one with all up to the next."""
-    pieces = itertools.chain(
-        (read(stream, size) for size in np.diff(starts, prepend=0)), map(_rest, [stream])
-    )
-    indent = b""
-    for piece, is_wanted in zip(pieces, np.append(True, wanted), strict=True):
-        line, next_indent = _without_indent(piece)
-        yield indent + line if is_wanted else b""
-        indent = next_indent
+    with table.text.open(0) as stream:
+        yield read(stream, table.body)
+    is_copying = True
+    count = 0
+    for position, frame in table.frames(START):
+        count = position.record + len(frame.starts)
+        flags = wanted[position.record : count]
+        pieces = []
+        piece_start = 0
+        for row in np.flatnonzero(np.diff(flags, prepend=is_copying)).tolist():
+            cut = _line_start(frame, row)
+            if is_copying:
+                pieces.append(frame.data[piece_start:cut].data)
+            piece_start = cut
+            is_copying = not is_copying
+        if is_copying:
+            pieces.append(frame.data[piece_start:].data)
+        yield b"".join(pieces)
+    _check_count(table.text.content.label, count, wanted)
 
 
 def _in_array(stream: Any, starts: Ints, ends: Ints, wanted: Flags) -> Iterator[bytes]:
@@ -82,10 +96,12 @@ def _in_array(stream: Any, starts: Ints, ends: Ints, wanted: Flags) -> Iterator[
     yield _rest(stream)
 
 
-def _without_indent(piece: bytes) -> tuple[bytes, bytes]:
-    """The spaces after its last line break belong to the next record."""
-    line = piece.rstrip(b" \t")
-    return (line, piece[len(line) :]) if line.endswith((b"\n", b"\r")) or not line else (piece, b"")
+def _line_start(frame: Frame, row: int) -> int:
+    """The spaces between a line break and a record belong to that record."""
+    start = int(frame.starts[row])
+    gap = frame.data[frame.ends[row - 1] if row else 0 : start].tobytes()
+    before = gap.rstrip(b" \t")
+    return start - len(gap) + len(before) if before.endswith((b"\n", b"\r")) or not before else start
 
 
 def _rest(stream: Any) -> bytes:

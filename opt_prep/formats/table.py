@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -70,6 +71,19 @@ class Table(ABC):
     def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
         """Any thread may call this, with a chunk from `skim` or a part of one."""
 
+    def cells(self, chunk: Chunk, request: ColumnRequest) -> tuple[dict[str, list[Any]], Faults]:
+        """By column, the cells as Python's values, with their lists and objects."""
+        rows = self.parse(chunk, request)
+        columns = {name: _as_python(column, name, rows.faults) for name, column in rows.columns.items()}
+        return columns, rows.faults
+
+    def all_names(self) -> list[str]:
+        """With those that only later records have, which may take a pass over the file."""
+        return self.names
+
+    def may_hold_text(self, name: str) -> bool:
+        return True
+
     def shares_reading(self) -> bool:
         """Whether it has work for several readers by itself."""
         return False
@@ -92,6 +106,17 @@ class Table(ABC):
     def locate(self, record: int) -> str | None:
         """Where an editor shows this record, when that is not its number. It may read the file again."""
         return None
+
+
+def _as_python(column: pa.Array, name: str, faults: Faults) -> list[Any]:
+    cells = []
+    for row, cell in enumerate(column):
+        try:
+            cells.append(cell.as_py())
+        except (ValueError, OverflowError) as error:
+            faults.setdefault(row, f"{name!r} cannot be read: {error}")
+            cells.append(None)
+    return cells
 
 
 def too_large(what: str, limit_mb: int) -> str:

@@ -13,7 +13,6 @@ from opt_prep.core.read_options import TABLE_LAYOUT, ReadOptions
 from opt_prep.core.schema import ALGORITHM_REVISION
 from opt_prep.core.settings import Settings
 from opt_prep.documents.index import SEGMENTS, KeptIndex, is_index, real_path
-from opt_prep.documents.listing import BY_ID, Rows
 from opt_prep.documents.store import DocumentStore
 from opt_prep.mining.keeping import Addition, is_outdated, language_of
 from opt_prep.mining.mining_options import MiningOptions
@@ -43,8 +42,6 @@ class Collections:
     among: bool = True
     # Where the sources are kept, or the library if they are not compared with each other.
     index: PathName | None = None
-    # How the tables of the library and of the sources are read.
-    rows: tuple[Rows, Rows] = (BY_ID, BY_ID)
 
 
 @dataclass(frozen=True)
@@ -85,9 +82,8 @@ def plan_search(
     segment_options = scanning | {name: getattr(reading, name) for name in _READING}
 
     indexer = Indexer(settings, reading.on_error == "skip")
-    library_rows, source_rows = given.rows
-    target_documents = DocumentStore(library, reading, rows=library_rows)
-    source_documents = DocumentStore(given.sources, reading, rows=source_rows)
+    target_documents = DocumentStore(library, reading)
+    source_documents = DocumentStore(given.sources, reading)
     target_key = _key(target_documents.fingerprint(), segment_options)
     source_key = _key(source_documents.fingerprint(), segment_options)
     targets = indexer.plan(target_documents, store, f"{MINING}/targets-{target_key}")
@@ -117,7 +113,7 @@ def plan_search(
         | meaning
         | options.to_dict()
         | {"ignore_text": digest(settings.ignore_text)},
-        "documents": digest([[target_key, source_key], index_state, given.among, given.rows]),
+        "documents": digest([[target_key, source_key], index_state, given.among]),
         "version": f"{ALGORITHM_REVISION}.{_REVISION} {scanner_for(settings).tables_hash()}",
     }
 

@@ -9,7 +9,6 @@ Its `archive` is an index of format 2, whose inputs are gone. It got a folder, t
 `week-1/finn.txt`, then a table, and then it forgot `week-1/gus.txt`.
 """
 
-import contextlib
 import json
 import shutil
 from pathlib import Path
@@ -91,23 +90,27 @@ def test_an_index_of_format_2_knows_its_versions_and_forgets_them():
 
 
 def test_the_output_of_clean_is_read_and_never_spoiled():
-    """Another version may refuse to resume it, but only `overwrite` may change it."""
     before = contents("cleaned")
-    with contextlib.suppress(opt_prep.OptPrepError):
-        summary = opt_prep.clean("corpus.jsonl", against="benchmark.jsonl", out="cleaned")
-        assert (summary.kept, summary.duplicates, summary.contaminated) == (2, 1, 1)
+    summary = opt_prep.clean("corpus.jsonl", against="benchmark.jsonl", out="cleaned")
+    assert (summary.kept, summary.duplicates, summary.contaminated, summary.finished) == (2, 1, 1, True)
+    with pytest.raises(opt_prep.OptPrepError, match="benchmark have changed"):
+        opt_prep.clean("corpus.jsonl", out="cleaned")
+    with pytest.raises(opt_prep.OptPrepError, match="threshold was 0"):
+        opt_prep.clean("corpus.jsonl", against="benchmark.jsonl", out="cleaned", threshold=0.9)
     assert contents("cleaned") == before
     assert opt_prep.clean("cleaned/kept", against="benchmark.jsonl", out="again").kept == 2
 
 
 def test_clean_overwrites_its_old_output_with_the_same_files_and_fields():
-    corpora = contents("cleaned/kept") | contents("cleaned/removed")
-    old = load_lines("cleaned/log.jsonl")
+    """The short text that had "several" for "three" stays now."""
+    names = contents("cleaned/kept").keys() | contents("cleaned/removed").keys()
+    _, old_line = load_lines("cleaned/log.jsonl")
     opt_prep.clean("corpus.jsonl", against="benchmark.jsonl", out="cleaned", overwrite=True)
-    assert contents("cleaned/kept") | contents("cleaned/removed") == corpora
-    for old_line, new_line in zip(old, load_lines("cleaned/log.jsonl"), strict=True):
-        assert old_line.keys() <= new_line.keys()
-        assert (new_line["id"], new_line["reason"]) == (old_line["id"], old_line["reason"])
+    assert contents("cleaned/kept").keys() | contents("cleaned/removed").keys() == names
+    assert [row["id"] for row in load_lines("cleaned/kept/corpus.jsonl")] == ["a", "b", "c"]
+    (new_line,) = load_lines("cleaned/log.jsonl")
+    assert old_line.items() <= new_line.items()
+    assert not contents("cleaned/.opt-prep/found")
 
 
 def test_results_from_before_the_table_of_documents_open_with_a_skipped_file():
