@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from opt_prep.core.schema import SPLITS
 from opt_prep.core.settings import Settings
 from opt_prep.execution.progress import Stages
 from opt_prep.execution.run_options import RunOptions
-from opt_prep.execution.stages import Stage
 from opt_prep.formats.row_writer import write_rows
 from opt_prep.matching.presets import with_files_read
 from opt_prep.mining.candidate_input import CandidateInput
@@ -26,7 +25,7 @@ from opt_prep.mining.plan import PLAN, Collections, MiningPlan, plan_search
 from opt_prep.mining.recording import LISTED, listed_candidates, record_search
 from opt_prep.mining.search import Search
 from opt_prep.mining.segments import refusal_of
-from opt_prep.mining.stages import STAGES, add_to_index, find_candidates, read_documents
+from opt_prep.mining.stages import add_to_index, find_candidates, read_documents
 from opt_prep.results.record import CUT_SHORT, SHARES_FILE, DocumentGroup
 from opt_prep.shards import layout
 from opt_prep.shards.description import Origin
@@ -79,7 +78,6 @@ class MiningRun:
     options: MiningOptions
     how: RunOptions
     stages: Stages
-    steps: Sequence[Callable[[Search], Stage]] = STAGES
 
     def into_table(self, path: PathName) -> MiningSummary:
         """Works in a hidden folder beside the file, so that it can be resumed."""
@@ -103,7 +101,6 @@ class MiningRun:
         store = FolderStore(out)
         refuse_foreign(store)
         plan = self._plan(store)
-        self.prepare(plan)
         if self.how.overwrite:
             refuse_to_replace(map(store.locate, (*SPLITS, layout.STATE, layout.COMMON)), _inputs(plan))
             clear(store)
@@ -125,7 +122,7 @@ class MiningRun:
 
     def _find_candidates(self, search: Search) -> None:
         try:
-            find_candidates(search, self.how, self.stages, self.steps)
+            find_candidates(search, self.how, self.stages)
         except DamagedFileError as error:
             raise DamagedFileError(
                 f"{error}. Restore it if it belongs to a kept index; else give --overwrite"
@@ -158,15 +155,12 @@ class MiningRun:
         job = Job([pairs], settings, how.shard_size, min_score=how.min_score, needs_passage=True)
         done = write_shards(job, store.location, how, self.stages("pair"), origin)
         if done.finished:
-            summary = self.conclude(plan, summary)
+            summary = self._conclude(plan, summary)
             store.remove(name for name in store.entries(layout.MINING) if name.endswith(_SCRATCH))
         counts = {name: getattr(done, name) for name in ("rows", "left_out", "resumed_rows", "finished")}
         return replace(summary, rejected_pairs=done.rejected, **counts)
 
-    def prepare(self, plan: MiningPlan) -> None:
-        """For a run that writes more than shards. Nothing has been written yet."""
-
-    def conclude(self, plan: MiningPlan, summary: MiningSummary) -> MiningSummary:
+    def _conclude(self, plan: MiningPlan, summary: MiningSummary) -> MiningSummary:
         """What follows the shards, while the texts are still at hand. Any rank may get here, and again."""
         from opt_prep.results.results import open_results
 
