@@ -6,11 +6,12 @@ import numpy as np
 
 from opt_prep.commands.memory import select
 from opt_prep.core import arrays
+from opt_prep.core.background import Background
 from opt_prep.core.settings import Settings
 from opt_prep.core.threads import available_cores
 from opt_prep.documents.fingerprints import fingerprints
 from opt_prep.matching.passages.edges import place_edges
-from opt_prep.matching.passages.growing import grow_pieces
+from opt_prep.matching.passages.growing import grow_boxes
 from opt_prep.matching.passages.numbers import are_more_than_numbers
 from opt_prep.matching.passages.passage_columns import passage_columns
 from opt_prep.matching.passages.rules import RULES
@@ -53,7 +54,7 @@ def compile_passage_kernels() -> None:
     scanner, nothing = scanner_for(Settings()), np.empty(0, np.int64)
     sides = (scanner.scan(arrays.strings([""]), "source"),) * 2
     sequences = index_features(*sides)
-    pieces = grow_pieces(*sequences, Seeds(nothing, nothing, nothing, nothing), RULES)
-    are_more_than_numbers(sides, place_edges(sides, sequences, pieces, scanner.lexicon()))
-    find_summaries(*sequences, nothing, pieces.runs[:, 0], RULES)
-    passage_columns(sides, scanner.lexicon())
+    boxes = grow_boxes(*sequences, Seeds(nothing, nothing, nothing, nothing), RULES)
+    are_more_than_numbers(sides, place_edges(sides, sequences, boxes, scanner.lexicon()))
+    find_summaries(*sequences, nothing, boxes.runs[:, 0], RULES)
+    passage_columns(sides, scanner.lexicon(), None, Background(), nothing)

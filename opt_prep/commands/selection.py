@@ -1,5 +1,6 @@
 """What `select` returns for one pair."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -16,6 +17,16 @@ class Alignment(NamedTuple):
     similarity: float
 
 
+class Piece(NamedTuple):
+    """A run of `equal` words, or two sentences that are `reworded` or `translated`."""
+
+    source_start: int
+    source_end: int
+    target_start: int
+    target_end: int
+    kind: str
+
+
 class Passage(NamedTuple):
     """Offsets count code points, and are None for a list of sentences. The last sentence is included."""
 
@@ -29,6 +40,8 @@ class Passage(NamedTuple):
     target_last: int
     similarity: float
     kind: str
+    evidence: float
+    pieces: list[Piece]
 
 
 class Link(NamedTuple):
@@ -69,13 +82,17 @@ class Selection:
 def selection_of(row: dict[str, Any]) -> Selection:
     """From a shard row."""
     values: dict[str, Any] = {field.name: row.get(field.name) for field in fields(Selection)}
-    kinds = {
+    kinds: dict[str, Callable[..., Any]] = {
         "alignments": Alignment,
         "source_spans": Span,
         "target_spans": Span,
-        "passages": Passage,
+        "passages": _passage,
         "links": Link,
     }
     for name, kind in kinds.items():
         values[name] = values[name] and [kind(**each) for each in row[name]]
     return Selection(**values)
+
+
+def _passage(pieces: list[dict[str, Any]], **fields: Any) -> Passage:
+    return Passage(**fields, pieces=[Piece(**piece) for piece in pieces])

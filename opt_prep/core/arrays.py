@@ -35,6 +35,13 @@ def owners(offsets: Ints) -> Ints:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
+def ranges(firsts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """All numbers from each first to before its end: which range each is of, and the numbers."""
+    bounds = offsets_of(np.maximum(ends - firsts, 0))
+    which = owners(bounds)
+    return which, firsts[which] + np.arange(len(which)) - bounds[which]
+
+
 def with_room(fill: Callable[[int], tuple[_Filled, int]], room: int) -> _Filled:
     """Run a kernel whose number of results is not known. Room for the worst case would be slow to allocate.
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Bytes, Ints
+from opt_prep.core.background import Background
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class PairBatch:
     annotations: dict[str, pa.Array] = field(default_factory=dict)
     # Of all its sources and all its targets, once they are known to be alike.
     languages: tuple[str, str] | None = None
+    background: Background = field(default_factory=Background)
 
     def __len__(self) -> int:
         return len(self.records)

@@ -9,7 +9,7 @@ from opt_prep.core.settings import Settings
 
 FORMAT_VERSION = 1
 # Rises whenever the same settings would give other rows.
-ALGORITHM_REVISION = 3
+ALGORITHM_REVISION = 4
 METADATA_KEY = b"opt_prep"
 
 # One row as Python objects.
@@ -26,12 +26,20 @@ SPAN = pa.struct([("start", pa.int32()), ("end", pa.int32())])
 ALIGNMENT = pa.struct(
     [("source", pa.int32()), ("target", pa.int32()), ("mass", pa.float32()), ("similarity", pa.float32())]
 )
+# The offsets of a list of sentences are those of its sentences joined by blank lines.
+PIECE = pa.struct(
+    [*((f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("start", "end")), ("kind", pa.string())]
+)
+# A passage counts from this evidence. A weaker one is only a possible match.
+LEAST_EVIDENCE = 1.0
 PASSAGE = pa.struct(
     [
         *((f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("start", "end")),
         *((f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("first", "last")),
         ("similarity", pa.float32()),
         ("kind", pa.string()),
+        ("evidence", pa.float32()),
+        ("pieces", pa.list_(PIECE)),
     ]
 )
 LINK = pa.struct([("source", pa.int32()), ("target", pa.int32()), ("similarity", pa.float32())])

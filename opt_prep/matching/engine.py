@@ -180,7 +180,7 @@ class Engine:
                 finder = self._finder()
                 stems = sides if self._stem_scanner is self.scanner else finder.stems(batch)
                 meaning = finder.meaning(batch, stems, terms if stems is sides else None)
-                columns |= finder.columns(stems, meaning) if lacks_passages else {}
+                columns |= finder.columns(batch, stems, meaning) if lacks_passages else {}
         if settings.links:
             from opt_prep.matching.linking.link_columns import link_columns
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from opt_prep.core.recent import Recent
 from opt_prep.core.schema import SIDES
 from opt_prep.documents.document import Text, as_text
 from opt_prep.formats.chunks import Chunk, Pace, Position
+from opt_prep.mining.background import CollectionBackground, HolderCounts
 from opt_prep.mining.plan import MiningPlan
 from opt_prep.pairing.batches import pairs_of_texts
 from opt_prep.pairing.input import PairInput
@@ -26,6 +28,7 @@ class CandidateInput(PairInput):
         self._tables = [
             locations.anchored(table) for each in plan.collections for table in each.table_files()
         ]
+        self._holders = HolderCounts(self.search)
         self._texts = Recent[Text](32 << 20)
         self._files = self.search.candidate_files()
         self._bounds = arrays.offsets_of([file.counts()[0] for file in self._files]).tolist()
@@ -40,7 +43,9 @@ class CandidateInput(PairInput):
         catalogue, pairs = self.search.catalogue, chunk.content[chunk.skipped :][: chunk.count]
         ids = [arrays.strings(catalogue.names(pairs[side])) for side in SIDES]
         texts = [list(map(self._text, pairs[side].tolist())) for side in SIDES]
-        return pairs_of_texts(ids, texts, chunk.records, self.split or "train")
+        batches, rejects = pairs_of_texts(ids, texts, chunk.records, self.split or "train")
+        background = CollectionBackground(self.search, self._holders, int(chunk.records[0]), pairs)
+        return LoadedPairs([replace(batch, background=background) for batch in batches], rejects)
 
     def _text(self, document: int) -> Text:
         if (text := self._texts.get(document)) is None:

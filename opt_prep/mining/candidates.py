@@ -7,9 +7,8 @@ import numpy as np
 
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Floats, Hashes, Ints
-from opt_prep.documents.index import WORD_PAIRS
 from opt_prep.execution.stages import NOTHING, Stage
-from opt_prep.mining.catalogue import partitions
+from opt_prep.mining.background import count_holders
 from opt_prep.mining.neighbours import NEIGHBOUR, neighbours_file
 from opt_prep.mining.search import CANDIDATE, Search
 from opt_prep.mining.segments import features_of_text
@@ -37,7 +36,7 @@ def vote_on_words(search: Search) -> Stage:
         for sentences in ([*search.settings.ignore_text, *survey.ignored], survey.widespread)
     )
     work = functools.partial(_vote, search, list(_electorates(search)), ignored, copied)
-    return Stage("partition", work, _partitions(search))
+    return Stage("partition", work, search.word_partitions())
 
 
 def shortlist(search: Search) -> Stage:
@@ -55,10 +54,13 @@ def shortlist(search: Search) -> Stage:
 def _vote(
     search: Search, electorates: list[Electorate], ignored: Hashes, copied: Hashes, buckets: range
 ) -> int:
-    if not (file := _votes_file(search, buckets)).exists():
+    file = _votes_file(search, buckets)
+    if not file.exists():
+        features, places = search.catalogue.gather(buckets)
+        count_holders(search, buckets, features, places, copied)
         cast = (
-            as_buckets(*cast_votes(*search.catalogue.gather(buckets), ignored, copied, each))
-            for each in electorates
+            as_buckets(*cast_votes(features.copy(), places.copy(), ignored, copied, electorate))
+            for electorate in electorates
         )
         file.write([bucket for own in zip(*cast, strict=True) for bucket in own])
     return 1
@@ -71,7 +73,7 @@ def _shortlist(search: Search, least: Floats, equal: tuple[Ints, Ints], segment:
         rounds = bool(search.first_rival) + search.among
         votes = [
             _votes_file(search, each).numbers(rounds * segment, rounds * (segment + 1))
-            for each in _partitions(search)
+            for each in search.word_partitions()
         ]
         copies, originals = (each[(equal[0] >= first) & (equal[0] < end)] for each in equal)
         proposals = [
@@ -126,10 +128,6 @@ def _electorates(search: Search) -> Iterator[Electorate]:
         yield Electorate(first, False, catalogue.current & (~is_rival | (numbers >= first)), *places)
     if search.among:
         yield Electorate(first, True, catalogue.is_distinct & is_rival, *places)
-
-
-def _partitions(search: Search) -> list[range]:
-    return partitions(WORD_PAIRS, int(search.catalogue.word_pairs.sum()))
 
 
 def _votes_file(search: Search, buckets: range) -> BucketFile:

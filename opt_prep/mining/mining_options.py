@@ -21,4 +21,7 @@ class MiningOptions(Options):
         least=2,
         usually="1.6 times the square root of their number, and at least 6",
     )
+    min_words: int | None = option(
+        None, EVERYDAY, "Leave out each passage in which fewer words match.", least=1, metavar="N"
+    )
     keep_common: bool = option(False, EVERYDAY, "Do not ignore templates.")

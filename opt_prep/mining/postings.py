@@ -50,6 +50,13 @@ def features_of(postings: Hashes) -> Hashes:
     return postings >> np.uint64(PLACE_BITS)
 
 
+def features_of_sums(sums: Hashes) -> Hashes:
+    """The features of pairs of stems, each given as the sum of its two ids."""
+    hashes = np.empty_like(sums)
+    _mix_all(sums, hashes)
+    return features_of(hashes)
+
+
 def documents_of(places: Ints) -> Ints:
     return places >> BLOCK_BITS
 
@@ -118,3 +125,9 @@ def _list_phrases(
                     postings[count] = phrase & _HASH | np.uint64(document << BLOCK_BITS | block)
                     count += 1
     return count
+
+
+@kernel
+def _mix_all(numbers: Hashes, mixed: Hashes) -> None:
+    for index in range(len(numbers)):
+        mixed[index] = mix(numbers[index])

@@ -163,11 +163,17 @@ class MiningRun:
     def _conclude(self, plan: MiningPlan, summary: MiningSummary) -> MiningSummary:
         """What follows the shards, while the texts are still at hand. Any rank may get here, and again."""
         from opt_prep.results.results import open_results
+        from opt_prep.results.tally import Tally
 
         results, search = open_results(plan.search.store.location), plan.search
         if "passages" not in results.shards.schema.names:
             return summary
-        if not results.shards.store.exists(SHARES_FILE):
+        # A run that goes on under a higher limit has more rows than its first tally knew.
+        rows = sum(results.shards.rows.values())
+        if (
+            not results.shards.store.exists(SHARES_FILE)
+            or len(Tally.stored_in(results.shards).own_matched) != rows
+        ):
             numbers, coverer = np.flatnonzero(search.catalogue.current), results.coverer
             texts = (
                 (row, search.catalogue.text(numbers[row]))

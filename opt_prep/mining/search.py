@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from opt_prep.core.errors import InputError
 from opt_prep.core.settings import Settings
-from opt_prep.documents.index import Segment
-from opt_prep.mining.catalogue import Catalogue
+from opt_prep.documents.index import WORD_PAIRS, Segment
+from opt_prep.mining.catalogue import Catalogue, partitions
 from opt_prep.mining.keeping import Addition
 from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.mining.segments import Indexer
@@ -89,6 +89,12 @@ class Search:
     def first_rival(self) -> int:
         return int(self.catalogue.bounds[self.library])
 
+    @functools.cached_property
+    def part_sizes(self) -> tuple[int, int]:
+        """How many different documents are in the library, and how many are not."""
+        library = int(self.catalogue.is_distinct[: self.first_rival].sum())
+        return library, self.catalogue.distinct() - library
+
     @property
     def survey_file(self) -> BucketFile:
         return BucketFile(self.store, f"{MINING}/survey")
@@ -96,6 +102,9 @@ class Search:
     def survey(self) -> Survey:
         stored = Survey(*json.loads(self.survey_file.read(0)))
         return stored._replace(groups=[DocumentGroup(*each) for each in stored.groups])
+
+    def word_partitions(self) -> list[range]:
+        return partitions(WORD_PAIRS, int(self.catalogue.word_pairs.sum()))
 
     def candidate_files(self) -> list[CandidateFile]:
         """One for each segment of sources."""

@@ -54,11 +54,13 @@ def _take_survey(search: Search, _task: None) -> int:
     catalogue, first, options = search.catalogue, search.first_source, search.options
     least = options.min_docs or least_documents(catalogue.distinct())
     repeated = repeated_sentences(catalogue, min(least, MOST_HOLDERS + 1), search.settings)
-    library = int(catalogue.is_distinct[: search.first_rival].sum())
-    sizes, common, copied = (library, catalogue.distinct() - library), list[Repeated](), list[Repeated]()
+    common: list[Repeated] = []
+    copied: list[Repeated] = []
     for each, nearly in zip(repeated, _near_holders(repeated, search), strict=True):
         is_spared = options.keep_common or len(each.documents) < least
-        is_spared = is_spared or is_copy(each.shares, each.documents < search.first_rival, nearly, *sizes)
+        is_spared = is_spared or is_copy(
+            each.shares, each.documents < search.first_rival, nearly, *search.part_sizes
+        )
         (copied if is_spared else common).append(each)
     leave_little = _leave_little(common, catalogue, search.settings)
     copied += itertools.compress(common, leave_little)

@@ -10,7 +10,15 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Floats
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
-from opt_prep.core.schema import MATCHED, PAIR_COLUMNS, PAIR_SCORES, SIDES, optional_fields, row_schema
+from opt_prep.core.schema import (
+    LEAST_EVIDENCE,
+    MATCHED,
+    PAIR_COLUMNS,
+    PAIR_SCORES,
+    SIDES,
+    optional_fields,
+    row_schema,
+)
 from opt_prep.core.threads import ordered_map
 from opt_prep.formats.row_writer import row_lines
 from opt_prep.formats.safe_csv import csv_line
@@ -22,6 +30,9 @@ from opt_prep.results.texts import MissingTextsError
 from opt_prep.shards.reading import RowGroup, in_batches
 
 _TOP_ROWS_A_RUN = 1024
+_COUNTS = "counts for a document"
+# Scores lie between 0 and 1, so with this a match that counts comes before all that do not.
+_HEAD_START = 2.0
 _TEXTS = [f"{side}_text" for side in SIDES]
 
 
@@ -30,14 +41,19 @@ class Export:
 
     def __init__(self, results: Results, options: ExportOptions) -> None:
         self._results, self._options, shards = results, options, results.shards
-        self._key = "score" if options.sort == "input" else options.sort
+        self._key = "score" if options.sort in (None, "input") else options.sort
+        self._counting_first = options.sort is None and results.is_mined and "passages" in shards.schema.names
+        if self._counting_first:
+            shards.add_column(_COUNTS, arrays.numbers(results.coverer.counting_rows()))
         if results.has_originals() or (results.is_mined and options.sort == OWN_MATCHED):
             shards.add_column(OWN_MATCHED, results.pairs([OWN_MATCHED]).column(0).combine_chunks())
         shards.require(NEEDED.get(options.rows, ()))
-        if self._key != "similarity" and (options.sort != "input" or options.min_score is not None):
+        if self._key not in ("similarity", "evidence") and (
+            options.sort != "input" or options.min_score is not None
+        ):
             shards.require([self._key])
         present, ours = shards.schema.names, row_schema(kept=optional_fields(shards.settings)).names
-        ours += [OWN_MATCHED] if results.is_mined else []
+        ours += [OWN_MATCHED, _COUNTS] if results.is_mined else []
         own = GIVEN.get(options.rows) or [name for name in _TEXTS if name in present]
         self._kept = {name: f"kept_{name}" if name in own else name for name in present if name not in ours}
         self._scores = [
@@ -45,7 +61,7 @@ class Export:
         ]
         leading = [name for name in PAIR_COLUMNS if name in present]
         self._columns = [*leading, *self._scores, *own, *self._kept.values()]
-        needed = {*leading, *self._scores, *self._kept, *NEEDED.get(options.rows, own)}
+        needed = {_COUNTS, *leading, *self._scores, *self._kept, *NEEDED.get(options.rows, own)}
         needed |= {f"{side}_spans" for side in SIDES if options.rows == "alignments"}
         self._read = [name for name in present if name in needed] or None
         self.count = 0
@@ -90,13 +106,29 @@ class Export:
 
     def _top_runs(self, groups: list[RowGroup]) -> Iterator[Run]:
         """The keys are read first, and then only the groups that hold one of the highest."""
-        keys = ordered_map(lambda group: _keys(short(group.read([self._key])[self._key])), groups, None)
+        keys = ordered_map(self._keys_of_group, groups, None)
         best = np.sort(highest_first(np.concatenate([np.empty(0), *keys]), self._options.top))
         bounds = arrays.offsets_of([group.rows for group in groups])
         parts = zip(groups, np.split(best, np.searchsorted(best, bounds[1:])), bounds, strict=False)
         wanted = ((group, own - first) for group, own, first in parts if len(own))
         taken = ordered_map(lambda each: each[0].take(self._read, each[1]), wanted, None)
         return map(self._run, in_batches(taken, _TOP_ROWS_A_RUN))
+
+    def _keys_of_group(self, group: RowGroup) -> Floats:
+        rows = group.read([self._key, _COUNTS] if self._counting_first else [self._key])
+        keys = _keys(short(rows[self._key]))
+        return self._ranked(keys, rows, Parts(np.arange(len(rows)), {}))
+
+    def _ranked(self, keys: Floats, rows: pa.RecordBatch, parts: Parts) -> Floats:
+        """What the lines are sorted by. Those below --min-score come last."""
+        if self._options.min_score is not None:
+            keys = np.where(keys >= self._options.min_score, keys, np.nan)
+        if not self._counting_first:
+            return keys
+        counts = arrays.true_in(rows[_COUNTS])[parts.pairs]
+        if "evidence" in parts.columns:
+            counts &= ~(_keys(parts.columns["evidence"]) < LEAST_EVIDENCE)
+        return keys + _HEAD_START * counts
 
     def _run(self, rows: pa.RecordBatch, parts: Parts | None = None) -> Run:
         """The lines for these pairs, or for their parts."""
@@ -109,8 +141,9 @@ class Export:
             keys = _keys(own[self._key])
         else:
             keys = _keys(columns[self._key])[pairs] if self._key in self._scores else np.zeros(len(pairs))
+        keys = self._ranked(keys, rows, Parts(pairs, own))
         order = np.arange(len(keys)) if options.sort == "input" else highest_first(keys, options.top)
-        order = order if options.min_score is None else order[keys[order] >= options.min_score]
+        order = order if options.min_score is None else order[~np.isnan(keys[order])]
         of_parts, of_pairs = arrays.numbers(order), arrays.numbers(pairs[order])
         given = GIVEN.get(options.rows, ())
         table = [
@@ -133,9 +166,11 @@ class DocumentExport(Export):
     def _runs(self) -> Iterator[Run]:
         options = self._options
         for rows in self._table.to_batches(_TOP_ROWS_A_RUN):
-            keys = _keys(rows["matched"])
+            matched = _keys(rows["matched"])
+            # Documents without a match that counts follow by their possible share.
+            keys = np.where(matched == 0, _keys(rows["possible"]) - 1, matched)
             order = np.arange(len(keys)) if options.sort == "input" else highest_first(keys, options.top)
-            order = order if options.min_score is None else order[keys[order] >= options.min_score]
+            order = order if options.min_score is None else order[matched[order] >= options.min_score]
             lines = row_lines(
                 options.output_format or "csv", rows.take(arrays.numbers(order)), ascii_json=False
             )

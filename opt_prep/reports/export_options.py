@@ -18,6 +18,7 @@ SortName = Literal[
     "target_matched",
     "own_matched",
     "similarity",
+    "evidence",
     "input",
 ]
 
@@ -29,8 +30,11 @@ class ExportOptions(Options):
         EVERYDAY,
         "One row for each pair, for each document, or for each of a pair's alignments, passages or links.",
     )
-    sort: SortName = option(
-        "score", EVERYDAY, "The column to sort by, highest first; input keeps the order of the shards."
+    sort: SortName | None = option(
+        None,
+        EVERYDAY,
+        "The column to sort by, highest first; input keeps the order of the shards.",
+        usually="score; after mine, the matches that count come first",
     )
     min_score: float | None = option(
         None, EVERYDAY, "Leave out rows below this in the --sort column.", least=-math.inf
@@ -54,10 +58,12 @@ class ExportOptions(Options):
     )
 
     def check(self) -> None:
-        if self.rows == "documents" and (self.sort not in ("score", "input") or self.split):
+        if self.rows == "documents" and (self.sort not in (None, "score", "input") or self.split):
             raise UsageError("--rows documents is sorted by matched, or by --sort input, and has no --split")
         if self.sort == "similarity" and self.rows == "pairs":
             raise UsageError("--sort similarity needs --rows alignments, passages or links")
+        if self.sort == "evidence" and self.rows != "passages":
+            raise UsageError("--sort evidence needs --rows passages")
         if self.output_format == "pan" and (
             self.rows not in ("pairs", "passages") or self.top or self.min_score is not None
         ):

@@ -32,7 +32,14 @@ def _both(*names: str) -> list[str]:
 # By `--rows`: the columns that it gives, and those of the shards that it needs.
 GIVEN = {
     "alignments": ["similarity", "mass", *_both("sentence"), *_both("index", "start", "end")],
-    "passages": ["similarity", *_both("text"), *_both("start", "end"), *_both("first", "last"), "kind"],
+    "passages": [
+        "similarity",
+        *_both("text"),
+        *_both("start", "end"),
+        *_both("first", "last"),
+        "kind",
+        "evidence",
+    ],
     "links": ["similarity", *_both("sentence"), *_both("index", "start", "end")],
 }
 NEEDED = {
@@ -80,8 +87,10 @@ def passage_rows(rows: pa.RecordBatch, originals: PairBatch) -> Parts:
             )
         ]
         columns[f"{side}_text"] = arrays.strings(texts, large=True)
-    # Earlier releases stored no kind.
-    return Parts(pairs, {"kind": pa.nulls(len(pairs), pa.string())} | columns)
+    # Earlier releases stored no evidence, and the first ones no kind.
+    columns.setdefault("kind", pa.nulls(len(pairs), pa.string()))
+    columns["evidence"] = short(columns.get("evidence", pa.nulls(len(pairs), pa.float32())))
+    return Parts(pairs, columns)
 
 
 class LinkRows:

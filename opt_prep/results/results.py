@@ -21,7 +21,7 @@ from opt_prep.documents.extraction.kinds import kind_of
 from opt_prep.documents.store import UNREAD, DocumentStore
 from opt_prep.pairing.batches import pairs_of_texts
 from opt_prep.results.record import GROUPS, SHARES_FILE
-from opt_prep.results.run_documents import RunDocuments, mined_documents, selected_documents
+from opt_prep.results.run_documents import RunDocuments, mined_documents, selected_documents, skipped_pairs
 from opt_prep.results.tally import SHARES, Coverer, Tally
 from opt_prep.results.texts import MinedTexts, MissingTextsError, RowsWithTexts, SelectedTexts
 from opt_prep.shards import layout
@@ -64,18 +64,19 @@ class Results:
 
     def documents(self) -> pa.Table:
         """One row for each document that was read, matched or not: how much of it matches, and what."""
-        table, shares = self.run_documents.table, self.tally.shares
-        own = zip(
-            table["notes"].to_pylist(),
-            table["skipped"].to_pylist(),
-            shares["matched"].to_pylist(),
-            strict=True,
-        )
-        why = _NO_TEXT if "passages" in self.shards.schema.names else _NO_PASSAGES
-        notes = [
-            [*notes, *filter(None, [fault, share is None and not (fault or UNREAD in notes) and why])]
-            for notes, fault, share in own
-        ]
+        table = self.run_documents.table
+        shares = self.tally.shares
+        notes = table["notes"].to_pylist()
+        why_unknown = _NO_TEXT if "passages" in self.shards.schema.names else _NO_PASSAGES
+        outcomes = zip(notes, table["skipped"].to_pylist(), shares["matched"].to_pylist(), strict=True)
+        for of_document, fault, matched in outcomes:
+            if fault:
+                of_document.append(fault)
+            elif matched is None and UNREAD not in of_document:
+                of_document.append(why_unknown)
+        for source, target, reason in skipped_pairs(self.shards) if self.is_mined else ():
+            for document, other in ((source, target), (target, source)):
+                notes[document].append(f"was not compared with {table['id'][other]}: {reason}")
         columns = [*table.select(_DESCRIBING).columns, *shares.columns, pa.array(notes, table["notes"].type)]
         return pa.table(columns, [*_DESCRIBING, *shares.column_names, "notes"])
 

@@ -39,12 +39,33 @@ def mined_documents(shards: Shards) -> RunDocuments:
     return RunDocuments(table, documents_of_rows(shards), table["skipped"].null_count, cut_short)
 
 
+def skipped_pairs(shards: Shards) -> Iterator[tuple[int, int, str]]:
+    """The two documents of each candidate that `mine` could not compare, and why it could not."""
+    lines = (line for name in shards.store.entries(layout.REJECTS) for line in _lines_of(shards, name))
+    reasons = {reject["row"] - 1: reject["reason"] for reject in map(json.loads, lines)}
+    if reasons and shards.store.exists(CANDIDATES_FILE):
+        records = np.array(sorted(reasons))
+        for record, (source, target) in zip(
+            records.tolist(), _documents_of(shards, records).T.tolist(), strict=True
+        ):
+            yield source, target, reasons[record]
+
+
+def _lines_of(shards: Shards, name: str) -> list[bytes]:
+    return (shards.store.read(name) or b"").splitlines()
+
+
 def documents_of_rows(shards: Shards) -> Ints:
     """A shard's footer says which candidates gave its rows."""
     footers = (group.footer.metadata for group in shards.row_groups() if group.number == 0)
     records = np.concatenate(
         [np.empty(0, np.int64), *(json.loads(each[layout.ROW_RECORDS]) for each in footers)]
     )
+    return _documents_of(shards, records)
+
+
+def _documents_of(shards: Shards, records: Ints) -> Ints:
+    """By side, the documents of these candidates, which ascend."""
     found, first = np.empty((2, len(records)), np.int64), 0
     for candidates in read_table(shards.store, CANDIDATES_FILE):
         rows = slice(*np.searchsorted(records, [first, first + len(candidates)]))

@@ -30,6 +30,11 @@ class Overlap(NamedTuple):
     additive: bool
     floor: float
 
+    def turned(self) -> "Overlap":
+        return self._replace(
+            rows=self.columns, columns=self.rows, row_norms=self.column_norms, column_norms=self.row_norms
+        )
+
 
 class RowScratch(NamedTuple):
     # The columns that hold term t are `postings[posting_bounds[t]:posting_bounds[t + 1]]`.

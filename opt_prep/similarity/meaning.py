@@ -1,5 +1,6 @@
 """A batch's sentences by what they mean: all from the table of tokens, and chosen ones from the encoder."""
 
+import copy
 import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -108,6 +109,16 @@ class Meaning:
     def _languages_of(self, side: int, sentences: Ints | slice) -> Ints:
         """As places among those that are present."""
         return np.searchsorted(self._present, self.sides[side].languages[sentences])
+
+    def turned(self) -> "Meaning":
+        """The same, with the sides swapped."""
+        turned = copy.copy(self)
+        turned.sides = self.sides[::-1]
+        turned.bounds = self.bounds[::-1]
+        turned._sums = self._sums[::-1]
+        turned._overlap = self._overlap.turned()
+        turned._scratch = new_scratch(turned._overlap)
+        return turned
 
     def lengths(self, side: int) -> Ints:
         """Of the sentences, in tokens."""

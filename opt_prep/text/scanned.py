@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.core.arrays import Bytes, Hashes, Ints
+from opt_prep.core.arrays import Bytes, Hashes, Ints, owners
 from opt_prep.text.cleaning.passes import CleanText
 from opt_prep.text.excerpts import sentence_texts
 from opt_prep.text.sentences import Sentences
@@ -68,15 +68,24 @@ class Scanned:
         return self._spans(np.arange(bounds[-1]), bounds)
 
     def given_places(self, places: Ints, are_ends: bool) -> Ints:
-        """Starts or ends in the scanned text, in any order, as code points of their documents as given."""
+        """Starts or ends in the scanned text, in any order, as code points of their documents as given.
+
+        A list of sentences counts as if they were joined by blank lines.
+        """
         distinct, order = np.unique(places, return_inverse=True)
         # As spans of one byte, each of which lies in one document.
         starts = distinct - are_ends
         spans = Sentences(starts, starts + 1, np.searchsorted(starts, self.clean.offsets))
         spans = self.clean.in_given(self.clean.in_shown(spans))
-        found = spans.ends if are_ends else spans.starts
-        to_code_points(self.data, self.offsets, spans.bounds, found.copy(), found)
-        return found[order]
+        given = spans.ends if are_ends else spans.starts
+        if not self.from_lists:
+            to_code_points(self.data, self.offsets, spans.bounds, given.copy(), given)
+            return given[order]
+        # Each sentence of a list was cleaned as a text of its own.
+        bounds = self.whole.given.bounds
+        to_code_points(self.data, self.offsets, spans.bounds[bounds], given.copy(), given)
+        earlier_sentences = np.arange(bounds[-1]) - bounds[owners(bounds)]
+        return (given + 2 * earlier_sentences[owners(spans.bounds)])[order]
 
     def _spans(self, chosen: Ints, bounds: Ints) -> Sentences:
         spans = Sentences(self.whole.given.starts[chosen], self.whole.given.ends[chosen], bounds)

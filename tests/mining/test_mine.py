@@ -31,7 +31,13 @@ def test_rows_are_those_that_select_gives(essays):
     opt_prep.select_files(
         "pairs.csv", out="selected", k=2, links=True, passages=True, ignore="shards/_common.txt"
     )
-    assert rows_of("shards") == rows_of("selected")
+    mined = rows_of("shards")
+    selected = rows_of("selected")
+    # Only the evidence depends on the collection.
+    for among_many, alone in zip(mined, selected, strict=True):
+        for one, other in zip(among_many["passages"], alone["passages"], strict=True):
+            assert 1 < one.pop("evidence") < other.pop("evidence")
+    assert mined == selected
 
 
 def test_keeping_the_common_text_pairs_everything_and_top_says_that_it_cut(cli, essays):
@@ -109,7 +115,7 @@ def test_lists_of_sentences_keep_their_numbers(essays):
         "".join(json.dumps({"id": n, "text": text}) + "\n" for n, text in enumerate(documents))
     )
     opt_prep.mine("docs.jsonl", out="shards")
-    assert [list(each.values()) for each in rows_of("shards")[0]["passages"]] == [
+    assert [list(each.values())[:10] for each in rows_of("shards")[0]["passages"]] == [
         [*[None] * 4, 0, 3, 1, 4, 1, "copied"]
     ]
 

@@ -45,7 +45,7 @@ def test_an_essay_from_three_sources_matches_wholly_and_each_character_counts_on
     opt_prep.export("found", rows="documents", out="rows.jsonl")
     rows = list(map(json.loads, Path("rows.jsonl").read_text().splitlines()))
     assert {Path(row["id"]).stem: row for row in rows} == found
-    assert list(rows[0]) == "id lang length matched quoted references common sources notes".split()
+    assert list(rows[0]) == "id lang length matched quoted references common possible sources notes".split()
     assert [row["matched"] for row in rows] == sorted((row["matched"] for row in rows), reverse=True)
 
 

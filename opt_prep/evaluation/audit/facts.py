@@ -25,7 +25,7 @@ Part = tuple[pa.RecordBatch, PairBatch]
 
 
 @dataclass(frozen=True)
-class Facts:
+class SetFacts:
     """By pair. `documents[side]` are numbers in the pool, and `splits` places among `split_names`."""
 
     ids: list[str]
@@ -41,7 +41,7 @@ class Facts:
     skipped: int = 0
 
 
-def facts_of_inputs(job: Job, pool: DocumentPool, jobs: int | None) -> Facts:
+def facts_of_inputs(job: Job, pool: DocumentPool, jobs: int | None) -> SetFacts:
     skipped = 0
 
     def selected(batch: PairBatch) -> Part:
@@ -65,7 +65,7 @@ def _joined(parts: Sequence[Part], order: Ints) -> Part:
     return arrays.take(rows, order), pairs.take(order)
 
 
-def facts_of_shards(runs: Sequence[Results], pool: DocumentPool, notes: list[str]) -> Facts:
+def facts_of_shards(runs: Sequence[Results], pool: DocumentPool, notes: list[str]) -> SetFacts:
     try:
         for pair_input in (each for run in runs if not run.is_mined for each in run.selected_texts.inputs):
             pair_input.read_splits()
@@ -82,7 +82,7 @@ def _by_ids(rows: pa.RecordBatch) -> PairBatch:
     return PairBatch(np.arange(len(rows)), rows["id"], rows["label"], source, target)
 
 
-def _gather(parts: Iterable[Part], pool: DocumentPool, has_texts: bool = True) -> Facts:
+def _gather(parts: Iterable[Part], pool: DocumentPool, has_texts: bool = True) -> SetFacts:
     batches, documents, splits = [], [], list[str]()
     for rows, pairs in parts:
         batches.append(rows.select(_COLUMNS))
@@ -93,7 +93,7 @@ def _gather(parts: Iterable[Part], pool: DocumentPool, has_texts: bool = True) -
         raise InputError("there are no pairs to audit")
     table = pa.concat_tables((pa.table(rows) for rows in batches), promote_options="permissive")
     names = [*(name for name in SPLITS if name in splits), *sorted(set(splits) - set(SPLITS))]
-    return Facts(
+    return SetFacts(
         ids=table["id"].to_pylist(),
         labels=table["label"].to_pylist(),
         splits=np.array(list(map({name: place for place, name in enumerate(names)}.get, splits))),

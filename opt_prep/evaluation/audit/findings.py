@@ -9,7 +9,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Flags, Ints
 from opt_prep.core.wording import counted
-from opt_prep.evaluation.audit.facts import Facts
+from opt_prep.evaluation.audit.facts import SetFacts
 from opt_prep.evaluation.audit.shortcuts import Shortcut, measure_shortcuts
 
 _EXAMPLES = 5
@@ -40,7 +40,7 @@ class Audit(TypedDict):
     notes: list[str]
 
 
-def audit_facts(facts: Facts, notes: list[str]) -> Audit:
+def audit_facts(facts: SetFacts, notes: list[str]) -> Audit:
     copies = facts.pool.near_copies() if facts.has_texts and len(set(facts.splits.tolist())) > 1 else None
     labels = {
         name: dict(sorted(collections.Counter(str(facts.labels[at]) for at in np.flatnonzero(own)).items()))
@@ -75,7 +75,7 @@ def audit_facts(facts: Facts, notes: list[str]) -> Audit:
 
 
 def _finding(
-    facts: Facts, kind: str, severity: Literal["leak", "warning"], pairs: Flags, message: str
+    facts: SetFacts, kind: str, severity: Literal["leak", "warning"], pairs: Flags, message: str
 ) -> Finding:
     examples = [facts.ids[at] for at in np.flatnonzero(pairs)[:_EXAMPLES]]
     return Finding(kind=kind, severity=severity, message=message, pairs=int(pairs.sum()), examples=examples)
@@ -86,7 +86,7 @@ def _pair_keys(documents: Ints) -> Ints:
     return documents.min(axis=0) << 32 | documents.max(axis=0)
 
 
-def _leaks(facts: Facts, copies: Ints | None) -> Iterator[Finding]:
+def _leaks(facts: SetFacts, copies: Ints | None) -> Iterator[Finding]:
     documents, keys = facts.documents, _pair_keys(facts.documents)
     # That two documents are empty teaches a model nothing.
     filled = np.array(facts.pool.filled)[documents] & (facts.sentences > 0)
@@ -120,7 +120,7 @@ def _leaks(facts: Facts, copies: Ints | None) -> Iterator[Finding]:
                 yield _finding(facts, "near_copies", "leak", near, f"{message} {_REMEDY}")
 
 
-def _repeats(facts: Facts) -> Iterator[Finding]:
+def _repeats(facts: SetFacts) -> Iterator[Finding]:
     keys = _pair_keys(facts.documents).tolist()
     labels: dict[int, set[object]] = collections.defaultdict(set)
     for key, label in zip(keys, facts.labels, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.core.schema import SIDES
-from opt_prep.evaluation.audit.facts import Facts
+from opt_prep.evaluation.audit.facts import SetFacts
 from opt_prep.evaluation.metrics import auc
 
 # An AUC this far from chance is a shortcut. A score is meant to tell, so it may go further.
@@ -30,7 +30,7 @@ class Shortcut(TypedDict):
     meaning: str
 
 
-def measure_shortcuts(facts: Facts) -> dict[str, Shortcut]:
+def measure_shortcuts(facts: SetFacts) -> dict[str, Shortcut]:
     """Nothing unless there are two labels, of which the larger counts as positive."""
     classes = sorted({label for label in facts.labels if label is not None})  # type: ignore[type-var]
     if len(classes) != 2:
@@ -70,7 +70,7 @@ def _meaning_of_score(name: str, value: float, margin: float) -> str:
     return ""
 
 
-def _cues(facts: Facts, rows: Ints, positive: Flags) -> Iterator[tuple[str, str, Floats, bool]]:
+def _cues(facts: SetFacts, rows: Ints, positive: Flags) -> Iterator[tuple[str, str, Floats, bool]]:
     """Name, words, values, and whether a low AUC tells too. That of a cue learnt from other rows does not."""
     documents, sentences = facts.documents[:, rows], facts.sentences[:, rows] * 1.0
     lengths = np.take(facts.pool.sizes, documents) * 1.0 if facts.has_texts else sentences
@@ -101,7 +101,7 @@ def _by_identity(documents: Ints, positive: Flags) -> Floats:
     return (np.bincount(documents, surplus)[documents] - surplus) / np.bincount(documents)[documents]
 
 
-def _by_words(facts: Facts, documents: Ints, positive: Flags) -> Floats:
+def _by_words(facts: SetFacts, documents: Ints, positive: Flags) -> Floats:
     """Naive Bayes, learnt from other documents than the one that it judges. NaN outside a sample of them."""
     distinct, places = np.unique(documents, return_inverse=True)
     order = np.random.default_rng(0).permutation(len(distinct))[:_MOST_DOCUMENTS]

@@ -27,18 +27,20 @@ def links_by_meaning(meaning: Meaning) -> Links:
     found: list[Links] = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
     for pair in range(len(meaning.bounds[0]) - 1):
         if tiles := list(meaning.tiles(pair)):
-            found.append(transport_links(meaning, tiles, similarities_of(meaning, len(tiles))))
+            found.append(
+                transport_links(meaning, tiles, similarities_of(meaning, len(tiles), meaning.is_full))
+            )
     rows, columns, values = map(np.concatenate, zip(*found, strict=True))
     return rows, columns, values
 
 
-def similarities_of(meaning: Meaning, tiles: int) -> Callable[[Tile], Vectors]:
+def similarities_of(meaning: Meaning, tiles: int, with_encoder: bool) -> Callable[[Tile], Vectors]:
     known: list[Vectors] = []
 
     def similarities(tile: Tile) -> Vectors:
         if not known or tiles > 1:
             mixed, words = meaning.cheap(tile)
-            if meaning.is_full:
+            if with_encoder:
                 (cosines,) = meaning.encoded([(np.r_[tile.rows], np.r_[tile.columns])])
                 mixed += np.float32(ENCODER_SHARE) * (cosines - mixed)
             # Names and numbers are the same in a translation.

@@ -7,7 +7,7 @@ import numpy as np
 from opt_prep.core.arrays import Bytes, Flags, Indices, Ints
 from opt_prep.jit.decorators import inlined, kernel, step
 from opt_prep.jit.utf8 import decode, previous
-from opt_prep.matching.passages.growing import Pieces
+from opt_prep.matching.passages.growing import Boxes
 from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.sequences import WordSequence
 from opt_prep.text.characters import MARK, SPACE, UNSPACED
@@ -33,7 +33,7 @@ class _Walk(NamedTuple):
 def place_edges(
     sides: Sides,
     sequences: tuple[WordSequence, WordSequence],
-    passages: Pieces,
+    passages: Boxes,
     lexicon: Lexicon,
 ) -> Ints:
     """`spans[passage, side]` is a start and an end."""

@@ -40,7 +40,7 @@ class PassageFinder:
     def of_batch(self, batch: PairBatch) -> dict[str, pa.Array]:
         """This and the two below take a batch in one language."""
         stems = self.stems(batch)
-        return self.columns(stems, self.meaning(batch, stems))
+        return self.columns(batch, stems, self.meaning(batch, stems))
 
     def stems(self, batch: PairBatch) -> Sides:
         return scan_pairs(batch, self._settings.lang, self._scanner)
@@ -56,5 +56,6 @@ class PassageFinder:
             stems, weighted_words(terms or index_terms(*stems)).overlap, batch.languages, self._settings
         )
 
-    def columns(self, stems: Sides, meaning: "Meaning | None") -> dict[str, pa.Array]:
-        return passage_columns(stems, self._scanner(stems[0].lang).lexicon(), meaning)
+    def columns(self, batch: PairBatch, stems: Sides, meaning: "Meaning | None") -> dict[str, pa.Array]:
+        lexicon = self._scanner(stems[0].lang).lexicon()
+        return passage_columns(stems, lexicon, meaning, batch.background, batch.records)

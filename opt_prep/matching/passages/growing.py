@@ -1,4 +1,4 @@
-"""From seeds to pieces: each side in turn takes the run of words that gains most against the other's."""
+"""From seeds to boxes: each side in turn takes the run of words that gains most against the other's."""
 
 from typing import NamedTuple
 
@@ -22,24 +22,15 @@ _FREE, _TRIED, _TAKEN = range(3)
 Run = tuple[int, int]
 
 
-class Pieces(NamedTuple):
-    """Matching runs of words, numbered through the batch: `runs[piece, side]` is a start and an end."""
+class Boxes(NamedTuple):
+    """Matching runs of words, numbered through the batch: `runs[box, side]` is a start and an end."""
 
     pairs: Ints
     runs: Ints
     credits: Floats
 
-    def chosen(self, which: Ints | Flags) -> "Pieces":
-        return Pieces(self.pairs[which], self.runs[which], self.credits[which])
-
-    def turned(self) -> "Pieces":
-        """As the other side sees them."""
-        return self._replace(runs=self.runs[:, ::-1])
-
-    def beside(self, others: "Pieces") -> "Pieces":
-        """Both, in the order of the source."""
-        both = Pieces._make(map(np.concatenate, zip(self, others, strict=True)))
-        return both.chosen(np.argsort(both.runs[:, 0, 0], kind="stable"))
+    def chosen(self, which: Ints | Flags) -> "Boxes":
+        return Boxes(self.pairs[which], self.runs[which], self.credits[which])
 
 
 class _View(NamedTuple):
@@ -62,17 +53,17 @@ class _Round(NamedTuple):
     limits: Run
 
 
-def grow_pieces(source: WordSequence, target: WordSequence, seeds: Seeds, rules: Rules) -> Pieces:
-    """In the order of the source. A source word is in one piece at most; a target word may be in several."""
+def grow_boxes(source: WordSequence, target: WordSequence, seeds: Seeds, rules: Rules) -> Boxes:
+    """In the order of the source. A source word is in one box at most; a target word may be in several."""
     counts = np.zeros((2, len(source.counts)), np.uint32)
     forth, back = (
         _View(own, other, rules, counts[0], counts[1], np.zeros(len(own.features), np.uint8))
         for own, other in ((source, target), (target, source))
     )
     room = len(seeds.sources)
-    pieces = Pieces(np.empty(room, np.int64), np.empty((room, 2, 2), np.int64), np.empty(room))
-    count = _grow_pairs(forth, back, seeds, pieces)
-    return pieces.chosen(np.argsort(pieces.runs[:count, 0, 0]))
+    boxes = Boxes(np.empty(room, np.int64), np.empty((room, 2, 2), np.int64), np.empty(room))
+    count = _grow_pairs(forth, back, seeds, boxes)
+    return boxes.chosen(np.argsort(boxes.runs[:count, 0, 0]))
 
 
 @inlined
@@ -178,7 +169,7 @@ def _free_part(states: Bytes, first: int, end: int) -> Run:
 
 
 @kernel
-def _grow_pairs(forth: _View, back: _View, seeds: Seeds, pieces: Pieces) -> int:
+def _grow_pairs(forth: _View, back: _View, seeds: Seeds, boxes: Boxes) -> int:
     states, count = forth.states, 0
     for pair in range(len(seeds.bounds) - 1):
         height = forth.own.bounds[pair + 1] - forth.own.bounds[pair]
@@ -189,11 +180,11 @@ def _grow_pairs(forth: _View, back: _View, seeds: Seeds, pieces: Pieces) -> int:
             if not _length(core):
                 continue
             source, target, credit = _grow(forth, back, pair, core, (core[0] + shift, core[1] + shift))
-            found = credit >= min(forth.rules.least_piece, WHOLE_COPY_CREDIT * min(height, width))
+            found = credit >= min(forth.rules.least_box, WHOLE_COPY_CREDIT * min(height, width))
             states[source[0] : source[1]] = _TAKEN if found else _TRIED
             if found:
-                pieces.pairs[count], pieces.credits[count] = pair, credit
-                pieces.runs[count, 0, 0], pieces.runs[count, 0, 1] = source
-                pieces.runs[count, 1, 0], pieces.runs[count, 1, 1] = target
+                boxes.pairs[count], boxes.credits[count] = pair, credit
+                boxes.runs[count, 0, 0], boxes.runs[count, 0, 1] = source
+                boxes.runs[count, 1, 0], boxes.runs[count, 1, 1] = target
                 count += 1
     return count

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opt_prep.core.arrays import Floats, Ints
 from opt_prep.matching.passages.rewrites import Rewrites
-from opt_prep.matching.passages.search import COPY
+from opt_prep.matching.passages.search import COPY, Passages
 from opt_prep.similarity.interface import Sides
 
 # In bytes: a copy this long always keeps its own edges, and a rewrite beside one must be as long.
@@ -28,47 +27,43 @@ class _Match:
     other_start: int
     other_end: int
     share: float = np.nan
+    is_summary: bool = False
 
     @property
     def is_long_copy(self) -> bool:
         return self.share >= COPY and self.end - self.start >= _LONG_COPY
 
     def with_(self, other: "_Match") -> "_Match":
-        ends = max(self.end, other.end), max(self.other_end, other.other_end)
         return _Match(
-            min(self.start, other.start), ends[0], min(self.other_start, other.other_start), ends[1]
+            start=min(self.start, other.start),
+            end=max(self.end, other.end),
+            other_start=min(self.other_start, other.other_start),
+            other_end=max(self.other_end, other.other_end),
+            is_summary=self.is_summary or other.is_summary,
         )
 
 
-def with_rewrites(
-    pairs: Ints, spans: Ints, shares: Floats, rewrites: Rewrites, sides: Sides
-) -> tuple[Ints, Ints, Floats]:
-    """Takes and gives passages in order. Those that are new or have grown have NaN as their share."""
-    own: dict[int, list[_Match]] = {pair: [] for pair in rewrites.pairs.tolist()}
-    is_touched = np.isin(pairs, rewrites.pairs)
-    for pair, span, share in zip(
-        pairs[is_touched].tolist(), spans[is_touched].reshape(-1, 4).tolist(), shares[is_touched], strict=True
-    ):
-        own[pair].append(_Match(*span, share))  # type: ignore[call-arg]
-    for pair, (top, bottom, left, right) in zip(
-        rewrites.pairs.tolist(), rewrites.blocks.tolist(), strict=True
-    ):
-        source, target = (side.sentences for side in sides)
-        edges = source.starts[top], source.ends[bottom - 1], target.starts[left], target.ends[right - 1]
-        for part in _free_parts(_Match(*map(int, edges)), own[pair], sides):
-            own[pair] = _absorbing(part, own[pair])
-    found = [(pair, match) for pair, matches in own.items() for match in _joined(sorted(matches))]
-    added = np.array(
-        [(each.start, each.end, each.other_start, each.other_end) for _, each in found], np.int64
+def with_rewrites(passages: Passages, rewrites: Rewrites, sides: Sides) -> Passages:
+    """Those that are new or have grown have NaN as their similarity."""
+    matches: dict[int, list[_Match]] = {pair: [] for pair in rewrites.pairs.tolist()}
+    is_touched = np.isin(passages.pairs, rewrites.pairs)
+    for pair, spans, share, is_summary in zip(*passages.chosen(is_touched), strict=True):
+        (start, end), (other_start, other_end) = spans.tolist()
+        matches[pair].append(_Match(start, end, other_start, other_end, share, is_summary))
+    source, target = (side.sentences for side in sides)
+    for pair, (top, bottom, left, right) in zip(rewrites.pairs.tolist(), rewrites.blocks, strict=True):
+        run = _Match(source.starts[top], source.ends[bottom - 1], target.starts[left], target.ends[right - 1])
+        for part in _free_parts(run, matches[pair], sides):
+            matches[pair] = _absorbing(part, matches[pair])
+    joined = [(pair, match) for pair, of_pair in matches.items() for match in _joined(sorted(of_pair))]
+    spans = [(match.start, match.end, match.other_start, match.other_end) for _, match in joined]
+    changed = Passages(
+        pairs=np.array([pair for pair, _ in joined], np.int64),
+        spans=np.array(spans, np.int64).reshape(-1, 2, 2),
+        similarities=np.array([match.share for _, match in joined]),
+        is_summary=np.array([match.is_summary for _, match in joined], np.bool_),
     )
-    spans = np.concatenate([spans[~is_touched], added.reshape(-1, 2, 2)])
-    pairs = np.append(pairs[~is_touched], np.array([pair for pair, _ in found], np.int64))
-    order = np.lexsort((spans[:, 0, 0], pairs))
-    return (
-        pairs[order],
-        spans[order],
-        np.append(shares[~is_touched], [each.share for _, each in found])[order],
-    )
+    return passages.chosen(~is_touched).beside(changed)
 
 
 def _free_parts(run: _Match, matches: list[_Match], sides: Sides) -> Iterator[_Match]:
@@ -92,7 +87,7 @@ def _free_parts(run: _Match, matches: list[_Match], sides: Sides) -> Iterator[_M
             if first <= last and side.ends[last] - side.starts[first] >= _LONG_COPY:
                 edges += [int(side.starts[first]), int(side.ends[last])]
         if len(edges) == 4:
-            yield _Match(*edges)
+            yield _Match(edges[0], edges[1], edges[2], edges[3])
 
 
 def _absorbing(run: _Match, matches: list[_Match]) -> list[_Match]:

@@ -1,4 +1,4 @@
-"""A scanned batch's passages, as columns of its rows."""
+"""A scanned batch's passages, with their pieces and evidence, as columns of its rows."""
 
 from typing import TYPE_CHECKING
 
@@ -6,104 +6,147 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.core import arrays, schema
-from opt_prep.core.arrays import Bytes, Floats, Ints
+from opt_prep.core.arrays import Bytes, Flags, Floats, Ints
+from opt_prep.core.background import Background
 from opt_prep.jit.bits import BLOCK, bytes_between, count_code_points, low_bits
 from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.jit.intrinsics import count_bits
-from opt_prep.matching.passages.edges import place_edges
+from opt_prep.matching.evidence import Matches, evidence_of
 from opt_prep.matching.passages.numbers import are_more_than_numbers
-from opt_prep.matching.passages.search import COPY, search, similarities
+from opt_prep.matching.passages.search import COPY, Passages, Sequences, are_twins, search, similarities
+from opt_prep.matching.pieces.contents import PassageText, contents_of
+from opt_prep.matching.pieces.finding import find_pieces
 from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.sequences import index_features
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.words import Lexicon
 
 if TYPE_CHECKING:
+    from opt_prep.matching.passages.by_meaning import SameMeaning
     from opt_prep.similarity.meaning import Meaning
 
 
-def passage_columns(sides: Sides, lexicon: Lexicon, meaning: "Meaning | None" = None) -> dict[str, pa.Array]:
+def passage_columns(
+    sides: Sides, lexicon: Lexicon, meaning: "Meaning | None", background: Background, records: Ints
+) -> dict[str, pa.Array]:
+    """`background` knows the pairs by their `records`."""
     sequences = index_features(*sides)
-    twins, twin_spans = _twins(sides)
-    parts, left = [(twins, twin_spans, np.ones(len(twins)))], np.arange(len(sides[0].offsets) - 1)
-    # Which side a document is on must not decide whether a pair is found.
-    for turned in (False, True):
-        found = search(sequences, left := np.setdiff1d(left, parts[-1][0]), turned)
-        spans = place_edges(sides, sequences, found, lexicon)
-        parts.append(_sound(sides, found.pairs, spans, similarities(sequences, found.runs)))
-    pairs, spans, shares = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(pairs, kind="stable")
-    pairs, spans, shares = pairs[order], spans[order], shares[order]
-    if meaning:
-        from opt_prep.matching.passages.joining import with_rewrites
-        from opt_prep.matching.passages.rewrites import find_rewrites
+    matches = find_matches(sides, sequences, lexicon, meaning)
+    evidence = evidence_of(matches, background, records)
+    kept = np.flatnonzero(matches.matching_words() >= background.least_words)
+    passages = matches.passages.chosen(kept)
 
-        pairs, spans, shares = _sound(
-            sides, *with_rewrites(pairs, spans, shares, find_rewrites(meaning), sides)
-        )
-    kinds, is_new = np.where(shares >= COPY, "copied", "reworded").astype(object), np.isnan(shares)
-    if meaning:
-        shares[is_new] = similarities(sequences, _words_in(sides, spans[is_new]))
-        source, target = (
-            np.searchsorted(side.sentences.ends, spans[is_new, index].mean(axis=1))
-            for index, side in enumerate(sides)
-        )
-        kinds[is_new] = np.where(meaning.are_translated(source, target), "translated", "reworded")
-    fields, columns = {"similarity": arrays.numbers(shares.astype(np.float32))}, {}
-    fields["kind"] = arrays.strings(kinds.tolist())
+    other_words = np.where(matches.is_translated, "translated", "reworded")
+    piece_passages, piece_spans, is_equal = _piece_spans(matches)
+    is_kept = np.isin(piece_passages, kept)
+    piece_kinds = np.where(is_equal[is_kept], "equal", other_words[piece_passages[is_kept]])
+    piece_bounds = np.searchsorted(piece_passages[is_kept], np.append(kept, len(evidence)))
+    fields = {
+        "similarity": arrays.numbers(_similarities(sides, sequences, passages).astype(np.float32)),
+        "kind": arrays.strings(_kinds(passages, other_words[kept])),
+        "evidence": arrays.numbers(evidence[kept].astype(np.float32)),
+        "pieces": arrays.lists(_pieces(sides, piece_spans[is_kept], piece_kinds), piece_bounds),
+    }
+    columns = {}
+    counted = piece_spans[is_kept & (evidence[piece_passages] >= schema.LEAST_EVIDENCE)]
     for index, (name, side) in enumerate(zip(schema.SIDES, sides, strict=True)):
-        own = _describe(side, pairs, spans[:, index, 0], spans[:, index, 1])
-        fields |= {f"{name}_{key}": values for key, values in own.items()}
-        columns[f"{name}_matched"] = arrays.numbers(_matched(side, spans[:, index]).astype(np.float32))
-    passages = arrays.structs(schema.PASSAGE, *(fields[field.name] for field in schema.PASSAGE))
-    bounds = np.searchsorted(pairs, np.arange(len(sides[0].offsets)))
-    return columns | {"passages": arrays.lists(passages, bounds)}
+        edges = _edges(side, passages.pairs, passages.spans[:, index, 0], passages.spans[:, index, 1])
+        fields |= {f"{name}_{edge}": values for edge, values in edges.items()}
+        columns[f"{name}_matched"] = arrays.numbers(_matched(side, counted[:, index]).astype(np.float32))
+    structs = arrays.structs(schema.PASSAGE, *(fields[field.name] for field in schema.PASSAGE))
+    bounds = np.searchsorted(passages.pairs, np.arange(len(sides[0].offsets)))
+    return columns | {"passages": arrays.lists(structs, bounds)}
 
 
-def _sound(sides: Sides, pairs: Ints, spans: Ints, shares: Floats) -> tuple[Ints, Ints, Floats]:
-    kept = are_more_than_numbers(sides, spans)
-    return pairs[kept], spans[kept], shares[kept]
+def find_matches(sides: Sides, sequences: Sequences, lexicon: Lexicon, meaning: "Meaning | None") -> Matches:
+    """The passages, which say where to look, and then the pieces in them."""
+    passages = search(sides, sequences, lexicon)
+    passages = passages.chosen(are_more_than_numbers(sides, passages.spans))
+    if meaning:
+        from opt_prep.matching.passages.by_meaning import with_meaning
+
+        passages, same = with_meaning(passages, meaning)
+        passages = passages.chosen(are_more_than_numbers(sides, passages.spans))
+    contents = (
+        contents_of(sides[0], passages.spans[:, 0], lexicon),
+        contents_of(sides[1], passages.spans[:, 1], lexicon),
+    )
+    by_meaning = np.empty((0, 2), np.int64)
+    odds = np.full(len(passages.pairs), -np.inf)
+    is_translated = np.zeros(len(passages.pairs), np.bool_)
+    if meaning:
+        by_meaning, odds = _within_passages(same, contents)
+        middles = (side.numbers[(side.bounds[:-1] + side.bounds[1:] - 1) // 2] for side in contents)
+        is_translated = meaning.are_translated(*middles)
+    return Matches(sides, passages, contents, find_pieces(contents, by_meaning), odds, is_translated)
 
 
-def _words_in(sides: Sides, spans: Ints) -> Ints:
-    """The runs of words of the sentences that these spans touch."""
-    runs = [
-        side.words.bounds[
-            [
-                np.searchsorted(side.sentences.ends, own[0], "right"),
-                np.searchsorted(side.sentences.starts, own[1]),
-            ]
-        ]
-        for side, own in zip(sides, spans.transpose(1, 2, 0), strict=True)
-    ]
-    return np.transpose(runs, (2, 0, 1))
+def _within_passages(same: "SameMeaning", contents: tuple[PassageText, PassageText]) -> tuple[Ints, Floats]:
+    """The pairs that lie in one passage, as `contents` number them, and each passage's best odds."""
+    source, target = contents
+    order = np.argsort(same.sentences[:, 0])
+    ascending = same.sentences[order, 0]
+    rows, links = arrays.ranges(
+        np.searchsorted(ascending, source.numbers), np.searchsorted(ascending, source.numbers, "right")
+    )
+    links = order[links]
+    passages = arrays.owners(source.bounds)[rows]
+    firsts = target.bounds[passages]
+    columns = firsts + same.sentences[links, 1] - target.numbers[firsts]
+    is_inside = (columns >= firsts) & (columns < target.bounds[passages + 1])
+    odds = np.full(len(source.bounds) - 1, -np.inf)
+    np.maximum.at(odds, passages[is_inside], same.odds[links[is_inside]])
+    return np.unique(np.column_stack([rows, columns])[is_inside], axis=0), odds
 
 
-def _twins(sides: Sides) -> tuple[Ints, Ints]:
-    """The pairs of equal documents, and their spans. The search needs words, which these may lack."""
-    source, target = sides
-    alike = (source.fingerprints == target.fingerprints).all(axis=1)
-    alike &= np.minimum(*(np.diff(side.sentences.bounds) for side in sides)) > 0
-    pairs = np.flatnonzero(alike)
+def _piece_spans(matches: Matches) -> tuple[Ints, Ints, Flags]:
+    """By piece: its passage, its spans, and whether it is equal. Equal documents are one at any length."""
+    pieces = matches.pieces
+    whole = np.setdiff1d(np.flatnonzero(are_twins(matches.sides)[matches.passages.pairs]), pieces.passages)
+    passages = np.concatenate([pieces.passages, whole])
+    spans = np.concatenate([pieces.spans(matches.contents), matches.passages.spans[whole]])
+    is_equal = np.concatenate([pieces.is_equal, np.ones(len(whole), np.bool_)])
+    order = np.argsort(passages, kind="stable")
+    return passages[order], spans[order], is_equal[order]
+
+
+def _pieces(sides: Sides, spans: Ints, kinds: np.ndarray) -> pa.Array:
     edges = [
-        [own.starts[own.bounds[pairs]], own.ends[own.bounds[pairs + 1] - 1]]
-        for own in (source.sentences, target.sentences)
+        side.given_places(spans[:, index, edge], are_ends=bool(edge)).astype(np.int32)
+        for index, side in enumerate(sides)
+        for edge in (0, 1)
     ]
-    spans = np.array(edges, np.int64).transpose(2, 0, 1)
-    seen = (spans[..., 1] > spans[..., 0]).all(axis=1)
-    return pairs[seen], spans[seen]
+    return arrays.structs(schema.PIECE, *map(arrays.numbers, edges), arrays.strings(kinds.tolist()))
 
 
-def _describe(side: Scanned, pairs: Ints, starts: Ints, ends: Ints) -> dict[str, pa.Array]:
-    sentences = side.sentences
-    found = {
-        "first": side.numbers(np.searchsorted(sentences.ends, starts, "right"), pairs),
-        "last": side.numbers(np.searchsorted(sentences.starts, ends) - 1, pairs),
+def _kinds(passages: Passages, other_words: np.ndarray) -> list[str]:
+    by_words = np.where(passages.similarities >= COPY, "copied", "reworded")
+    kinds = np.where(np.isnan(passages.similarities), other_words, by_words)
+    return np.where(passages.is_summary, "summary", kinds).tolist()
+
+
+def _similarities(sides: Sides, sequences: Sequences, passages: Passages) -> Floats:
+    """A passage that meaning has found or widened is measured by the sentences that it touches."""
+    is_new = np.isnan(passages.similarities)
+    runs = np.empty((is_new.sum(), 2, 2), np.int64)
+    for index, side in enumerate(sides):
+        starts, ends = passages.spans[is_new, index].T
+        runs[:, index, 0] = side.words.bounds[np.searchsorted(side.sentences.ends, starts, "right")]
+        runs[:, index, 1] = side.words.bounds[np.searchsorted(side.sentences.starts, ends)]
+    shares = passages.similarities.copy()
+    shares[is_new] = similarities(sequences, runs)
+    return shares
+
+
+def _edges(side: Scanned, pairs: Ints, starts: Ints, ends: Ints) -> dict[str, pa.Array]:
+    edges = {
+        "first": side.numbers(np.searchsorted(side.sentences.ends, starts, "right"), pairs),
+        "last": side.numbers(np.searchsorted(side.sentences.starts, ends) - 1, pairs),
     }
     if not side.from_lists:
-        found |= {"start": side.given_places(starts, False), "end": side.given_places(ends, True)}
+        edges |= {"start": side.given_places(starts, False), "end": side.given_places(ends, True)}
     unknown = dict.fromkeys(("start", "end"), pa.nulls(len(pairs), pa.int32()))
-    return unknown | {key: arrays.numbers(values.astype(np.int32)) for key, values in found.items()}
+    return unknown | {name: arrays.numbers(values.astype(np.int32)) for name, values in edges.items()}
 
 
 def _matched(side: Scanned, spans: Ints) -> Floats:

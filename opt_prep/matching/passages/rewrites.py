@@ -16,7 +16,7 @@ _HOPELESS, _MARGIN = -3.0, 3
 # In one language, the encoder's log odds get this much. It was chosen on the sets that fit the weights.
 _LENIENCY = 0.4
 # A run that shares this much of its words is left to them.
-_CLOSE_COPY = 0.5
+CLOSE_COPY = 0.5
 # The log odds of a rewrite are these weights times `evidence`, in one language and in two.
 # `python -m benchmarks.fit_meaning` finds them.
 CHEAP_WEIGHTS = (
@@ -38,16 +38,17 @@ class Rewrites(NamedTuple):
     # share of the document that it covers more of, and 1. After the encoder, also the cheap log odds.
     evidence: Floats
     odds: Floats
+    shared_words: Floats
 
     def chosen(self, which: Ints) -> "Rewrites":
         return Rewrites._make(each[which] for each in self)
 
 
-def find_rewrites(meaning: Meaning) -> Rewrites:
+def find_rewrites(meaning: Meaning, pairs: Ints) -> Rewrites:
     """The likeliest first. They may overlap."""
-    found = cheap_runs(meaning)
+    found = cheap_runs(meaning, pairs)
     if meaning.is_full:
-        close = found.chosen(np.flatnonzero(_words_of(found) >= _CLOSE_COPY))
+        close = found.chosen(np.flatnonzero(found.shared_words >= CLOSE_COPY))
         judged = encoded_runs(meaning, found)
         judged.odds[:] += np.where(_are_translated(meaning, judged.blocks), 0.0, _LENIENCY)
         found = Rewrites(
@@ -63,9 +64,9 @@ def find_rewrites(meaning: Meaning) -> Rewrites:
     return found.chosen(np.argsort(-found.odds, kind="stable")[: (found.odds > 0).sum()])
 
 
-def cheap_runs(meaning: Meaning) -> Rewrites:
+def cheap_runs(meaning: Meaning, pairs: Ints) -> Rewrites:
     found = []
-    for tile in (tile for pair in range(len(meaning.bounds[0]) - 1) for tile in meaning.tiles(pair)):
+    for tile in (tile for pair in pairs.tolist() for tile in meaning.tiles(pair)):
         mixed, words = meaning.cheap(tile)
         found.append((tile, find_runs((standing_out(mixed), words), *_tokens(meaning, tile), _CHEAP_TOLL)))
     return _weighed(meaning, found, 2, CHEAP_WEIGHTS)
@@ -73,7 +74,7 @@ def cheap_runs(meaning: Meaning) -> Rewrites:
 
 def encoded_runs(meaning: Meaning, cheap: Rewrites) -> Rewrites:
     """Aligns the surroundings of each run that is in doubt again."""
-    doubtful = cheap.chosen(np.flatnonzero((cheap.odds > _HOPELESS) & (_words_of(cheap) < _CLOSE_COPY)))
+    doubtful = cheap.chosen(np.flatnonzero((cheap.odds > _HOPELESS) & (cheap.shared_words < CLOSE_COPY)))
     tiles, found = list(_surroundings(meaning, doubtful)), []
     wanted = [(np.r_[tile.rows], np.r_[tile.columns]) for tile in tiles]
     for tile, block, cosines in zip(tiles, doubtful.blocks, meaning.encoded(wanted), strict=True):
@@ -86,10 +87,6 @@ def encoded_runs(meaning: Meaning, cheap: Rewrites) -> Rewrites:
         )
     earlier = np.repeat(doubtful.odds.clip(max=6), [len(runs.gains) for _, runs in found])
     return _weighed(meaning, found, 3, FULL_WEIGHTS, earlier)
-
-
-def _words_of(runs: Rewrites) -> Floats:
-    return runs.evidence[:, 4]
 
 
 def _tokens(meaning: Meaning, tile: Tile) -> tuple[Ints, Ints]:
@@ -132,7 +129,7 @@ def _weighed(
         [*sizes, runs.bests, runs.rests, np.max(covers, axis=0), np.ones(len(pairs)), *more]
     )
     odds = np.where(_are_translated(meaning, blocks), evidence @ weights[1], evidence @ weights[0])
-    return Rewrites(pairs, blocks, evidence, odds)
+    return Rewrites(pairs, blocks, evidence, odds, runs.bests[:, 1])
 
 
 def _are_translated(meaning: Meaning, blocks: Ints) -> Flags:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Rules(NamedTuple):
-    """A word earns credit by standing on the other side too, and pays a toll. A piece is a run that gains."""
+    """A word earns credit by standing on the other side too, and pays a toll. A box is a run that gains."""
 
     # What a word earns at most for being rare. Shared neighbours add at most 1.
     rarity_credit: float = 2.5
@@ -25,13 +25,15 @@ class Rules(NamedTuple):
     copy_words: int = 12
     # While it grows, a run sees so many words beyond the other side's.
     margin: int = 16
-    # Pieces are joined over at most so many words on both sides.
+    # Boxes are joined over at most so many words on both sides.
     gap: int = 7
-    # The credit of both sides that a piece needs, that a passage needs, and that short copies need together.
-    least_piece: float = 17.0
+    # The credit of both sides that a box needs, that a passage needs, and that short copies need together.
+    least_box: float = 17.0
     least_passage: float = 68.0
     least_copies: float = 100.0
     least_similarity: float = 0.4
+    # From this similarity, a passage may share one of its sides with a better one.
+    repeated_copy: float = 0.95
     summary_toll: float = 0.72
     least_summary: float = 10.0
     shortest_summary: int = 40
@@ -41,6 +43,8 @@ class Rules(NamedTuple):
     least_retold: float = 0.55
     # The summarised text is the run in which more than this share of the words recur in the summary.
     summarised_share: float = 0.06
+    # It is none if a passage in it has more matching words than this times the summary's similarity.
+    longest_in_summary: float = 200.0
 
 
 RULES = Rules()

@@ -4,7 +4,7 @@ import numpy as np
 
 from opt_prep.core.arrays import Flags, Floats, Indices, Int32s, Ints
 from opt_prep.jit.decorators import inlined, kernel, step
-from opt_prep.matching.passages.growing import Pieces, Run
+from opt_prep.matching.passages.growing import Boxes, Run
 from opt_prep.matching.passages.rules import Rules
 from opt_prep.similarity.sequences import WordSequence, clear_counts, count_features, neighbour_credit
 
@@ -22,13 +22,13 @@ _COVERED_GAIN = 0.01
 
 def find_summaries(
     own: WordSequence, other: WordSequence, pairs: Ints, passages: Ints, rules: Rules
-) -> Pieces:
+) -> Boxes:
     """For each of these pairs at most one run of `own` that sums up `other`, beside the runs found so far."""
     count, longest = len(own.bounds) - 1, max(np.diff(own.bounds).max(), np.diff(other.bounds).max())
     steps, lengths = np.zeros(len(own.features), np.int32), passages[:, 1] - passages[:, 0]
     np.add.at(steps, passages[:, 0], lengths)
     np.subtract.at(steps, passages[:, 1], lengths)
-    found = Pieces(np.arange(count), np.zeros((count, 2, 2), np.int64), np.zeros(count))
+    found = Boxes(np.arange(count), np.zeros((count, 2, 2), np.int64), np.zeros(count))
     counts = np.zeros(len(own.counts), np.uint32)
     _search_pairs(
         own, other, pairs, np.cumsum(steps, dtype=np.int32), rules, counts, np.empty(longest), found
@@ -101,7 +101,7 @@ def _search_pairs(
     rules: Rules,
     counts: Indices,
     gains: Floats,
-    found: Pieces,
+    found: Boxes,
 ) -> None:
     for pair in pairs:
         if other.bounds[pair + 1] - other.bounds[pair] > _LONGEST_SUMMARISED:

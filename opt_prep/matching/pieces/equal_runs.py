@@ -36,9 +36,8 @@ class Runs(NamedTuple):
 
     def words(self) -> Ints:
         """`words[n, side]` is the nth pair of equal words, run after run."""
-        bounds = arrays.offsets_of(self.lengths)
-        runs = arrays.owners(bounds)
-        return self.firsts[runs] + (np.arange(len(runs)) - bounds[runs])[:, None]
+        runs, steps = arrays.ranges(np.zeros_like(self.lengths), self.lengths)
+        return self.firsts[runs] + steps[:, None]
 
 
 class _Stretch(NamedTuple):
@@ -48,7 +47,7 @@ class _Stretch(NamedTuple):
     taken: Flags
 
 
-class _Places(NamedTuple):
+class _RunPlaces(NamedTuple):
     """Where the second side has each run of some length: the first place by hash, and each place's next."""
 
     hashes: Hashes
@@ -61,6 +60,13 @@ def equal_runs(keys: Hashes, boxes: Ints, shortest: int) -> Runs:
     is_turned = _are_turned(keys, boxes)
     runs = _tiled(keys, _turned(boxes, is_turned), shortest)
     return runs._replace(firsts=_turned(runs.firsts, is_turned[runs.boxes]))
+
+
+def equal_runs_between(source_keys: Hashes, target_keys: Hashes, boxes: Ints, shortest: int) -> Runs:
+    """As `equal_runs`, where each side has its own array of keys."""
+    shift = np.array([0, len(source_keys)])
+    runs = equal_runs(np.concatenate([source_keys, target_keys]), boxes + shift[:, None], shortest)
+    return runs._replace(firsts=runs.firsts - shift)
 
 
 def runs_in_order(keys: Hashes, boxes: Ints) -> Runs:
@@ -98,7 +104,7 @@ def _tiled(keys: Hashes, boxes: Ints, shortest: int) -> Runs:
     first, second = (
         _Stretch(np.zeros(longest + 1, np.uint64), np.empty(longest, np.bool_)) for _ in range(2)
     )
-    places = _Places(np.empty(slots, np.uint64), np.empty(slots, np.int64), np.empty(longest, np.int64))
+    places = _RunPlaces(np.empty(slots, np.uint64), np.empty(slots, np.int64), np.empty(longest, np.int64))
     runs = Runs(np.empty(room, np.int64), np.empty((room, 2), np.int64), np.empty(room, np.int64))
     count = _tile_boxes(keys, boxes, shortest, first, second, places, runs)
     return Runs(runs.boxes[:count], runs.firsts[:count], runs.lengths[:count])
@@ -159,7 +165,7 @@ def _run_hash(stretch: _Stretch, word: int, length: int, power: np.uint64) -> np
 
 
 @inlined
-def _slot_of(run_hash: np.uint64, places: _Places, slots: int) -> int:
+def _slot_of(run_hash: np.uint64, places: _RunPlaces, slots: int) -> int:
     slot = int64(run_hash >> ONE) & (slots - 1)
     while places.hashes[slot] != ZERO and places.hashes[slot] != run_hash:
         slot = (slot + 1) & (slots - 1)
@@ -167,7 +173,7 @@ def _slot_of(run_hash: np.uint64, places: _Places, slots: int) -> int:
 
 
 @step
-def _list_places(stretch: _Stretch, words: int, length: int, power: np.uint64, places: _Places) -> int:
+def _list_places(stretch: _Stretch, words: int, length: int, power: np.uint64, places: _RunPlaces) -> int:
     """Returns the number of slots that it uses."""
     slots = 2
     while slots < 2 * words:
@@ -185,7 +191,7 @@ def _list_places(stretch: _Stretch, words: int, length: int, power: np.uint64, p
 
 @inlined
 def _first_free_place(
-    run_hash: np.uint64, stretch: _Stretch, length: int, places: _Places, slots: int
+    run_hash: np.uint64, stretch: _Stretch, length: int, places: _RunPlaces, slots: int
 ) -> int:
     slot = _slot_of(run_hash, places, slots)
     if not places.hashes[slot]:
@@ -202,7 +208,7 @@ def _tile_round(
     length: int,
     first: _Stretch,
     second: _Stretch,
-    places: _Places,
+    places: _RunPlaces,
     runs: Runs,
     count: int,
 ) -> int:
@@ -235,7 +241,13 @@ def _tile_round(
 
 @kernel
 def _tile_boxes(
-    keys: Hashes, boxes: Ints, shortest: int, first: _Stretch, second: _Stretch, places: _Places, runs: Runs
+    keys: Hashes,
+    boxes: Ints,
+    shortest: int,
+    first: _Stretch,
+    second: _Stretch,
+    places: _RunPlaces,
+    runs: Runs,
 ) -> int:
     count = int64(0)
     for box in range(len(boxes)):

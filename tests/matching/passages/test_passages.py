@@ -1,10 +1,10 @@
-import itertools
 import re
 
 import pyarrow as pa
 import pytest
 
 import opt_prep
+from opt_prep.commands.selection import selection_of
 from tests.prose import Writer
 
 
@@ -32,7 +32,7 @@ def test_sixty_copied_sentences_are_one_passage_with_exact_edges(writer):
     )
     assert texts(source, target) == [(copied, copied)]
     found = find(source, target)
-    assert found.passages[0][4:] == (30, 89, 5, 64, 1.0, "copied")
+    assert found.passages[0][4:10] == (30, 89, 5, 64, 1.0, "copied")
     assert found.source_matched == pytest.approx(len(copied) / len(source), abs=0.002)
     assert found.target_matched == pytest.approx(len(copied) / len(target), abs=0.002)
 
@@ -111,7 +111,7 @@ def test_reworded_and_reordered_text_beside_a_second_passage(writer):
     reworded = [writer.reword(target[number]) for number in (12, 10, 14, 11, 13)]
     source = [*writer.sentences(8), *target[40:44], *writer.sentences(8), *reworded, *writer.sentences(8)]
     copy, rewrite = find(source, target).passages
-    assert copy == (None, None, None, None, 8, 11, 40, 43, 1.0, "copied")
+    assert copy[:10] == (None, None, None, None, 8, 11, 40, 43, 1.0, "copied")
     assert rewrite[4:8] == (20, 24, 10, 14)
     assert 0.5 < rewrite.similarity < 0.9
 
@@ -146,18 +146,27 @@ def test_a_summary_is_one_passage_against_all_that_it_sums_up(writer):
     assert (turned.source_first, turned.source_last) == (found.target_first, found.target_last)
 
 
-def test_a_pair_is_found_whichever_side_its_documents_are_on(corpora):
+@pytest.mark.parametrize(("meaning", "step"), [("off", 7), ("fast", 70)])
+def test_swapping_the_sides_changes_no_passage_and_no_share(corpora, meaning, step):
     folder = corpora / "pan13" / "train"
-    names = [line.split() for line in (folder / "pairs").read_text().splitlines()][::-7]
+    names = [line.split() for line in (folder / "pairs").read_text().splitlines()][::-step]
     suspects = [(folder / "susp" / name).read_text("utf-8") for name, _ in names]
     originals = [(folder / "src" / name).read_text("utf-8") for _, name in names]
     forth, back = (
-        opt_prep.select_table({"source": one, "target": other}, passages=True)["passages"].to_pylist()
+        opt_prep.select_table({"source": one, "target": other}, passages=True, meaning=meaning).to_pylist()
         for one, other in ((suspects, originals), (originals, suspects))
     )
-    assert list(map(bool, forth)) == list(map(bool, back))
-    for passages in back:
-        assert all(a["source_end"] <= b["source_start"] for a, b in itertools.pairwise(passages))
+
+    def spans(row, first, second):
+        parts = (part for passage in row["passages"] for part in (passage, *passage["pieces"]))
+        edges = [f"{side}_{edge}" for side in (first, second) for edge in ("start", "end")]
+        return sorted((part["kind"], *(part[edge] for edge in edges)) for part in parts)
+
+    assert sum(bool(row["passages"]) for row in forth) > len(names) / 2
+    for one, other in zip(forth, back, strict=True):
+        assert spans(one, "source", "target") == spans(other, "target", "source")
+        assert one["source_matched"] == other["target_matched"]
+        assert one["target_matched"] == other["source_matched"]
 
 
 @pytest.mark.parametrize(
@@ -186,7 +195,7 @@ def test_a_row_does_not_depend_on_its_batch(writer):
     assert sum(bool(row["passages"]) for row in rows) > 8
     for row, pair in zip(rows, pairs, strict=True):
         alone = find(*pair, links=True)
-        assert row["passages"] == [each._asdict() for each in alone.passages]
+        assert selection_of(row).passages == alone.passages
         assert row["links"] == [each._asdict() for each in alone.links]
         assert (row["source_matched"], row["target_matched"]) == (alone.source_matched, alone.target_matched)
 

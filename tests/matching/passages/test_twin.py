@@ -10,7 +10,7 @@ import pytest
 
 from opt_prep.core import arrays
 from opt_prep.core.settings import Settings
-from opt_prep.matching.passages.growing import grow_pieces
+from opt_prep.matching.passages.growing import grow_boxes
 from opt_prep.matching.passages.rules import RULES
 from opt_prep.matching.passages.search import similarities
 from opt_prep.matching.passages.seeds import find_seeds
@@ -127,7 +127,7 @@ def plain_piece(sides, cores, taken):
 
 
 def plain_pieces(sides, seeds):
-    pieces, reached, taken = [], set(), set()
+    boxes, reached, taken = [], set(), set()
     for word, partner, length in seeds:
         stretches = [
             list(run)
@@ -138,10 +138,10 @@ def plain_pieces(sides, seeds):
             core = stretches[-1][0], stretches[-1][-1] + 1
             runs, credit = plain_piece(sides, (core, tuple(edge + partner - word for edge in core)), taken)
             reached |= set(range(*runs[0]))
-            if credit >= RULES.least_piece:
+            if credit >= RULES.least_box:
                 taken |= set(range(*runs[0]))
-                pieces.append((list(map(list, runs)), pytest.approx(credit)))
-    return sorted(pieces, key=lambda piece: piece[0])
+                boxes.append((list(map(list, runs)), pytest.approx(credit)))
+    return sorted(boxes, key=lambda box: box[0])
 
 
 def best_sentences(side, gains):
@@ -186,10 +186,10 @@ def test_the_search_equals_its_twin(seed):
     seeds = find_seeds(*sequences, np.arange(1))
     expected = plain_seeds(*sides)
     assert list(zip(seeds.sources, seeds.targets, seeds.lengths, strict=True)) == expected
-    pieces = grow_pieces(*sequences, seeds, RULES)
-    assert list(zip(pieces.runs.tolist(), pieces.credits, strict=True)) == plain_pieces(sides, expected)
-    assert len(pieces.runs)
-    for runs, share in zip(pieces.runs, similarities(sequences, pieces.runs), strict=True):
+    boxes = grow_boxes(*sequences, seeds, RULES)
+    assert list(zip(boxes.runs.tolist(), boxes.credits, strict=True)) == plain_pieces(sides, expected)
+    assert len(boxes.runs)
+    for runs, share in zip(boxes.runs, similarities(sequences, boxes.runs), strict=True):
         ours, theirs = (
             Counter(side.words[start:end]) for side, (start, end) in zip(sides, runs, strict=True)
         )
