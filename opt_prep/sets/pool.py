@@ -11,8 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
+from opt_prep.cleaning.words import split_words
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
 from opt_prep.core.batch import Documents, PairBatch
@@ -28,6 +28,7 @@ from opt_prep.execution.run_options import RunOptions
 from opt_prep.formats.chunks import CHUNK_BYTES
 from opt_prep.formats.values import joined
 from opt_prep.matching.passages.finder import PassageFinder
+from opt_prep.matching.pieces.equal_runs import equal_runs
 from opt_prep.matching.rows import gold_sentences
 from opt_prep.mining.mining_options import MiningOptions
 from opt_prep.mining.search import CANDIDATE, Search
@@ -40,8 +41,10 @@ from opt_prep.storage.temporary import using_temporary_folder
 from opt_prep.text.pair_languages import by_languages, scan_pairs
 from opt_prep.text.scanner import scanner_for
 
-# Near copies: passages of this similarity cover so much of one document, and so much of the other.
-_COPY_SIMILARITY, _COPY_OF_ONE, _COPY_OF_OTHER = 0.8, 0.8, 0.5
+# Near copies have so much of one document, and so much of the other, in runs of so many equal words.
+_COPY_OF_ONE = 0.8
+_COPY_OF_OTHER = 0.5
+_SHORTEST_RUN = 3
 # No near copy has a lower score as a candidate, unless it is very short.
 _COPY_SCORE = 15.0
 _WORDS_BYTES = 8000
@@ -153,14 +156,12 @@ class DocumentPool:
         # A set does not record what was ignored, so its copies must also be apart in the whole text.
         for settings in dict.fromkeys([self._settings, replace(self._settings, ignore_text=())]):
             sources, targets, _ = self.candidates(everyone, _COPY_SCORE, settings)
-            copies = self._judged(
-                sources, targets, functools.partial(_are_copies, settings.meaning != "off"), settings
-            )
+            copies = self._judged(sources, targets, functools.partial(_are_copies, settings))
             links.append((sources[copies], targets[copies]))
         return components(len(self), *np.concatenate(links, axis=1))
 
     def share_a_passage(self, sources: Ints, targets: Ints) -> Flags:
-        return self._judged(sources, targets, _have_passages, self._settings)
+        return self._judged(sources, targets, functools.partial(_have_passages, self._settings))
 
     def _first_alike(self, text: bytes) -> int:
         """A long text has words enough to be found by its passages."""
@@ -170,16 +171,12 @@ class DocumentPool:
         return self._by_letters.setdefault(digest([_NO_LETTERS.sub("", folded) or folded.split()]), len(self))
 
     def _judged(
-        self, sources: Ints, targets: Ints, judge: Callable[[dict[str, pa.Array]], Flags], settings: Settings
+        self, sources: Ints, targets: Ints, judge: Callable[[list[bytes], list[bytes]], Flags]
     ) -> Flags:
-        finder = PassageFinder(settings)
-
         def judged(pairs: list[tuple[int, int]]) -> Flags:
-            texts = ([as_text(self.get(each)) for each in numbers] for numbers in zip(*pairs, strict=True))
-            verdicts = np.empty(len(pairs), np.bool_)
-            for batch, found in finder.of_texts(*texts):
-                verdicts[batch.records] = judge(found)
-            return verdicts
+            source_texts = [as_text(self.get(source)) for source, _ in pairs]
+            target_texts = [as_text(self.get(target)) for _, target in pairs]
+            return judge(source_texts, target_texts)
 
         pairs = zip(sources.tolist(), targets.tolist(), strict=True)
         parts = in_segments(
@@ -188,16 +185,27 @@ class DocumentPool:
         return np.concatenate([np.empty(0, np.bool_), *ordered_map(judged, parts, self._jobs)])
 
 
-def _have_passages(found: dict[str, pa.Array]) -> Flags:
-    return np.diff(arrays.offsets_in(found["passages"])) > 0
+def _have_passages(settings: Settings, sources: list[bytes], targets: list[bytes]) -> Flags:
+    have_passages = np.empty(len(sources), np.bool_)
+    for batch, columns in PassageFinder(settings).of_texts(sources, targets):
+        have_passages[batch.records] = np.diff(arrays.offsets_in(columns["passages"])) > 0
+    return have_passages
 
 
-def _are_copies(by_meaning: bool, found: dict[str, pa.Array]) -> Flags:
-    shares = np.sort([arrays.values_of(found[name], np.float32) for name in MATCHED], axis=0)
-    passages, owners = found["passages"].values, arrays.owners(arrays.offsets_in(found["passages"]))
-    starts, ends = (arrays.values_of(passages.field(f"source_{edge}"), np.int32) for edge in ("start", "end"))
-    closeness = (arrays.values_of(passages.field("similarity"), np.float32) - _COPY_SIMILARITY) * (
-        ends - starts
-    )
-    close = (np.bincount(owners, closeness, shares.shape[1]) >= 0) | by_meaning
-    return close & (shares[1] >= _COPY_OF_ONE) & (shares[0] >= _COPY_OF_OTHER)
+def _are_copies(settings: Settings, sources: list[bytes], targets: list[bytes]) -> Flags:
+    """A copy leaks whatever its order, and with `--meaning` whatever its wording."""
+    words = split_words([*sources, *targets], settings).words
+    boxes = np.stack([words.bounds[:-1], words.bounds[1:]], axis=1).reshape(2, -1, 2).swapaxes(0, 1)
+    runs = equal_runs(words.keys, boxes, _SHORTEST_RUN)
+    equal_words = np.bincount(runs.boxes, runs.lengths, len(sources))
+    are_copies = _are_ample(equal_words / np.maximum(np.diff(words.bounds), 1).reshape(2, -1))
+    if settings.meaning != "off":
+        for batch, columns in PassageFinder(settings).of_texts(sources, targets):
+            shares = np.array([arrays.values_of(columns[name], np.float32) for name in MATCHED])
+            are_copies[batch.records] |= _are_ample(shares)
+    return are_copies
+
+
+def _are_ample(shares: Floats) -> Flags:
+    """Takes `shares[side, pair]`."""
+    return (shares.max(axis=0) >= _COPY_OF_ONE) & (shares.min(axis=0) >= _COPY_OF_OTHER)
