@@ -11,7 +11,7 @@ from opt_prep.core.errors import InputError
 from opt_prep.core.printable import without_password
 from opt_prep.core.read_options import ReadOptions
 from opt_prep.documents.document import as_text
-from opt_prep.documents.listing import IDS, Place, is_table
+from opt_prep.documents.listing import IDS, Place, is_description, is_table
 from opt_prep.documents.store import DocumentStore
 from opt_prep.formats.chunks import START
 from opt_prep.formats.columns import plain_name
@@ -66,11 +66,13 @@ def read_items(places: Sequence[Place], columns: Sequence[str], reading: ReadOpt
         first = len(items)
         if is_table(place, reading):
             items += _items_of_table(place.location, columns, reading)
-        else:
+        elif place.location == place.collection or not is_description(place.location):
             items += _items_of_documents(place.location, reading)
         if len(items) == first and place.location == place.collection:
             where = f" under {', '.join(map(repr, columns))}" if columns else ""
             raise InputError(f"{place.location} has no text{where}; check --against and --against-col")
+    if places and not items:
+        raise InputError(f"{places[0].collection} has no items; check --against and --against-col")
     return items
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.cleaning.words import WordedTexts, are_among, split_words
+from opt_prep.cleaning.words import WordedTexts, are_among, phrase_hashes, split_words
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Hashes, Ints
 from opt_prep.core.settings import Settings
@@ -16,6 +16,10 @@ from opt_prep.matching.pieces.equal_runs import Runs, runs_in_order
 # Any two texts share shorter runs by chance. Those count only between edits of a few words.
 _SHORTEST_RUN = 4
 _SMALL_EDIT_WORDS = 2
+# A text is compared with only a stretch of one that is so many times as long.
+_LOPSIDED = 20
+# The first words of a longer gap tell its sort.
+_LONGEST_SORTED_GAP = 100
 # A text is a part of another whose share is so much lower.
 _PART_MARGIN = 0.1
 # A negation or a sign is the point of a difference that has at most so many words on both sides together.
@@ -63,7 +67,7 @@ def find_differences(worded: WordedTexts, pairs: Sequence[tuple[int, int]]) -> I
     bounds = worded.words.bounds
     numbers = np.array(pairs, np.int64).reshape(-1, 2)
     boxes = np.stack([bounds[numbers], bounds[numbers + 1]], axis=2)
-    runs = runs_in_order(worded.words.keys, boxes)
+    runs = runs_in_order(worded.words.keys, _narrowed(worded.words.keys, boxes))
     longer_sizes = (boxes[..., 1] - boxes[..., 0]).max(axis=1)
     is_long = runs.lengths >= np.minimum(_SHORTEST_RUN, longer_sizes[runs.boxes])
     owners, starts, ends = gaps_between(boxes, runs.chosen(is_long))
@@ -94,6 +98,32 @@ def gaps_between(boxes: Ints, runs: Runs) -> tuple[Ints, Ints, Ints]:
     return owners[has_words], starts[has_words], ends[has_words]
 
 
+def _narrowed(keys: Hashes, boxes: Ints) -> Ints:
+    """A paragraph is compared with its place in a book, since the book may be compared with thousands."""
+    narrowed = boxes.copy()
+    sizes = boxes[..., 1] - boxes[..., 0]
+    is_lopsided = sizes.max(axis=1) > _LOPSIDED * np.maximum(sizes.min(axis=1), 100)
+
+    @functools.lru_cache(1)
+    def first_places(first: int, end: int) -> tuple[Hashes, Ints]:
+        return np.unique(phrase_hashes(keys[first:end]), return_index=True)
+
+    for pair in np.flatnonzero(is_lopsided).tolist():
+        long_side = sizes[pair].argmax()
+        first, end = boxes[pair, long_side].tolist()
+        phrases, places = first_places(first, end)
+        sought = phrase_hashes(keys[slice(*boxes[pair, 1 - long_side])])
+        there = np.flatnonzero(are_among(sought, phrases))
+        origins = np.sort(places[np.searchsorted(phrases, sought[there])] - there)
+        if len(origins):
+            reach = 3 * sizes[pair].min()
+            # Stock phrases point to many places, and the others all to one.
+            nearby = np.searchsorted(origins, origins + reach // 3) - np.arange(len(origins))
+            origin = first + origins[nearby.argmax()]
+            narrowed[pair, long_side] = max(origin - reach, first), min(origin + reach, end)
+    return narrowed
+
+
 def _are_beside_small_edits(runs: Runs) -> Flags:
     """Whether the runs before and after each one are close on both sides."""
     distances = (runs.firsts[1:] - runs.firsts[:-1] - runs.lengths[:-1, None]).max(axis=1)
@@ -115,7 +145,7 @@ def _shares(worded: WordedTexts, boxes: Ints, runs: Runs) -> np.ndarray:
 
 
 def _sorts_of_gaps(worded: WordedTexts, starts: Ints, ends: Ints) -> tuple[Flags, Flags]:
-    sizes = ends - starts
+    sizes = np.minimum(ends - starts, _LONGEST_SORTED_GAP)
     bounds = arrays.offsets_of(sizes.ravel())
     stretches = arrays.owners(bounds)
     words = starts.ravel()[stretches] + np.arange(len(stretches)) - bounds[stretches]

@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,14 +58,24 @@ class DuplicateFinder:
 
     def find(self, jobs: int | None) -> dict[int, Duplicate]:
         alike: dict[int, list[int]] = collections.defaultdict(list)
-        pairs = self._candidates.pairs
-        sized = zip(map(tuple, pairs.tolist()), self._sizes[pairs].sum(axis=1).tolist(), strict=True)
-        for compared in ordered_map(self._compare, in_segments(sized, _BATCH_BYTES), jobs):
+        for compared in ordered_map(self._compare, self._batches(), jobs):
             self._covers |= compared.covers
             for earlier, later in compared.alike:
                 alike[earlier].append(later)
                 alike[later].append(earlier)
         return self._choose(alike)
+
+    def _batches(self) -> Iterator[list[Pair]]:
+        """The pairs of one long document come together, so that it is split into words seldom."""
+        pairs = self._candidates.pairs
+        sizes = self._sizes[pairs]
+        longer = pairs[np.arange(len(pairs)), sizes.argmax(axis=1)]
+        order = np.argsort(longer, kind="stable")
+        is_first_use = np.diff(longer[order], prepend=-1) != 0
+        weights = sizes.min(axis=1)[order] + is_first_use * sizes.max(axis=1)[order]
+        return in_segments(
+            zip(map(tuple, pairs[order].tolist()), weights.tolist(), strict=True), _BATCH_BYTES
+        )
 
     def _choose(self, alike: dict[int, list[int]]) -> dict[int, Duplicate]:
         """In input order, but a document that lies within another comes after all others."""

@@ -69,10 +69,10 @@ class ItemSearch:
         held: dict[tuple[int, int], HeldItem] = {}
         for match in find_letters(texts, self._letters, self._settings):
             pattern = self._patterns[match.number]
-            if (match.document, pattern.item) not in held and (excerpt := self._excerpt(match, pattern)):
-                held[match.document, pattern.item] = HeldItem(
-                    match.document, pattern.item, "exact", 1.0, excerpt
-                )
+            key = match.document, pattern.item
+            excerpt = None if key in held else self._excerpt(match, pattern)
+            if excerpt:
+                held[key] = HeldItem(*key, "exact", 1.0, excerpt)
         for edited in self._edited.held_in(split_words(texts, self._settings), set(held)):
             held[edited.text, edited.item] = edited
         for reworded in self._reworded.held_in(texts) if self._reworded else ():

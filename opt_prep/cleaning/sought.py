@@ -1,6 +1,7 @@
 """What is sought of a benchmark: that which makes one question that question."""
 
 import collections
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -54,8 +55,7 @@ class SoughtItems(NamedTuple):
 
 def choose_sought(items: Sequence[Item], settings: Settings) -> SoughtItems:
     worded = split_words([item.text.encode() for item in items], settings)
-    rows_with_text = _different_rows_by_text(items)
-    rows_in_file = collections.Counter(file for file, _ in {(item.file, item.row) for item in items})
+    shared_cells = _shared_cells(items)
     options_by_text = collections.defaultdict(set)
     for item in items:
         options_by_text[item.text].add(frozenset(item.options))
@@ -70,13 +70,9 @@ def choose_sought(items: Sequence[Item], settings: Settings) -> SoughtItems:
             return "with options" if is_long else "too short"
         if count_words(item.text) < (_FEWEST_ANSWER_WORDS if item.role == "answer" else FEWEST_WORDS):
             return "too short"
-        rows = rows_with_text[item.text]
-        is_in_most_rows = rows > max(rows_in_file[item.file] / 2, 1) and rows_in_file[item.file] > 1
-        # One question may come with several answers.
-        is_in_several = rows >= _ROWS_OF_SHARED_CELL and item.role != "question"
-        return "shared" if is_in_most_rows or is_in_several else "alone"
+        return "shared" if (item.file, item.text) in shared_cells else "alone"
 
-    is_own = _outside_shared_phrases(items, worded, max(rows_in_file.values(), default=0))
+    is_own = _outside_shared_phrases(items, worded)
     return SoughtItems(items, list(map(use_of, items)), worded, is_own)
 
 
@@ -85,22 +81,28 @@ def count_words(text: str) -> int:
     return len(_WORD.findall(text[:2000]))
 
 
-def _different_rows_by_text(items: Sequence[Item]) -> collections.Counter[str]:
-    """Rows that differ only in short cells, such as a label, count as one."""
-    rows = collections.defaultdict(set)
-    for item in items:
-        rows[item.file, item.row].add(item.text)
-    long_texts = {text for text in {item.text for item in items} if count_words(text) >= FEWEST_WORDS}
-    different_rows = {frozenset(texts) for texts in rows.values()}
-    counts = collections.Counter(
-        text for texts in {row & long_texts for row in different_rows} for text in texts
-    )
-    # An instruction may be the only long text of rows whose inputs are all short.
-    everywhere = collections.Counter(text for texts in different_rows for text in texts & long_texts)
-    for text, count in everywhere.items():
-        if 2 * count > len(different_rows):
-            counts[text] = count
-    return counts
+def _shared_cells(items: Sequence[Item]) -> set[tuple[str, str]]:
+    """Each with its file: the texts that most of its rows have, or several rows that are not one question."""
+    shared = set()
+    for file, file_items in itertools.groupby(items, lambda item: item.file):
+        rows = collections.defaultdict(set)
+        questions = set()
+        for item in file_items:
+            rows[item.row].add(item.text)
+            if item.role == "question":
+                questions.add(item.text)
+        different_rows = set(map(frozenset, rows.values()))
+        # One question may come several times, with other labels or short answers.
+        long_parts = {
+            frozenset(text for text in row if count_words(text) >= FEWEST_WORDS) for row in different_rows
+        }
+        for text, count in collections.Counter(itertools.chain(*different_rows)).items():
+            if count > max(len(different_rows) / 2, 1):
+                shared.add((file, text))
+        for text, count in collections.Counter(itertools.chain(*long_parts)).items():
+            if count >= _ROWS_OF_SHARED_CELL and text not in questions:
+                shared.add((file, text))
+    return shared
 
 
 def _is_stock_stem(text: str, exam_stems: set[int], settings: Settings) -> bool:
@@ -110,7 +112,9 @@ def _is_stock_stem(text: str, exam_stems: set[int], settings: Settings) -> bool:
     return len(set(stems) - exam_stems - {0}) + numbers < _FEWEST_SUBJECT_WORDS
 
 
-def _outside_shared_phrases(items: Sequence[Item], worded: WordedTexts, rows: int) -> Flags:
+def _outside_shared_phrases(items: Sequence[Item], worded: WordedTexts) -> Flags:
+    """In a small benchmark, a phrase is shared if most rows have it."""
+    rows = len({(item.file, item.row) for item in items})
     keys = worded.words.keys
     by_item = [phrase_hashes(keys[slice(*worded.span(item))]) for item in range(len(items))]
     by_text = {item.text: np.unique(hashes) for item, hashes in zip(items, by_item, strict=True)}

@@ -64,6 +64,10 @@ def places_of(given: Sequence[str], options: ReadOptions, every_table: bool) -> 
             yield place
 
 
+def is_description(location: str) -> bool:
+    return locations.base_name(location).lower().partition(".")[0] in _DESCRIPTIONS
+
+
 def is_table(place: Place, options: ReadOptions) -> bool:
     is_named_alone = place.location == place.collection and not (place.entry and place.entry.is_folder)
     is_told = options.input_format and is_named_alone
@@ -172,7 +176,7 @@ def _expand(location: str, options: ReadOptions, every_table: bool) -> list[tupl
 def _tables_of_documents(tables: list[str], document_files: list[str], options: ReadOptions) -> list[str]:
     """Of a folder's tables, which may as well hold marks, pairs or results."""
     names = {locations.base_name(path) for path in document_files}
-    names = {name for name in names if name.lower().partition(".")[0] not in _DESCRIPTIONS}
+    names = {name for name in names if not is_description(name)}
     chosen = [table for table in tables if holds_documents(table, options)]
     if names:
         return [table for table in chosen if not _is_extract_of(names, table, options)]

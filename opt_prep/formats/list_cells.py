@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opt_prep.core import arrays
+from opt_prep.formats.nested import texts_in
 from opt_prep.formats.table import RawRows
 from opt_prep.formats.values import sentence_lists
 
@@ -26,15 +27,15 @@ def begins_as_list(cell: object) -> bool:
 
 
 def spelled_value(cell: str) -> Any:
-    """The list or object that a cell spells, or else the cell."""
-    if not cell.startswith(("[", "{")):
+    """The list or object with some text that a cell spells, or else the cell."""
+    if not cell.startswith(("[", "{")) or not _STRINGS.search(cell):
         return cell
     if sentences := _sentences(cell):
         return [sentence.decode() for sentence in sentences]
     for parse in (json.loads, ast.literal_eval):
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             value = parse(cell)
-            return value if value and isinstance(value, list | dict) else cell
+            return value if isinstance(value, list | dict) and texts_in(value) else cell
     return cell
 
 

@@ -12,11 +12,12 @@ from opt_prep.core.arrays import Flags, Ints
 from opt_prep.core.errors import InputError
 from opt_prep.formats.arrow_tables import IpcTable, MemoryTable, ParquetTable
 from opt_prep.formats.chunks import START
+from opt_prep.formats.encodings import not_in
 from opt_prep.formats.framing import FramedTable
 from opt_prep.formats.json_table import JsonTable
 from opt_prep.formats.row_writer import emptied
 from opt_prep.formats.table import Table
-from opt_prep.formats.text_file import Frame
+from opt_prep.formats.text_file import Frame, TextFile
 from opt_prep.storage.compression import compressed
 from opt_prep.storage.content import read
 
@@ -34,10 +35,19 @@ def subset(table: Any, wanted: Flags) -> Iterator[bytes]:
     if isinstance(table, FramedTable):
         blocks, content = _of_text(table, wanted), table.text.content
         if table.text.encoding != "utf-8":
-            blocks = (block.decode().encode(table.text.encoding) for block in blocks)
+            blocks = (_encoded(block, table.text) for block in blocks)
     else:
         blocks, content = _of_batches(table, wanted, table.content.label), table.content
     return compressed(blocks, content.compression) if content.compression else blocks
+
+
+def _encoded(block: bytes, text: TextFile) -> bytes:
+    try:
+        return block.decode().encode(text.encoding)
+    except UnicodeError:
+        raise InputError(
+            f"{text.content.label} cannot be written again: it {not_in(text.encoding)}"
+        ) from None
 
 
 def _check_count(label: str, found: int, wanted: Flags) -> None:

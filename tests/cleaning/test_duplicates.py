@@ -308,3 +308,9 @@ def test_real_pages_of_one_pattern_stay_and_versions_go(corpora):
     assert opt_prep.clean(corpora / "real/manuals.jsonl", out="manuals").duplicates == 0
     assert opt_prep.clean(corpora / "real/versions.jsonl", out="out").duplicates >= 30
     assert all(entry["id"][:-1] == entry["match_id"][:-1] for entry in log()), json.dumps(log())
+
+
+def test_each_paragraph_goes_for_its_book(writer):
+    paragraphs = [writer.text(6) for _ in range(80)]
+    copies = [edited(writer, paragraph, 0.02) for paragraph in paragraphs]
+    assert removed([*copies, "\n".join(paragraphs)]) == dict.fromkeys(range(80), "80")

@@ -312,3 +312,8 @@ def test_a_wrong_column_is_refused_before_anything_is_overwritten(shards):
     with pytest.raises(opt_prep.InputError, match="no column 'body'"):
         clean_shards("plain", overwrite=True, text_col="body")
     assert output_in("plain") == shards
+
+
+def test_cells_that_look_like_json_are_not_all_blank():
+    pd.DataFrame({"text": ['{"a": null}', '{"b": null}', "[[1], [2, 3]]", "[[1, 2], [3]]"]}).to_csv("a.csv")
+    assert opt_prep.clean("a.csv", out="out", duplicates="exact").kept == 4

@@ -283,3 +283,10 @@ def test_an_index_is_a_benchmark_too():
     write_rows("bench.jsonl", ({"id": number, "text": text} for number, text in enumerate(QUESTIONS)))
     opt_prep.mine("bench.jsonl", index="index", out="found")
     assert removed([page(QUESTIONS[1]), page("")], against="index") == {0: "1"}
+
+
+def test_the_readme_of_a_benchmark_is_no_item():
+    notice = "These questions may be used freely for teaching and for research."
+    write_rows("bench/test.jsonl", [{"question": QUESTIONS[0]}])
+    Path("bench/README.md").write_text(notice)
+    assert removed([page(notice), page(QUESTIONS[0])], against="bench") == {1: "test.jsonl:1"}
