@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import cleaning, meaning_speed, mining, reading_shards, selecting, serial
+from benchmarks import cleaning, cleaning_quality, meaning_speed, mining, reading_shards, selecting, serial
 from benchmarks.bench import Bench
 from benchmarks.timing import python
 
@@ -33,8 +33,9 @@ _PARTS: dict[str, Callable[[Bench], None]] = {
     "meaning-fast": lambda bench: meaning_speed.fast(bench.out, bench.runs),
     "meaning-full": lambda bench: meaning_speed.full(bench.folder, bench.out),
     "meaning-growth": lambda bench: meaning_speed.growth(bench.folder, bench.out),
-    "cleaning": lambda bench: cleaning.against_peers(bench.folder, bench.out),
-    "cleaning-reworded": lambda bench: cleaning.reworded(bench.folder, bench.out),
+    "cleaning": lambda bench: cleaning.against_peers(bench.folder, bench.out, bench.runs),
+    "cleaning-real": lambda bench: cleaning_quality.real_duplicates(bench.out),
+    "cleaning-reworded": lambda bench: cleaning_quality.reworded(bench.out),
     "report": lambda _: _module("report"),
     "solver": lambda _: _module("solver"),
 }

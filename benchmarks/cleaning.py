@@ -1,5 +1,6 @@
-"""`clean` against datatrove and semhash, on documents with planted duplicates and planted items."""
+"""`clean` against rensa, datatrove and semhash, on documents with planted duplicates and planted items."""
 
+import importlib.util
 import json
 import random
 import sys
@@ -7,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks import collection
-from benchmarks.rewrites import planted_questions, rows_of
-from benchmarks.timing import Command, empty, measure, print_table, python
+from benchmarks.rewrites import rows_of
+from benchmarks.timing import Command, compare, empty, measure, print_table, python
 
 _WORDS, _EDITED_SHARE, _FILES = 300, 0.05, 4
 # Of every so many documents, one is a near duplicate and one holds an item.
@@ -60,11 +61,13 @@ def _ids(folder: Path) -> set[str]:
 
 def _row(name: str, command: Command, corpus: Path, out: Path) -> dict[str, str]:
     empty(out)
-    usage, given, kept = measure(command), _ids(corpus), _ids(out / "kept")
-    twins = [(each[:-1] + "a", each) for each in given if each.endswith("-b")]
-    holders = {each for each in given if each.startswith("holder")}
-    others = given - holders - {each for pair in twins for each in pair}
-    removed = [len(kept & {*pair}) == 1 for pair in twins] + [each not in kept for each in holders]
+    usage = measure(command)
+    given = _ids(corpus)
+    kept = _ids(out / "kept")
+    twins = [(twin[:-1] + "a", twin) for twin in given if twin.endswith("-b")]
+    holders = {document for document in given if document.startswith("holder")}
+    others = given - holders - {twin for pair in twins for twin in pair}
+    removed = [len(kept & {*pair}) == 1 for pair in twins] + [holder not in kept for holder in holders]
     return {
         "": name,
         "documents": f"{len(given):,}",
@@ -75,45 +78,29 @@ def _row(name: str, command: Command, corpus: Path, out: Path) -> dict[str, str]
     }
 
 
-def against_peers(folder: Path, out: Path, counts: Iterable[int] = (10_000, 100_000)) -> None:
-    for count in counts:
-        own = workload(folder, count)
-        for job, peer, items in (("duplicates", "minhash", []), ("holders", "ngrams", [own / "items"])):
-            corpus, against = own / job, [each for path in items for each in ("--against", path / "0.jsonl")]
-            commands = {
-                "`clean`": python("-m", "opt_prep", "clean", corpus / "*.jsonl", *against, "--out", out),
-                "datatrove": python("-m", "benchmarks.cleaning_peers", peer, corpus, out, *items),
-                "semhash": python("-m", "benchmarks.cleaning_peers", "semhash", corpus, out, *items),
-            }
-            print_table(job.capitalize(), [_row(*each, corpus, out) for each in commands.items()])
-
-
-def reworded(folder: Path, out: Path) -> None:
-    """Every second question is in the benchmark. Each document holds one reworded question."""
-    rows, corpus, items = rows_of("rewrites-maths"), folder / "reworded", folder / "reworded-items"
-    library = list(dict.fromkeys(row["original"] for row in rows))[::2]
-    kinds = ["holder" if row["original"] in library else "other" for row in rows]
-    _write(
-        corpus, ((f"{kinds[number]}-{number}", each[0]) for number, each in enumerate(planted_questions(1)))
-    )
-    _write(items, ((str(number), text) for number, text in enumerate(library)))
-    # The documents share their other paragraphs, and only contamination is measured.
-    ours = python(
-        "-m",
-        "opt_prep",
-        "clean",
-        corpus / "0.jsonl",
-        "--against",
-        items / "0.jsonl",
-        "--threshold",
-        1,
-        "--out",
-        out,
-    )
-    commands = {f"`clean --meaning {tier}`": [*ours, "--meaning", tier] for tier in ("off", "fast", "full")}
-    for name, peer in (("datatrove", "ngrams"), ("semhash", "semhash")):
-        commands[name] = python("-m", "benchmarks.cleaning_peers", peer, corpus, out, items)
-    print_table("Reworded items", [_row(*each, corpus, out) for each in commands.items()])
+def against_peers(folder: Path, out: Path, runs: int, count: int = 100_000) -> None:
+    """A peer that is not installed is left out."""
+    made = workload(folder, count)
+    items = made / "items"
+    jobs = {
+        "duplicates": {"rensa": ["rensa"], "datatrove": ["minhash"], "semhash": ["semhash"]},
+        "holders": {"datatrove": ["ngrams", items], "semhash": ["semhash", items]},
+    }
+    for job, peers in jobs.items():
+        corpus = made / job
+        against = ["--against", items / "0.jsonl"] if job == "holders" else []
+        commands = {"`clean`": python("-m", "opt_prep", "clean", corpus / "*.jsonl", *against, "--out", out)}
+        for package, (function, *more) in peers.items():
+            if importlib.util.find_spec(package):
+                commands[package] = python("-m", "benchmarks.cleaning_peers", function, corpus, out, *more)
+        rows = [_row(name, command, corpus, out) for name, command in commands.items()]
+        quick = compare(
+            {name: commands[name] for name in ("`clean`", "rensa") if name in commands}, runs, out
+        )
+        for row in rows:
+            if row[""] in quick:
+                row["time"] = f"{quick[row['']].seconds:.1f} s"
+        print_table(job.capitalize(), rows)
 
 
 if __name__ == "__main__":

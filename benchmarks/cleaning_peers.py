@@ -1,4 +1,8 @@
-"""What `clean` is compared with. Each writes the ids that it keeps, and runs at its defaults on all cores."""
+"""What `clean` is compared with.
+
+Each writes the rows that it keeps. datatrove and semhash run at their
+defaults on all cores.
+"""
 
 import json
 import os
@@ -33,6 +37,23 @@ def minhash(corpus: Path, out: Path) -> None:
     _stage(out, dedup.MinhashDedupBuckets(signatures, buckets), tasks=dedup.MinhashConfig().num_buckets)
     _stage(out, dedup.MinhashDedupCluster(buckets, removed), tasks=1)
     _datatrove(corpus, out, dedup.MinhashDedupFilter(removed))
+
+
+def rensa(corpus: Path, out: Path) -> None:
+    """MinHash of word 5-grams in a plain loop. The planted twins have a Jaccard similarity of about 0.63."""
+    from rensa import RMinHash, RMinHashLSH
+
+    index = RMinHashLSH(threshold=0.5, num_perm=128, num_bands=32)
+    (out / "kept").mkdir(parents=True)
+    lines = (line for file in sorted(corpus.glob("*.jsonl")) for line in file.open(encoding="utf-8"))
+    with (out / "kept" / "all.jsonl").open("w", encoding="utf-8") as kept:
+        for number, line in enumerate(lines):
+            words = json.loads(line)["text"].lower().split()
+            signature = RMinHash(128, 0)
+            signature.update(list(map(" ".join, zip(*(words[start:] for start in range(5)), strict=False))))
+            if not index.query(signature):
+                index.insert(number, signature)
+                kept.write(line)
 
 
 def ngrams(corpus: Path, out: Path, items: Path) -> None:
@@ -71,4 +92,4 @@ def semhash(corpus: Path, out: Path, items: Path | None = None) -> None:
 
 
 if __name__ == "__main__":
-    {each.__name__: each for each in (minhash, ngrams, semhash)}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    {each.__name__: each for each in (minhash, rensa, ngrams, semhash)}[sys.argv[1]](*map(Path, sys.argv[2:]))

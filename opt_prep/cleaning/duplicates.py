@@ -145,14 +145,12 @@ class DuplicateFinder:
         if difference.shares[side] < self._threshold:
             return None
         seen = OneSide(difference, side, self._threshold)
-        if not seen.loses_little():
-            return None
         witnesses = self._candidates.witnesses.get(document)
         if witnesses and len(difference.gaps.starts):
             template = np.sort(np.concatenate(list(map(self._template, witnesses))), kind="stable")
             if not seen.loses_little_beside(template):
                 return None
-        return seen.cover()
+        return seen.cover() if seen.loses_little() else None
 
     def _shared_phrases(self, witnesses: Witnesses) -> Hashes:
         """Those that most of these documents have, in ascending order."""

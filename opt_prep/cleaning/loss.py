@@ -1,7 +1,7 @@
 """Whether removing a document loses nearly nothing, if another one stays."""
 
 import collections
-import itertools
+import functools
 import math
 from typing import Literal, NamedTuple
 
@@ -57,7 +57,6 @@ class OneSide:
         self._is_lost = self._words_between(self._starts, self._ends)
         run_starts = difference.runs.firsts[:, side] - self._first
         self._is_new = ~self._words_between(run_starts, run_starts + difference.runs.lengths)
-        self._changes_fact = difference.gaps.changes_number | difference.gaps.reverses | self._has_subject()
 
     def loses_little(self) -> bool:
         """As a whole, and in each of its columns or turns."""
@@ -121,6 +120,11 @@ class OneSide:
         first, end = self._difference.spans[side]
         return self._difference.worded.words.keys[first:end]
 
+    @functools.cached_property
+    def _changes_fact(self) -> Flags:
+        gaps = self._difference.gaps
+        return gaps.changes_number | gaps.reverses | self._has_subject()
+
     def _has_subject(self) -> Flags:
         """By gap. A page on one function may well name its sibling once."""
         keys = self._keys(self._side)
@@ -153,6 +157,9 @@ class OneSide:
 
         So most gaps of a copy are slips, where one side has the usual wording and the other has not.
         """
+        new_words = counts_between(is_own & self._is_new, self._starts, self._ends)
+        if ((new_words >= _SLOT_WORDS) & (2 * new_words > self._ends - self._starts)).any():
+            return False
         _, starts, ends = gaps_between(self._difference.spans[None], self._difference.runs)
         keeps_wording = []
         for side, (first, end) in enumerate(self._difference.spans):
@@ -162,10 +169,7 @@ class OneSide:
             # This tells a side without words there, where the usual wording goes straight on.
             has_phrase = counts_between(is_usual[side], side_starts - PHRASE_WORDS + 1, side_ends) > 0
             keeps_wording.append(has_phrase & (counts_between(is_unusual, side_starts, side_ends) == 0))
-        if np.mean(keeps_wording[0] != keeps_wording[1]) < _SLIPS_SHARE:
-            return False
-        new_words = counts_between(is_own & self._is_new, self._starts, self._ends)
-        return not ((new_words >= _SLOT_WORDS) & (2 * new_words > self._ends - self._starts)).any()
+        return bool(np.mean(keeps_wording[0] != keeps_wording[1]) >= _SLIPS_SHARE)
 
     def _words_between(self, starts: Ints, ends: Ints) -> Flags:
         steps = np.zeros(self._size + 1, np.int8)
@@ -174,14 +178,13 @@ class OneSide:
         return steps[:-1].cumsum() > 0
 
     def _lost_texts(self) -> list[str]:
-        spans = sorted(zip((self._starts - self._ends).tolist(), self._starts.tolist(), strict=True))
-        texts = (
-            self._difference.worded.spelled(self._first + start, self._first + start - minus_size)
-            for minus_size, start in itertools.takewhile(lambda span: span[0], spans)
-        )
+        sizes = self._ends - self._starts
+        longest_first = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+        starts = self._first + self._starts[longest_first]
         lost = []
         room = EXCERPT_CHARACTERS
-        for text in texts:
+        for start, size in zip(starts.tolist(), sizes[longest_first].tolist(), strict=True):
+            text = self._difference.worded.spelled(start, start + size)
             lost.append(shortened(text, EXCERPT_CHARACTERS))
             room -= len(text)
             if room <= 0:
