@@ -23,7 +23,7 @@ class ReportRequest(Request):
     _: KW_ONLY
     out: PathName = field(metadata=required("An .html file.", "FILE"))
     document: str | None = option(
-        None, EVERYDAY, "Write this document's page alone, with only excerpts of the others.", metavar="ID"
+        None, EVERYDAY, "Write this document's page alone, with only what it matches of others.", metavar="ID"
     )
     top: int = option(10_000, EVERYDAY, "Hold only so many pairs, those that match most.", least=1)
     split: SplitName | None = same_as(ExportOptions, "split", help="Show only this split.")

@@ -45,22 +45,6 @@ class Coverage(NamedTuple):
         shares = np.bincount(places, by_half) / (np.count_nonzero(self.visible) or 1)
         return [each for each in zip(sources.tolist(), shares.tolist(), strict=True) if each[1]]
 
-    def stretches(self) -> list[tuple[int, int, str, int]]:
-        """The start, end, kind and half of each run of characters that are alike in those."""
-        owners = np.where(self.kinds == KINDS.index(COMMON), NONE, self.owners)
-        # Spaces go with the text before them.
-        shown = np.flatnonzero(self.visible)
-        keys = (owners * len(KINDS) + self.kinds)[shown]
-        firsts = np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
-        edges = zip(
-            shown[firsts].tolist(), (shown[np.append(firsts, len(shown))[1:] - 1] + 1).tolist(), strict=True
-        )
-        return [
-            (start, end, KINDS[self.kinds[start]], int(owners[start]))
-            for start, end in edges
-            if self.kinds[start] != NONE
-        ]
-
     def unexplained(self, is_original: Flags) -> dict[int, float]:
         """By row: the share that counts in its pieces, and that no original has.
 

@@ -65,7 +65,7 @@ class Coverer:
             [is_mined and side == "target" for side in table["side"].to_pylist()], np.bool_
         )
         self._hashes = np.array([digits or "" for digits in table["hash"].to_pylist()], "S16")
-        self._ranks = np.argsort(self._hashes, kind="stable").argsort()
+        self.ranks = np.argsort(self._hashes, kind="stable").argsort()
         self._halves = read_halves(shards, documents.of_rows, self.is_original)
         self._bounds = np.searchsorted(self._halves["document"], np.arange(len(table) + 1))
 
@@ -87,7 +87,7 @@ class Coverer:
         for (number, text), spans in zip(documents, ignored, strict=True):
             halves = self.halves_of(number)
             if len(halves) or len(spans):
-                yield number, cover(text, halves, spans, self.is_original, self._ranks)
+                yield number, cover(text, halves, spans, self.is_original, self.ranks)
 
     def tally(self, texts: Iterable[tuple[int, Text]]) -> Tally:
         """`texts` has each document that `needs_text`, unless it is missing."""
@@ -129,7 +129,7 @@ class Coverer:
     def _listed(self, sources: Floats, known: Flags) -> pa.Array:
         """From rows of a document, a source and its share."""
         documents, others = sources[:, :2].astype(np.int64).T
-        order = np.lexsort((-self._ranks[others], -sources[:, 2], documents))
+        order = np.lexsort((-self.ranks[others], -sources[:, 2], documents))
         ids = self._documents.table["id"].take(arrays.numbers(others[order])).combine_chunks()
         items = arrays.structs(_SOURCE, ids, arrays.numbers(sources[order, 2].round(_DIGITS)))
         return arrays.lists(items, np.searchsorted(documents[order], np.arange(len(known) + 1)), known)

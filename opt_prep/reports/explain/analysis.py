@@ -7,9 +7,9 @@ import numpy as np
 
 from opt_prep.core.batch import PairBatch
 from opt_prep.core.errors import InputError
+from opt_prep.core.printable import printable
 from opt_prep.core.schema import SIDES, Row, optional_fields, row_schema
 from opt_prep.core.settings import Settings
-from opt_prep.core.wording import counted
 from opt_prep.execution.job import DEFAULT_SHARD_SIZE
 from opt_prep.formats.chunks import Chunk
 from opt_prep.matching.choice import choose
@@ -17,6 +17,7 @@ from opt_prep.matching.engine import Engine
 from opt_prep.matching.rows import build_rows
 from opt_prep.pairing.input import PairInput
 from opt_prep.reports.explain.plan import HeatMap, best_partners, heat_map
+from opt_prep.storage import locations
 from opt_prep.text.scanner import Scanner
 
 
@@ -37,17 +38,25 @@ class PairAnalysis:
     pages: Sequence[Sequence[int]] = ((), ())
 
     def summary(self) -> list[str]:
-        row, settings = self.row, self.settings
+        row = self.row
+        settings = self.settings
+        source, target = self.short_names()
         lines = [
-            f"score {row['score']:.3f}, coverage {row['source_coverage']:.3f} of the source and "
-            f"{row['target_coverage']:.3f} of the target, cosine {row['cosine']:.3f}",
+            f"score {row['score']:.3f}, coverage {row['source_coverage']:.3f} of {source} and "
+            f"{row['target_coverage']:.3f} of {target}, cosine {row['cosine']:.3f}",
             f"preset {settings.preset}, cost {settings.cost}, selector {settings.selector}, k {settings.k}, "
             f"eps {settings.eps}" + (", inverted" if settings.invert else ""),
         ]
-        if settings.passages:
-            shares = (f"{row[f'{side}_matched']:.1%} of the {side}" for side in SIDES)
-            lines.append(f"{counted(len(row['passages']), 'passage')}, with {' and '.join(shares)}")
-        return lines + (["the solver did not converge"] if row["converged"] is False else [])
+        if row["converged"] is False:
+            lines.append("the solver did not converge")
+        return lines
+
+    def short_names(self) -> list[str]:
+        """By side, for use in a sentence."""
+        for names in (list(map(locations.base_name, self.names)), self.names):
+            if all(names) and names[0] != names[1]:
+                return list(map(printable, names))
+        return [f"the {side}" for side in SIDES]
 
 
 def analyse(pair: PairBatch, settings: Settings, names: Sequence[str] = ()) -> PairAnalysis:

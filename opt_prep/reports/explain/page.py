@@ -8,8 +8,10 @@ import numpy as np
 from opt_prep.reports.explain.analysis import PairAnalysis
 from opt_prep.reports.explain.plan import HeatMap
 from opt_prep.reports.explain.words import shared_words
-from opt_prep.reports.page.content import Range, page_content, point
+from opt_prep.reports.page.content import page_content
 from opt_prep.reports.page.file import ONE_PAIR
+from opt_prep.reports.page.pairs import PagePair, PairContext, unsought
+from opt_prep.reports.page.texts import Span
 
 # The colours of a plan run from its median up, on a log scale, but span at most this ratio.
 _PLAN_RANGE = 1e4
@@ -17,31 +19,34 @@ _LEVELS = 255
 
 
 def render_page(analysis: PairAnalysis) -> str:
-    aligned_sources = {each["source"] for each in analysis.row["alignments"]}
+    names = analysis.names if all(analysis.names) else ()
+    aligned_sources = {aligned["source"] for aligned in analysis.row["alignments"]}
     with page_content(analysis.settings) as content:
-        row, shown, details = content.begin_pair(analysis.row, analysis.texts, analysis.pages)
-        for aligned in details["points"]:
-            aligned["words"] = _shared_words(analysis, aligned["at"], aligned["spans"])
-        details["points"] += [
-            point(shown, number, partner, similarity, aligned=False)
+        pair = PagePair(content, analysis.row, analysis.texts, PairContext(pages=analysis.pages, names=names))
+        for point in pair.details["points"]:
+            point["words"] = _shared_words(analysis, point["sentences"], point["spans"])
+        pair.details["points"] += [
+            pair.point(number, partner, similarity, is_aligned=False)
             for number, (partner, similarity) in analysis.partners.items()
             if number not in aligned_sources
         ]
-        details["facts"] = ". ".join(line[0].upper() + line[1:] for line in analysis.summary()) + "."
+        pair.details["facts"] = ". ".join(line[0].upper() + line[1:] for line in analysis.summary()) + "."
         if analysis.heat.cells.size:
-            details["heat"] = _heat_data(analysis.heat)
-        names = analysis.names if all(analysis.names) else ()
-        content.finish_pair(row, shown, details, names=names)
-        return b"".join(content.page(ONE_PAIR, " and ".join(names) or row["id"], single=True)).decode()
+            pair.details["heat"] = _heat_data(analysis.heat)
+        title = " and ".join(names) or analysis.row["id"]
+        page = content.page(
+            ONE_PAIR, title, pairs=[pair.store()], isAlone=True, unsought=unsought(analysis.settings)
+        )
+        return b"".join(page).decode()
 
 
-def _shared_words(analysis: PairAnalysis, numbers: list[int], spans: list[Range]) -> list[list[Range]]:
+def _shared_words(analysis: PairAnalysis, numbers: list[int], spans: list[Span]) -> list[list[Span]]:
     sentences = [
         text[start:end] if isinstance(text, str) else text[number]
         for text, number, (start, end) in zip(analysis.texts, numbers, spans, strict=True)
     ]
-    words = zip(shared_words(sentences, analysis.scanner), spans, strict=True)
-    return [[(start + word.start, start + word.end) for word in own] for own, (start, _) in words]
+    sides = zip(shared_words(sentences, analysis.scanner), spans, strict=True)
+    return [[(start + word.start, start + word.end) for word in words] for words, (start, _) in sides]
 
 
 def _heat_data(heat: HeatMap) -> dict[str, Any]:

@@ -7,8 +7,13 @@ import click
 
 from opt_prep.core.printable import printable
 from opt_prep.core.schema import SIDES
+from opt_prep.core.wording import counted
 from opt_prep.reports.explain.analysis import PairAnalysis
 from opt_prep.reports.explain.words import shared_words, split_at
+from opt_prep.reports.page.pairs import covered_side, unsought
+from opt_prep.reports.page.passages import PairPassages
+from opt_prep.reports.page.texts import PageText
+from opt_prep.results.coverage import MATCHED
 
 _WIDEST = 110
 
@@ -19,6 +24,9 @@ def coloured_lines(analysis: PairAnalysis) -> Iterator[str]:
         name = printable(name or f"of {row['id']}")
         yield f"{side}  {name}: {len(row[f'{side}_indices']):,} of {len(sentences[side]):,} sentences kept"
     yield from analysis.summary()
+    if analysis.settings.passages:
+        yield _shares(analysis)
+    yield from unsought(analysis.settings)
     digits = len(str(max(map(len, analysis.sentences))))
     for number, alignment in enumerate(row["alignments"], 1):
         mass = "" if alignment["mass"] is None else f", mass {alignment['mass']:.3g}"
@@ -35,6 +43,17 @@ def coloured_lines(analysis: PairAnalysis) -> Iterator[str]:
         yield click.style("\nKept, but not aligned", bold=True)
     for side, sentence in alone:
         yield from _wrapped(f"  {side} {sentence:>{digits}} ", [sentences[side][sentence]])
+
+
+def _shares(analysis: PairAnalysis) -> str:
+    """The figures of the page, in which quotations, references and weak matches do not count."""
+    texts = [PageText(text, analysis.settings) for text in analysis.texts]
+    pair = PairPassages(texts, analysis.row["passages"], analysis.settings)
+    shares = [
+        f"{covered_side(pair, side).shares.get(MATCHED, 0):.1%} of {name}"
+        for side, name in enumerate(analysis.short_names())
+    ]
+    return f"{counted(len(pair.passages), 'passage')}; what counts is {' and '.join(shares)}"
 
 
 def _wrapped(line: str, pieces: list[str]) -> Iterator[str]:

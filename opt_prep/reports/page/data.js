@@ -1,13 +1,27 @@
 // What the page holds. Only the index is parsed at the start.
 const index = JSON.parse(byId("index").textContent);
-const documents = (index.documents ?? []).map(([name, link, shares, sources, notes, isOriginal, view]) => {
-  const [matched, quoted, references, common] = shares ?? [];
-  return { name, link, amount: matched ?? 0, known: Boolean(shares), quoted, references, common, sources, notes, isOriginal, view };
+const documents = index.documents ?? [];
+const pairs = index.pairs ?? [];
+// Without their texts, the pairs of some runs have only a score.
+const isByShare = !pairs.length || pairs.some((pair) => pair.shares);
+
+documents.forEach((entry, rank) => {
+  entry.rank = rank;
+  entry.amount = entry.shares?.matched ?? 0;
 });
 
-// Texts and details follow the script, in blocks.
+pairs.forEach((pair, rank) => {
+  const matched = (pair.shares ?? []).map((shares) => shares.matched ?? 0);
+  pair.rank = rank;
+  pair.names = pair.names.map((number) => index.names[number] ?? null);
+  pair.id ??= pair.names.join(":");
+  pair.amount = isByShare ? Math.max(0, ...matched) : pair.score;
+});
+
+// Each text, pair and view is a line in one of the blocks that follow the script.
 function stored(kind, number) {
-  return JSON.parse(byId(`${kind}${Math.floor(number / index.block)}`).textContent.split("\n")[number % index.block]);
+  const block = byId(`${kind}-${Math.floor(number / index.block)}`);
+  return JSON.parse(block.textContent.split("\n")[number % index.block]);
 }
 
 function whenLoaded(act) {

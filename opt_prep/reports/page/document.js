@@ -1,71 +1,133 @@
 // One document, with each stretch that matches and where it came from.
 const COLOURS = 6;
-const APART = { quoted: "in quotation marks or a block quote", references: "in the list of references", common: "template text" };
-const colourOf = (place) => `from-${place % COLOURS}`;
-
-function sharesApart(own) {
-  return Object.keys(APART).filter((kind) => own[kind] > 0).map((kind) => [kind, percent(own[kind])]);
-}
-
-function answerInWords(own) {
-  if (!own.known) return ["How much of it matches is not known."];
-  const apart = sharesApart(own).flatMap(([kind, share]) => [` Another ${share} is `, element("span", { class: kind }, APART[kind]), "."]);
-  const nothing = apart.length ? "Nothing in its own running text matches." : "Nothing that was read of it matches another document.";
-  return [own.amount ? `${percent(own.amount)} of it lies in passages that other documents have.` : nothing, ...apart];
-}
-
-function stretchItem(passage, count, colour, pages) {
-  const { excerpt, compared } = passage;
-  const other = element("div", { class: "excerpt" });
-  drawText(other, { text: excerpt, sentences: [0, Array.from(excerpt).length], lang: passage.lang }, shifted(compared.changed[1], 0, "changed"));
-  const places = [["here", pagesInWords(pages, passage.span)], ["there", pagesInWords(passage.pages, passage.other)]];
-  const facts = [counted(compared.sizes[0], "word"), compared.likeness, ...places.filter((each) => each[1]).map((each) => each.reverse().join(" "))];
-  const pair = passage.pair ? [" ", element("a", { href: addressOf({ pair: passage.pair }) }, "Side by side")] : [];
-  const head = button(() => chooseStretch(passage, true), { class: colour }, `${count}. `, nameOf(index.names[passage.source]));
-  return element("li", {}, head, element("small", {}, facts.join("; "), ...pair), other);
-}
-
+// The document that is open: its view, the parts of its text, and the passage that is chosen.
 let reading = null;
 
-function chooseStretch(passage, fromList) {
-  for (const node of document.querySelectorAll(".active")) node.classList.remove("active");
-  const nodes = nodesIn(reading.pieces, passage.span);
-  for (const node of [...nodes, passage.item]) node.classList.add("active");
-  if (fromList) nodes[0]?.scrollIntoView({ block: "start" });
+function answerInWords(entry) {
+  if (!entry.shares) return ["How much of it matches is not known."];
+  const nothing = "No match that counts was found.";
+  const answer = entry.amount ? `${percent(entry.amount)} of it matches other documents.` : nothing;
+  const original = entry.isOriginal ? " It is known to be first, so this is what others have of it." : "";
+  return [answer, ...apartInFull(entry.shares), original];
+}
+
+function whyNoText(entry) {
+  if (!entry.shares) return "Its text is not on this page.";
+  const hasMatches = Object.keys(entry.shares).some((kind) => kind !== "common");
+  const cause = hasMatches
+    ? "None of its pairs is among those that this page has room for (--top)"
+    : "It is in no pair on this page";
+  return `${cause}, so its text is left out. opt-prep report --document writes a page for it alone.`;
+}
+
+function colourOf(source) {
+  const place = reading.view.sources.findIndex(({ name }) => name === source);
+  return place < 0 ? "" : `from-${place % COLOURS}`;
+}
+
+function sourceItem({ name, share }) {
+  return element("li", { class: colourOf(name) }, element("b", {}, percent(share)), nameOf(index.names[name]));
+}
+
+function drawExcerpt(passage) {
+  const { text, lang, changed } = passage.excerpt;
+  const pane = element("div", { class: "excerpt" });
+  const partners = passage.partners.map(([, there]) => there);
+  const marks = [...marksOf(changed, "changed"), ...marksOf(partners, "partner")];
+  passage.excerptParts = drawText(pane, { text, lang, sentences: [[0, lengthOf(text)]] }, marks);
+  return pane;
+}
+
+function passageItem(passage, number) {
+  const counts = passage.kind === "matched";
+  const colour = counts ? colourOf(passage.source) : passage.kind;
+  const name = nameOf(index.names[passage.source]);
+  const head = button(() => goToPassage(passage), { class: colour }, `${number + 1}. `, name);
+  const facts = element("small", {}, passage.facts.join("; "), ". ");
+  if (passage.pair) facts.append(element("a", { href: addressOf({ pair: passage.pair }) }, "Side by side"));
+  const isSetApart = !counts && passage.kind !== "possible";
+  const verdict = isSetApart ? `It does not count, since it is ${APART[passage.kind].full}.` : passage.sureness;
+  passage.item = element("li", {}, head, facts, element("small", {}, verdict));
+  if (passage.excerpt) passage.item.append(drawExcerpt(passage));
+  return passage.item;
+}
+
+function nodesOfStretches(passage) {
+  const { parts, view } = reading;
+  return nodesOfPassage(parts, view.stretches, view.passages.indexOf(passage));
+}
+
+function showBeside(passage) {
   const aside = passage.item.closest("aside");
+  reading.chosen = passage;
+  if (passage.kind !== "matched") byId("apart").open = true;
   aside.scrollTop += passage.item.getBoundingClientRect().top - aside.getBoundingClientRect().top;
 }
 
-function showDocument(own) {
-  const view = own.view === null ? null : stored("v", own.view);
-  byId("document").querySelector("h1").replaceChildren(nameOf(index.names[own.name]));
-  byId("answer").replaceChildren(...answerInWords(own), own.isOriginal ? " It is known to be first, so this is what others have of it." : "");
-  byId("unread").replaceChildren(...own.notes.map((note) => element("li", {}, ...visible(note))));
-  byId("reading").hidden = !view;
-  if (!view) return;
-  const [content, passages] = [stored("d", view.text), view.passages];
-  const slice = slicer(content.text);
-  const order = [...new Set([...view.sources.map(([source]) => source), ...passages.map((each) => each.source)])];
-  for (const passage of passages) {
-    passage.excerpt ??= slicer(stored("d", passage.text).text)(...passage.other);
-    passage.compared = compare([slice(...passage.span), passage.excerpt], passage.kind);
-  }
-  const colours = passages.map((each) => colourOf(order.indexOf(each.source)));
-  const marks = view.stretches.flatMap(([start, end, kind, place]) => {
-    const changed = place === null ? [] : shifted(passages[place].compared.changed[0], passages[place].span[0], "changed");
-    const inside = changed.map(([from, to, name]) => [Math.max(from, start), Math.min(to, end), name]).filter(([from, to]) => from < to);
-    return [[start, end, kind === "matched" ? `match ${colours[place]}` : kind], ...inside];
-  });
-  reading = { pieces: drawText(byId("whole"), content, marks), passages, stretches: view.stretches };
-  for (const [start, end, , place] of view.stretches) if (place !== null) number(reading.pieces, [start, end], place + 1);
-  const sources = view.sources.map(([source, share], place) => element("li", { class: colourOf(place) }, element("b", {}, percent(share)), nameOf(index.names[source])));
-  byId("sources").replaceChildren(...sources);
-  byId("stretches").replaceChildren(...passages.map((each, place) => (each.item = stretchItem(each, place + 1, colours[place], content.pages))));
+function goToPassage(passage) {
+  if (!passage) return;
+  const nodes = nodesOfStretches(passage);
+  activate([...nodes, passage.item]);
+  nodes[0]?.scrollIntoView({ block: "start" });
+  showBeside(passage);
+}
+
+// Shows the text of the source that answers to this place. A sentence may have several partners.
+function chooseSentence(passage, place) {
+  const partners = passage.partners.filter(([here]) => holds(here, place));
+  const inDocument = partners.flatMap(([here]) => nodesIn(reading.parts, here));
+  const inExcerpt = partners.flatMap(([, there]) => nodesIn(passage.excerptParts, there));
+  activate([...(partners.length ? inDocument : nodesOfStretches(passage)), ...inExcerpt, passage.item]);
+  showBeside(passage);
+  const aside = passage.item.closest("aside");
+  const bottom = Math.min(aside.getBoundingClientRect().bottom, innerHeight);
+  if (inExcerpt.at(-1)?.getBoundingClientRect().bottom > bottom) bringIntoView(aside, inExcerpt);
+}
+
+function drawReading(view) {
+  const { passages, stretches } = view;
+  reading = { view, chosen: null };
+  reading.parts = drawText(byId("whole"), stored("text", view.text), [
+    ...stretches.map((stretch) => stretchMark(stretch, colourOf(passages[stretch.passage]?.source))),
+    ...passages.flatMap((passage) => marksOf(passage.changed, "changed")),
+    ...passages.flatMap((passage) => marksOf(passage.partners.map(([here]) => here), "partner")),
+  ]);
+  numberStretches(reading.parts, stretches);
+  const items = passages.map(passageItem);
+  const counting = passages.filter((passage) => passage.kind === "matched");
+  const apart = items.slice(counting.length);
+  byId("sources").replaceChildren(...view.sources.map(sourceItem));
+  byId("sources-heading").hidden = !view.sources.length;
+  byId("stretches").replaceChildren(...items.slice(0, counting.length));
+  byId("apart").hidden = !apart.length;
+  byId("apart").open = !counting.length;
+  byId("apart").querySelector("summary").textContent = `Not counted: ${counted(apart.length, "passage")}`;
+  byId("apart").querySelector("ol").replaceChildren(...apart);
   byId("reading").querySelector("aside").hidden = !passages.length;
+  viewKeys = {
+    j: () => goToPassage(neighbourIn(passages, reading.chosen, 1)),
+    k: () => goToPassage(neighbourIn(passages, reading.chosen, -1)),
+  };
+}
+
+function showDocument(entry) {
+  const hasText = entry.view !== undefined;
+  const reasons = [
+    ...(entry.amount ? [index.shareNote] : index.unsought),
+    hasText ? "" : whyNoText(entry),
+  ];
+  byId("document").querySelector("h1").replaceChildren(nameOf(index.names[entry.name]));
+  byId("answer").replaceChildren(...answerInWords(entry));
+  byId("unread").replaceChildren(...listItems(entry.notes));
+  byId("reasons").replaceChildren(...listItems(reasons.filter(Boolean)));
+  byId("reading").hidden = !hasText;
+  byId("legend").hidden = !hasText;
+  if (hasText) drawReading(stored("view", entry.view));
 }
 
 byId("whole").addEventListener("click", (event) => {
-  const piece = reading.pieces.find(({ node }) => node.contains(event.target));
-  const stretch = piece && reading.stretches.find(([start, end, , place]) => start <= piece.start && piece.start < end && place !== null);
-  if (stretch && getSelection().isCollapsed) chooseStretch(reading.passages[stretch[3]], false);
+  const place = placeOfClick(reading.parts, event);
+  const stretch = reading.view.stretches.find(({ start, end }) => holds([start, end], place));
+  const passage = reading.view.passages[stretch?.passage];
+  if (passage) chooseSentence(passage, place);
 });

@@ -7,33 +7,26 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from importlib import resources
 from string import Template
-from typing import Any, BinaryIO
+from typing import Any
 
 from opt_prep.core.printable import printable
+from opt_prep.storage.temporary import SpillFile
 
 # Items in one element. The page parses an element only when it needs one of them.
 BLOCK = 64
 # The parts of each kind of page, in order. One that is handed on has no word of the others.
-_SHARED = ("text.js", "changes.js", "data.js")
-REPORT = (
-    *_SHARED,
-    "overview.html",
-    "document.html",
-    "pair.html",
-    "document.js",
-    "pair.js",
-    "marks.js",
-    "overview.js",
-    "routes.js",
-)
-ONE_PAIR = (*_SHARED, "pair.html", "pair.js", "alone.js")
-ONE_DOCUMENT = (*_SHARED, "document.html", "document.js", "alone.js")
+_SHARED = ("text.js", "data.js", "matches.js")
+_DOCUMENT = ("document.html", "document.js")
+_PAIR = ("pair.html", "pair.js", "plan.js")
+REPORT = (*_SHARED, "overview.html", *_DOCUMENT, *_PAIR, "marks.js", "overview.js", "routes.js")
+ONE_PAIR = (*_SHARED, *_PAIR, "alone.js")
+ONE_DOCUMENT = (*_SHARED, *_DOCUMENT, "alone.js")
 
 
 class Blocks:
     """Numbered items of one kind, which wait in a stream until the page's head is written."""
 
-    def __init__(self, kind: str, stream: BinaryIO) -> None:
+    def __init__(self, kind: str, stream: SpillFile) -> None:
         self._kind, self._stream, self._count = kind, stream, 0
 
     def add(self, item: object) -> int:
@@ -41,7 +34,7 @@ class Blocks:
         block, place = divmod(self._count, BLOCK)
         opening = (
             "</script>" if block else ""
-        ) + f'<script id="{self._kind}{block}" type="application/json">'
+        ) + f'<script id="{self._kind}-{block}" type="application/json">'
         self._stream.write((("\n" if place else opening) + as_json(item)).encode())
         self._count += 1
         return self._count - 1

@@ -1,18 +1,28 @@
 // The reviewer's marks: kept in the browser, and saved as a table of pairs.
 // Each is an item of its own, under a hash of the two texts, so that no other run or tab can spoil it.
+// A mark is a place in this list, or null.
+const LABELS = ["wrong", "right"];
+const MESSAGE_MILLISECONDS = 10000;
+// The marks that the browser refused to keep.
 const unstored = new Map();
-const itemOf = (pair) => `opt-prep mark ${pair.key}`;
-let hiding = null;
+let messageTimer = null;
 
 function tell(words) {
-  Object.assign(byId("saved"), { textContent: words, hidden: false });
-  clearTimeout(hiding);
-  hiding = setTimeout(() => (byId("saved").hidden = true), 10000);
+  const message = byId("saved");
+  message.textContent = words;
+  message.hidden = false;
+  clearTimeout(messageTimer);
+  messageTimer = setTimeout(() => (message.hidden = true), MESSAGE_MILLISECONDS);
+}
+
+function storageKeyOf(pair) {
+  return `opt-prep mark ${pair.key}`;
 }
 
 function markOf(pair) {
+  if (unstored.has(pair.key)) return unstored.get(pair.key);
   try {
-    return unstored.has(pair.key) ? unstored.get(pair.key) : JSON.parse(localStorage.getItem(itemOf(pair)));
+    return JSON.parse(localStorage.getItem(storageKeyOf(pair)));
   } catch {
     return null;
   }
@@ -20,52 +30,67 @@ function markOf(pair) {
 
 function setMark(pair, label) {
   try {
-    if (label === null) localStorage.removeItem(itemOf(pair));
-    else localStorage.setItem(itemOf(pair), label);
+    if (label === null) localStorage.removeItem(storageKeyOf(pair));
+    else localStorage.setItem(storageKeyOf(pair), label);
   } catch {
     unstored.set(pair.key, label);
     tell("This browser does not keep marks. Save them before you leave the page.");
   }
 }
 
-function asGiven({ text, sentences, listed }) {
-  const slice = slicer(text);
-  return listed ? sentences.flatMap((start, place) => (place % 2 ? [] : [slice(start, sentences[place + 1])])) : text;
+// Each of the two is a text or a list of sentences, as it was given.
+function documentsOf(details) {
+  return details.sides.map((side) => {
+    const { text, sentences, isList } = stored("text", side.text);
+    const slice = slicer(text);
+    return isList ? sentences.map(([start, end]) => slice(start, end)) : text;
+  });
 }
 
 function saveMarks() {
   const marked = pairs.filter((pair) => markOf(pair) !== null);
   if (!marked.length) return tell("No pair is marked yet. Open one, and mark it right or wrong.");
-  const details = marked.map((pair) => stored("p", pair.stored));
-  const whole = details.every((each) => !each.excerpts);
+  const details = marked.map((pair) => stored("pair", pair.stored));
+  const hasTexts = details.every(({ missing }) => !missing);
   const lines = marked.map((pair, place) => {
-    const row = { id: pair.id, source_id: details[place].ids[0], target_id: details[place].ids[1], label: markOf(pair), key: pair.key };
-    if (whole) ROLES.forEach((role, side) => (row[role] = asGiven(stored("d", details[place].documents[side]))));
+    const [source_id, target_id] = details[place].ids;
+    const [source, target] = hasTexts ? documentsOf(details[place]) : [];
+    const row = { id: pair.id, source_id, target_id, label: markOf(pair), key: pair.key, source, target };
     return `${JSON.stringify(row)}\n`;
   });
   const address = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
   element("a", { href: address, download: "marks.jsonl" }).click();
-  const needs = whole ? "" : " It has only ids, since some documents are missing here, so give them --docs too.";
+  const needs = hasTexts ? "" : " It has only ids, since some documents are missing here, so give them --docs too.";
   tell(`Saved ${counted(marked.length, "mark")} as marks.jsonl, for opt-prep select or evaluate.${needs}`);
 }
 
 // A row without a key is known by its two texts.
 function pairOfRow(row) {
-  const texts = (each) => JSON.stringify(stored("p", each.stored).documents.map((number) => asGiven(stored("d", number))));
-  if (row.key) return pairs.find((each) => each.key === row.key);
-  return pairs.find((each) => each.id === row.id && texts(each) === JSON.stringify([row.source, row.target]));
+  if (row.key) return pairs.find((pair) => pair.key === row.key);
+  const texts = JSON.stringify([row.source, row.target]);
+  return pairs.find((pair) => pair.id === row.id && JSON.stringify(documentsOf(stored("pair", pair.stored))) === texts);
+}
+
+// Null if the text is no file of marks.
+function rowsOfMarks(text) {
+  try {
+    const rows = text.trim().split(/\r?\n+/).map((line) => JSON.parse(line));
+    return rows.every((row) => [0, 1].includes(row.label)) ? rows : null;
+  } catch {
+    return null;
+  }
 }
 
 function loadMarks(text) {
-  let rows;
-  try {
-    rows = text.trim().split(/\r?\n+/).map((line) => JSON.parse(line));
-    if (!rows.every((row) => [0, 1].includes(row.label))) throw new TypeError();
-  } catch {
-    return tell("That is no file of marks. Choose a marks.jsonl that this page has saved.");
+  const rows = rowsOfMarks(text);
+  if (!rows) return tell("That is no file of marks. Choose a marks.jsonl that this page has saved.");
+  let loaded = 0;
+  for (const row of rows) {
+    const pair = pairOfRow(row);
+    if (!pair) continue;
+    setMark(pair, row.label);
+    loaded++;
   }
-  const found = rows.map((row) => [pairOfRow(row), row.label]).filter(([pair]) => pair);
-  for (const [pair, label] of found) setMark(pair, label);
-  const others = rows.length - found.length;
-  tell(`Loaded ${counted(found.length, "mark")}.${others ? ` The pairs of ${others.toLocaleString("en")} more are not on this page.` : ""}`);
+  const rest = loaded < rows.length ? ` The pairs of ${inFigures(rows.length - loaded)} more are not on this page.` : "";
+  tell(`Loaded ${counted(loaded, "mark")}.${rest}`);
 }

@@ -2,120 +2,193 @@
 const BINS = 20;
 const ROWS_AT_ONCE = 100;
 const NAMES_A_GROUP = 12;
-const amountInWords = (amount) => (index.byShare ? percent(amount) : amount.toFixed(2));
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toUpperCase().toLowerCase();
-const listsPairs = () => state.view === "pairs" || !index.documents;
-let [passing, filterInWords] = [[], ""];
+// The rows that pass the filters, and those filters in words.
+let passing = [];
+let filterInWords = "";
 
-function amountCell(amount, known) {
-  const cell = element("span", { class: "amount" }, known ? amountInWords(amount) : "?");
+function listsPairs() {
+  return state.view === "pairs" || !index.documents;
+}
+
+function currentList() {
+  if (listsPairs()) return { noun: "pair", rows: pairs, drawRow: pairRow };
+  return { noun: "document", rows: documents, drawRow: documentRow };
+}
+
+function amountInWords(amount) {
+  return isByShare ? percent(amount) : amount.toFixed(2);
+}
+
+// As it is printed, so that a row which reads 70% passes a filter of 70%.
+function reaches(amount, least) {
+  return parseFloat(amountInWords(amount)) >= parseFloat(amountInWords(least));
+}
+
+function withoutSharedFolder(name) {
+  return isolated(name.slice(index.sharedFolder));
+}
+
+function amountCell(amount, isKnown, prefix = "") {
+  const cell = element("span", { class: "amount" }, isKnown ? prefix + amountInWords(amount) : "?");
   cell.style.setProperty("--amount", `${100 * amount}%`);
   return cell;
 }
 
+function sideCell(pair, side) {
+  const shares = pair.shares?.[side];
+  const isOriginal = pair.standing === "original" && side === 1;
+  const matched = shares && `${pair.isUpperBound ? "at most " : ""}${percent(shares.matched ?? 0)} matches`;
+  const facts = [isOriginal && "original", matched, ...apartInBrief(shares)];
+  return element("span", {}, sideName(pair, side), element("small", {}, facts.filter(Boolean).join(", ")));
+}
+
+function mannerOf(pair) {
+  if (pair.isUpperBound || !pair.shares) return "the texts are missing";
+  if (isExplained(pair)) return "An original explains it";
+  return pair.amount ? pair.manner : "nothing counts";
+}
+
 function pairRow(pair) {
-  const sides = [0, 1].map((side) => {
-    const role = { checked: ROLES[side], original: side && "original" }[pair.standing];
-    const facts = [role, pair.shares[side] !== null && `${percent(pair.shares[side])} matches`];
-    return element("span", {}, sideName(pair, side), element("small", {}, facts.filter(Boolean).join(", ")));
-  });
-  if (pair.standing === "explained") sides[1].append(element("small", {}, EXPLAINED));
-  const mark = element("span", { class: "mark" }, ["wrong", "right"][markOf(pair)] ?? "");
-  const amount = amountCell(pair.amount, !index.byShare || pair.shares[0] !== null);
-  return element("li", {}, element("a", { href: addressOf({ pair: pair.link }) }, amount, ...sides, mark));
+  const cells = [
+    amountCell(pair.amount, !isByShare || pair.shares, pair.isUpperBound && pair.amount ? "≤" : ""),
+    sideCell(pair, 0),
+    sideCell(pair, 1),
+    element("small", { class: "manner" }, mannerOf(pair)),
+    element("span", { class: "mark" }, LABELS[markOf(pair)] ?? ""),
+  ];
+  return element("li", {}, element("a", { href: addressOf({ pair: pair.link }) }, ...cells));
 }
 
-function documentRow(own) {
-  const apart = sharesApart(own).map(([kind, share]) => `${share} ${kind === "common" ? "template" : kind}`);
-  const facts = element("small", {}, [own.isOriginal && "known to be first", ...apart].filter(Boolean).join(", "));
-  const notes = own.notes.map((note) => element("small", { class: "alert" }, ...visible(note)));
-  const [first, more] = own.sources;
-  const sources = first.map(([name, share]) => element("small", {}, `${percent(share)} `, isolated(index.names[name].slice(index.sharedFolder))));
-  const cells = [element("span", {}, nameOf(index.names[own.name]), facts, ...notes), element("span", {}, ...sources, element("small", {}, more ? `and ${more} more` : ""))];
-  return element("li", {}, element("a", { href: addressOf({ document: own.link }) }, amountCell(own.amount, own.known), ...cells));
+function documentRow(entry) {
+  const facts = [entry.isOriginal && "known to be first", ...apartInBrief(entry.shares)];
+  const notes = entry.notes.map((note) => element("small", { class: "alert" }, ...visible(note)));
+  const sources = entry.sources.map(({ name, share }) =>
+    element("small", {}, `${percent(share)} `, withoutSharedFolder(index.names[name])),
+  );
+  const cells = [
+    amountCell(entry.amount, entry.shares),
+    element("span", {}, nameOf(index.names[entry.name]), element("small", {}, facts.filter(Boolean).join(", ")), ...notes),
+    element("span", {}, ...sources, element("small", {}, entry.moreSources ? `and ${entry.moreSources} more` : "")),
+    element("small", { class: "manner" }, entry.manner ?? ""),
+  ];
+  return element("li", {}, element("a", { href: addressOf({ document: entry.link }) }, ...cells));
 }
 
-// Documents that a chain of passages links, among the pairs that reach the threshold.
+// Documents that a chain of matches links, among the pairs that reach the threshold.
 function linkedGroups(least) {
   const parents = new Map();
-  function root(name) {
-    let top = name;
-    while (parents.has(top) && parents.get(top) !== top) top = parents.get(top);
-    parents.set(name, top);
-    return top;
+  function rootOf(name) {
+    let root = name;
+    while (parents.has(root) && parents.get(root) !== root) root = parents.get(root);
+    parents.set(name, root);
+    return root;
   }
   for (const { names, shares, amount } of pairs) {
-    if (shares[0] && amount >= least && !names.includes(null)) parents.set(root(names[1]), root(names[0]));
+    const links = shares && amount > 0 && reaches(amount, least) && !names.includes(null);
+    if (links) parents.set(rootOf(names[1]), rootOf(names[0]));
   }
   const groups = new Map();
-  for (const name of [...parents.keys()]) groups.get(root(name))?.push(name) ?? groups.set(root(name), [name]);
+  for (const name of [...parents.keys()]) {
+    const root = rootOf(name);
+    if (!groups.has(root)) groups.set(root, []);
+    groups.get(root).push(name);
+  }
   return [...groups.values()].sort((a, b) => b.length - a.length);
 }
 
 function groupItem(heading, names, count) {
-  const some = names.slice(0, NAMES_A_GROUP).flatMap((name, place) => [place ? ", " : " ", isolated(name.slice(index.sharedFolder))]);
-  return element("li", {}, heading, ...some, count > NAMES_A_GROUP ? `, and ${(count - NAMES_A_GROUP).toLocaleString("en")} more` : "");
+  const some = names.slice(0, NAMES_A_GROUP).flatMap((name, place) => [place ? ", " : " ", withoutSharedFolder(name)]);
+  const more = count > NAMES_A_GROUP ? `, and ${inFigures(count - NAMES_A_GROUP)} more` : "";
+  return element("li", {}, heading, ...some, more);
 }
 
 function drawGroups() {
   const groups = linkedGroups((state.least ?? 0) / 100);
-  const linked = groups.slice(0, ROWS_AT_ONCE).map((names) => {
+  const items = groups.slice(0, ROWS_AT_ONCE).map((names) => {
     const isChosen = names.includes(state.group);
     const choose = () => changeFilters({ group: isChosen ? "" : names[0] });
-    return groupItem(button(choose, { "aria-pressed": isChosen }, counted(names.length, "document")), names, names.length);
+    const heading = button(choose, { "aria-pressed": isChosen }, counted(names.length, "document"));
+    return groupItem(heading, names, names.length);
   });
-  const rest = groups.length > linked.length ? [element("li", {}, `And ${counted(groups.length - linked.length, "smaller group")}.`)] : [];
-  const copies = index.groups.map(([words, names, count]) => groupItem(isolated(words), names, count));
-  byId("groups").lastChild.replaceChildren(...linked, ...rest, ...copies);
-  if (!linked.length && !copies.length) byId("groups").lastChild.append(element("li", {}, "None."));
+  if (groups.length > ROWS_AT_ONCE) {
+    items.push(element("li", {}, `And ${counted(groups.length - ROWS_AT_ONCE, "smaller group")}.`));
+  }
+  items.push(...index.groups.map(({ heading, names, count }) => groupItem(isolated(heading), names, count)));
+  byId("groups").querySelector("ul").replaceChildren(...(items.length ? items : listItems(["None."])));
 }
 
-// Each filter that is on, with its words. A group that the threshold has dissolved filters nothing.
-function activeFilters() {
-  const [least, words] = [(state.least ?? 0) / 100, folded(state.search ?? "").split(/\s+/).filter(Boolean)];
-  const namesOf = (row) => (row.searched ??= folded((row.names ? [row.id, ...row.names] : [index.names[row.name]]).join(" ")));
-  const group = new Set(listsPairs() && state.group ? linkedGroups(least).find((names) => names.includes(state.group)) : []);
+function folded(text) {
+  return text.normalize("NFKD").replace(/\p{M}/gu, "").toUpperCase().toLowerCase();
+}
+
+function searchedNamesOf(row) {
+  const names = row.names ? [row.id, ...row.names] : [index.names[row.name]];
+  row.searchedNames ??= folded(names.join(" "));
+  return row.searchedNames;
+}
+
+// A group that the threshold has dissolved filters nothing.
+function pairFilters(least) {
+  const group = new Set(state.group ? linkedGroups(least).find((names) => names.includes(state.group)) : []);
   return [
-    least > 0 && [`at least ${amountInWords(least)}`, (row) => row.amount >= least],
-    words.length && [`named “${state.search.trim()}”`, (row) => words.every((word) => namesOf(row).includes(word))],
-    group.size && [`in the group of ${state.group}`, (pair) => group.has(pair.names[0])],
-    listsPairs() && state.explained && ["not explained by an original", (pair) => pair.standing !== "explained"],
-    !listsPairs() && state.which === "unmatched" && ["matching nothing", (own) => own.known && !(own.amount || own.quoted || own.references)],
-    !listsPairs() && state.which === "unread" && ["not fully read", (own) => own.notes.length],
-  ].filter(Boolean);
+    { isOn: group.size, words: `in the group of ${state.group}`, passes: (pair) => group.has(pair.names[0]) },
+    { isOn: state.explained, words: "not explained by an original", passes: (pair) => !isExplained(pair) },
+    { isOn: state.unmarked, words: "without a mark", passes: (pair) => markOf(pair) === null },
+  ];
+}
+
+function documentFilters() {
+  const matchesNothing = ({ shares }) => shares && !(shares.matched || shares.quoted || shares.references);
+  return [
+    { isOn: state.which === "unmatched", words: "matching nothing", passes: matchesNothing },
+    { isOn: state.which === "unread", words: "not fully read", passes: (entry) => entry.notes.length },
+  ];
 }
 
 function applyFilters() {
-  const filters = activeFilters();
-  passing = (listsPairs() ? pairs : documents).filter((row) => filters.every(([, passes]) => passes(row)));
-  filterInWords = filters.map(([words]) => `, ${words}`).join("");
+  const least = (state.least ?? 0) / 100;
+  const sought = folded(state.search ?? "").split(/\s+/).filter(Boolean);
+  const isSought = (row) => sought.every((word) => searchedNamesOf(row).includes(word));
+  const filters = [
+    { isOn: least > 0, words: `at least ${amountInWords(least)}`, passes: (row) => reaches(row.amount, least) },
+    { isOn: sought.length, words: `named “${state.search?.trim()}”`, passes: isSought },
+    ...(listsPairs() ? pairFilters(least) : documentFilters()),
+  ].filter((filter) => filter.isOn);
+  passing = currentList().rows.filter((row) => filters.every((filter) => filter.passes(row)));
+  filterInWords = filters.map((filter) => `, ${filter.words}`).join("");
 }
 
 // A screen gets one stretch of rows, and paper all of them.
 function drawList(first, count = ROWS_AT_ONCE) {
-  const [noun, all, drawRow] = listsPairs() ? ["pair", pairs, pairRow] : ["document", documents, documentRow];
-  const [rows, end] = [document.createDocumentFragment(), Math.min(first + count, passing.length)];
-  for (const row of passing.slice(first, end)) rows.append(drawRow(row));
-  for (const list of document.querySelectorAll(".rows")) list.replaceChildren(list.id === `${noun}s` ? rows : "");
-  const part = end - first < passing.length ? ` Rows ${(first + 1).toLocaleString("en")} to ${end.toLocaleString("en")} are listed.` : "";
-  byId("count").replaceChildren(...visible(`${passing.length.toLocaleString("en")} of ${counted(all.length, noun)}${filterInWords}.${part}`));
-  Object.assign(byId("earlier"), { hidden: !first, href: addressOf({ from: Math.max(first - count, 0) }) });
-  Object.assign(byId("later"), { hidden: end === passing.length, href: addressOf({ from: end }) });
+  const { noun, rows, drawRow } = currentList();
+  const end = Math.min(first + count, passing.length);
+  const items = document.createDocumentFragment();
+  for (const row of passing.slice(first, end)) items.append(drawRow(row));
+  for (const list of document.querySelectorAll(".rows")) list.replaceChildren(list.id === `${noun}s` ? items : "");
+  const part = end - first < passing.length ? ` Rows ${inFigures(first + 1)} to ${inFigures(end)} are listed.` : "";
+  const summary = `${inFigures(passing.length)} of ${counted(rows.length, noun)}${filterInWords}.${part}`;
+  byId("count").replaceChildren(...visible(summary));
+  byId("earlier").hidden = !first;
+  byId("earlier").href = addressOf({ from: Math.max(first - count, 0) });
+  byId("later").hidden = end === passing.length;
+  byId("later").href = addressOf({ from: end });
+  if (listsPairs()) byId("unmarked-count").textContent = inFigures(pairs.filter((pair) => markOf(pair) === null).length);
 }
 
 function drawSpread() {
-  const [noun, rows] = listsPairs() ? ["pair", pairs] : ["document", documents];
+  const { noun, rows } = currentList();
   const counts = Array(BINS).fill(0);
   for (const { amount } of rows) counts[Math.min(Math.floor(amount * BINS), BINS - 1)]++;
   const words = counts.map((count, bin) => `${counted(count, noun)} from ${amountInWords(bin / BINS)}`);
   const bars = counts.map((count, bin) => {
-    const bar = element("i", { title: words[bin], class: (100 * (bin + 1)) / BINS <= state.least && bin < BINS - 1 ? "below" : "" });
+    const isBelow = (100 * (bin + 1)) / BINS <= state.least && bin < BINS - 1;
+    const bar = element("i", { title: words[bin], class: isBelow ? "below" : "" });
     bar.style.height = count ? `max(${(100 * count) / Math.max(...counts)}%, 3px)` : "0";
     return bar;
   });
   byId("spread").replaceChildren(...bars);
   byId("spread").ariaLabel = words.filter((_, bin) => counts[bin]).join("; ");
-  const ofPairs = index.byShare ? "Pairs by how much matches, on the side that matches more" : "Pairs by their score";
+  const ofPairs = isByShare ? "Pairs by how much matches, on the side that matches more" : "Pairs by their score";
   byId("measure").textContent = listsPairs() ? ofPairs : "Documents by how much of them matches";
   byId("most").textContent = amountInWords(1);
 }
@@ -123,15 +196,20 @@ function drawSpread() {
 // The controls follow the address, and never the other way round.
 function drawOverview(first) {
   byId("threshold").value = state.least ?? 0;
-  byId("threshold").ariaValueText = document.querySelector("output").value = amountInWords(byId("threshold").value / 100);
+  const least = amountInWords(byId("threshold").value / 100);
+  byId("threshold").ariaValueText = least;
+  document.querySelector("output").value = least;
   if (byId("search").value !== (state.search ?? "")) byId("search").value = state.search ?? "";
-  byId("which").lastChild.value = state.which ?? "";
-  byId("explained").firstChild.checked = Boolean(state.explained);
-  byId("which").hidden = listsPairs();
-  byId("explained").hidden = !(listsPairs() && pairs.some((pair) => pair.standing === "explained"));
+  byId("which").querySelector("select").value = state.which ?? "";
+  for (const name of ["explained", "unmarked"]) byId(name).querySelector("input").checked = Boolean(state[name]);
   for (const node of document.querySelectorAll(".pairs-only")) node.hidden = !listsPairs();
+  byId("which").hidden = listsPairs();
+  byId("explained").hidden = !(listsPairs() && pairs.some(isExplained));
+  byId("order").hidden = !(listsPairs() && index.hasOriginals);
   for (const view of ["documents", "pairs"]) {
-    Object.assign(byId(`view-${view}`), { href: addressOf({ view, from: "" }), ariaCurrent: listsPairs() === (view === "pairs") ? "page" : null });
+    const link = byId(`view-${view}`);
+    link.href = addressOf({ view, from: "" });
+    link.ariaCurrent = listsPairs() === (view === "pairs") ? "page" : null;
   }
   if (byId("groups").open) drawGroups();
   drawSpread();

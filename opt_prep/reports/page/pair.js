@@ -1,176 +1,245 @@
-// One pair side by side.
+// One pair side by side. What comes in twos, such as `spans` or `names`, is by side.
 const ROLES = ["source", "target"];
 const panes = ROLES.map(byId);
-const pairs = index.pairs.map(([id, key, link, source, target, sourceShare, targetShare, score, standing, stored]) => {
-  const [names, shares] = [[source, target].map((name) => index.names[name] ?? null), [sourceShare, targetShare]];
-  const amount = index.byShare ? Math.max(sourceShare ?? 0, targetShare ?? 0) : score;
-  return { id: id ?? names.join(":"), key, link, names, shares, score, standing, stored, amount };
-});
-// By a pair's standing. Among equals, the order of the two means nothing.
+// By a pair's standing. Where it has none, the order of the two means nothing.
 const ROLE_WORDS = {
-  checked: ["Source: the document under check", "Target: what it is compared with"],
+  checked: ["The document under check", "What it is checked against"],
   original: ["The document under check", "The original, which is known to be first"],
 };
-const EXPLAINED = "An original explains all that these two share.";
+// The map of passages has at least so many cells each way.
+const MAP_CELLS = 10;
+// The pair that is open: its entry, details, texts and their parts, and what is chosen in it.
 let shown = null;
 
 function sideName(pair, side) {
-  return nameOf(pair.names[side], `The ${ROLES[side]} of ${pair.id}`);
+  if (pair.names[side] !== null) return nameOf(pair.names[side]);
+  return element("span", { class: "name" }, isolated(`The ${ROLES[side]} of ${pair.id}`));
 }
 
-function shareInWords(pair, details, side, content) {
-  const share = pair.shares[side];
-  const other = pair.standing === "checked" ? `the ${ROLES[1 - side]}` : "the other";
-  if (share === null) return "How much of it matches is not known.";
-  if (!content.sentences.length || share === 0) return `Nothing in it matches ${other}.`;
-  const apart = content.ignored.length ? ", apart from what is ignored," : "";
-  const differing = details.passages.reduce((sum, each) => sum + each.compared.differing[side], 0);
-  if (differing) return `${percent(share)} of it${apart} lies in passages, where ${counted(differing, "word")} ${differing > 1 ? "differ" : "differs"}.`;
-  return `${share === 1 ? "All" : percent(share)} of it${apart} matches ${other}.`;
+// For use in a sentence.
+function shortName(side) {
+  const names = shown.pair.names.map((path) => path && fileNameOf(path));
+  return names[side] && names[0] !== names[1] ? names[side] : `the ${side ? "second" : "first"} document`;
 }
 
-function drawSide(pair, details, side, content) {
-  const named = (ranges, name) => shifted(ranges, 0, name);
-  const pieces = drawText(panes[side], content, [
-    ...named(details.passages.map((each) => each.spans[side]), "match"),
-    ...details.passages.flatMap((each) => shifted(each.compared.changed[side], each.spans[side][0], "changed")),
-    ...named(details.kept[side], "kept"),
-    ...named(details.labelled[side], "labelled"),
-    ...named(content.ignored, "ignored"),
-    ...named(details.points.flatMap((each) => each.words?.[side] ?? []), "word"),
+function isExplained(pair) {
+  return !pair.amount && Boolean(pair.shares?.some((shares) => shares.explained));
+}
+
+function shareInWords(side) {
+  const { pair } = shown;
+  if (!pair.shares) return ["How much of it matches is not known."];
+  const shares = pair.shares[side];
+  const other = isolated(shortName(1 - side));
+  if (!shares.matched) {
+    const isSetApart = kindsApart(shares).some((kind) => kind !== "common");
+    const words = isSetApart ? ["Nothing in it counts as a match with ", other, "."] : ["No match with ", other, " was found."];
+    return [...words, ...apartInFull(shares)];
+  }
+  const amount = shares.matched === 1 ? "All" : percent(shares.matched);
+  const bounded = pair.isUpperBound ? `At most ${percent(shares.matched)}` : amount;
+  return [`${bounded} of it matches `, other, ".", ...apartInFull(shares)];
+}
+
+function drawSide(side) {
+  const { pair, details, texts } = shown;
+  const { stretches, changed, kept, labelled } = details.sides[side];
+  const partners = details.passages.flatMap((passage) => passage.partners.map((spans) => spans[side]));
+  const parts = drawText(panes[side], texts[side], [
+    ...stretches.map((stretch) => stretchMark(stretch)),
+    ...marksOf(changed, "changed"),
+    ...marksOf(partners, "partner"),
+    ...marksOf(kept, "kept"),
+    ...marksOf(labelled, "labelled"),
+    ...marksOf(details.points.flatMap((point) => point.words?.[side] ?? []), "word"),
   ]);
-  details.passages.forEach((each, place) => number(pieces, each.spans[side], place + 1));
+  numberStretches(parts, stretches);
   panes[side].previousElementSibling.replaceChildren(
     element("small", {}, ROLE_WORDS[pair.standing]?.[side] ?? ""),
     element("h2", {}, sideName(pair, side)),
-    element("p", { class: "share" }, shareInWords(pair, details, side, content)),
+    element("p", { class: "share" }, ...shareInWords(side)),
   );
-  return pieces;
+  return parts;
 }
 
-// As much as fits, and the start in any case.
-function bringIntoView(pane, nodes) {
-  const [frame, top] = [pane.getBoundingClientRect(), nodes[0].getBoundingClientRect().top];
-  const spare = frame.height - (nodes.at(-1).getBoundingClientRect().bottom - top);
-  pane.scrollTop += top - frame.top - Math.max(spare / 2, 4);
-}
-
-// Takes a passage or a point of the plan. The outline, the status line and the ring all follow it.
-function choose(match, words) {
-  for (const node of document.querySelectorAll(".active")) node.classList.remove("active");
-  match.spans.forEach(([start, end], side) => {
-    const nodes = nodesIn(shown.pieces[side], [start, end]);
-    for (const node of nodes) node.classList.add("active");
-    if (nodes.length) bringIntoView(panes[side], nodes);
+// `spans[side]` lists what to outline. The side that the reader has just clicked stays where it is.
+function outline(spans, clickedSide) {
+  const nodes = spans.map((ofSide, side) => ofSide.flatMap((span) => nodesIn(shown.parts[side], span)));
+  activate(nodes.flat());
+  nodes.forEach((ofSide, side) => {
+    if (side !== clickedSide) bringIntoView(panes[side], ofSide);
   });
-  for (const node of document.querySelectorAll("#way button")) node.ariaPressed = match.buttons?.includes(node) ?? false;
-  byId("status").textContent = words;
-  byId("cursor").hidden = !match.at;
-  if (match.at) [byId("cursor").style.top, byId("cursor").style.left] = placeOf(match).map((share) => `${100 * share}%`);
 }
 
-const placeOf = (point) => point.at.map((number, side) => (number + 0.5) / shown.extent[side]);
-const pointInWords = ({ at, similarity }) => `Source sentence ${at[0]} and target sentence ${at[1]}: similarity ${similarity.toFixed(2)}`;
-
-function choosePoint(point) {
-  choose(point, pointInWords(point));
-  byId("sides").scrollIntoView({ block: "nearest" });
+function bySide(partners) {
+  return [0, 1].map((side) => partners.map((spans) => spans[side]));
 }
 
-function passageInWords({ spans, compared }) {
-  const pages = spans.map((span, side) => pagesInWords(shown.contents[side].pages, span));
-  const where = pages.some(Boolean) ? [pages.map((each, side) => each && `${each} of the ${side ? "second" : "first"}`).filter(Boolean).join(", ")] : [];
-  return [counted(compared.sizes[0], "word"), compared.likeness, ...where].join("; ");
+function announce(passage, words) {
+  shown.passage = passage;
+  for (const node of document.querySelectorAll("#way button")) {
+    node.ariaPressed = passage?.buttons.includes(node) ?? false;
+  }
+  if (passage) bringIntoView(byId("passages"), [passage.buttons[0]]);
+  byId("status").replaceChildren(...visible(words));
+  byId("cursor").hidden = true;
+}
+
+function passageInWords(passage) {
+  const pages = passage.pages.map((words, side) => words && `${words} of ${shortName(side)}`);
+  const apart = passage.kind === "matched" ? "" : `not counted (${APART[passage.kind].brief})`;
+  return [`${passage.manner}: ${passage.amounts[0]}`, ...pages, apart].filter(Boolean).join("; ");
+}
+
+function statusOf(passage) {
+  const number = shown.details.passages.indexOf(passage) + 1;
+  const [first, second] = passage.amounts;
+  const inSecond = first === second ? "" : ` In ${shortName(1)}: ${second}.`;
+  return `Passage ${number}, ${passageInWords(passage)}.${inSecond} ${passage.sureness}`;
+}
+
+// The spaces between its pieces are outlined too, but not a sentence that has no partner.
+function showPassage(passage) {
+  const number = shown.details.passages.indexOf(passage);
+  const spans = bySide(passage.partners).map((partners, side) => {
+    const stretches = shown.details.sides[side].stretches.filter((stretch) => stretch.passage === number);
+    return stretches.length ? stretches.map(({ start, end }) => [start, end]) : partners;
+  });
+  shown.partner = null;
+  outline(spans);
+  announce(passage, statusOf(passage));
 }
 
 function choosePassage(passage) {
-  choose(passage, `Passage ${shown.details.passages.indexOf(passage) + 1}: ${passageInWords(passage)}.`);
-  bringIntoView(byId("passages"), [passage.buttons[0]]);
-  // Where the two sides stand one above the other, both must be on the screen.
-  if (panes[1].getBoundingClientRect().top > panes[0].getBoundingClientRect().bottom) byId("way").scrollIntoView({ block: "start" });
+  if (!passage) return;
+  showPassage(passage);
+  const areStacked = panes[1].getBoundingClientRect().top > panes[0].getBoundingClientRect().bottom;
+  if (areStacked) byId("way").scrollIntoView({ block: "start" });
 }
 
-// Each passage has a button in the list and one on the map.
-function drawWay({ passages }, contents) {
-  const lengths = contents.map(({ sentences }) => sentences.at(-1) || 1);
-  passages.forEach((passage, place) => {
-    const act = () => choosePassage(passage);
-    const opening = element("small", {}, isolated(Array.from(passage.texts[0].slice(0, 160)).slice(0, 80).join("")));
-    const spot = button(act, { "aria-label": `Passage ${place + 1}`, "aria-pressed": false });
-    const [[top, bottom], [left, right]] = passage.spans.map((span, side) => span.map((edge) => (100 * edge) / lengths[side]));
-    Object.assign(spot.style, { top: `min(${top}%, 100% - 9px)`, left: `min(${left}%, 100% - 9px)`, height: `${bottom - top}%`, width: `${right - left}%` });
-    passage.buttons = [button(act, { "aria-pressed": false }, `${place + 1}. ${passageInWords(passage)} `, opening), spot];
+// A sentence may have several partners, if the other text splits it.
+function choosePartners(passage, partners, clickedSide) {
+  shown.partner = partners.at(-1);
+  outline(bySide(partners), clickedSide);
+  announce(passage, statusOf(passage));
+}
+
+function chooseNextPartner() {
+  const partner = neighbourIn(shown.details.passages.flatMap((passage) => passage.partners), shown.partner, 1);
+  const isFirstStep = shown.passage?.partners.length && !shown.partner;
+  const chosen = isFirstStep ? shown.passage.partners[0] : partner;
+  const passage = shown.details.passages.find(({ partners }) => partners.includes(chosen));
+  if (passage) choosePartners(passage, [chosen]);
+}
+
+// A run of equal words can be longer than the pane, so the other side goes to the same place in it.
+function followInLongRun(spans, side, place) {
+  const [start, end] = spans[side];
+  const [otherStart, otherEnd] = spans[1 - side];
+  const otherPlace = Math.floor(otherStart + ((place - start) * (otherEnd - otherStart)) / (end - start));
+  const pane = panes[1 - side];
+  const nodes = nodesIn(shown.parts[1 - side], spans[1 - side]);
+  const height = nodes.at(-1)?.getBoundingClientRect().bottom - nodes[0]?.getBoundingClientRect().top;
+  if (height > pane.clientHeight) bringIntoView(pane, nodesIn(shown.parts[1 - side], [otherPlace, otherPlace + 1]));
+}
+
+function chooseAt(side, place) {
+  const { passages, sides, points } = shown.details;
+  const stretch = sides[side].stretches.find(({ start, end }) => holds([start, end], place));
+  const passage = passages[stretch?.passage];
+  const partners = passage?.partners.filter((spans) => holds(spans[side], place)) ?? [];
+  const point = points.find(({ isAligned, spans }) => isAligned && holds(spans[side], place));
+  if (partners.length) {
+    choosePartners(passage, partners, side);
+    followInLongRun(partners[0], side, place);
+  } else if (passage) {
+    choosePassage(passage);
+  } else if (point && (byId("kept").checked || byId("plan").open)) {
+    choosePoint(point);
+  }
+}
+
+// Takes the free cell that is nearest to this place, so that no dot hides another.
+function takeCell(isTaken, size, down, across) {
+  let best = null;
+  for (let cell = 0; cell < size * size; cell++) {
+    const row = Math.floor(cell / size);
+    const column = cell % size;
+    const distance = Math.hypot(row + 0.5 - down * size, column + 0.5 - across * size);
+    if (!isTaken[cell] && !(best?.distance <= distance)) best = { cell, row, column, distance };
+  }
+  isTaken[best.cell] = true;
+  return best;
+}
+
+function placeBox(node, top, left, height, width) {
+  for (const [name, share] of Object.entries({ top, left, height, width })) node.style[name] = `${100 * share}%`;
+  return node;
+}
+
+// Each passage has a button in the list. On the map it has a shadow of its extent, and a dot to click.
+function drawWay() {
+  const { passages } = shown.details;
+  const lengths = shown.texts.map(({ sentences }) => sentences.at(-1)?.[1] || 1);
+  const slice = slicer(shown.texts[0].text);
+  const size = Math.max(MAP_CELLS, Math.ceil(Math.sqrt(passages.length)));
+  const isTaken = [];
+  const shadows = [];
+  passages.forEach((passage, number) => {
+    const choose = () => choosePassage(passage);
+    const [start, end] = passage.partners[0]?.[0] ?? passage.spans[0];
+    const opening = element("small", {}, "“", isolated(slice(start, Math.min(end, start + 80))), "…”");
+    const item = button(choose, {}, `${number + 1}. `, ...visible(passageInWords(passage)), ". ", opening);
+    const [top, bottom] = passage.spans[0].map((edge) => edge / lengths[0]);
+    const [left, right] = passage.spans[1].map((edge) => edge / lengths[1]);
+    const { row, column } = takeCell(isTaken, size, (top + bottom) / 2, (left + right) / 2);
+    const dot = button(choose, { "aria-label": `Passage ${number + 1}`, class: passage.kind === "matched" ? "" : "apart" });
+    placeBox(dot, row / size, column / size, 1 / size, 1 / size);
+    shadows.push(placeBox(element("i", {}), top, left, bottom - top, right - left));
+    passage.buttons = [item, dot];
   });
-  byId("passages").replaceChildren(...passages.map((each) => element("li", {}, each.buttons[0])));
-  byId("places").replaceChildren(...passages.map((each) => each.buttons[1]));
+  byId("passages").replaceChildren(...passages.map(({ buttons: [item] }) => element("li", {}, item)));
+  byId("places").replaceChildren(...shadows, ...passages.map(({ buttons: [, dot] }) => dot));
   byId("way").hidden = !passages.length;
 }
 
-// Without a heat map, the points are all that is known of the plan.
-function drawPlan({ heat, points, facts }) {
-  const canvas = byId("map").firstChild;
-  [canvas.height, canvas.width] = heat ? heat.shape : [56, 56];
-  const context = canvas.getContext("2d");
-  context.fillStyle = "#3b78d0";
-  function paint(row, column, strength) {
-    context.globalAlpha = strength;
-    context.fillRect(Math.floor(column), Math.floor(row), 1, 1);
-  }
-  if (heat) Array.from(atob(heat.levels)).forEach((level, cell) => paint(cell / canvas.width, cell % canvas.width, level.charCodeAt(0) / 255));
-  else for (const point of points) paint(...placeOf(point).map((share) => 56 * share), 1);
-  const note = heat?.note ?? "The dots are the pairs of kept sentences. opt-prep explain shows the whole plan.";
-  byId("map").nextElementSibling.textContent = `The source runs down and the target across. ${note} A click goes to the nearest pair.`;
-  byId("facts").textContent = facts;
-  const aligned = points.filter((point) => point.aligned).sort((a, b) => b.similarity - a.similarity);
-  const items = aligned.map((point) => element("li", {}, button(() => choosePoint(point), {}, pointInWords(point))));
-  byId("alignments").replaceChildren(...(items.length ? items : [element("li", {}, "No kept sentences share a word.")]));
+function drawPairHeading() {
+  const { pair, details } = shown;
+  const counting = details.passages.filter((passage) => passage.kind === "matched").length;
+  const apart = details.passages.length - counting;
+  const amounts = [counting && counted(counting, "matching passage"), apart && `${counted(apart, "passage")} not counted`];
+  const finding = details.missing ? "The documents are missing" : amounts.filter(Boolean).join(", ") || "No passage was found";
+  const hasOwnId = pair.id !== pair.names.join(":") && !index.isAlone;
+  byId("pair").querySelector("h1").replaceChildren(...(hasOwnId ? ["Pair ", isolated(pair.id), ": "] : []), finding);
+  const warnings = [
+    details.missing && `Only the kept sentences are shown: ${details.missing}.`,
+    isExplained(pair) && "An original explains what these two share.",
+    !details.missing && !pair.amount && !isExplained(pair) && index.unsought.join(" "),
+    pair.amount && index.shareNote,
+  ];
+  byId("warning").replaceChildren(...visible(warnings.filter(Boolean).join(" ")));
+  byId("warning").hidden = !warnings.some(Boolean);
+  byId("key").querySelector(".labelled").hidden = !details.sides.some(({ labelled }) => labelled.length);
 }
 
 function showPair(pair) {
-  const details = stored("p", pair.stored);
-  const contents = details.documents.map((number) => stored("d", number));
-  const slices = contents.map(({ text }) => slicer(text));
-  for (const passage of details.passages) {
-    passage.texts = passage.spans.map((span, side) => slices[side](...span));
-    passage.compared = compare(passage.texts, passage.kind);
-  }
-  const pieces = contents.map((content, side) => drawSide(pair, details, side, content));
-  shown = { pair, details, contents, pieces, extent: details.heat?.extent ?? details.counts };
-  const found = details.found === null ? "" : details.found ? counted(details.found, "matching passage") : "No passage matches";
-  const title = pair.id === pair.names.join(":") || index.single ? [] : ["Pair ", isolated(pair.id), found && ": "];
-  byId("pair").querySelector("h1").replaceChildren(...title, found || (title.length ? "" : "One pair"));
-  const warning = details.excerpts ? `Only the kept sentences are shown: ${details.excerpts}.` : pair.standing === "explained" ? EXPLAINED : "";
-  byId("warning").replaceChildren(...visible(warning));
-  byId("warning").hidden = !warning;
-  byId("key").querySelector(".labelled").hidden = !details.labelled.flat().length;
-  drawWay(details, contents);
-  byId("status").textContent = details.passages.length ? "Choose a passage, or click its text, to see both sides of it." : "";
-  byId("cursor").hidden = true;
-  drawPlan(details);
-  details.passages[0]?.spans.forEach(([start], side) => {
-    const first = pieces[side].find((piece) => piece.end > start);
-    if (first) bringIntoView(panes[side], [first.node]);
-  });
+  const details = stored("pair", pair.stored);
+  shown = { pair, details, texts: details.sides.map(({ text }) => stored("text", text)) };
+  shown.parts = [0, 1].map(drawSide);
+  drawPairHeading();
+  drawWay();
+  drawPlan();
+  if (details.strongest === null) announce(null, "");
+  else showPassage(details.passages[details.strongest]);
+  viewKeys = {
+    j: () => choosePassage(neighbourIn(details.passages, shown.passage, 1)),
+    k: () => choosePassage(neighbourIn(details.passages, shown.passage, -1)),
+    s: chooseNextPartner,
+  };
 }
 
-panes.forEach((pane, side) =>
-  pane.addEventListener("click", (event) => {
-    const piece = shown.pieces[side].find(({ node }) => node.contains(event.target));
-    if (!piece || !getSelection().isCollapsed) return;
-    const holds = ({ spans }) => spans[side][0] <= piece.start && piece.start < spans[side][1];
-    const [passage, point] = [shown.details.passages.find(holds), shown.details.points.find((each) => each.aligned && holds(each))];
-    if (passage) choosePassage(passage);
-    else if (point) choosePoint(point);
-  }),
-);
-
-byId("kept").addEventListener("change", (event) => byId("sides").classList.toggle("with-kept", event.target.checked));
-
-byId("map").addEventListener("click", (event) => {
-  const frame = byId("map").getBoundingClientRect();
-  const [down, across] = [(event.clientY - frame.top) / frame.height, (event.clientX - frame.left) / frame.width];
-  // A strong pair draws clicks from further away than a faint one beside it.
-  const distance = (point) => (Math.hypot(placeOf(point)[0] - down, placeOf(point)[1] - across) + 0.01) / point.similarity;
-  const { points } = shown.details;
-  if (points.length) choosePoint(points.reduce((best, point) => (distance(point) < distance(best) ? point : best)));
+panes.forEach((pane, side) => {
+  pane.addEventListener("click", (event) => chooseAt(side, placeOfClick(shown.parts[side], event)));
 });
+
+byId("kept").addEventListener("change", ({ target }) => byId("sides").classList.toggle("with-kept", target.checked));

@@ -1,54 +1,81 @@
 // Users' text as nodes. Nothing here parses markup.
-const byId = (id) => document.getElementById(id);
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-// Only none and all round to 0 and 100.
-const percent = (share) => `${share > 0 && share < 1 ? Math.min(Math.max(Math.round(100 * share), 1), 99) : Math.round(100 * share)}%`;
+// A span is a start and an end, in code points. It does not hold its end.
 const DIRECTION_CONTROLS = /([\u202a-\u202e\u2066-\u2069])/;
+const OTHER_CONTROLS = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]/g;
 const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/;
 // A line this long was broken only to fit, unless the next is indented.
 const WRAPPED = /(?<=\S[^\n]{54})\r?\n(?=\S)/g;
 
+function byId(id) {
+  return document.getElementById(id);
+}
+
+function inFigures(count) {
+  return count.toLocaleString("en");
+}
+
+function counted(count, noun) {
+  return `${inFigures(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+// Only none and all round to 0 and 100.
+function percent(share) {
+  const rounded = Math.round(100 * share);
+  const isBetween = share > 0 && share < 1;
+  return `${isBetween ? Math.min(Math.max(rounded, 1), 99) : rounded}%`;
+}
+
 function element(tag, attributes, ...children) {
-  const made = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+function button(act, attributes, ...children) {
+  const node = element("button", attributes, ...children);
+  node.addEventListener("click", act);
+  return node;
 }
 
 // A character that would reverse the text is shown, not obeyed.
 function visible(text) {
   return text.split(DIRECTION_CONTROLS).map((part, place) => {
-    if (place % 2 === 0) return part.replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]/g, " ");
+    if (place % 2 === 0) return part.replace(OTHER_CONTROLS, " ");
     const name = `U+${part.charCodeAt(0).toString(16).toUpperCase()}`;
-    return element("bdi", { class: "control", title: "A hidden character that changes the direction of the text" }, name);
+    const title = "A hidden character that changes the direction of the text";
+    return element("bdi", { class: "control", title }, name);
   });
+}
+
+function listItems(lines) {
+  return lines.map((line) => element("li", {}, ...visible(line)));
 }
 
 // By its words, since foreign terms are long. A browser would go by the first letter alone.
 function directionOf(text) {
   if (!RIGHT_TO_LEFT.test(text)) return "ltr";
-  const ways = (text.match(/[\p{L}\p{M}]+/gu) ?? []).map((word) => RIGHT_TO_LEFT.test(word));
-  const leftward = ways.filter(Boolean).length;
-  return (ways[0] ? 5 : 3) * leftward >= ways.length ? "rtl" : "ltr";
+  const words = text.match(/[\p{L}\p{M}]+/gu) ?? [];
+  const leftward = words.filter((word) => RIGHT_TO_LEFT.test(word)).length;
+  const weight = RIGHT_TO_LEFT.test(words[0] ?? "") ? 5 : 3;
+  return weight * leftward >= words.length ? "rtl" : "ltr";
 }
 
 function isolated(text) {
   return element("bdi", { dir: directionOf(text) }, ...visible(text));
 }
 
-function button(act, attributes, ...children) {
-  const made = element("button", attributes, ...children);
-  made.addEventListener("click", act);
-  return made;
+function fileNameOf(path) {
+  return path.slice(path.replace(/\/+$/, "").search(/[^/\\]*$/));
 }
 
-// The file's own name leads, and its folder follows in small print.
-function nameOf(path, otherwise) {
-  if (path === null) return element("span", { class: "name" }, isolated(otherwise));
-  const cut = path.replace(/\/+$/, "").search(/[^/\\]*$/);
-  const own = path.slice(index.sharedFolder, cut);
-  const folder = own ? [element("small", {}, "in ", isolated(own))] : [];
-  return element("span", { class: "name" }, isolated(path.slice(cut)), ...folder);
+// The file's name leads, and its folder follows in small print.
+function nameOf(path) {
+  const name = fileNameOf(path);
+  const folder = path.slice(index.sharedFolder, path.length - name.length);
+  const node = element("span", { class: "name" }, isolated(name));
+  if (folder) node.append(element("small", {}, "in ", isolated(folder)));
+  return node;
 }
 
 // Offsets count code points, which a string's own indices do not.
@@ -58,71 +85,112 @@ function slicer(text) {
   return (start, end) => letters.slice(start, end).join("");
 }
 
+function lengthOf(text) {
+  return Array.from(text).length;
+}
+
 // A document may hold sentences in another script than its own.
 function languageOf(text, direction, lang) {
   if (direction === "ltr" || /^(ar|fa|he|ur|yi|ps)/.test(lang)) return lang;
   return /[\u0590-\u05ff]/.test(text) ? "he" : "ar";
 }
 
-// Fills the pane. `marks` are [start, end, class]; returns the pieces between their edges, in order.
-function drawText(pane, { text, sentences, listed, lang }, marks) {
-  const slice = slicer(listed ? text : text.replace(WRAPPED, (end) => " ".padEnd(end.length, "\u200b")));
-  const events = marks.flatMap(([start, end, name]) => [[start, name, 1], [end, name, -1]]).sort((a, b) => a[0] - b[0]);
-  const [open, pieces, paragraphs] = [new Map(), [], [element("p", {})]];
-  let [next, done] = [0, 0];
-  function fill(parent, end) {
-    while (done < end) {
-      for (; next < events.length && events[next][0] <= done; next++) {
-        const [, name, change] = events[next];
-        if (open.set(name, (open.get(name) ?? 0) + change).get(name) === 0) open.delete(name);
-      }
-      const stop = Math.min(events[next]?.[0] ?? end, end);
-      const node = element("span", { class: [...open.keys()].join(" ") }, ...visible(slice(done, stop)));
+// A mark gives a class to a span. Marks may overlap.
+function marksOf(spans, className) {
+  return spans.map(([start, end]) => ({ start, end, className }));
+}
+
+// Writes a text from its start, as one node for each part between the edges of marks.
+class MarkedText {
+  parts = [];
+  written = 0;
+  #slice;
+  #edges;
+  #nextEdge = 0;
+  #depths = new Map();
+
+  constructor(slice, marks) {
+    this.#slice = slice;
+    this.#edges = marks.flatMap(({ start, end, className }) => [
+      { place: start, className, step: 1 },
+      { place: end, className, step: -1 },
+    ]);
+    this.#edges.sort((a, b) => a.place - b.place);
+  }
+
+  writeUpTo(end, parent) {
+    while (this.written < end) {
+      this.#passEdges();
+      const stop = Math.min(this.#edges[this.#nextEdge]?.place ?? end, end);
+      const classes = [...this.#depths.keys()].join(" ");
+      const node = element("span", { class: classes }, ...visible(this.#slice(this.written, stop)));
       parent.append(node);
-      pieces.push({ start: done, end: stop, node });
-      done = stop;
+      this.parts.push({ start: this.written, end: stop, node });
+      this.written = stop;
     }
   }
-  for (let place = 0; place < sentences.length; place += 2) {
-    const [start, end] = [sentences[place], sentences[place + 1]];
-    const gap = slice(done, start).match(/^([^]*?)\s*\n\s*\n/);
-    if (gap) {
-      const after = done + Array.from(gap[0]).length;
-      fill(paragraphs.at(-1), done + Array.from(gap[1]).length);
-      fill(paragraphs.at(-1).appendChild(element("span", { class: "gap" })), after);
+
+  #passEdges() {
+    while (this.#edges[this.#nextEdge]?.place <= this.written) {
+      const { className, step } = this.#edges[this.#nextEdge];
+      const depth = (this.#depths.get(className) ?? 0) + step;
+      if (depth) this.#depths.set(className, depth);
+      else this.#depths.delete(className);
+      this.#nextEdge++;
+    }
+  }
+}
+
+// Fills the pane, and returns the parts of the text in order.
+function drawText(pane, { text, sentences, isList, lang }, marks) {
+  const unwrapped = text.replace(WRAPPED, (lineEnd) => " ".padEnd(lineEnd.length, "\u200b"));
+  const slice = slicer(isList ? text : unwrapped);
+  const writer = new MarkedText(slice, marks);
+  const paragraphs = [element("p", {})];
+  for (const [start, end] of sentences) {
+    const untilBlankLine = slice(writer.written, start).match(/^(?<before>[^]*?)\s*\n\s*\n/);
+    if (untilBlankLine) {
+      const gapEnd = writer.written + lengthOf(untilBlankLine[0]);
+      writer.writeUpTo(writer.written + lengthOf(untilBlankLine.groups.before), paragraphs.at(-1));
+      writer.writeUpTo(gapEnd, paragraphs.at(-1).appendChild(element("span", { class: "gap" })));
       paragraphs.push(element("p", {}));
     }
-    fill(paragraphs.at(-1), start);
-    const dir = directionOf(slice(start, end));
-    fill(paragraphs.at(-1).appendChild(element("span", { class: "sentence", dir, lang: languageOf(slice(start, end), dir, lang) })), end);
+    writer.writeUpTo(start, paragraphs.at(-1));
+    const words = slice(start, end);
+    const dir = directionOf(words);
+    const sentence = element("span", { class: "sentence", dir, lang: languageOf(words, dir, lang) });
+    writer.writeUpTo(end, paragraphs.at(-1).appendChild(sentence));
   }
-  paragraphs.at(-1).append(...visible(slice(done).trimEnd()));
+  paragraphs.at(-1).append(...visible(slice(writer.written).trimEnd()));
   const nodes = document.createDocumentFragment();
-  for (const paragraph of paragraphs) nodes.appendChild(paragraph).dir = directionOf(paragraph.textContent);
+  for (const paragraph of paragraphs) {
+    paragraph.dir = directionOf(paragraph.textContent);
+    nodes.append(paragraph);
+  }
   pane.replaceChildren(sentences.length ? nodes : element("small", {}, "This document is empty."));
   pane.lang = lang;
   pane.scrollTop = 0;
-  return pieces;
+  return writer.parts;
 }
 
-function nodesIn(pieces, [start, end]) {
-  let [first, last] = [0, pieces.length];
+function nodesIn(parts, [start, end]) {
+  let first = 0;
+  let last = parts.length;
   while (first < last) {
     const middle = (first + last) >> 1;
-    if (pieces[middle].end > start) last = middle;
+    if (parts[middle].end > start) last = middle;
     else first = middle + 1;
   }
-  while (pieces[last]?.start < end) last++;
-  return pieces.slice(first, last).map((piece) => piece.node);
+  while (parts[last]?.start < end) last++;
+  return parts.slice(first, last).map((part) => part.node);
 }
 
-// The number stands before the text, on paper too.
-function number(pieces, span, count) {
-  const { dataset } = nodesIn(pieces, span)[0] ?? { dataset: {} };
-  dataset.number = dataset.number ? `${dataset.number}, ${count}` : count;
+// Where in the text a click fell. There is no such place if the click ended a selection.
+function placeOfClick(parts, event) {
+  if (!getSelection().isCollapsed) return undefined;
+  return parts.find(({ node }) => node.contains(event.target))?.start;
 }
 
-function pagesInWords(starts, [start, end]) {
-  const [first, last] = [start, end - 1].map((place) => starts.findLastIndex((each) => each <= place) + 1);
-  return first ? (first === last ? `page ${first}` : `pages ${first} to ${last}`) : "";
+function holds([start, end], place) {
+  return start <= place && place < end;
 }

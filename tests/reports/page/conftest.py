@@ -3,6 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+import opt_prep
+
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -38,3 +40,12 @@ def visit(browser, tmp_path, monkeypatch):
     yield open_page
     page.close()
     assert trouble == []
+
+
+@pytest.fixture
+def show(visit):
+    def open_pair(source, target, **options):
+        opt_prep.explain(source=source, target=target, html="page.html", **options)
+        return visit()
+
+    return open_pair

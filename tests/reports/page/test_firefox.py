@@ -41,11 +41,12 @@ def test_every_view_opens_from_a_file_and_marks_of_two_tabs_are_saved_together(f
 
     firefox.get(address)
     find("#documents a").click()
-    assert find("#whole .match").text
+    find("#whole .match").click()
+    assert find(".excerpt .active").text
     for place, mark in ((1, "#right"), (2, "#wrong")):
         firefox.get(f"{address}#view=pairs")
         find(f"#pairs li:nth-child({place}) a").click()
-        assert find("#source .match").text
+        assert find("#source .match.active").text
         find(mark).click()
         firefox.switch_to.new_window("tab")
     firefox.switch_to.window(first)

@@ -9,19 +9,7 @@ from playwright.sync_api import expect
 
 import opt_prep
 from tests.prose import Writer
-
-
-@pytest.fixture
-def show(visit):
-    def open_pair(source, target, **options):
-        opt_prep.explain(source=source, target=target, html="page.html", **options)
-        return visit()
-
-    return open_pair
-
-
-def text_of(page, selector):
-    return "".join(page.locator(selector).all_text_contents())
+from tests.reports.page.support import text_of
 
 
 def test_a_copy_an_honest_essay_and_an_empty_file_look_different(show):
@@ -29,13 +17,15 @@ def test_a_copy_an_honest_essay_and_an_empty_file_look_different(show):
     article, copied = writer.text(30), writer.text(20)
     page = show(f"{writer.text(20)} {copied}", f"{copied} {article}")
     assert text_of(page, "#source .match") == text_of(page, "#target .match") == copied
-    assert page.locator(".share").first.text_content().endswith("% of it matches the target.")
-    assert "the document under check" in text_of(page, "section:first-child header")
-    expect(show(article, article).locator(".share").first).to_have_text("All of it matches the target.")
+    assert page.locator(".share").first.text_content().endswith("% of it matches the second document.")
+    expect(show(article, article).locator(".share").first).to_have_text(
+        "All of it matches the second document."
+    )
     for other in (writer.text(30), ""):
         page = show(article, other)
         assert (page.locator(".text .match").count(), page.locator("#source .kept").count() > 0) == (0, True)
-        assert "Nothing in it matches" in text_of(page, ".share")
+        assert "No match with the second document was found." in text_of(page, ".share")
+        assert "Translations and free rewrites were not sought" in text_of(page, "#warning")
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -54,9 +44,9 @@ def test_matches_kept_and_ignored_text_differ_in_either_scheme(show, scheme):
     )
     looks = {
         page.locator(f"#source {selector}").last.evaluate(style)
-        for selector in (".match:not(.kept)", ".kept:not(.match)", ".ignored")
+        for selector in (".match:not(.kept)", ".kept:not(.match)", ".common")
     }
-    assert (len(looks), text_of(page, "#source .ignored")) == (3, notice)
+    assert (len(looks), text_of(page, "#source .common")) == (3, notice)
     assert page.locator("body").evaluate(style).startswith("rgb(255") == (scheme == "light")
 
 
@@ -82,7 +72,12 @@ def test_on_a_phone_each_side_has_the_whole_width_and_its_file_name(visit):
     page.set_viewport_size({"width": 390, "height": 800})
     assert min(page.locator(side).bounding_box()["width"] for side in ("#source", "#target")) > 360
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    expect(page.get_by_text("essay.txt", exact=True)).to_be_in_viewport(ratio=1)
+    expect(page.locator("h2").get_by_text("essay.txt", exact=True)).to_be_in_viewport(ratio=1)
+    assert page.locator(".share").all_text_contents() == [
+        "All of it matches article.txt.",
+        "All of it matches essay.txt.",
+    ]
+    assert "source" not in text_of(page, "#sides header").lower()
 
 
 def test_a_pair_of_a_table_goes_by_its_id(visit):
@@ -106,7 +101,9 @@ def test_a_click_beside_a_cell_goes_to_that_pair_in_the_text_the_ring_and_the_st
     for row, column in ((1300, 40), (100, 1400)):
         page.click("#map", position={"x": 280 * column / 1500 + 4, "y": 280 * row / 1500 - 4})
         assert text_of(page, ".active") == source[row] * 2
-        expect(page.locator("#status")).to_contain_text(f"Source sentence {row} and target sentence {column}")
+        expect(page.locator("#status")).to_contain_text(
+            f"{row} of the first document and sentence {column} of"
+        )
         assert page.locator("#cursor").evaluate("node => parseFloat(node.style.top)") == pytest.approx(
             row / 15, abs=1
         )
@@ -162,20 +159,6 @@ def test_a_pair_without_a_match_has_a_page(show, source, selector):
     assert text_of(page, "#alignments") == "No kept sentences share a word."
 
 
-def test_changed_words_stand_out_and_only_an_exact_copy_is_word_for_word(show):
-    sentences = Writer().sentences(12)
-    copied = " ".join(sentences)
-    assert "word for word" in text_of(show(copied, copied), "#passages")
-    edited = " ".join([*sentences[:5], sentences[5].replace(" ", " not ", 1), "Owls nap.", *sentences[6:]])
-    page = show(edited, copied)
-    assert [each.strip() for each in page.locator("#source .changed").all_text_contents()] == [
-        "not",
-        "Owls nap",
-    ]
-    assert "copied with changes" in text_of(page, "#passages")
-    assert "where 3 words differ" in page.locator(".share").first.text_content()
-
-
 @pytest.mark.parametrize("width", [1280, 390])
 def test_the_map_reaches_every_passage_and_both_its_halves_come_into_view(show, width):
     writer = Writer(vocabulary=200_000)
@@ -197,3 +180,35 @@ def test_a_poem_keeps_its_lines_and_two_english_terms_do_not_turn_arabic(show):
     )
     assert page.locator("#source").inner_text().strip().count("\n") == 2
     assert page.locator("#target .sentence").evaluate("node => getComputedStyle(node).direction") == "rtl"
+
+
+def test_it_opens_on_the_strongest_passage_and_no_dot_hides_another(show):
+    writer = Writer(vocabulary=200_000)
+    copies = [writer.text(count) for count in (3, 3, 9, 3, 3)]
+    source = " ".join([writer.text(900), *(f"{copy} {writer.text(14)}" for copy in copies)])
+    target = " ".join([*(f"{copy} {writer.text(14)}" for copy in copies[::-1]), writer.text(900)])
+    page = show(source, target)
+    assert text_of(page, "#source .active") == copies[2]
+    expect(page.locator("#source .active").first).to_be_in_viewport()
+    for key, place in (("j", 3), ("j", 4), ("j", 0), ("k", 4)):
+        page.keyboard.press(key)
+        assert text_of(page, "#target .active") == copies[place]
+    for dot, copy in zip(page.locator("#places button").all(), copies, strict=True):
+        dot.click(timeout=5000)
+        assert text_of(page, "#source .active") == copy
+
+
+def test_a_chosen_sentence_shows_its_partner_and_one_without_is_not_marked(show):
+    writer = Writer(vocabulary=200_000)
+    sentences = writer.sentences(10)
+    reworded = [writer.reword(sentence, 0.2) for sentence in sentences]
+    page = show(" ".join([*reworded[:5], "Owls nap at noon.", *reworded[5:]]), " ".join(sentences))
+    assert "Owls" not in text_of(page, "#source .match")
+    page.locator("#source .sentence").nth(7).locator("span").first.click()
+    assert (text_of(page, "#source .active"), text_of(page, "#target .active")) == (reworded[6], sentences[6])
+    assert "Very likely a real match" in text_of(page, "#status")
+    page.keyboard.press("s")
+    assert text_of(page, "#target .active") == sentences[7]
+    background = "node => getComputedStyle(node).backgroundColor"
+    assert len({node.evaluate(background) for node in page.locator("#source .match").all()}) == 1
+    assert page.locator("#source .match.changed").count() > 0

@@ -87,11 +87,30 @@ def test_marks_by_keyboard_survive_a_reload_and_are_labels(essays):
     assert opt_prep.evaluate("marks.jsonl")["results"][0]["metrics"]["score_auc"]["value"] is not None
 
 
+def test_unmarked_pairs_are_counted_and_can_be_worked_off(essays):
+    page = essays
+    expect(page.locator("#unmarked-count")).to_have_text("3")
+    page.check("#unmarked input")
+    page.click("#pairs a")
+    for name in ("essay-1", "essay-5"):
+        expect(page.locator("#sides")).to_contain_text(name)
+        page.keyboard.press("r")
+        page.keyboard.press("n")
+    expect(page.locator("#sides")).to_contain_text("essay-2")
+    page.keyboard.press("Escape")
+    expect(page.locator("#count")).to_have_text("1 of 3 pairs, without a mark.")
+    expect(page.locator("#unmarked-count")).to_have_text("1")
+
+
 def test_a_changed_document_costs_only_its_own_pairs(essays, visit):
     Path("essays/essay-5.txt").write_text("Rewritten.")
     opt_prep.report("shards", out="page.html")
-    page = opened(visit, 1)
+    page = visit("#view=pairs&search=essay-5")
+    expect(page.locator("#pairs")).to_contain_text("the texts are missing")
+    page.click("#pairs a")
     expect(page.locator("#warning")).to_contain_text("essay-5.txt")
+    expect(page.locator(".share").first).to_contain_text("At most")
+    expect(page.locator("#way")).to_be_hidden()
     expect(page.locator("#source .match").first).to_contain_text("Water is easier")
     expect(opened(visit, 0).locator("#warning")).to_be_hidden()
 
@@ -129,6 +148,7 @@ def test_many_pairs_are_listed_in_parts_and_none_is_no_error(visit):
     page = visit()
     page.click("#later")
     expect(page.locator("#pairs li")).to_have_count(50)
+    expect(page.locator("#pairs a").first).to_be_in_viewport()
     page.locator("#pairs a").last.click()
     expect(page.locator("#target")).to_have_text(target)
     page.keyboard.press("Escape")

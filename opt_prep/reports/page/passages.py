@@ -1,0 +1,217 @@
+"""The passages of one pair with their pieces, and what a page says of each."""
+
+import collections
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from opt_prep.core.arrays import Flags, Ints
+from opt_prep.core.errors import OptPrepError
+from opt_prep.core.schema import LEAST_EVIDENCE, SIDES, Row
+from opt_prep.core.settings import Settings
+from opt_prep.core.spans import SpanSet
+from opt_prep.core.wording import counted
+from opt_prep.matching.passages.finder import PassageFinder
+from opt_prep.reports.page.texts import PageText
+from opt_prep.results.halves import HALF, Halves
+
+WORD_FOR_WORD = "word for word"
+# With this share of equal words on either side, a passage is a copy and no rewrite or summary.
+MOSTLY_EQUAL = 0.7
+# From this evidence, the page calls a finding strong.
+STRONG_EVIDENCE = 2.0
+
+
+@dataclass(frozen=True)
+class Passage:
+    """`spans[side]` and `pieces[piece, side]` are a start and an end."""
+
+    spans: Ints
+    kind: str | None
+    # None in the folder of an earlier release, where every passage counts.
+    evidence: float | None
+    pieces: Ints
+    piece_kinds: np.ndarray
+
+    def is_weak(self) -> bool:
+        return self.evidence is not None and self.evidence < LEAST_EVIDENCE
+
+    def pieces_of(self, kind: str) -> Ints:
+        return self.pieces[self.piece_kinds == kind]
+
+    def sureness(self) -> str:
+        if self.evidence is None:
+            return ""
+        if self.is_weak():
+            return "Too weak to count: independent texts can share this much by chance."
+        if self.evidence < STRONG_EVIDENCE:
+            return "Likely a real match: it is above what chance gives, but not by far. Read both texts."
+        return "Very likely a real match: it is far above what chance gives."
+
+
+class WordCounts(NamedTuple):
+    """Of one side of a passage. Words that only another passage has are left out."""
+
+    total: int
+    in_pieces: int
+    equal: int
+
+
+class PairPassages:
+    """`stored` are the passages of the pair's row, or None if it has none. Then they are sought now."""
+
+    def __init__(self, texts: Sequence[PageText], stored: Sequence[Row] | None, settings: Settings) -> None:
+        self.texts = texts
+        rows = _sought(texts, settings) if stored is None else stored
+        # These give the shares. An earlier release stored no pieces, and counted each passage whole.
+        self.counted = [_passage_of(row, texts) for row in rows]
+        self.passages = self.counted
+        if any("pieces" not in row for row in rows):
+            self.passages = _with_pieces(self.counted, texts, settings)
+
+    def changed_words(self, side: int) -> Ints:
+        """The numbers of the words that lie in a reworded sentence, and in no run of equal words."""
+        return np.flatnonzero(self._words_in["reworded"][side] & ~self._words_in["equal"][side])
+
+    def word_counts(self, passage: Passage, side: int) -> WordCounts:
+        text = self.texts[side]
+        spans = np.concatenate([passage.pieces[:, side], passage.spans[None, side]])
+        words = text.words_at([spans.min(), spans.max()])
+        is_here = text.are_in(passage.pieces[:, side], words)
+        is_anywhere = np.any([sides[side][words] for sides in self._words_in.values()], axis=0)
+        return WordCounts(
+            total=int(np.count_nonzero(is_here | ~is_anywhere)),
+            in_pieces=int(np.count_nonzero(is_here)),
+            equal=int(np.count_nonzero(is_here & self._words_in["equal"][side][words])),
+        )
+
+    def described(self, passage: Passage) -> "Description":
+        counts = [self.word_counts(passage, side) for side in (0, 1)]
+        return Description(_manner(passage, counts), counts)
+
+    @functools.cached_property
+    def _words_in(self) -> dict[str, list[Flags]]:
+        """By kind of piece, side and word."""
+        are_in = {}
+        for kind in ("equal", "reworded", "translated"):
+            pieces = [passage.pieces_of(kind) for passage in self.passages]
+            spans = np.concatenate([np.empty((0, 2, 2), np.int64), *pieces])
+            are_in[kind] = [text.are_in(spans[:, side]) for side, text in enumerate(self.texts)]
+        return are_in
+
+
+class Description(NamedTuple):
+    """How a passage matches, and its words by side."""
+
+    manner: str
+    counts: Sequence[WordCounts]
+
+    def amount(self, side: int) -> str:
+        """As the reader of one side sees it."""
+        counts = self.counts[side]
+        words = counted(counts.total, "word")
+        if self.manner == "translated":
+            return f"{counts.in_pieces:,} of {words} are in paired sentences"
+        if self.manner == WORD_FOR_WORD:
+            return words
+        if counts.equal == counts.total > 1:
+            return f"all {words} are equal"
+        return f"{counts.equal:,} of {words} {'is' if counts.equal == 1 else 'are'} equal"
+
+
+def main_manner(manners: Iterable[tuple[str, int]]) -> str:
+    """From the manner and the size of each of some passages. Empty if there are none."""
+    sizes = collections.Counter[str]()
+    for manner, size in manners:
+        sizes[manner] += size
+    if not sizes:
+        return ""
+    ((largest, size),) = sizes.most_common(1)
+    if len(sizes) == 1:
+        return largest
+    return f"{'mostly' if 2 * size > sizes.total() else 'partly'} {largest}"
+
+
+def partners_among(pieces: Ints, is_equal: Flags) -> Ints:
+    """The pieces that a reader can choose: paired sentences, and the equal words outside those."""
+    is_inside = is_equal.copy()
+    for side in (0, 1):
+        starts, ends = pieces[:, side].T
+        sentences = SpanSet(starts[~is_equal], ends[~is_equal])
+        is_inside &= sentences.overlap(starts, ends) == ends - starts
+    return pieces[~is_inside]
+
+
+def halves_of(passages: Sequence[Passage], side: int) -> Halves:
+    """The pieces as `cover` takes them. A half's `passage` is a place in this list."""
+    parts = [np.zeros(0, HALF)]
+    for number, passage in enumerate(passages):
+        halves = np.zeros(len(passage.pieces), HALF)
+        halves["passage"] = number
+        halves["start"], halves["end"] = passage.pieces[:, side].T
+        halves["other_start"], halves["other_end"] = passage.pieces[:, 1 - side].T
+        halves["is_equal"] = passage.piece_kinds == "equal"
+        halves["counts"] = not passage.is_weak()
+        parts.append(halves)
+    return np.concatenate(parts)
+
+
+def _manner(passage: Passage, counts: Sequence[WordCounts]) -> str:
+    if not len(passage.pieces):
+        return "no matching words found"
+    if all(side.equal == side.total for side in counts):
+        starts = passage.pieces_of("equal")[:, :, 0]
+        in_order = (np.diff(starts[np.argsort(starts[:, 0]), 1]) > 0).all()
+        return WORD_FOR_WORD if in_order else "copied in another order"
+    if any(side.equal >= MOSTLY_EQUAL * side.total for side in counts):
+        return "copied with changes"
+    if "translated" in passage.piece_kinds:
+        return "translated"
+    if (passage.piece_kinds == "equal").all():
+        return "equal in places"
+    return "summed up" if passage.kind == "summary" else "reworded"
+
+
+def _passage_of(row: Row, texts: Sequence[PageText]) -> Passage:
+    spans = np.zeros((2, 2), np.int64)
+    for side, (name, text) in enumerate(zip(SIDES, texts, strict=True)):
+        # The passages of a list of sentences have only the numbers of those.
+        sentences = text.sentences[row[f"{name}_first"] : row[f"{name}_last"] + 1]
+        if row[f"{name}_start"] is not None:
+            spans[side] = row[f"{name}_start"], row[f"{name}_end"]
+        elif len(sentences):
+            spans[side] = sentences.min(), sentences.max()
+    if "pieces" not in row:
+        return Passage(spans, row.get("kind"), None, spans[None], np.array(["whole"]))
+    pieces = [[(piece[f"{name}_start"], piece[f"{name}_end"]) for name in SIDES] for piece in row["pieces"]]
+    kinds = np.array([piece["kind"] for piece in row["pieces"]], str)
+    return Passage(spans, row["kind"], row["evidence"], np.array(pieces, np.int64).reshape(-1, 2, 2), kinds)
+
+
+def _sought(texts: Sequence[PageText], settings: Settings) -> list[Row]:
+    source, target = texts
+    ((_, columns),) = PassageFinder(settings).of_texts([source.encoded()], [target.encoded()])
+    return list(columns["passages"][0].as_py())
+
+
+def _with_pieces(passages: list[Passage], texts: Sequence[PageText], settings: Settings) -> list[Passage]:
+    """Each piece of a new search goes to the first of these passages that it touches on both sides."""
+    try:
+        rows = _sought(texts, settings)
+    except OptPrepError:
+        # The folder must open even where its model cannot be had.
+        rows = _sought(texts, replace(settings, meaning="off"))
+    anew = [_passage_of(row, texts) for row in rows]
+    pieces = np.concatenate([np.empty((0, 2, 2), np.int64), *(passage.pieces for passage in anew)])
+    kinds = np.concatenate([np.empty(0, str), *(passage.piece_kinds for passage in anew)])
+    is_free = np.ones(len(pieces), np.bool_)
+    filled = []
+    for passage in passages:
+        touches = (pieces[..., 0] < passage.spans[:, 1]) & (pieces[..., 1] > passage.spans[:, 0])
+        belongs = is_free & touches.all(axis=1)
+        is_free &= ~belongs
+        filled.append(replace(passage, pieces=pieces[belongs], piece_kinds=kinds[belongs]))
+    return filled
