@@ -29,7 +29,8 @@ _NEGATIONS = (
     "not no never neither nor none cannot without t non pas jamais nicht kein keine nie niet não nunca "
     "не нет 不 没 未"
 )
-_SIGNS = "+ < = > % ± × ÷ ≤ ≥ ≠ ≈ * / & | ^ ~ != -a"
+# A minus is a word before a bracket, and an exclamation mark before an equals sign.
+_SIGNS = "+ < = > % ± × ÷ ≤ ≥ ≠ ≈ * / & | ^ ~ != -("
 
 
 class Gaps(NamedTuple):
@@ -42,7 +43,7 @@ class Gaps(NamedTuple):
     ends: Ints
     # Both sides have a number there.
     changes_number: Flags
-    # One side has a negation or a sign there that the other lacks.
+    # One side has a negation there that the other lacks, or they differ in nothing but signs.
     reverses: Flags
 
 
@@ -158,9 +159,9 @@ def _sorts_of_gaps(worded: WordedTexts, starts: Ints, ends: Ints) -> tuple[Flags
     has_digit = ((edge_bytes >= ord("0")) & (edge_bytes <= ord("9"))).any(axis=0)
     numbers = by_side(has_digit | are_among(keys, _keys_of(" ".join(NUMBER_WORDS))))
     negations = by_side(are_among(keys, _keys_of(_NEGATIONS)))
-    signs = by_side(are_among(keys, np.setdiff1d(_keys_of(_SIGNS), _keys_of("a"))))
+    signs = by_side(are_among(keys, _keys_of(_SIGNS)))
     negates = (negations[:, 0] != negations[:, 1]) & (sizes[:, 0] != sizes[:, 1])
-    changes_sign = (signs.sum(axis=1) > 0) & ((signs.min(axis=1) > 0) | (sizes.min(axis=1) == 0))
+    changes_sign = (signs == sizes).all(axis=1)
     return numbers.min(axis=1) > 0, (negates | changes_sign) & (sizes.sum(axis=1) <= _SMALL_GAP_WORDS)
 
 

@@ -19,7 +19,7 @@ from opt_prep.core.arrays import Ints
 from opt_prep.core.settings import Settings
 from opt_prep.core.wording import shortened
 from opt_prep.matching.facts import facts_of, number_agreement
-from opt_prep.matching.pieces.equal_runs import runs_in_order
+from opt_prep.matching.pieces.equal_runs import Runs, runs_in_order
 
 # A document holds an edited item when so much of the item's own words stand in it, in runs of so many.
 _ITEM_SHARE = 0.6
@@ -28,8 +28,11 @@ _SHORTEST_RUN = 3
 _SHORT_ITEM_BYTES = 80
 # A problem of the same pattern has other numbers.
 _AGREEING_NUMBERS = 0.5
+# An item with so many numbers is also held if all of them are there, and so much of its words in any runs.
+_RETOLD_NUMBERS = 2
+_RETOLD_SHARE = 0.5
 # An item is compared with a document that has so much of its phrases.
-_PHRASE_SHARE = 0.1
+_PHRASE_SHARE = 0.05
 _OPTIONS_SHARE = 0.75
 # Labels and markup may stand between a question and its options, up to about so many bytes for each.
 _BYTES_BETWEEN_OPTIONS = 100
@@ -169,19 +172,44 @@ class _EditedSearch:
         item_bounds = shift + arrays.offsets_of(list(map(len, compared_keys)))
         boxes = np.array([[place[2:], item_bounds[box : box + 2]] for box, place in enumerate(places)])
         runs = runs_in_order(np.concatenate([texts.words.keys, *compared_keys]), boxes)
-        runs = runs.chosen(runs.lengths >= _SHORTEST_RUN)
         run_bounds = np.searchsorted(runs.boxes, np.arange(len(places) + 1))
         for box, (text, item, _, _) in enumerate(places):
-            first, end = self._sought.worded.span(item)
-            in_text, in_item = runs.chosen(np.arange(run_bounds[box], run_bounds[box + 1])).words().T
-            in_item = in_item - item_bounds[box] + first
-            share = self._sought.is_own[in_item].sum() / self._sought.is_own[first:end].sum()
-            if share >= _ITEM_SHARE:
-                excerpt = texts.spelled(in_text[0], in_text[-1] + 1)
-                item_text = self._sought.worded.spelled(in_item[0], in_item[-1] + 1)
-                numbers = number_agreement(facts_of(excerpt), facts_of(item_text))
-                if not numbers.unshared or numbers.share() >= _AGREEING_NUMBERS:
-                    yield HeldItem(text, item, "near", round(float(share), 4), excerpt)
+            box_runs = runs.chosen(np.arange(run_bounds[box], run_bounds[box + 1]))
+            # From here on, the item's words have the numbers that they have among all items.
+            box_runs.firsts[:, 1] += item_words.bounds[item] - item_bounds[box]
+            held = self._if_edited(texts, text, item, box_runs) or self._if_retold(
+                texts, text, item, box_runs
+            )
+            if held:
+                yield held
+
+    def _if_edited(self, texts: WordedTexts, text: int, item: int, runs: Runs) -> HeldItem | None:
+        """It may be cut short, so only the numbers of the part that is there must agree."""
+        in_text, in_item = runs.chosen(runs.lengths >= _SHORTEST_RUN).words().T
+        share = self._share(item, in_item)
+        if share < _ITEM_SHARE:
+            return None
+        excerpt = texts.spelled(in_text[0], in_text[-1] + 1)
+        item_text = self._sought.worded.spelled(in_item[0], in_item[-1] + 1)
+        numbers = number_agreement(facts_of(excerpt), facts_of(item_text))
+        if numbers.unshared and numbers.share() < _AGREEING_NUMBERS:
+            return None
+        return HeldItem(text, item, "near", round(share, 4), excerpt)
+
+    def _if_retold(self, texts: WordedTexts, text: int, item: int, runs: Runs) -> HeldItem | None:
+        in_text, in_item = runs.words().T
+        share = self._share(item, in_item)
+        if share < _RETOLD_SHARE:
+            return None
+        excerpt = texts.spelled(in_text[0], in_text[-1] + 1)
+        numbers = facts_of(self._sought.own_text(item)).numbers
+        if len(numbers) < _RETOLD_NUMBERS or not numbers <= facts_of(excerpt).numbers:
+            return None
+        return HeldItem(text, item, "near", round(share, 4), excerpt)
+
+    def _share(self, item: int, words: Ints) -> float:
+        is_own = self._sought.is_own
+        return float(is_own[words].sum() / is_own[slice(*self._sought.worded.span(item))].sum())
 
     def _likely_places(self, texts: WordedTexts) -> Iterator[tuple[int, int, int, int]]:
         """A text, an item, and the words of the text between which that may stand."""

@@ -129,15 +129,11 @@ class RewordedSearch:
         for (text, item), run in runs.items():
             excerpt = " ".join(scanned.texts(slice(run.first, run.end)).to_pylist())
             both = units(np.stack([vectors[run.first : run.end].sum(axis=0), items.vectors[item]]))
-            background = max(_background(both @ items.vectors.T, item), _LEAST_BACKGROUND)
-            facts = facts_of(excerpt), facts_of(self._texts[item])
-            evidence = (
-                run.cosine
-                + bonuses[item]
-                - _BACKGROUND_WEIGHT * background
-                + _NUMBERS_WEIGHT * number_agreement(*facts).balance()
-                + _NAMES_WEIGHT * name_agreement(*facts).balance()
-                + _LENGTH_WEIGHT * math.log(min((items.tokens[item] + 1) / _AMPLE_TOKENS, 1))
+            evidence = evidence_of(
+                cosine=run.cosine + bonuses[item],
+                background=_background(both @ items.vectors.T, item),
+                texts=(excerpt, self._texts[item]),
+                tokens=items.tokens[item],
             )
             yield RewordedItem(text, item, run.cosine, excerpt, evidence)
 
@@ -156,6 +152,18 @@ class RewordedSearch:
                     vectors, item_tokens, int(np.diff(bounds).max())
                 )
             return self._by_encoder[encoder.name]
+
+
+def evidence_of(cosine: float, background: float, texts: tuple[str, str], tokens: int) -> float:
+    """`background` is the mean cosine of both texts with their next neighbours. `tokens` are the item's."""
+    facts = facts_of(texts[0]), facts_of(texts[1])
+    return (
+        cosine
+        - _BACKGROUND_WEIGHT * max(background, _LEAST_BACKGROUND)
+        + _NUMBERS_WEIGHT * number_agreement(*facts).balance()
+        + _NAMES_WEIGHT * name_agreement(*facts).balance()
+        + _LENGTH_WEIGHT * math.log(min((tokens + 1) / _AMPLE_TOKENS, 1))
+    )
 
 
 def _centred(

@@ -314,3 +314,8 @@ def test_each_paragraph_goes_for_its_book(writer):
     paragraphs = [writer.text(6) for _ in range(80)]
     copies = [edited(writer, paragraph, 0.02) for paragraph in paragraphs]
     assert removed([*copies, "\n".join(paragraphs)]) == dict.fromkeys(range(80), "80")
+
+
+def test_an_added_word_between_signs_reverses_nothing():
+    words = new_words(200)
+    assert are_duplicates(" ".join(words), changed(words, {50: f"{words[50]} <ACME>"}))

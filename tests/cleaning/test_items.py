@@ -290,3 +290,14 @@ def test_the_readme_of_a_benchmark_is_no_item():
     write_rows("bench/test.jsonl", [{"question": QUESTIONS[0]}])
     Path("bench/README.md").write_text(notice)
     assert removed([page(notice), page(QUESTIONS[0])], against="bench") == {1: "test.jsonl:1"}
+
+
+@pytest.mark.parametrize(
+    ("numbers", "changes", "goes"),
+    [({2: "12", 4: "30"}, 20, True), ({2: "12", 4: "30"}, 21, False), ({2: "12"}, 20, False)],
+)
+def test_half_of_its_words_show_an_item_whose_two_numbers_are_there(numbers, changes, goes):
+    words = changed(new_words(40), numbers).split()
+    places = [place for place in range(7, 40) if place % 3][:changes]
+    assert holds(changed(words, places), [" ".join(words)]) == goes
+    assert not holds(changed(words, places).replace("12", "13"), [" ".join(words)])
