@@ -26,8 +26,8 @@ _log = logging.getLogger(__name__)
 _MOST_GROUPS = 200
 _NAMES_A_GROUP = 12
 _EARLIER_RELEASE = (
-    "An earlier release wrote these results. Their shares count each passage whole, so they can be larger "
-    "than what is marked."
+    "An earlier release wrote these results. Their shares count every passage whole, even a weak one, so "
+    "they can be larger than what is marked."
 )
 
 

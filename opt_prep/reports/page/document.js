@@ -72,9 +72,9 @@ function goToPassage(passage) {
   showBeside(passage);
 }
 
-// Shows the text of the source that answers to this place. A sentence may have several partners.
+// Shows the text of the source that answers to this place.
 function chooseSentence(passage, place) {
-  const partners = passage.partners.filter(([here]) => holds(here, place));
+  const partners = partnersAt(passage.partners, 0, place);
   const inDocument = partners.flatMap(([here]) => nodesIn(reading.parts, here));
   const inExcerpt = partners.flatMap(([, there]) => nodesIn(passage.excerptParts, there));
   activate([...(partners.length ? inDocument : nodesOfStretches(passage)), ...inExcerpt, passage.item]);

@@ -16,7 +16,7 @@ from opt_prep.core.wording import counted
 from opt_prep.reports.page.content import PageContent
 from opt_prep.reports.page.excerpts import Excerpt
 from opt_prep.reports.page.pairs import stretch_data
-from opt_prep.reports.page.passages import PairPassages, halves_of, main_manner, partners_among
+from opt_prep.reports.page.passages import PairPassages, main_manner, partners_among
 from opt_prep.reports.page.stretches import Stretch, rounded, shares_by_kind, stretches_of
 from opt_prep.reports.page.texts import PageText, pages_in_words
 from opt_prep.results.coverage import COMMON, KINDS, MATCHED, POSSIBLE, cover
@@ -155,9 +155,9 @@ class DocumentViews:
             if pair is None:
                 parts.append(stored)
                 continue
-            pieces = halves_of(pair.passages, self._side(number, row))
-            for name in ("row", "other", "counts"):
-                pieces[name] = stored[name][pieces["passage"]]
+            pieces = pair.halves_found_again(self._side(number, row), stored["counts"])
+            pieces["row"] = row
+            pieces["other"] = stored["other"][0]
             parts.append(pieces)
         return np.concatenate(parts)
 

@@ -48,6 +48,12 @@ function nodesOfPassage(parts, stretches, number) {
   return ofPassage.flatMap(({ start, end }) => nodesIn(parts, [start, end]));
 }
 
+// What answers to the sentence at this place. That is several pieces if the other text splits the sentence.
+function partnersAt(partners, side, place) {
+  const chosen = partners.map((spans) => spans[side]).filter((span) => holds(span, place));
+  return partners.filter((spans) => chosen.some(([start, end]) => start <= spans[side][0] && spans[side][1] <= end));
+}
+
 function activate(nodes) {
   for (const node of document.querySelectorAll(".active")) node.classList.remove("active");
   for (const node of nodes) node.classList.add("active");

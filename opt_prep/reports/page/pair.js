@@ -117,7 +117,6 @@ function choosePassage(passage) {
   if (areStacked) byId("way").scrollIntoView({ block: "start" });
 }
 
-// A sentence may have several partners, if the other text splits it.
 function choosePartners(passage, partners, clickedSide) {
   shown.partner = partners.at(-1);
   outline(bySide(partners), clickedSide);
@@ -147,11 +146,11 @@ function chooseAt(side, place) {
   const { passages, sides, points } = shown.details;
   const stretch = sides[side].stretches.find(({ start, end }) => holds([start, end], place));
   const passage = passages[stretch?.passage];
-  const partners = passage?.partners.filter((spans) => holds(spans[side], place)) ?? [];
+  const partners = partnersAt(passage?.partners ?? [], side, place);
   const point = points.find(({ isAligned, spans }) => isAligned && holds(spans[side], place));
   if (partners.length) {
     choosePartners(passage, partners, side);
-    followInLongRun(partners[0], side, place);
+    followInLongRun(partners.find((spans) => holds(spans[side], place)), side, place);
   } else if (passage) {
     choosePassage(passage);
   } else if (point && (byId("kept").checked || byId("plan").open)) {

@@ -115,8 +115,7 @@ class PagePair:
         passages = [self._passage_data(pair, *both) for both in zip(pair.passages, sizes, strict=True)]
         matched = [kinds[coverage.MATCHED] for kinds in sizes]
         strengths = [
-            (size > 0, passage.evidence or 0, size)
-            for passage, size in zip(pair.passages, matched, strict=True)
+            (size > 0, passage.evidence, size) for passage, size in zip(pair.passages, matched, strict=True)
         ]
         self.details["passages"] = passages
         self.details["strongest"] = strengths.index(max(strengths)) if strengths else None
@@ -194,14 +193,13 @@ def covered_side(pair: PairPassages, side: int, counts: Sequence[Flags] | None =
         halves["counts"] = counts[side]
     covered = _covered(pair, side, halves)
     shares = dict(zip(coverage.KINDS, covered.shares(), strict=True))
-    stretches = _told_apart(stretches_of(covered), pair.passages)
+    stretches = _told_apart(stretches_of(covered), pair.counted)
     explained = sum(stretch.size for stretch in stretches if stretch.kind == EXPLAINED)
     if explained:
         shares[EXPLAINED] = explained / int(np.count_nonzero(covered.visible))
         shares[coverage.POSSIBLE] -= shares[EXPLAINED]
-    if pair.passages is not pair.counted:
-        pieces = halves_of(pair.passages, side)
-        pieces["counts"] = halves["counts"][pieces["passage"]]
+    if pair.are_found_again:
+        pieces = pair.halves_found_again(side, halves["counts"])
         stretches = _told_apart(stretches_of(_covered(pair, side, pieces)), pair.passages)
     return CoveredSide(shares_by_kind(list(shares), list(shares.values())), stretches)
 

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -31,20 +32,17 @@ class Passage:
 
     spans: Ints
     kind: str | None
-    # None in the folder of an earlier release, where every passage counts.
-    evidence: float | None
+    evidence: float
     pieces: Ints
     piece_kinds: np.ndarray
 
     def is_weak(self) -> bool:
-        return self.evidence is not None and self.evidence < LEAST_EVIDENCE
+        return self.evidence < LEAST_EVIDENCE
 
     def pieces_of(self, kind: str) -> Ints:
         return self.pieces[self.piece_kinds == kind]
 
     def sureness(self) -> str:
-        if self.evidence is None:
-            return ""
         if self.is_weak():
             return "Too weak to count: independent texts can share this much by chance."
         if self.evidence < STRONG_EVIDENCE:
@@ -68,9 +66,23 @@ class PairPassages:
         rows = _sought(texts, settings) if stored is None else stored
         # These give the shares. An earlier release stored no pieces, and counted each passage whole.
         self.counted = [_passage_of(row, texts) for row in rows]
+        # These are drawn.
         self.passages = self.counted
-        if any("pieces" not in row for row in rows):
-            self.passages = _with_pieces(self.counted, texts, settings)
+        self.are_found_again = any("pieces" not in row for row in rows)
+        if self.are_found_again:
+            self.passages = [
+                passage
+                for passage in _found_again(texts, settings)
+                if any(_overlap(passage, earlier) for earlier in self.counted)
+            ]
+
+    def halves_found_again(self, side: int, stored_counts: Flags) -> Halves:
+        """A piece counts if its passage is strong, and lies on a stored one that counts."""
+        counting = list(itertools.compress(self.counted, stored_counts))
+        stands = [any(_overlap(passage, earlier) for earlier in counting) for passage in self.passages]
+        halves = halves_of(self.passages, side)
+        halves["counts"] &= np.array(stands, np.bool_)[halves["passage"]]
+        return halves
 
     def changed_words(self, side: int) -> Ints:
         """The numbers of the words that lie in a reworded sentence, and in no run of equal words."""
@@ -119,7 +131,9 @@ class Description(NamedTuple):
             return words
         if counts.equal == counts.total > 1:
             return f"all {words} are equal"
-        return f"{counts.equal:,} of {words} {'is' if counts.equal == 1 else 'are'} equal"
+        equal = f"{counts.equal:,} of {words} {'is' if counts.equal == 1 else 'are'} equal"
+        alone = counts.total - counts.in_pieces
+        return f"{equal}, and {alone:,} {'has' if alone == 1 else 'have'} no partner" if alone else equal
 
 
 def main_manner(manners: Iterable[tuple[str, int]]) -> str:
@@ -185,7 +199,7 @@ def _passage_of(row: Row, texts: Sequence[PageText]) -> Passage:
         elif len(sentences):
             spans[side] = sentences.min(), sentences.max()
     if "pieces" not in row:
-        return Passage(spans, row.get("kind"), None, spans[None], np.array(["whole"]))
+        return Passage(spans, row.get("kind"), LEAST_EVIDENCE, spans[None], np.array(["whole"]))
     pieces = [[(piece[f"{name}_start"], piece[f"{name}_end"]) for name in SIDES] for piece in row["pieces"]]
     kinds = np.array([piece["kind"] for piece in row["pieces"]], str)
     return Passage(spans, row["kind"], row["evidence"], np.array(pieces, np.int64).reshape(-1, 2, 2), kinds)
@@ -197,21 +211,15 @@ def _sought(texts: Sequence[PageText], settings: Settings) -> list[Row]:
     return list(columns["passages"][0].as_py())
 
 
-def _with_pieces(passages: list[Passage], texts: Sequence[PageText], settings: Settings) -> list[Passage]:
-    """Each piece of a new search goes to the first of these passages that it touches on both sides."""
+def _found_again(texts: Sequence[PageText], settings: Settings) -> list[Passage]:
     try:
         rows = _sought(texts, settings)
     except OptPrepError:
         # The folder must open even where its model cannot be had.
         rows = _sought(texts, replace(settings, meaning="off"))
-    anew = [_passage_of(row, texts) for row in rows]
-    pieces = np.concatenate([np.empty((0, 2, 2), np.int64), *(passage.pieces for passage in anew)])
-    kinds = np.concatenate([np.empty(0, str), *(passage.piece_kinds for passage in anew)])
-    is_free = np.ones(len(pieces), np.bool_)
-    filled = []
-    for passage in passages:
-        touches = (pieces[..., 0] < passage.spans[:, 1]) & (pieces[..., 1] > passage.spans[:, 0])
-        belongs = is_free & touches.all(axis=1)
-        is_free &= ~belongs
-        filled.append(replace(passage, pieces=pieces[belongs], piece_kinds=kinds[belongs]))
-    return filled
+    return [_passage_of(row, texts) for row in rows]
+
+
+def _overlap(one: Passage, other: Passage) -> bool:
+    """On both sides."""
+    return bool(((one.spans[:, 0] < other.spans[:, 1]) & (one.spans[:, 1] > other.spans[:, 0])).all())

@@ -9,7 +9,6 @@ import numpy as np
 from opt_prep.core.arrays import Flags, Ints, offsets_of
 from opt_prep.core.digests import digest
 from opt_prep.core.settings import Settings
-from opt_prep.core.spans import SpanSet
 from opt_prep.documents.document import Text
 from opt_prep.matching.pieces.exact_words import exact_words
 from opt_prep.pairing.single import single_pair
@@ -65,7 +64,11 @@ class PageText:
 
     def are_in(self, spans: Ints, words: slice = slice(None)) -> Flags:
         """By word: whether it begins in any of these spans."""
-        return SpanSet(spans[:, 0], spans[:, 1]).holds(self.words[words, 0])
+        starts = self.words[words, 0]
+        is_inside = np.zeros(len(starts), np.bool_)
+        for first, end in np.searchsorted(starts, spans).tolist():
+            is_inside[first:end] = True
+        return is_inside
 
     def spans_of(self, numbers: Ints) -> list[Span]:
         """Of these ascending words. Neighbours share a span, unless markup or ignored text parts them."""

@@ -1,5 +1,7 @@
 """What a page says of a passage."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -132,3 +134,21 @@ def test_explain_prints_the_figures_of_the_page_and_says_what_was_not_sought():
     text = opt_prep.explain(source=f"“{TEXT}” (Ek 2001).", target=TEXT, passages=True).text()
     assert "what counts is 0.0% of the source and 100.0% of the target" in text
     assert "Translations and free rewrites were not sought" in text
+
+
+def test_a_passage_found_again_counts_only_if_it_is_strong_and_counted_before():
+    stored = stored_passage(((0, len(TEXT)), (0, len(TEXT))), [])
+    del stored["pieces"], stored["evidence"]
+    pair = compared(TEXT, TEXT, [stored])
+    assert pair.halves_found_again(0, [True])["counts"].tolist() == [True]
+    assert pair.halves_found_again(0, [False])["counts"].tolist() == [False]
+    pair.passages = [dataclasses.replace(pair.passages[0], evidence=0.5)]
+    assert pair.halves_found_again(0, [True])["counts"].tolist() == [False]
+
+
+def test_the_words_of_an_added_sentence_have_no_partner_and_are_not_underlined():
+    pair = compared(" ".join([*SENTENCES[:4], "Owls nap.", *SENTENCES[4:]]), TEXT)
+    assert said(pair) == [
+        f"copied with changes: {WORDS} of {WORDS + 2} words are equal, and 2 have no partner"
+    ]
+    assert changed(pair) == []
