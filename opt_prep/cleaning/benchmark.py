@@ -256,12 +256,13 @@ def _questions_in(text: str) -> list[list[str]]:
 
 
 def _are_wrapped(lines: list[str]) -> bool:
-    """The last ends a sentence. Most of the others do not, and have no room for the next one's first word."""
+    """The last ends a sentence. Many others are full, and their sentence goes on in the next line."""
     if len(lines) < 2 or not _ENDS_SENTENCE.search(lines[-1]):
         return False
     width = max(map(len, lines))
-    full_lines = sum(
-        not _ENDS_SENTENCE.search(line) and len(line) + len(following.split()[0]) >= width
+    broken_lines = sum(
+        not (_ENDS_SENTENCE.search(line) or following[0].isupper())
+        and len(line) + len(following.split()[0]) >= width
         for line, following in itertools.pairwise(lines)
     )
-    return 2 * full_lines >= len(lines) - 1
+    return 2 * broken_lines >= len(lines) - 1

@@ -126,11 +126,17 @@ class CorpusTable:
             self._id_column = self.table.columns().find(*IDS)
             self._fields = self._find_fields(text_columns)
         except InputError as error:
-            raise InputError(f"{file.label}: {error}") from None
+            # An empty shard has no columns.
+            if next(self.table.skim(ColumnRequest(tuple(self.table.names)), START), None):
+                raise InputError(f"{file.label}: {error}") from None
+            self._id_column = None
+            self._fields = []
         names = [self._id_column, *(field.column for field in self._fields)]
         self._request = ColumnRequest(tuple(dict.fromkeys(filter(None, names))))
 
     def say_what_is_read(self) -> None:
+        if not self._fields:
+            return
         columns = [f"id {self._id_column!r}"] if self._id_column else []
         columns.append(f"text {', '.join(repr(field.name()) for field in self._fields)}")
         _log.info("%s: %s", self._label, "; ".join([*self.table.notes, ", ".join(columns)]))

@@ -23,6 +23,7 @@ _WORDS_A_FACT = 80
 _SUBJECT_USES = 3
 # So many words of its own in one place are no slip in a much-copied text.
 _SLOT_WORDS = 6
+# So many of the gaps of a rough copy are slips.
 _SLIPS_SHARE = 0.6
 # Runs of a few words between edits may make up so much of the threshold.
 _SHORT_RUNS_SHARE = 0.04

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.cleaning.corpus import CorpusDocument, CorpusFile, CorpusTable, read_file
-from opt_prep.cleaning.holders import HeldItem, ItemSearch
+from opt_prep.cleaning.holders import ItemSearch
+from opt_prep.cleaning.sought import HeldItem
 from opt_prep.cleaning.words import sample_features, split_words, with_markup_as_text
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Hashes, Ints

@@ -34,6 +34,16 @@ _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W_][^\s{_UNSPACED}]*")
 Use = Literal["alone", "with options", "too short", "shared"]
 
 
+class HeldItem(NamedTuple):
+    """`share` is that of the item's words which stand in the text, or the cosine of a reworded one."""
+
+    text: int
+    item: int
+    kind: Literal["exact", "near", "reworded"]
+    share: float
+    excerpt: str
+
+
 class SoughtItems(NamedTuple):
     items: Sequence[Item]
     uses: list[Use]

@@ -10,10 +10,10 @@ from opt_prep.cleaning.benchmark import Item
 from opt_prep.cleaning.candidates import find_pairs
 from opt_prep.cleaning.corpus import FIELD_END, CorpusFile
 from opt_prep.cleaning.duplicates import Duplicate, DuplicateFinder
-from opt_prep.cleaning.holders import HeldItem
 from opt_prep.cleaning.loss import EXCERPT_CHARACTERS, Cover
 from opt_prep.cleaning.options import CleaningOptions
 from opt_prep.cleaning.scan import ScanFile, ScanTask, scanned_parts
+from opt_prep.cleaning.sought import HeldItem
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Hashes, Ints
 from opt_prep.core.errors import OptPrepError

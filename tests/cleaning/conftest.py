@@ -1,11 +1,13 @@
 import pytest
 
+from tests.cleaning.support import start_words_again
 from tests.prose import Writer
 
 
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    start_words_again()
 
 
 @pytest.fixture

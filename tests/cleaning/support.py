@@ -5,7 +5,13 @@ from pathlib import Path
 import opt_prep
 
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmprsvz" for vowel in "aeiou"]
-_unused_words = map("".join, itertools.cycle(itertools.product(_SYLLABLES, repeat=3)))
+_unused_words = iter(())
+
+
+def start_words_again():
+    """So that a test has the same words whichever ran before it."""
+    global _unused_words
+    _unused_words = map("".join, itertools.product(_SYLLABLES, repeat=3))
 
 
 def new_words(count):

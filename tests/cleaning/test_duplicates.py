@@ -3,10 +3,14 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 import opt_prep
 from opt_prep.cleaning import duplicates
+from opt_prep.cleaning.candidates import find_pairs
+from opt_prep.cleaning.options import CleaningOptions
+from opt_prep.core.arrays import offsets_of
 from tests.cleaning.support import changed, edited, log, new_text, new_words, removed
 
 
@@ -86,10 +90,12 @@ def test_a_run_of_under_four_words_counts_only_between_small_edits(places, share
     assert log()[0]["share"] == share
 
 
-@pytest.mark.parametrize(("stretches", "goes"), [(11, True), (13, False)])
-def test_such_runs_make_up_little_of_the_threshold(stretches, goes):
+@pytest.mark.parametrize(("last_edit", "goes"), [(2, True), (3, False)])
+def test_such_runs_make_up_little_of_the_threshold(last_edit, goes):
+    """With them the share is 0.87, and without them 0.765 or 0.755."""
     words = new_words(200)
-    places = [start + step for start in range(5, 5 + 14 * stretches, 14) for step in (0, 3)]
+    places = [start + step for start in range(5, 159, 14) for step in (0, 3)]
+    places += [170, 170 + last_edit, *([190] if not goes else [])]
     assert are_duplicates(" ".join(words), changed(words, places)) == goes
 
 
@@ -319,3 +325,13 @@ def test_each_paragraph_goes_for_its_book(writer):
 def test_an_added_word_between_signs_reverses_nothing():
     words = new_words(200)
     assert are_duplicates(" ".join(words), changed(words, {50: f"{words[50]} <ACME>"}))
+
+
+@pytest.mark.parametrize(("common", "has_template"), [(15, False), (16, True)])
+def test_a_template_is_looked_for_from_a_seventh_of_the_features(common, has_template):
+    twins = [[*range(common), *range(100 + common, 200)]] * 2
+    others = [[*range(common), *range(1000 * number, 1000 * number + 900)] for number in range(1, 5)]
+    bounds = offsets_of(list(map(len, [*twins, *others])))
+    features = np.concatenate([*twins, *others]).astype(np.uint64)
+    found = find_pairs(features, bounds, np.ones(6, np.bool_), CleaningOptions())
+    assert (1 in found.witnesses) == has_template

@@ -317,3 +317,10 @@ def test_a_wrong_column_is_refused_before_anything_is_overwritten(shards):
 def test_cells_that_look_like_json_are_not_all_blank():
     pd.DataFrame({"text": ['{"a": null}', '{"b": null}', "[[1], [2, 3]]", "[[1, 2], [3]]"]}).to_csv("a.csv")
     assert opt_prep.clean("a.csv", out="out", duplicates="exact").kept == 4
+
+
+def test_an_empty_shard_stays_empty():
+    write_rows("docs/a.jsonl", [{"body": "Owls hunt."}])
+    write_rows("docs/b.jsonl", [])
+    assert opt_prep.clean("docs", out="out").documents == 1
+    assert Path("out/kept/b.jsonl").read_text() == ""

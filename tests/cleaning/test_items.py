@@ -63,6 +63,7 @@ LAYOUTS = {
         indent=2,
     ),
     "lines.txt": "\r\n".join(QUESTIONS),
+    "some-stops.txt": "\n".join([QUESTIONS[0].rstrip("?"), *QUESTIONS[1:]]),
     "lower-case.txt": "\n".join(question.lower().rstrip("?") for question in QUESTIONS),
     "wrapped.txt": "\n\n".join(textwrap.fill(question, 30) for question in QUESTIONS),
     "lettered.txt": "\n".join(f"{q}\nA) {o[0]}\nB) {o[1]}" for q, o in ROWS),
@@ -194,7 +195,7 @@ def test_an_item_of_under_80_bytes_must_be_whole(size, goes):
     assert holds(changed(words, [5]), [" ".join(words)]) == goes
 
 
-@pytest.mark.parametrize(("numbers", "goes"), [("2 3 9", True), ("2 8 9", False)])
+@pytest.mark.parametrize(("numbers", "goes"), [("2 3 9", True), ("2 3 8/9", False), ("2 8 9", False)])
 def test_a_problem_with_other_numbers_is_another_problem(numbers, goes):
     words = new_words(50)
     item, text = (
@@ -301,3 +302,14 @@ def test_half_of_its_words_show_an_item_whose_two_numbers_are_there(numbers, cha
     places = [place for place in range(7, 40) if place % 3][:changes]
     assert holds(changed(words, places), [" ".join(words)]) == goes
     assert not holds(changed(words, places).replace("12", "13"), [" ".join(words)])
+
+
+def test_two_of_three_options_are_too_few():
+    item = {"question": "Who painted it?", "options": ["Edgar Degas", "Claude Monet", "Paul Klee"]}
+    assert not holds("Who painted it? Edgar Degas, Claude Monet or Otto Dix", [item])
+
+
+@pytest.mark.parametrize(("phrases", "goes"), [(9, False), (10, True)])
+def test_a_document_is_compared_with_an_item_of_whose_phrases_it_has_a_twentieth(phrases, goes):
+    words = new_words(200)
+    assert holds(changed(words, range(phrases + 3, 200, 4)), [" ".join(words)]) == goes

@@ -4,6 +4,7 @@ from opt_prep.core import arrays
 from opt_prep.core.batch import Documents
 from opt_prep.core.settings import Settings
 from opt_prep.sets.pool import document_pool
+from tests.cleaning.conftest import in_own_folder  # noqa: F401
 from tests.cleaning.support import changed, new_text, new_words
 
 
