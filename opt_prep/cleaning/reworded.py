@@ -18,6 +18,7 @@ from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.core.settings import Settings
 from opt_prep.formats.values import joined
 from opt_prep.matching.facts import facts_of, name_agreement, number_agreement
+from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.mining.segments import in_segments, languages_of
 from opt_prep.similarity.embedding import Encoder, units
 from opt_prep.similarity.meaning import encoder_for, sentence_sums
@@ -47,6 +48,11 @@ _LEAST_EVIDENCE = 0.53
 # Under `full`, the encoder sees the matches from the first of these, and its cosine is added to theirs.
 _EVIDENCE_TO_ENCODE = 0.33
 _LEAST_WITH_ENCODER = 1.28
+# A long item may have few numbers and names, but has sentences enough to be aligned one by one. It is held
+# when so much of it is, and its nearest run needs a lower cosine.
+_LONG_TOKENS = 110
+_ALIGNED_SHARE = 0.6
+_LONG_COSINE_LESS = 0.1
 
 _SCANNED_BYTES = 1 << 18
 _COSINES_AT_ONCE = 1 << 21
@@ -59,6 +65,8 @@ class RewordedItem(NamedTuple):
     cosine: float
     excerpt: str
     evidence: float
+    # For a long item: the excerpt with as many sentences again on both sides.
+    surroundings: str = ""
 
 
 class _ItemVectors(NamedTuple):
@@ -100,11 +108,13 @@ class RewordedSearch:
                 (number, len(text)) for number, text in enumerate(texts) if languages[number] == language
             )
             for numbers in in_segments(sized, _SCANNED_BYTES):
-                nearest = self._nearest([texts[number] for number in numbers], language, encoder)
-                for match in self._convincing(nearest, encoder):
+                nearest = list(self._nearest([texts[number] for number in numbers], language, encoder))
+                convincing = set(self._convincing(nearest, encoder))
+                doubtful = [match for match in nearest if match.surroundings and match not in convincing]
+                for match in sorted([*convincing, *self._aligned(doubtful)]):
                     yield match._replace(text=numbers[match.text], item=self._items[match.item])
 
-    def _convincing(self, matches: Iterator[RewordedItem], encoder: Encoder) -> list[RewordedItem]:
+    def _convincing(self, matches: list[RewordedItem], encoder: Encoder) -> list[RewordedItem]:
         if self._settings.meaning == "fast":
             return [match for match in matches if match.evidence >= _LEAST_EVIDENCE]
         likely = [match for match in matches if match.evidence >= _EVIDENCE_TO_ENCODE]
@@ -119,14 +129,25 @@ class RewordedSearch:
             if match.evidence + cosine >= _LEAST_WITH_ENCODER
         ]
 
+    def _aligned(self, matches: list[RewordedItem]) -> Iterator[RewordedItem]:
+        if not matches:
+            return
+        texts = [match.surroundings.encode() for match in matches]
+        items = [self._texts[match.item].encode() for match in matches]
+        for batch, columns in PassageFinder(self._settings).of_texts(texts, items):
+            shares = arrays.values_of(columns["target_matched"], np.float32)
+            yield from (matches[record] for record in batch.records[shares >= _ALIGNED_SHARE])
+
     def _nearest(self, texts: Sequence[bytes], language: str, encoder: Encoder) -> Iterator[RewordedItem]:
         scanned = scanner_for(self._settings).scan(joined(texts), "document")
         sums, tokens = sentence_sums(scanned, encoder)
         is_translated = np.array([not may_be_one_language(language, other) for other in self._languages])
         vectors, items = _centred(sums, tokens, self._item_sums(encoder), is_translated)
         bonuses = _TRANSLATION_BONUS * is_translated
-        runs = _best_runs(vectors, tokens, scanned.sentences.bounds, items, _LEAST_COSINE - bonuses)
-        for (text, item), run in runs.items():
+        is_long = items.tokens >= _LONG_TOKENS
+        least_cosines = _LEAST_COSINE - bonuses - _LONG_COSINE_LESS * is_long
+        bounds = scanned.sentences.bounds
+        for (text, item), run in _best_runs(vectors, tokens, bounds, items, least_cosines).items():
             excerpt = " ".join(scanned.texts(slice(run.first, run.end)).to_pylist())
             both = units(np.stack([vectors[run.first : run.end].sum(axis=0), items.vectors[item]]))
             evidence = evidence_of(
@@ -135,7 +156,10 @@ class RewordedSearch:
                 texts=(excerpt, self._texts[item]),
                 tokens=items.tokens[item],
             )
-            yield RewordedItem(text, item, run.cosine, excerpt, evidence)
+            reach = run.end - run.first
+            around = slice(max(run.first - reach, bounds[text]), min(run.end + reach, bounds[text + 1]))
+            surroundings = " ".join(scanned.texts(around).to_pylist()) if is_long[item] else ""
+            yield RewordedItem(text, item, run.cosine, excerpt, evidence, surroundings)
 
     def _item_sums(self, encoder: Encoder) -> _ItemVectors:
         with _embedding:

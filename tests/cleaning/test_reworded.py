@@ -1,13 +1,16 @@
 """Items by meaning, with the default models."""
 
+import json
 import math
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from opt_prep.cleaning import reworded
 from opt_prep.cleaning.reworded import RewordedItem, RewordedSearch, evidence_of
 from opt_prep.cleaning.sought import choose_sought
+from opt_prep.core import arrays
 from opt_prep.core.settings import Settings
 from tests.cleaning.support import log, removed
 
@@ -80,3 +83,28 @@ def test_the_evidence_that_a_match_needs(meaning, evidence, cosine, counts):
     vectors = {"item": [1.0, 0.0], "excerpt": [cosine, math.sqrt(1 - cosine**2)]}
     encoder = SimpleNamespace(vectors=lambda texts: np.array([vectors[texts[0]]]), chance_cosine=0.0)
     assert bool(search._convincing([RewordedItem(0, 0, 0.9, "excerpt", evidence)], encoder)) == counts
+
+
+@pytest.mark.parametrize(
+    ("tokens_short", "share", "goes"), [(0, 0.61, True), (0, 0.59, False), (1, 0.61, False)]
+)
+def test_a_long_item_is_also_held_when_most_of_it_is_aligned(monkeypatch, tokens_short, share, goes):
+    def of_texts(_finder, texts, _items):
+        shares = arrays.numbers(np.full(len(texts), share, np.float32))
+        yield SimpleNamespace(records=np.arange(len(texts))), {"target_matched": shares}
+
+    monkeypatch.setattr(reworded.PassageFinder, "of_texts", of_texts)
+    monkeypatch.setattr(reworded, "evidence_of", lambda **_: 0.0)
+    # Each of these words is one token.
+    words = ("river stone bridge horse market winter garden letter mountain bread " * 11).split()
+    item = " ".join(words[tokens_short:])
+    assert bool(removed([" ".join(sorted(words))], against={"q": [item]}, meaning="fast")) == goes
+
+
+def test_long_rewrites_without_numbers_are_found(corpora):
+    with (corpora / "meaning/rewrites-gpt4.jsonl").open(encoding="utf-8") as lines:
+        rows = list(map(json.loads, lines))[:40]
+    items = {"text": [row["original"] for row in rows[:20]]}
+    gone = removed([row["rewritten"] for row in rows], against=items, meaning="fast")
+    assert len(gone) >= 17
+    assert max(gone) < 20
