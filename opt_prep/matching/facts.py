@@ -18,6 +18,8 @@ NUMBER_WORDS = {
 }
 _SCALES = {"hundred": 100, "thousand": 1000}
 _DIGITS = re.compile(r"\d+(?:[.,]\d+|[\u00a0\u202f]\d{3}\b)*")
+# The number of an entry in a list, as in "2. " or "(2) ".
+_LIST_MARK = re.compile(r"(?m)(?:^|(?<=[.:;] ))[ \t]*\(?\d{1,2}[.)]\s")
 _ZERO_CENTS = re.compile(r"[.,]0{1,2}$")
 _WORD_OR_STOP = re.compile(r"[^\W\d_]+|[.!?:\"“]|\n\s*\n")
 # Names are compared by their first letters, which inflection and translation mostly leave alone.
@@ -55,7 +57,7 @@ def facts_of(text: str) -> Facts:
         for before, token in itertools.pairwise(tokens)
         if before.isalpha() and token.istitle() and len(token) > 2
     }
-    numbers = set(map(_plain_digits, _DIGITS.findall(text)))
+    numbers = set(map(_plain_digits, _DIGITS.findall(_LIST_MARK.sub(" ", text))))
     numbers.update(map(str, _numbers_in_words([token.lower() for token in tokens])))
     # "One" is a pronoun or an article as often as a number.
     numbers.discard("1")

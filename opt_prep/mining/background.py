@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opt_prep.core.arrays import Flags, Hashes, Ints
+from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
 from opt_prep.core.background import Background
 from opt_prep.mining import postings
 from opt_prep.mining.search import Search
@@ -49,6 +49,7 @@ class CollectionBackground(Background):
         self._counts = counts
         self._first = first
         self._are_peers = pairs["target"] >= search.first_rival
+        self._margins = pairs["margin"].astype(np.float64)
         self._library, self._peers = search.part_sizes
 
     def holders(self, word_pairs: Hashes) -> Ints:
@@ -60,6 +61,9 @@ class CollectionBackground(Background):
 
     def are_peers(self, records: Ints) -> Flags:
         return self._are_peers[records - self._first]
+
+    def margins(self, records: Ints) -> Floats:
+        return self._margins[records - self._first]
 
 
 def count_holders(search: Search, buckets: range, features: Hashes, places: Ints, copied: Hashes) -> None:

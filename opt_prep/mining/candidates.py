@@ -9,10 +9,11 @@ from opt_prep.core import arrays
 from opt_prep.core.arrays import Floats, Hashes, Ints
 from opt_prep.execution.stages import NOTHING, Stage
 from opt_prep.mining.background import count_holders
-from opt_prep.mining.neighbours import NEIGHBOUR, neighbours_file
+from opt_prep.mining.neighbours import NEIGHBOUR
 from opt_prep.mining.search import CANDIDATE, Search
 from opt_prep.mining.segments import features_of_text
 from opt_prep.mining.votes import Electorate, cast_votes, count_votes, least_score
+from opt_prep.mining.windows import neighbours_file
 from opt_prep.shards.layout import MINING
 from opt_prep.storage.buckets import BucketFile, as_buckets
 
@@ -80,11 +81,16 @@ def _shortlist(search: Search, least: Floats, equal: tuple[Ints, Ints], segment:
             (copies, originals, np.maximum(catalogue.word_pairs[copies], _SURE_SCORE)),
             count_votes(np.concatenate(votes), least, int(first)),
         ]
+        near = np.empty(0, NEIGHBOUR)
         if search.settings.meaning != "off":
             near = np.frombuffer(neighbours_file(search).read(segment), NEIGHBOUR)
-            # Below every score of words, which they must not push out.
-            proposals.append((near["source"], near["target"], near["score"] - 1.001))
-        file.store_pairs(*_best(search, *map(np.concatenate, zip(*proposals, strict=True))))
+        # Below every score of words, which they must not push out.
+        proposals.append((near["source"], near["target"], near["score"] - 1.001))
+        pairs, cut_short = _best(search, *map(np.concatenate, zip(*proposals, strict=True)))
+        keys = (listed["source"] << 32 | listed["target"] for listed in (pairs, near))
+        _, of_pairs, of_near = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+        pairs["margin"][of_pairs] = near["margin"][of_near]
+        file.store_pairs(pairs, cut_short)
     return int(end - first)
 
 

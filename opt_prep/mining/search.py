@@ -24,7 +24,10 @@ from opt_prep.storage.buckets import BucketFile
 from opt_prep.storage.folder import FolderStore
 
 # Two documents by number, and about how many bytes they have.
-CANDIDATE = np.dtype([("source", "<i8"), ("target", "<i8"), ("size", "<i8"), ("score", "<f4")], align=True)
+# The margin is 0 unless they are neighbours by meaning.
+CANDIDATE = np.dtype(
+    [("source", "<i8"), ("target", "<i8"), ("size", "<i8"), ("score", "<f4"), ("margin", "<f4")]
+)
 _loading = threading.Lock()
 
 

@@ -10,9 +10,10 @@ from opt_prep.execution.run_options import RunOptions
 from opt_prep.execution.stages import Stage, run_stage
 from opt_prep.mining.candidates import shortlist, vote_on_words
 from opt_prep.mining.keeping import Addition
-from opt_prep.mining.neighbours import embed_documents, find_languages, find_neighbours
+from opt_prep.mining.neighbours import find_neighbours
 from opt_prep.mining.search import Search
 from opt_prep.mining.survey import find_common_text
+from opt_prep.mining.windows import embed_documents, find_languages
 
 
 def read_documents(search: Search) -> Stage:

@@ -9,6 +9,7 @@ from opt_prep.matching.facts import facts_of, name_agreement, number_agreement
         ("She paid $1,200.00 for 3 goats.", {"1200", "3"}),
         ("Sie zahlte 1.200 Euro für ٣ Ziegen.", {"1200", "3"}),
         ("Twenty-five hens lay twice as many as two hundred fifty ducks.", {"25", "2", "250"}),
+        ("Steps: 2. Stir for 3.5 minutes.\n(4) Bake at 180.", {"35", "180"}),
         ("A dozen eggs, a hundred nails, and one of them is bent.", {"12", "100"}),
     ],
 )

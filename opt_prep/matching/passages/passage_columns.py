@@ -11,11 +11,12 @@ from opt_prep.core.background import Background
 from opt_prep.jit.bits import BLOCK, bytes_between, count_code_points, low_bits
 from opt_prep.jit.decorators import inlined, kernel
 from opt_prep.jit.intrinsics import count_bits
-from opt_prep.matching.evidence import Matches, evidence_of
+from opt_prep.matching.evidence.of_meaning import evidence_of_meaning
+from opt_prep.matching.evidence.of_words import evidence_of_words
 from opt_prep.matching.passages.numbers import are_more_than_numbers
 from opt_prep.matching.passages.search import COPY, Passages, Sequences, are_twins, search, similarities
 from opt_prep.matching.pieces.contents import PassageText, contents_of
-from opt_prep.matching.pieces.finding import find_pieces
+from opt_prep.matching.pieces.finding import Matches, find_pieces
 from opt_prep.similarity.interface import Sides
 from opt_prep.similarity.sequences import index_features
 from opt_prep.text.scanned import Scanned
@@ -31,9 +32,17 @@ def passage_columns(
 ) -> dict[str, pa.Array]:
     """`background` knows the pairs by their `records`."""
     sequences = index_features(*sides)
-    matches = find_matches(sides, sequences, lexicon, meaning)
-    evidence = evidence_of(matches, background, records)
-    kept = np.flatnonzero(matches.matching_words() >= background.least_words)
+    passages = search(sides, sequences, lexicon)
+    matches = _with_pieces(sides, passages, lexicon)
+    evidence = evidence_of_words(matches, background, records)
+    if meaning:
+        by_words = matches.passages
+        matches = _with_meaning(by_words, meaning, lexicon)
+        # Meaning may widen a passage, which must not thin out what its words have shown.
+        inherited = _inherited(evidence, by_words, matches.passages)
+        of_words = np.maximum(inherited, evidence_of_words(matches, background, records))
+        evidence = np.maximum(of_words, evidence_of_meaning(matches, of_words, background, records))
+    kept = np.flatnonzero(matches.words_in_pieces().min(axis=1) >= background.least_words)
     passages = matches.passages.chosen(kept)
 
     other_words = np.where(matches.is_translated, "translated", "reworded")
@@ -58,27 +67,44 @@ def passage_columns(
     return columns | {"passages": arrays.lists(structs, bounds)}
 
 
-def find_matches(sides: Sides, sequences: Sequences, lexicon: Lexicon, meaning: "Meaning | None") -> Matches:
-    """The passages, which say where to look, and then the pieces in them."""
-    passages = search(sides, sequences, lexicon)
-    passages = passages.chosen(are_more_than_numbers(sides, passages.spans))
-    if meaning:
-        from opt_prep.matching.passages.by_meaning import with_meaning
+def _with_pieces(sides: Sides, passages: Passages, lexicon: Lexicon) -> Matches:
+    passages, contents = _with_contents(sides, passages, lexicon)
+    pieces = find_pieces(contents, np.empty((0, 2), np.int64))
+    count = len(passages.pairs)
+    return Matches(sides, passages, contents, pieces, np.full(count, -np.inf), np.zeros(count, np.bool_))
 
-        passages, same = with_meaning(passages, meaning)
-        passages = passages.chosen(are_more_than_numbers(sides, passages.spans))
-    contents = (
-        contents_of(sides[0], passages.spans[:, 0], lexicon),
-        contents_of(sides[1], passages.spans[:, 1], lexicon),
+
+def _with_meaning(by_words: Passages, meaning: "Meaning", lexicon: Lexicon) -> Matches:
+    from opt_prep.matching.passages.by_meaning import with_meaning
+
+    passages, same = with_meaning(by_words, meaning)
+    passages, contents = _with_contents(meaning.sides, passages, lexicon)
+    sentences, odds = _within_passages(same, contents)
+    middles = (side.numbers[(side.bounds[:-1] + side.bounds[1:] - 1) // 2] for side in contents)
+    pieces = find_pieces(contents, sentences)
+    return Matches(meaning.sides, passages, contents, pieces, odds, meaning.are_translated(*middles))
+
+
+def _with_contents(
+    sides: Sides, passages: Passages, lexicon: Lexicon
+) -> tuple[Passages, tuple[PassageText, PassageText]]:
+    passages = passages.chosen(are_more_than_numbers(sides, passages.spans))
+    source = contents_of(sides[0], passages.spans[:, 0], lexicon)
+    target = contents_of(sides[1], passages.spans[:, 1], lexicon)
+    return passages, (source, target)
+
+
+def _inherited(evidence: Floats, earlier: Passages, later: Passages) -> Floats:
+    """For each later passage, the best evidence of an earlier one that it holds. Both are in source order."""
+    starts = earlier.spans[:, 0, 0]
+    outer, inner = arrays.ranges(
+        np.searchsorted(starts, later.spans[:, 0, 0]), np.searchsorted(starts, later.spans[:, 0, 1])
     )
-    by_meaning = np.empty((0, 2), np.int64)
-    odds = np.full(len(passages.pairs), -np.inf)
-    is_translated = np.zeros(len(passages.pairs), np.bool_)
-    if meaning:
-        by_meaning, odds = _within_passages(same, contents)
-        middles = (side.numbers[(side.bounds[:-1] + side.bounds[1:] - 1) // 2] for side in contents)
-        is_translated = meaning.are_translated(*middles)
-    return Matches(sides, passages, contents, find_pieces(contents, by_meaning), odds, is_translated)
+    holds = (later.spans[outer, :, 0] <= earlier.spans[inner, :, 0]).all(axis=1)
+    holds &= (later.spans[outer, :, 1] >= earlier.spans[inner, :, 1]).all(axis=1)
+    inherited = np.zeros(len(later.pairs))
+    np.maximum.at(inherited, outer[holds], evidence[inner[holds]])
+    return inherited
 
 
 def _within_passages(same: "SameMeaning", contents: tuple[PassageText, PassageText]) -> tuple[Ints, Floats]:

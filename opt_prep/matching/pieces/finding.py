@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.core import arrays
-from opt_prep.core.arrays import Flags, Ints
+from opt_prep.core.arrays import Flags, Floats, Ints
 from opt_prep.core.spans import SpanSet
+from opt_prep.matching.passages.search import Passages
 from opt_prep.matching.pieces.contents import PassageText
 from opt_prep.matching.pieces.equal_runs import Runs, equal_runs_between, runs_in_order
 from opt_prep.matching.pieces.rewording import ranges_of, reworded_sentences
+from opt_prep.similarity.interface import Sides
 
 # So many equal words in a row are a piece anywhere in a passage. Fewer are one only in a reworded sentence.
 SHORTEST_RUN = 4
@@ -40,6 +42,30 @@ class Pieces(NamedTuple):
             spans[:, index, 0] = side.wide_starts[self.words[:, index, 0]]
             spans[:, index, 1] = side.wide_ends[self.words[:, index, 1] - 1]
         return spans
+
+
+class Matches(NamedTuple):
+    """All that the search knows of a batch's passages."""
+
+    sides: Sides
+    passages: Passages
+    contents: tuple[PassageText, PassageText]
+    pieces: Pieces
+    # By passage: the log odds that a model gives its best rewrite, or minus infinity.
+    odds: Floats
+    is_translated: Flags
+
+    def words_in_pieces(self) -> Ints:
+        """By passage and side."""
+        counts = []
+        for index, side in enumerate(self.contents):
+            bounds = side.word_bounds()
+            counts.append(self.pieces.on_side(index).overlap(bounds[:-1], bounds[1:]))
+        return np.column_stack(counts)
+
+    def text(self, passage: int, side: int) -> str:
+        start, end = self.passages.spans[passage, side]
+        return self.sides[side].clean.data[start:end].tobytes().decode()
 
 
 def find_pieces(sides: tuple[PassageText, PassageText], by_meaning: Ints) -> Pieces:

@@ -1,4 +1,4 @@
-"""How far a passage stands above what its collection gives by chance. It counts from `LEAST_EVIDENCE`.
+"""The evidence of a passage's wording: a rare run of words is much, and a phrase that many have is little.
 
 As in BLAST (Altschul et al. 1990), a match gets a score, and the bar for that rises with the logarithm of the
 number of documents that were searched. Evidence is the score divided by the bar.
@@ -11,10 +11,9 @@ import numpy as np
 from opt_prep.core import arrays
 from opt_prep.core.arrays import Flags, Floats, Hashes, Ints
 from opt_prep.core.background import Background
-from opt_prep.matching.passages.search import Passages, are_twins
+from opt_prep.matching.passages.search import are_twins
 from opt_prep.matching.pieces.contents import PassageText
-from opt_prep.matching.pieces.finding import Pieces
-from opt_prep.similarity.interface import Sides
+from opt_prep.matching.pieces.finding import Matches
 from opt_prep.text.characters import DIGIT, UPPER
 from opt_prep.text.scanned import Scanned
 
@@ -36,26 +35,6 @@ WHOLE_COPY = 0.9
 _CITATION_WORDS = 4
 
 
-class Matches(NamedTuple):
-    """All that the search knows of a batch's passages."""
-
-    sides: Sides
-    passages: Passages
-    contents: tuple[PassageText, PassageText]
-    pieces: Pieces
-    # By passage: the log odds that a model gives its best rewrite, or minus infinity.
-    odds: Floats
-    is_translated: Flags
-
-    def matching_words(self) -> Ints:
-        """By passage: the words in its pieces, on the side that has fewer."""
-        counts = []
-        for index, side in enumerate(self.contents):
-            bounds = side.word_bounds()
-            counts.append(self.pieces.on_side(index).overlap(bounds[:-1], bounds[1:]))
-        return np.minimum(*counts)
-
-
 class _WordPairs(NamedTuple):
     """One side's distinct pairs of neighbouring stems in pieces. `keys` tell them apart by passage too."""
 
@@ -66,7 +45,7 @@ class _WordPairs(NamedTuple):
     is_name: Flags
 
 
-def evidence_of(matches: Matches, background: Background, records: Ints) -> Floats:
+def evidence_of_words(matches: Matches, background: Background, records: Ints) -> Floats:
     """By passage. `background` knows the pairs by their `records`."""
     pairs = matches.passages.pairs
     bars = BAR + BAR_PER_DOUBLING * np.log2(background.searched(records))
@@ -76,9 +55,8 @@ def evidence_of(matches: Matches, background: Background, records: Ints) -> Floa
     np.maximum.at(best, pairs, scores)
     beyond = np.bincount(pairs, np.maximum(scores - PASSAGE_BAR, 0), len(records))
     pooled = np.minimum(best, PASSAGE_BAR) + beyond
-    by_words = np.minimum((pooled / bars)[pairs], scores / PASSAGE_BAR)
-    by_meaning = np.isfinite(matches.odds)
-    return np.maximum.reduce([by_words, by_meaning, _are_whole_copies(matches)])
+    evidence = np.minimum((pooled / bars)[pairs], scores / PASSAGE_BAR)
+    return np.maximum(evidence, _are_whole_copies(matches))
 
 
 def _word_scores(matches: Matches, background: Background, least_density: Floats) -> Floats:

@@ -1,0 +1,251 @@
+"""False matches on real collections, beside the copies that count. `fit` finds the weights for meaning.
+
+Name the tables to make, or none for all but `fit`.
+"""
+
+import csv
+import json
+import re
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+import pyarrow.parquet as pq
+from sklearn.linear_model import LogisticRegression
+
+import opt_prep
+from benchmarks.rewrites import KINDS, rows_of
+from benchmarks.timing import print_table
+from benchmarks.workloads import data_folder
+from opt_prep.matching.evidence import of_meaning
+from opt_prep.results.record import CANDIDATES_FILE
+
+_THANKS = re.compile(r"thank|grant|supported|funded|contract|organi[sz]ed as|rest of th|remainder of", re.I)
+
+
+class Pile(NamedTuple):
+    """The arguments of a run of `mine`, and which pairs of ids are copies, if that is known."""
+
+    documents: Any
+    options: dict[str, Any]
+    is_copy: Callable[[str, str], bool | None] = lambda source, target: False
+
+
+def collection(name: str) -> list[dict]:
+    return [json.loads(line) for line in (data_folder() / "real" / f"{name}.jsonl").open(encoding="utf-8")]
+
+
+def table(texts: dict[str, str]) -> dict[str, list[str]]:
+    return {"id": list(texts), "text": list(texts.values())}
+
+
+def unrelated(rows: list[dict]) -> Pile:
+    return Pile(table({row["id"]: row["text"] for row in rows}), {})
+
+
+def _same_number(source: str, target: str) -> bool:
+    """A rewrite's id ends in its original's."""
+    return source.endswith(f" of {target}") or target.endswith(f" of {source}")
+
+
+def rewrites(kind: str, in_one_pile: bool) -> Pile:
+    """Every second original is there, as the library or among the rewrites."""
+    rows = rows_of(f"rewrites-{kind}")
+    numbers = {
+        text: str(number) for number, text in enumerate(dict.fromkeys(row["original"] for row in rows))
+    }
+    if in_one_pile:
+        # Two translations of one text would be copies of each other.
+        rows = [[row for row in rows if row["original"] == text] for text in numbers]
+        rows = [versions[number % len(versions)] for number, versions in enumerate(rows)]
+    originals = {number: text for text, number in list(numbers.items())[::2]}
+    rewritten = {f"{n} of {numbers[row['original']]}": row["rewritten"] for n, row in enumerate(rows)}
+    if in_one_pile:
+        return Pile(table(originals | rewritten), {}, _same_number)
+    return Pile(table(rewritten), {"against": table(originals)}, _same_number)
+
+
+def rewrites_in_papers() -> Pile:
+    """Fifty originals and their rewrites, each in the middle of another paper."""
+    papers = (row["text"] for row in collection("papers")[300:400])
+    texts = {}
+    for number, row in enumerate(rows_of("rewrites-gpt4")[1::3][:50]):
+        for name, text in ((f"{number}", row["original"]), (f"rewrite of {number}", row["rewritten"])):
+            paper = next(papers)
+            middle = paper.index(". ", len(paper) // 2) + 1
+            texts[name] = f"{paper[:middle]}\n\n{text}\n\n{paper[middle:]}"
+    return Pile(table(texts), {}, _same_number)
+
+
+def answer_labels() -> dict[str, dict[str, str]]:
+    folder = data_folder() / "short-answers"
+    rows = csv.DictReader((folder / "pairs.csv").read_text().splitlines())
+    return {
+        str(folder / row["source_path"]): row | {"original": str(folder / row["target_path"])} for row in rows
+    }
+
+
+def answers(step: int = 1) -> Pile:
+    labels = answer_labels()
+
+    def is_copy(source: str, target: str) -> bool | None:
+        if any(labels[name]["label"] == "0" for name in (source, target) if name in labels):
+            return False
+        return labels[source]["original"] == target or None
+
+    originals = sorted({row["original"] for row in labels.values()})
+    return Pile(list(labels)[::step], {"originals": originals[::step]}, is_copy)
+
+
+def mined(pile: Pile, folder: str, meaning: str = "off") -> Any:
+    opt_prep.mine(pile.documents, out=folder, overwrite=True, meaning=meaning, **pile.options)
+    return opt_prep.open_results(folder)
+
+
+def shares(pile: Pile, folder: str, meaning: str = "off") -> dict[str, dict]:
+    return {row["id"]: row for row in mined(pile, folder, meaning).documents().to_pylist()}
+
+
+def counting(documents: dict[str, dict]) -> set[frozenset[str]]:
+    """The pairs that give a document some of its `matched`."""
+    return {frozenset((name, source["id"])) for name, row in documents.items() for source in row["sources"]}
+
+
+def short_answers(folder: str) -> Iterator[dict]:
+    labels = answer_labels()
+    for meaning in ("off", "fast", "full"):
+        documents = shares(answers(), folder, meaning)
+        reverse = shares(answers(-1), folder, meaning)
+        flagged = [name for name in labels if documents[name]["matched"] > 0.1]
+        yield {
+            "--meaning": meaning,
+            "honest, of 38": sum(labels[name]["label"] == "0" for name in flagged),
+            "copiers with their original first, of 57": sum(
+                labels[name]["label"] == "1"
+                and documents[name]["sources"][0]["id"] == labels[name]["original"]
+                for name in flagged
+            ),
+            "largest change in reverse": max(
+                abs(reverse[name]["matched"] - documents[name]["matched"]) for name in labels
+            ),
+        }
+
+
+def collections(folder: str) -> Iterator[dict]:
+    for name in ("papers", "web", "manuals", "maths-train", "versions"):
+        rows = collection(name)
+        results = mined(unrelated(rows), folder)
+        texts = {row["id"]: row["text"] for row in rows}
+        documents = {row["id"]: row for row in results.documents().to_pylist()}
+        counted = counting(documents)
+        thanks = 0
+        for pair in results.pairs().to_pylist():
+            source = texts[pair["source_id"]]
+            shared = [source[passage["source_start"] : passage["source_end"]] for passage in pair["passages"]]
+            if frozenset((pair["source_id"], pair["target_id"])) in counted:
+                thanks += all(len(text) < 900 and bool(_THANKS.search(text)) for text in shared)
+        yield {
+            "collection": name,
+            "documents": len(rows),
+            "pairs listed": results.pairs(["id"]).num_rows,
+            "pairs that count": len(counted),
+            "of those, thanks or a road map": thanks if name == "papers" else "",
+            "documents over 10%": sum(row["matched"] > 0.1 for row in documents.values()),
+        }
+
+
+def growth(folder: str) -> Iterator[dict]:
+    """Tenths of a collection, each mined by itself, against the whole."""
+    for name in ("papers", "maths-train"):
+        rows = collection(name)
+        for parts in (10, 1):
+            pairs = sum(len(counting(shares(unrelated(rows[part::parts]), folder))) for part in range(parts))
+            yield {"collection": name, "documents a run": len(rows) // parts, "pairs that count": pairs}
+
+
+def by_meaning(folder: str) -> Iterator[dict]:
+    piles = {f"{kind}, --against": rewrites(kind, False) for kind in KINDS}
+    piles |= {f"{kind}, in one pile": rewrites(kind, True) for kind in KINDS}
+    piles["gpt4, planted in papers"] = rewrites_in_papers()
+    for name, pile in piles.items():
+        names = pile.documents["id"] + pile.options.get("against", {"id": []})["id"]
+        present = sum(" of " in rewrite and rewrite.rpartition(" ")[2] in names for rewrite in names)
+        row = {"rewrites that count; other pairs that count": f"{name} ({present})"}
+        for meaning in ("off", "fast", "full"):
+            are_copies = [pile.is_copy(*pair) for pair in counting(shares(pile, folder, meaning))]
+            row[meaning] = f"{sum(are_copies) / present:.0%}; {are_copies.count(False)}"
+        yield row
+
+
+def added_among_papers(folder: str) -> Iterator[dict]:
+    for first in range(0, 400, 100):
+        pile = unrelated(collection("papers")[first : first + 100])
+        by_words = counting(shares(pile, folder))
+        added = counting(shares(pile, folder, "fast")) - by_words
+        yield {
+            "papers": f"{first + 1} to {first + 100}",
+            "pairs by words": len(by_words),
+            "added by fast": len(added),
+        }
+
+
+def _examples(pile: Pile, folder: str) -> Iterator[tuple[of_meaning.Signs, bool, bool]]:
+    """The signs of each rewrite that words do not settle, whether it is true, and whether it is held out."""
+    seen = []
+    signs_of = of_meaning.signs_of
+
+    def watch(matches: Any, passages: np.ndarray, *rest: Any) -> list[of_meaning.Signs]:
+        signs = signs_of(matches, passages, *rest)
+        seen.extend(zip(rest[-1][matches.passages.pairs[passages]].tolist(), signs, strict=True))
+        return signs
+
+    with mock.patch.object(of_meaning, "signs_of", watch):
+        ids = mined(pile, folder, "fast").documents()["id"].to_pylist()
+    candidates = pq.read_table(Path(folder, CANDIDATES_FILE)).to_pylist()
+    settled = {record for record, signs in seen if signs.wording == 1}
+    for record, signs in sorted(seen):
+        pair = ids[candidates[record]["source"]], ids[candidates[record]["target"]]
+        is_copy = pile.is_copy(*pair)
+        if record not in settled and is_copy is not None:
+            yield signs, is_copy, bool(zlib.crc32(" ".join(Path(name).name for name in pair).encode()) % 2)
+
+
+def fit(folder: str) -> Iterator[dict]:
+    """A logistic regression on half of the pairs. The few honest answers are all needed."""
+    papers = collection("papers")
+    # Each with the weights of its true and of its false examples.
+    piles = [
+        (rewrites(kind, mixed), 0.5 if kind == "maths" else 1, 1) for kind in KINDS for mixed in (False, True)
+    ]
+    piles += [(unrelated(papers[first : first + 100]), 0, 3) for first in (0, 100)]
+    piles += [(rewrites_in_papers(), 2, 1), (unrelated(collection("web")), 0, 0.1), (answers(), 1, 30)]
+    examples = [
+        (signs, is_copy, true if is_copy else false)
+        for pile, true, false in piles
+        for signs, is_copy, is_held_out in _examples(pile, folder)
+        if not is_held_out or "originals" in pile.options
+    ]
+    signs, labels, weights = map(np.array, zip(*examples, strict=True))
+    fitted = signs[:, : of_meaning.Signs._fields.index("doublings")]
+    scales = fitted.std(axis=0)
+    model = LogisticRegression(max_iter=1000).fit(fitted / scales, labels, weights)
+    doublings = of_meaning.WEIGHTS.doublings
+    # The fit holds for a search of the usual size here, about 128 documents.
+    constant = model.intercept_[0] - 7 * doublings
+    fit = of_meaning.Signs(*model.coef_[0] / scales, doublings, constant)
+    # A known original is rarely matched by chance, and to accuse two classmates is the worst mistake.
+    cautious = fit._replace(constant=fit.constant + 1, peers=fit.peers - 1.5)
+    yield {name: round(weight, 1) for name, weight in cautious._asdict().items()}
+
+
+if __name__ == "__main__":
+    usual = [short_answers, collections, growth, by_meaning, added_among_papers]
+    for measure in [globals()[name] for name in sys.argv[1:]] or usual:
+        with tempfile.TemporaryDirectory() as scratch:
+            rows = [{name: str(value) for name, value in row.items()} for row in measure(scratch)]
+            print_table(measure.__name__.replace("_", " ").capitalize(), rows)

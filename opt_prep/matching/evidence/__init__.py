@@ -1,0 +1,1 @@
+"""How far a passage stands above what its collection gives by chance. It counts from `LEAST_EVIDENCE`."""
