@@ -91,10 +91,10 @@ def examples(pairs: list[dict], tier: str) -> Iterator[tuple[bool, np.ndarray, b
     for batch in by_languages(pairs_of_texts(ids, texts, np.arange(len(pairs))).batches[0], for_meaning=True):
         sides = scan_pairs(batch, "auto", lambda language: scanner_for(settings, language))
         meaning, met = PassageFinder(settings).meaning(batch, sides), set()
-        runs = rewrites.cheap_runs(meaning)
+        runs = rewrites.cheap_runs(meaning, np.arange(len(batch)))
         runs = rewrites.encoded_runs(meaning, runs) if tier == "full" else runs
         source, target = (side.all_spans() for side in sides)
-        for pair, (top, bottom, left, right), evidence, _ in zip(
+        for pair, (top, bottom, left, right), evidence, *_ in zip(
             *runs.chosen(np.argsort(-runs.evidence[:, 0])), strict=True
         ):
             edges = source.starts[top], source.ends[bottom - 1], target.starts[left], target.ends[right - 1]

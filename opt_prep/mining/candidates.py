@@ -87,8 +87,8 @@ def _shortlist(search: Search, least: Floats, equal: tuple[Ints, Ints], segment:
         # Below every score of words, which they must not push out.
         proposals.append((near["source"], near["target"], near["score"] - 1.001))
         pairs, cut_short = _best(search, *map(np.concatenate, zip(*proposals, strict=True)))
-        keys = (listed["source"] << 32 | listed["target"] for listed in (pairs, near))
-        _, of_pairs, of_near = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+        pair_keys, near_keys = (listed["source"] << 32 | listed["target"] for listed in (pairs, near))
+        _, of_pairs, of_near = np.intersect1d(pair_keys, near_keys, assume_unique=True, return_indices=True)
         pairs["margin"][of_pairs] = near["margin"][of_near]
         file.store_pairs(pairs, cut_short)
     return int(end - first)

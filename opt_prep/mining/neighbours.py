@@ -101,9 +101,10 @@ def _graphs(search: Search, means: dict[str, Vectors]) -> tuple[Any, Any, Ints]:
     """One of the library's windows, one of the other targets', and the document of every window."""
     from usearch.index import Index
 
-    shape = {"ndim": len(next(iter(means.values()))), "metric": "cos", "dtype": "i8"}
+    size = len(next(iter(means.values())))
     library, rivals = (
-        Index(**shape, connectivity=12, expansion_add=40, expansion_search=48) for _ in range(2)
+        Index(ndim=size, metric="cos", dtype="i8", connectivity=12, expansion_add=40, expansion_search=48)
+        for _ in range(2)
     )
     documents = []
     first = 0

@@ -83,6 +83,7 @@ def cover(text: Text, halves: Halves, ignored: Ints, is_original: Flags, ranks: 
     kinds, sources, owners = np.full((3, len(points)), NONE, np.int32)
     if len(halves):
         order = _weakest_first(halves, is_original, ranks, len(points))
+        order = order[~halves["is_explained"][order]]
         for half, (start, end) in zip(order.tolist(), halves[order][["start", "end"]].tolist(), strict=True):
             owners[start:end] = half
         is_owned = owners != NONE

@@ -28,6 +28,7 @@ HALF = np.dtype(
         ("is_translated", np.bool_),
         # False if its passage is weak, or if an original explains it.
         ("counts", np.bool_),
+        ("is_explained", np.bool_),
     ]
 )
 Halves = NDArray[Any]
@@ -42,7 +43,8 @@ def read_halves(shards: Shards, of_rows: Ints, is_original: Flags) -> Halves:
     """Sorted by document. `of_rows[side, row]` is a document."""
     halves = np.concatenate([np.empty(0, HALF), *_stored_halves(shards, of_rows)])
     if is_original.any():
-        halves["counts"] &= ~_are_explained(halves, is_original)
+        halves["is_explained"] = _are_explained(halves, is_original)
+        halves["counts"] &= ~halves["is_explained"]
     return halves[np.argsort(halves["document"], kind="stable")]
 
 
@@ -91,7 +93,7 @@ def _stored_halves(shards: Shards, of_rows: Ints) -> Iterator[Halves]:
         rows = first_row + arrays.owners(arrays.offsets_in(batch["passages"]))[owners]
         kinds = pieces.field("kind").to_pylist() if "kind" in pieces.type.names else [None] * len(pieces)
         for side in (0, 1):
-            halves = np.empty(len(owners), HALF)
+            halves = np.zeros(len(owners), HALF)
             halves["document"] = of_rows[side, rows]
             halves["other"] = of_rows[1 - side, rows]
             halves["row"] = rows

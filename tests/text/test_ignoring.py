@@ -97,7 +97,9 @@ def test_a_row_is_that_of_the_bare_documents_in_the_numbers_of_the_given_ones(op
         assert ours == (theirs[0] + 4, theirs[1] + 4, *theirs[2:])
     moved = [len(TEMPLATE) + 1] * 4 + [4] * 4 + [0]
     assert bare.passages
-    assert found.passages == [(*np.add(each[:-1], moved), each.kind) for each in bare.passages]
+    for passage, unmoved in zip(found.passages, bare.passages, strict=True):
+        assert passage[:-1] == (*np.add(unmoved[:9], moved), unmoved.kind, unmoved.evidence)
+        assert passage.pieces == [(*np.add(piece[:4], moved[:4]), piece.kind) for piece in unmoved.pieces]
 
 
 def test_documents_that_are_all_template_match_in_nothing():

@@ -56,6 +56,9 @@ class _Proposals(NamedTuple):
     def chosen(self, which: Ints | Flags) -> "_Proposals":
         return _Proposals(self.passages.chosen(which), self.runs[which])
 
+    def turned(self) -> "_Proposals":
+        return _Proposals(self.passages.turned(), self.runs[:, ::-1])
+
     def lengths(self) -> Ints:
         return self.runs[..., 1] - self.runs[..., 0]
 
@@ -64,20 +67,10 @@ def search(sides: Sides, sequences: Sequences, lexicon: Lexicon) -> Passages:
     """The passages of a batch, by pair and in the order of the source."""
     twins = _twins(sides)
     pairs = np.setdiff1d(np.arange(len(sides[0].offsets) - 1), twins.pairs)
-    plain = []
-    summaries = []
-    for way in (slice(None), slice(None, None, -1)):
-        boxes = _joined(grow_boxes(*sequences[way], find_seeds(*sequences[way], pairs), RULES))
-        boxes = boxes.chosen(_are_passages(sequences[way], boxes))
-        summed_up = find_summaries(*sequences[way], pairs, boxes.runs[:, 0], RULES)
-        for proposals, found in ((plain, boxes), (summaries, summed_up)):
-            runs = found.runs[:, way]
-            spans = place_edges(sides[way], sequences[way], found, lexicon)[:, way]
-            is_summary = np.full(len(runs), found is summed_up)
-            passages = Passages(found.pairs, spans, similarities(sequences, runs), is_summary)
-            proposals.append(_Proposals(passages, runs))
-    best = _best_of(_together(plain), are_turned(sides), sequences)
-    return twins.beside(_with_summaries(best, summaries))
+    forth, source_summaries = _one_way(sides, sequences, pairs, lexicon)
+    back, target_summaries = _one_way(sides[::-1], sequences[::-1], pairs, lexicon)
+    best = _best_of(_together([forth, back.turned()]), are_turned(sides), sequences)
+    return twins.beside(_with_summaries(best, [source_summaries, target_summaries.turned()]))
 
 
 def are_twins(sides: Sides) -> Flags:
@@ -111,7 +104,23 @@ def _twins(sides: Sides) -> Passages:
         spans[:, index, 0] = sentences.starts[sentences.bounds[pairs]]
         spans[:, index, 1] = sentences.ends[sentences.bounds[pairs + 1] - 1]
     twins = Passages(pairs, spans, np.ones(len(pairs)), np.zeros(len(pairs), np.bool_))
-    return twins.chosen((spans[..., 1] > spans[..., 0]).all(axis=1))
+    return twins.chosen((spans[..., 1] - spans[..., 0]).min(axis=1) > 0)
+
+
+def _one_way(
+    sides: Sides, sequences: Sequences, pairs: Ints, lexicon: Lexicon
+) -> tuple[_Proposals, _Proposals]:
+    """The passages that the first side takes from the second, and its summaries of the second."""
+
+    def proposed(boxes: Boxes, is_summary: bool) -> _Proposals:
+        spans = place_edges(sides, sequences, boxes, lexicon)
+        shares = similarities(sequences, boxes.runs)
+        return _Proposals(Passages(boxes.pairs, spans, shares, np.full(len(spans), is_summary)), boxes.runs)
+
+    boxes = _joined(grow_boxes(*sequences, find_seeds(*sequences, pairs), RULES))
+    boxes = boxes.chosen(_are_passages(sequences, boxes))
+    summaries = find_summaries(*sequences, pairs, boxes.runs[:, 0], RULES)
+    return proposed(boxes, is_summary=False), proposed(summaries, is_summary=True)
 
 
 def _together(parts: list[_Proposals]) -> _Proposals:

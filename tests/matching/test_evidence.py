@@ -1,0 +1,118 @@
+"""Evidence is worked out here by hand, so a test fails when any weight or bar moves."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+from opt_prep.core.background import Background
+from opt_prep.core.settings import Settings
+from opt_prep.matching.passages.finder import PassageFinder
+from opt_prep.pairing.single import single_pair
+from opt_prep.text.pair_languages import by_languages
+from tests.matching.test_meaning import ARTICLE, ESSAY
+from tests.prose import Writer
+
+WORDS = ["".join(letters) + "ox" for letters in itertools.product("bdfgklmp", "aiu", "bdfgklmp", "aiu", "mn")]
+
+
+@dataclass
+class Collection(Background):
+    documents: int = 2
+    holding: int = 2
+    is_one_pile: bool = False
+    margin: float = 0.0
+
+    def holders(self, word_pairs):
+        return np.full(len(word_pairs), self.holding)
+
+    def searched(self, records):
+        return np.full(len(records), self.documents)
+
+    def are_peers(self, records):
+        return np.full(len(records), self.is_one_pile)
+
+    def margins(self, records):
+        return np.full(len(records), self.margin)
+
+
+def evidence(source, target, meaning="off", **collection):
+    batch = replace(single_pair(source, target), background=Collection(**collection))
+    (batch,) = by_languages(batch, for_meaning=meaning != "off")
+    columns = PassageFinder(Settings(meaning=meaning, lang="en")).of_batch(batch)
+    return [passage["evidence"] for passage in columns["passages"][0].as_py()]
+
+
+def among_others(*parts):
+    """Two texts with these sentences among others that they do not share."""
+    writer = Writer(vocabulary=60_000)
+    texts = [[writer.text(12)], [writer.text(12)]]
+    for part in parts:
+        for text, words in zip(texts, part if isinstance(part, tuple) else (part, part), strict=True):
+            text += ["The " + " ".join(words) + ".", writer.text(12)]
+    return [" ".join(text) for text in texts]
+
+
+def bar(documents):
+    return 2.5 + 0.45 * math.log2(documents)
+
+
+@pytest.mark.parametrize(("documents", "holding"), [(2, 2), (1000, 2), (1000, 50)])
+def test_a_rare_run_is_much_a_phrase_of_many_little_and_the_bar_rises(documents, holding):
+    found = evidence(*among_others(WORDS[:21]), documents=documents, holding=holding)
+    assert found == [pytest.approx(20 * math.sqrt(2 / holding) / bar(documents))]
+
+
+@pytest.mark.parametrize(
+    ("words", "score"),
+    [
+        ([word.title() for word in WORDS[:21]], 20 * 0.4),
+        ([word if place % 2 else str(place) for place, word in enumerate(WORDS[:21])], 20 * 0.1),
+        (
+            [word.title() if place % 3 < 2 else str(1990 + place) for place, word in enumerate(WORDS[:21])],
+            20 * 0.1,
+        ),
+    ],
+)
+def test_names_numbers_and_citations_are_little(words, score):
+    assert evidence(*among_others(words)) == [pytest.approx(score / bar(2))]
+
+
+@pytest.mark.parametrize(("is_one_pile", "least_density"), [(False, 0.3), (True, 0.75)])
+def test_sparse_wording_is_scaled_down_and_more_among_peers(is_one_pile, least_density):
+    # Of each four words, two stay neighbours.
+    order = [place for start in range(0, 80, 8) for place in np.add(start, [0, 1, 5, 3, 6, 2, 4, 7])]
+    neighbours = sum(abs(one - other) == 1 for one, other in itertools.pairwise(order))
+    texts = among_others((WORDS[:80], [WORDS[place] for place in order]))
+    expected = neighbours * (neighbours / 79 / least_density) / bar(2)
+    assert evidence(*texts, is_one_pile=is_one_pile) == [pytest.approx(expected)]
+
+
+def test_passages_add_up_for_their_pair_and_each_needs_a_score_of_2():
+    texts = among_others(WORDS[:101], WORDS[200:221], WORDS[300:316])
+    # Each pair of words scores an eighth.
+    pooled = 2 + (100 / 8 - 2) + (20 / 8 - 2)
+    assert evidence(*texts, holding=128) == pytest.approx([pooled / bar(2), 20 / 8 / 2, 15 / 8 / 2])
+
+
+@pytest.mark.parametrize(("own_words", "counts"), [(2, True), (3, False)])
+def test_nine_tenths_of_a_whole_document_count_however_many_have_them(own_words, counts):
+    short = f"The {' '.join(WORDS[:18])}. So {' '.join(WORDS[100 : 100 + own_words])}."
+    (found,) = evidence(short, among_others(WORDS[:18])[0], holding=10_000)
+    assert (found >= 1) == counts
+
+
+def test_a_rewrite_must_stand_out_and_agree_in_its_facts():
+    def log_odds(essay=ESSAY, article=ARTICLE, **collection):
+        (found,) = evidence(essay, article, "fast", **{"margin": 0.5, "holding": 10**12} | collection)
+        return 4 * (found - 1)
+
+    usual = log_odds()
+    assert usual == pytest.approx(12.35, abs=0.05)
+    assert usual - log_odds(margin=0.4) == pytest.approx(2.03, abs=0.01)
+    assert usual - log_odds(documents=64) == pytest.approx(5 * 0.3, abs=0.01)
+    assert usual - log_odds(documents=64, is_one_pile=True) == pytest.approx(5 * 0.3 + 4.9, abs=0.01)
+    assert usual - log_odds(ESSAY.replace("1820", "1920")) > 2
+    assert usual - log_odds(article=ARTICLE.replace("the continent", "the Continent")) > 0.2
