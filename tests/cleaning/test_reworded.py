@@ -103,8 +103,8 @@ def test_a_long_item_is_also_held_when_most_of_it_is_aligned(monkeypatch, tokens
 
 def test_long_rewrites_without_numbers_are_found(corpora):
     with (corpora / "meaning/rewrites-gpt4.jsonl").open(encoding="utf-8") as lines:
-        rows = list(map(json.loads, lines))[:40]
-    items = {"text": [row["original"] for row in rows[:20]]}
+        rows = list(map(json.loads, lines))
+    items = {"text": [row["original"] for row in rows[::2]]}
     gone = removed([row["rewritten"] for row in rows], against=items, meaning="fast")
-    assert len(gone) >= 17
-    assert max(gone) < 20
+    assert len(gone) >= 0.85 * len(items["text"])
+    assert not [number for number in gone if number % 2]
