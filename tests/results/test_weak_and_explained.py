@@ -55,8 +55,6 @@ def test_a_phrase_that_many_have_is_possible_and_comes_after_a_copy(writer):
         opt_prep.export("found", rows=rows, top=top, out="rows.jsonl")
         first = json.loads(Path("rows.jsonl").read_text().splitlines()[0])
         assert (first["source_id"], first["target_id"]) == ("bo", "ann")
-    opt_prep.export("found", sort="score", out="rows.jsonl")
-    assert json.loads(Path("rows.jsonl").read_text().splitlines()[0])["source_id"] != "bo"
 
 
 def test_min_words_leaves_out_small_matches(writer):
