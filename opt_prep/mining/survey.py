@@ -36,7 +36,7 @@ _SHORTEST_GROUP_BYTES = 60
 
 
 class Repeated(NamedTuple):
-    """A sentence as the first of its documents words it. Of equal documents only the first is listed."""
+    """A sentence as one of its documents words it. Of equal documents only the first is listed."""
 
     text: str
     documents: Ints
@@ -114,7 +114,7 @@ def _near_holders(sentences: Sequence[Repeated], search: Search) -> list[int]:
 
 def _leave_little(common: Sequence[Repeated], catalogue: Catalogue, settings: Settings) -> list[bool]:
     """Whether ignoring them all would leave little of most holders, as of copies with many small edits."""
-    samples = [each.documents[:: -(-len(each.documents) // _SAMPLED_HOLDERS)].tolist() for each in common]
+    samples = [_by_content(sentence.documents, catalogue)[:_SAMPLED_HOLDERS] for sentence in common]
     ignoring, shares = replace(settings, ignore_text=[each.text for each in common]), {}
     for part in in_segments(((each, 1) for each in sorted(set().union(*samples))), _RESCANNED):
         texts = [as_text(catalogue.text(each)) for each in part]
@@ -124,10 +124,10 @@ def _leave_little(common: Sequence[Repeated], catalogue: Catalogue, settings: Se
 
 
 def repeated_sentences(catalogue: Catalogue, least: int, settings: Settings) -> list[Repeated]:
-    """Those in at least so many documents, unless `settings` ignore them, in order of first appearance."""
+    """Those in at least so many documents, unless `settings` ignore them, in the order of the texts."""
     by_first: dict[int, dict[int, tuple[Ints, Floats]]] = collections.defaultdict(dict)
     for pattern, documents, shares in _frequent_patterns(catalogue, least):
-        by_first[int(documents[0])][pattern] = documents, shares
+        by_first[_by_content(documents, catalogue)[0]][pattern] = documents, shares
     found: list[Repeated] = []
     for first, own in sorted(by_first.items()):
         text = catalogue.text(first)
@@ -143,6 +143,11 @@ def repeated_sentences(catalogue: Catalogue, least: int, settings: Settings) -> 
         .whole.kept
     )
     return [found[number] for number in left]
+
+
+def _by_content(documents: Ints, catalogue: Catalogue) -> list[int]:
+    """In an order that does not depend on that of the files."""
+    return documents[np.argsort(catalogue.hashes[documents, 0])].tolist()
 
 
 def _as_texts(sentences: Sequence[Repeated]) -> list[Repeated]:

@@ -14,7 +14,7 @@ def write_pairs(pairs):
 
 
 def test_documents_tables_and_pairs_give_the_notice_in_order(cli, essays):
-    expected = NOTICE.format(0).replace(". ", ".\n") + "\n"
+    expected = NOTICE.format(18).replace(". ", ".\n") + "\n"
     opt_prep.extract("essays", out="docs.parquet")
     texts = list(essays.texts.values())
     write_pairs(zip(texts[::2], texts[1::2], strict=True))

@@ -15,7 +15,7 @@ def test_it_finds_the_copies_and_says_what_it_ignored(cli, essays):
     messages = cli("mine", "essays", "--out", "shards").stderr
     assert pairs_in("shards") == essays.pairs
     assert "ignored 3 sentences" in messages
-    assert Path("shards/_common.txt").read_text().split() == NOTICE.format(0).split()
+    assert Path("shards/_common.txt").read_text().split() == NOTICE.format(18).split()
     (passage,) = rows_of("shards")[0]["passages"]
     assert essays.texts["12"][passage["source_start"] : passage["source_end"]] == essays.copied
     assert opt_prep.verify("shards").sound
