@@ -50,7 +50,7 @@ _EVIDENCE_TO_ENCODE = 0.33
 _LEAST_WITH_ENCODER = 1.28
 # A long item may have few numbers and names, but has sentences enough to be aligned one by one. It is held
 # when so much of it is, and its nearest run needs a lower cosine.
-_LONG_TOKENS = 110
+_LONG_TOKENS = 80
 _ALIGNED_SHARE = 0.6
 _LONG_COSINE_LESS = 0.1
 
