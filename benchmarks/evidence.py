@@ -22,8 +22,8 @@ import opt_prep
 from benchmarks.rewrites import KINDS, rows_of
 from benchmarks.timing import print_table
 from benchmarks.workloads import data_folder
-from opt_prep.matching.evidence import of_meaning
-from opt_prep.results.record import CANDIDATES_FILE
+from opt_prep.matching.passages import evidence
+from opt_prep.runs.texts import CANDIDATES_FILE
 
 _THANKS = re.compile(r"thank|grant|supported|funded|contract|organi[sz]ed as|rest of th|remainder of", re.I)
 
@@ -194,17 +194,17 @@ def added_among_papers(folder: str) -> Iterator[dict]:
         }
 
 
-def _examples(pile: Pile, folder: str) -> Iterator[tuple[of_meaning.Signs, bool, bool]]:
+def _examples(pile: Pile, folder: str) -> Iterator[tuple[evidence.Signs, bool, bool]]:
     """The signs of each rewrite that words do not settle, whether it is true, and whether it is held out."""
     seen = []
-    signs_of = of_meaning.signs_of
+    signs_of = evidence.signs_of
 
-    def watch(matches: Any, passages: np.ndarray, *rest: Any) -> list[of_meaning.Signs]:
+    def watch(matches: Any, passages: np.ndarray, *rest: Any) -> list[evidence.Signs]:
         signs = signs_of(matches, passages, *rest)
         seen.extend(zip(rest[-1][matches.passages.pairs[passages]].tolist(), signs, strict=True))
         return signs
 
-    with mock.patch.object(of_meaning, "signs_of", watch):
+    with mock.patch.object(evidence, "signs_of", watch):
         ids = mined(pile, folder, "fast").documents()["id"].to_pylist()
     candidates = pq.read_table(Path(folder, CANDIDATES_FILE)).to_pylist()
     settled = {record for record, signs in seen if signs.wording == 1}
@@ -231,13 +231,13 @@ def fit(folder: str) -> Iterator[dict]:
         if not is_held_out or "originals" in pile.options
     ]
     signs, labels, weights = map(np.array, zip(*examples, strict=True))
-    fitted = signs[:, : of_meaning.Signs._fields.index("doublings")]
+    fitted = signs[:, : evidence.Signs._fields.index("doublings")]
     scales = fitted.std(axis=0)
     model = LogisticRegression(max_iter=1000).fit(fitted / scales, labels, weights)
-    doublings = of_meaning.WEIGHTS.doublings
+    doublings = evidence.WEIGHTS.doublings
     # The fit holds for a search of the usual size here, about 128 documents.
     constant = model.intercept_[0] - 7 * doublings
-    fit = of_meaning.Signs(*model.coef_[0] / scales, doublings, constant)
+    fit = evidence.Signs(*model.coef_[0] / scales, doublings, constant)
     # A known original is rarely matched by chance, and to accuse two classmates is the worst mistake.
     cautious = fit._replace(constant=fit.constant + 1, peers=fit.peers - 1.5)
     yield {name: round(weight, 1) for name, weight in cautious._asdict().items()}

@@ -10,15 +10,15 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.rewrites import KINDS, planted_questions, rows_of
 from benchmarks.workloads import data_folder
-from opt_prep.core import arrays
-from opt_prep.core.read_options import ReadOptions
-from opt_prep.core.settings import Settings
-from opt_prep.documents.reading import read_document
-from opt_prep.execution.loading import checked_batches
+from opt_prep.base import arrays
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.base.settings import Settings
+from opt_prep.corpus.discovery import open_inputs
+from opt_prep.corpus.pair_input import pairs_of_texts
+from opt_prep.corpus.reading import read_document
 from opt_prep.matching.passages import rewrites
 from opt_prep.matching.passages.finder import PassageFinder
-from opt_prep.pairing.batches import pairs_of_texts
-from opt_prep.pairing.discovery import open_inputs
+from opt_prep.runs.job import checked_batches
 from opt_prep.text.pair_languages import by_languages, scan_pairs
 from opt_prep.text.scanner import scanner_for
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from benchmarks.rewrites import rows_of
 from benchmarks.timing import print_table
-from opt_prep.core import arrays
-from opt_prep.core.settings import Settings
-from opt_prep.matching.linking.by_meaning import similarities_of, transport_links
+from opt_prep.base import arrays
+from opt_prep.base.settings import Settings
+from opt_prep.corpus.pair_input import pairs_of_texts
+from opt_prep.matching.links import similarities_of, transport_links
 from opt_prep.matching.passages.finder import PassageFinder
-from opt_prep.pairing.batches import pairs_of_texts
 from opt_prep.text.pair_languages import by_languages
 
 Links = set[tuple[int, int]]

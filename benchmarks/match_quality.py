@@ -10,19 +10,16 @@ import numpy as np
 import opt_prep
 from benchmarks.timing import print_table
 from benchmarks.workloads import data_folder
-from opt_prep.core.read_options import ReadOptions
-from opt_prep.core.settings import Settings
-from opt_prep.core.sparse import to_dense
-from opt_prep.evaluation.matches import match_statistics
-from opt_prep.evaluation.metrics import EACH_ROW
-from opt_prep.evaluation.sweep import evaluate_inputs
-from opt_prep.matching.linking.order import no_prior, order_prior
-from opt_prep.matching.linking.partners import best_partners
+from opt_prep.base.arrays import to_dense
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.base.settings import Settings
+from opt_prep.corpus.discovery import open_inputs
+from opt_prep.corpus.pair_input import single_pair
+from opt_prep.matching.links import best_partners, no_prior, order_prior
+from opt_prep.matching.overlap import find_links, letter_runs
 from opt_prep.matching.presets import resolve
-from opt_prep.pairing.discovery import open_inputs
-from opt_prep.pairing.single import single_pair
-from opt_prep.similarity.inverted_index import find_links
-from opt_prep.similarity.overlap import letter_runs
+from opt_prep.review.evaluating import evaluate_inputs
+from opt_prep.review.metrics import EACH_ROW, match_statistics
 from opt_prep.text.scanner import Scanner
 
 _CORPORA = ("abridged", "simplified-pt", "simplified-de")

@@ -22,7 +22,7 @@ def fast(out: Path, runs: int) -> None:
 
 def full(folder: Path, out: Path) -> None:
     """The cache of vectors is emptied first."""
-    from opt_prep.similarity.vector_cache import users_file
+    from opt_prep.matching.models import users_file
 
     folder.mkdir(parents=True, exist_ok=True)
     write_csv(list(pan())[::_SAMPLED_EVERY], sample := folder / "pan-sample.csv")
@@ -58,7 +58,7 @@ def _encode_all(shards: Path) -> None:
     import pyarrow.dataset
     from sentence_transformers import SentenceTransformer
 
-    from opt_prep.core.settings import DEFAULT_ENCODER
+    from opt_prep.base.settings import DEFAULT_ENCODER
 
     table = pyarrow.dataset.dataset(list(shards.glob("*/*.parquet"))).to_table(
         ["source_sentences", "target_sentences"]

@@ -4,12 +4,11 @@ import statistics
 
 from benchmarks.timing import print_table
 from benchmarks.workloads import data_folder
-from opt_prep.core.read_options import ReadOptions
-from opt_prep.core.settings import Settings
-from opt_prep.evaluation.fitting.examples import read_examples
-from opt_prep.evaluation.fitting.validation import cross_validate
-from opt_prep.execution.job import Job
-from opt_prep.pairing.discovery import open_inputs
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.base.settings import Settings
+from opt_prep.corpus.discovery import open_inputs
+from opt_prep.review.fitting import cross_validate, read_examples
+from opt_prep.runs.job import Job
 
 _DRAWS = 5
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import opt_prep
 from benchmarks.workloads import data_folder
-from opt_prep.evaluation.matches import tally_passages
+from opt_prep.review.metrics import tally_passages
 
 KINDS = ("gpt4", "essays", "maths", "translated")
 

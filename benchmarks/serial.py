@@ -40,16 +40,16 @@ def serial_share(bench: Bench) -> None:
 
 
 def _run(path: str, out: Path, threads: int) -> tuple[float, float]:
-    from opt_prep.core.read_options import ReadOptions
-    from opt_prep.core.settings import Settings
-    from opt_prep.execution.job import Job
-    from opt_prep.execution.run_options import RunOptions
-    from opt_prep.execution.runs import write_shards
-    from opt_prep.formats.chunks import Pace
-    from opt_prep.pairing.discovery import open_inputs
+    from opt_prep.base.read_options import ReadOptions
+    from opt_prep.base.settings import Settings
+    from opt_prep.corpus.discovery import open_inputs
+    from opt_prep.files.table import Pace
+    from opt_prep.runs.job import Job
+    from opt_prep.runs.options import RunOptions
+    from opt_prep.runs.selecting import write_shards
 
     job, started = Job(open_inputs([path], ReadOptions()), Settings()), time.process_time()
-    with mock.patch("opt_prep.execution.job.pace_for", lambda _: Pace.for_threads(threads)):
+    with mock.patch("opt_prep.runs.job.pace_for", lambda _: Pace.for_threads(threads)):
         write_shards(job, out, RunOptions(jobs=1))
     return time.process_time() - started, job.engine.times.seconds["skim"]
 

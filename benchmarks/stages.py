@@ -7,12 +7,12 @@ import json
 import sys
 import time
 
-from opt_prep.core.read_options import ReadOptions
-from opt_prep.core.settings import Settings
-from opt_prep.execution.job import Job
-from opt_prep.execution.run_options import RunOptions
-from opt_prep.execution.runs import write_shards
-from opt_prep.pairing.discovery import open_inputs
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.base.settings import Settings
+from opt_prep.corpus.discovery import open_inputs
+from opt_prep.runs.job import Job
+from opt_prep.runs.options import RunOptions
+from opt_prep.runs.selecting import write_shards
 
 
 def main(path: str, out: str) -> None:

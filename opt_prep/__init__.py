@@ -11,38 +11,38 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from opt_prep.commands.audit import audit as audit
+    from opt_prep.base.errors import InputError as InputError
+    from opt_prep.base.errors import OptPrepError as OptPrepError
+    from opt_prep.base.errors import UsageError as UsageError
     from opt_prep.commands.clean import clean as clean
-    from opt_prep.commands.common import common as common
-    from opt_prep.commands.download import download as download
     from opt_prep.commands.evaluate import evaluate as evaluate
-    from opt_prep.commands.explain import Explanation as Explanation
-    from opt_prep.commands.explain import explain as explain
-    from opt_prep.commands.export import export as export
-    from opt_prep.commands.extract import extract as extract
-    from opt_prep.commands.fit import fit as fit
-    from opt_prep.commands.forget import forget as forget
-    from opt_prep.commands.matcher import load_matcher as load_matcher
+    from opt_prep.commands.evaluate import fit as fit
+    from opt_prep.commands.inputs import common as common
+    from opt_prep.commands.inputs import download as download
+    from opt_prep.commands.inputs import extract as extract
+    from opt_prep.commands.memory import Selection as Selection
     from opt_prep.commands.memory import select as select
     from opt_prep.commands.memory import select_frame as select_frame
     from opt_prep.commands.memory import select_table as select_table
+    from opt_prep.commands.mine import forget as forget
     from opt_prep.commands.mine import mine as mine
-    from opt_prep.commands.pairs import pairs as pairs
-    from opt_prep.commands.predict import predict as predict
-    from opt_prep.commands.report import report as report
-    from opt_prep.commands.run import run as run
+    from opt_prep.commands.review import Explanation as Explanation
+    from opt_prep.commands.review import explain as explain
+    from opt_prep.commands.review import export as export
+    from opt_prep.commands.review import report as report
     from opt_prep.commands.select import select_files as select_files
-    from opt_prep.commands.selection import Selection as Selection
+    from opt_prep.commands.select import verify as verify
+    from opt_prep.commands.sets import audit as audit
+    from opt_prep.commands.sets import pairs as pairs
+    from opt_prep.commands.train import load_matcher as load_matcher
+    from opt_prep.commands.train import predict as predict
+    from opt_prep.commands.train import run as run
     from opt_prep.commands.train import train as train
-    from opt_prep.commands.verify import verify as verify
-    from opt_prep.core.errors import InputError as InputError
-    from opt_prep.core.errors import OptPrepError as OptPrepError
-    from opt_prep.core.errors import UsageError as UsageError
-    from opt_prep.results.results import open_results as open_results
-    from opt_prep.shards.reading import read_shards as read_shards
+    from opt_prep.matching.transport_matrix import Transport as Transport
+    from opt_prep.matching.transport_matrix import partial_transport as partial_transport
+    from opt_prep.runs.results import open_results as open_results
+    from opt_prep.runs.shards import read_shards as read_shards
     from opt_prep.training.soft import SoftSelection as SoftSelection
-    from opt_prep.transport.matrix import Transport as Transport
-    from opt_prep.transport.matrix import partial_transport as partial_transport
 
 # Each of those is imported on first use, so that `opt-prep --help` loads neither Numba nor Arrow.
 with open(__file__, encoding="utf-8") as _source:

@@ -1,4 +1,4 @@
-from opt_prep.cli.start import run
+from opt_prep.commands.start import run
 
 if __name__ == "__main__":
     run()

@@ -11,7 +11,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_SLOW_FOLDERS = {"training", "execution", "mining", "matching", "jit", "releases", "sets"}
+_SLOW_FOLDERS = {"training", "runs", "mining", "matching", "base", "releases"}
 
 
 def pytest_collection_modifyitems(items):
@@ -41,7 +41,7 @@ def cli():
     """Run `opt-prep` in this process. An unexpected exception fails the test."""
     from click.testing import CliRunner
 
-    from opt_prep.cli.main import main
+    from opt_prep.commands.main import main
 
     return lambda *args, **kwargs: CliRunner().invoke(
         main, [*map(str, args)], catch_exceptions=False, **kwargs

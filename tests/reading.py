@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from opt_prep.core.read_options import ReadOptions
-from opt_prep.pairing.discovery import open_inputs
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.corpus.discovery import open_inputs
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.execution.support import ROOT, environment
+from tests.runs.support import ROOT, environment
 
 
 def test_the_commands_that_download_nothing_work_when_pasted_in_order(tmp_path):

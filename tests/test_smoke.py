@@ -18,7 +18,7 @@ import pandas as pd
 import pytest
 
 import opt_prep
-from opt_prep.sets.splitting import split_graph
+from opt_prep.mining.splitting import split_graph
 
 ESSAYS = Path(__file__).parents[1] / "examples" / "essays"
 MATCH = "The moon drives the tides near the café, as every naïve señor knows."

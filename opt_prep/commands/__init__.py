@@ -1,1 +1,1 @@
-"""One file for each command, with its function and its flags."""
+"""The commands, each as a function and with its flags."""

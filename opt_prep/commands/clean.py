@@ -7,23 +7,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from opt_prep.cleaning.options import CleaningOptions
-from opt_prep.core.errors import UsageError
-from opt_prep.core.extras import require
-from opt_prep.core.options import EVERYDAY, PathName, listed, option, required, same_as
-from opt_prep.core.read_options import DocumentOptions, ReadOptions
-from opt_prep.core.settings import LoadedEncoder, Settings
-from opt_prep.core.wording import counted
-from opt_prep.documents.in_memory import with_tables_named
-from opt_prep.execution.run_options import RunOptions
-from opt_prep.frontend.calls import Request, WithInputs, library_call
-from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.progress import show_stages
-from opt_prep.frontend.shard_runs import how_to_resume
-from opt_prep.frontend.terminal import say
+from opt_prep.base.errors import UsageError, require
+from opt_prep.base.messages import counted
+from opt_prep.base.options import EVERYDAY, PathName, listed, option, required, same_as
+from opt_prep.base.read_options import DocumentOptions, ReadOptions
+from opt_prep.base.settings import LoadedEncoder, Settings
+from opt_prep.commands.calls import Request, WithInputs, command_for, library_call
+from opt_prep.commands.terminal import how_to_resume, say, show_stages
+from opt_prep.corpus.in_memory import with_tables_named
+from opt_prep.mining.options import CleaningOptions
+from opt_prep.runs.options import RunOptions
 
 if TYPE_CHECKING:
-    from opt_prep.cleaning.record import CleaningSummary
+    from opt_prep.mining.cleaning.record import CleaningSummary
 
 _log = logging.getLogger(__name__)
 _COLUMNS_SHOWN = 8
@@ -80,9 +76,9 @@ def clean(request: CleanRequest) -> "CleaningSummary":
     if request.scheduler:
         require("dask", "distributed")
 
-    from opt_prep.cleaning.run import CleaningRun
+    from opt_prep.files.folder import FolderStore
     from opt_prep.matching.presets import with_files_read
-    from opt_prep.storage.folder import FolderStore
+    from opt_prep.mining.cleaning.run import CleaningRun
 
     with show_stages() as stages:
         return CleaningRun(
@@ -99,7 +95,7 @@ def clean(request: CleanRequest) -> "CleaningSummary":
 
 @command_for(CleanRequest)
 @click.argument("inputs", nargs=-1, metavar="INPUT...")
-def command(out: str, **options: Any) -> None:
+def clean_command(out: str, **options: Any) -> None:
     """Write a corpus without its duplicates, and without the documents that hold a benchmark's items.
 
     INPUTS are document files, folders, globs or tables. Each one's rows go to kept/ or removed/ under its

@@ -1,31 +1,41 @@
-"""`opt-prep evaluate`, and its function."""
+"""`evaluate` and `fit`: measuring a selection, and learning a better one."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from opt_prep.core.errors import InputError, UsageError
-from opt_prep.core.extras import require
-from opt_prep.core.options import EVERYDAY, MEASURING, PathName, check_suffix, flag, listed, option, same_as
-from opt_prep.core.printable import printable
-from opt_prep.core.read_options import ReadOptions
-from opt_prep.core.settings import CostName, PresetName, SegmenterName, SelectorName, SentenceCount, Settings
-from opt_prep.execution.run_options import RunOptions
-from opt_prep.frontend.calls import Request, WithInputs, library_call
-from opt_prep.frontend.flags import GroupedOption, command_for
-from opt_prep.frontend.progress import show_progress
-from opt_prep.frontend.terminal import say
-from opt_prep.storage.writing import check_writable, write_whole
+from opt_prep.base.errors import InputError, UsageError, require
+from opt_prep.base.messages import counted, printable
+from opt_prep.base.options import (
+    EVERYDAY,
+    MEASURING,
+    PathName,
+    check_suffix,
+    flag,
+    listed,
+    option,
+    required,
+    same_as,
+)
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.base.settings import CostName, PresetName, SegmenterName, SelectorName, SentenceCount, Settings
+from opt_prep.commands.calls import GroupedOption, Request, WithInputs, command_for, library_call
+from opt_prep.commands.terminal import say, show_progress
+from opt_prep.files.writing import check_writable, write_whole
+from opt_prep.runs.options import RunOptions
 
 if TYPE_CHECKING:
-    from opt_prep.evaluation.measures import Evaluation
-    from opt_prep.evaluation.summary import Report
-    from opt_prep.formats.table import Table
-    from opt_prep.pairing.input import PairInput
+    from opt_prep.corpus.pair_input import PairInput
+    from opt_prep.files.table import Table
+    from opt_prep.review.fitting import FitSummary, Gain
+    from opt_prep.review.metrics import Evaluation
+    from opt_prep.review.summary import Report
+
+# `opt-prep evaluate`, and its function.
 
 _PLOTTED_COUNTS = (1, 2, 3, 5, 10, 20)
 # The columns by which our own output is known.
@@ -88,21 +98,21 @@ def evaluate(request: EvaluateRequest) -> "Report":
         check_suffix("plot", request.plot, (".png", ".svg", ".pdf"))
         require("plot", "matplotlib")
 
-    from opt_prep.evaluation.summary import summarise
+    from opt_prep.review.summary import summarise
 
     report = summarise(_measure(request), request.bootstrap, request.seed, request.resample)
     if request.plot:
-        from opt_prep.evaluation.plot import draw
+        from opt_prep.review.tables import draw
 
         write_whole(request.plot, [draw(report, Path(request.plot).suffix[1:].lower())])
     return report
 
 
 def _measure(request: EvaluateRequest) -> "Evaluation":
-    from opt_prep.evaluation.predictions import evaluate_predictions
-    from opt_prep.evaluation.stored import evaluate_shards
-    from opt_prep.results.results import results_among
-    from opt_prep.results.texts import input_paths
+    from opt_prep.review.evaluating import evaluate_shards
+    from opt_prep.review.summary import evaluate_predictions
+    from opt_prep.runs.results import results_among
+    from opt_prep.runs.texts import input_paths
 
     inputs = listed(request.inputs)
     if predictions := _predictions_among(request, inputs):
@@ -122,7 +132,7 @@ def _refuse_options(request: EvaluateRequest, fixed: set[str], what: str) -> Non
 
 
 def _predictions_among(request: EvaluateRequest, inputs: list[str]) -> "dict[str, Table]":
-    from opt_prep.evaluation.predictions import open_predictions
+    from opt_prep.review.summary import open_predictions
 
     reading = request.part(ReadOptions)
     if request.source_col or not inputs or not open_predictions(inputs[0], reading):
@@ -134,9 +144,9 @@ def _predictions_among(request: EvaluateRequest, inputs: list[str]) -> "dict[str
 
 
 def _measure_inputs(request: EvaluateRequest, inputs: list[str]) -> "Evaluation":
-    from opt_prep.evaluation.sweep import SWEPT, combine, evaluate_inputs
-    from opt_prep.pairing.discovery import open_inputs
-    from opt_prep.pairing.input import paths_of
+    from opt_prep.corpus.discovery import open_inputs
+    from opt_prep.corpus.pair_input import paths_of
+    from opt_prep.review.evaluating import SWEPT, combine, evaluate_inputs
 
     swept = {name: request.values(name) for name in SWEPT}
     if request.plot and "k" not in request.given:
@@ -171,7 +181,7 @@ def _refuse_results(request: EvaluateRequest, inputs: Sequence["PairInput"]) -> 
     is_flag=True,
     help="Show each line's paired difference from the first.",
 )
-def command(as_json: bool = False, differences: bool = False, **options: Any) -> None:
+def evaluate_command(as_json: bool = False, differences: bool = False, **options: Any) -> None:
     """Measure selections against labelled sentences, and scores against labels.
 
     INPUTS are pairs, as for `select`, folders of shards, or the output of `predict`. Give an option several
@@ -179,9 +189,73 @@ def command(as_json: bool = False, differences: bool = False, **options: Any) ->
     """
     report = evaluate(**options)
 
-    from opt_prep.evaluation.tables import format_report
+    from opt_prep.review.tables import format_report
 
     text = json.dumps(report, indent=2) if as_json else format_report(report, differences)
     click.echo("\n".join(map(printable, text.split("\n"))))
     if options.get("plot"):
         say(f"Wrote {options['plot']}")
+
+
+# `opt-prep fit`, and its function.
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitRequest(Request, ReadOptions, Settings, WithInputs):
+    out: PathName = field(metadata=required("A .json file, for --ranker.", "FILE"))
+    jobs: int | None = same_as(RunOptions, "jobs")
+
+
+@library_call(FitRequest)
+def fit(request: FitRequest) -> "FitSummary":
+    """Fit a ranker on pairs with labelled sentences, write it to `out`, and return what it gains.
+
+    The gain is cross-validated, with the pairs that share a document in one fold.
+    """
+    settings = request.part(Settings, passages=False, links=False)
+    if settings.ranker or settings.invert or settings.selector in ("lead", "random") or request.out == "-":
+        raise UsageError(
+            "fit writes a file, and takes neither --ranker nor --invert nor a selector that reads no words"
+        )
+
+    from opt_prep.corpus.discovery import open_inputs
+    from opt_prep.corpus.pair_input import paths_of
+    from opt_prep.review.fitting import as_stored, cross_validate, read_examples
+    from opt_prep.runs.job import Job
+
+    job = Job(open_inputs(listed(request.inputs), request.part(ReadOptions)), settings)
+    check_writable(request.out, paths_of(job.inputs))
+    sides = read_examples(job, request.jobs)
+    summary = cross_validate(sides, job.engine)
+    write_whole(
+        request.out,
+        [json.dumps(as_stored(sides, job.engine, summary), indent=1, ensure_ascii=False).encode(), b"\n"],
+    )
+    return summary
+
+
+@command_for(FitRequest)
+@click.argument("inputs", nargs=-1)
+def fit_command(out: str, **options: Any) -> None:
+    """Fit a ranker on pairs with labelled sentences, and print what it gains over the default.
+
+    INPUTS are pairs, as for `select`, with source_gold or target_gold. Give the file to --ranker.
+    """
+    summary = fit(out=out, **options)
+    click.echo(
+        f"{counted(summary.pairs, 'pair')}, cross-validated in {summary.folds}. In brackets: 95% intervals."
+    )
+    click.echo(f"source: {_in_words(summary.source)}\ntarget: {_in_words(summary.target)}")
+    say(f"Wrote {out}")
+
+
+def _in_words(found: "Gain | None") -> str:
+    if found is None:
+        return "too few labels to learn from, so this side keeps the default."
+    figures = (
+        f"R@{found.k} from {found.default:.3f} to {found.ranker:.3f}, {found.gain:+.3f} "
+        f"[{found.low:+.3f}, {found.high:+.3f}]."
+    )
+    if found.gain <= 0:
+        return f"{figures} There is no gain, so this side keeps the default."
+    return figures if found.low > 0 else f"{figures} No gain is shown: this could be chance."

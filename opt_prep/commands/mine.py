@@ -1,34 +1,39 @@
-"""`opt-prep mine`, and its function."""
+"""`mine` and `forget`: finding copies, and keeping an index."""
 
 import collections
 import itertools
 import os
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from opt_prep.core.errors import UsageError
-from opt_prep.core.extras import require
-from opt_prep.core.options import EVERYDAY, PathName, check_suffix, listed, option, same_as
-from opt_prep.core.read_options import DocumentOptions, ReadOptions, SplitName
-from opt_prep.core.settings import Settings
-from opt_prep.core.wording import counted, shortened
-from opt_prep.documents.in_memory import with_tables_named
-from opt_prep.execution.run_options import RunOptions
-from opt_prep.frontend.calls import Request, WithInputs, library_call
-from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.progress import show_stages
-from opt_prep.frontend.shard_runs import how_to_resume, rows_written, spare_blas_threads, state_of_folder
-from opt_prep.frontend.terminal import say
-from opt_prep.jit import ahead
-from opt_prep.mining.mining_options import MiningOptions
-from opt_prep.storage import locations
+from opt_prep.base import kernels
+from opt_prep.base.errors import UsageError, require
+from opt_prep.base.messages import counted, shortened
+from opt_prep.base.options import EVERYDAY, PathName, Paths, check_suffix, listed, option, same_as
+from opt_prep.base.read_options import DocumentOptions, ReadOptions, SplitName
+from opt_prep.base.settings import Settings
+from opt_prep.commands.calls import Request, WithInputs, command_for, library_call
+from opt_prep.commands.terminal import (
+    how_to_resume,
+    rows_written,
+    say,
+    show_stages,
+    spare_blas_threads,
+    state_of_folder,
+)
+from opt_prep.corpus.in_memory import with_tables_named
+from opt_prep.files import locations
+from opt_prep.mining.options import MiningOptions
+from opt_prep.runs.options import RunOptions
 
 if TYPE_CHECKING:
-    from opt_prep.mining.runs import MiningSummary
+    from opt_prep.mining.run import MiningSummary
+
+# `opt-prep mine`, and its function.
 
 _SHOWN_SENTENCES, _SHOWN_NOTES = 3, 10
 
@@ -93,8 +98,8 @@ def mine(request: MineRequest) -> "MiningSummary":
         require("dask", "distributed")
 
     from opt_prep.mining.keeping import turn_to_add
-    from opt_prep.mining.plan import Collections
-    from opt_prep.mining.runs import MiningRun
+    from opt_prep.mining.run import MiningRun
+    from opt_prep.mining.search import Collections
 
     given = Collections(
         listed(request.inputs),
@@ -131,7 +136,7 @@ def _check_output(request: MineRequest) -> None:
 
 @command_for(MineRequest)
 @click.argument("inputs", nargs=-1, metavar="DOCS...")
-def command(**options: Any) -> None:
+def mine_command(**options: Any) -> None:
     """Find the pairs of documents that share text, and write them as shards with passages.
 
     DOCS are files, folders, globs, or tables of id and text. Templates are ignored.
@@ -141,7 +146,7 @@ def command(**options: Any) -> None:
     started, request = time.perf_counter(), MineRequest(**options)
     spare_blas_threads(request)
     if request.out:
-        ahead.expect("opt_prep.matching.passages")
+        kernels.expect("opt_prep.matching.passages")
     summary = mine(**options)
     for line in (*_pairs(request, summary, time.perf_counter() - started), *_notes(request, summary)):
         say(line)
@@ -162,7 +167,7 @@ def _pairs(request: MineRequest, summary: "MiningSummary", seconds: float) -> It
 
 
 def _notes(request: MineRequest, summary: "MiningSummary") -> Iterator[str]:
-    from opt_prep.shards.layout import COMMON, GROUPS
+    from opt_prep.runs.description import COMMON, GROUPS
 
     def listed(name: str) -> str:
         return f", listed in {str(request.out).rstrip('/')}/{name}" if request.out else ""
@@ -195,3 +200,38 @@ def _notes(request: MineRequest, summary: "MiningSummary") -> Iterator[str]:
     if summary.cut_short:
         cut = counted(summary.cut_short, "document")
         yield f"  --top {request.top or 50} cut short the list of {cut}; raise it to see more"
+
+
+# `opt-prep forget`, and its function.
+
+
+@dataclass(frozen=True)
+class ForgetRequest(Request):
+    index: PathName
+    ids: Paths
+    table: PathName | None = field(default=None, kw_only=True)
+
+
+@library_call(ForgetRequest)
+def forget(request: ForgetRequest) -> int:
+    """Remove documents from an index of `mine`, with their texts, and return how many versions there were."""
+    from opt_prep.corpus.index import KeptIndex, is_index
+    from opt_prep.mining.keeping import remove_documents
+
+    if not is_index(str(request.index)):
+        raise UsageError(f"{request.index} is no index of opt-prep")
+    table = None if request.table is None else os.fspath(request.table)
+    return remove_documents(KeptIndex(request.index), listed(request.ids), table)
+
+
+@click.command()
+@click.argument("index")
+@click.argument("ids", nargs=-1, required=True, metavar="ID...")
+@click.option("--table", metavar="FILE", help="The IDs are those of this table's rows.")
+def forget_command(index: str, ids: tuple[str, ...], table: str | None) -> None:
+    """Remove documents from an index, with their texts and all their versions.
+
+    An ID is a document's id, or the path of its file. One that may mean several documents is refused, with
+    a name for each.
+    """
+    say(f"Removed {counted(forget(index, ids, table=table), 'document')} from {index}")

@@ -1,4 +1,4 @@
-"""`opt-prep select`, and its function."""
+"""`select` and `verify`: writing shards, and checking them."""
 
 import contextlib
 import os
@@ -10,21 +10,29 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from opt_prep.core.errors import OptPrepError, UsageError
-from opt_prep.core.options import WRITING, PathName, listed, option, required
-from opt_prep.core.read_options import ReadOptions
-from opt_prep.core.settings import Settings
-from opt_prep.core.wording import counted
-from opt_prep.execution.run_options import RunOptions
-from opt_prep.frontend.calls import Request, WithInputs, library_call
-from opt_prep.frontend.flags import command_for
-from opt_prep.frontend.progress import show_progress
-from opt_prep.frontend.shard_runs import how_to_resume, rows_written, spare_blas_threads, state_of_folder
-from opt_prep.frontend.terminal import is_closed_pipe, say
+from opt_prep.base.errors import OptPrepError, UsageError
+from opt_prep.base.messages import counted, printable
+from opt_prep.base.options import WRITING, PathName, flag, listed, option, required
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.base.settings import Settings
+from opt_prep.commands.calls import Request, WithInputs, command_for, library_call
+from opt_prep.commands.terminal import (
+    how_to_resume,
+    is_closed_pipe,
+    rows_written,
+    say,
+    show_progress,
+    spare_blas_threads,
+    state_of_folder,
+)
+from opt_prep.runs.options import RunOptions
 
 if TYPE_CHECKING:
-    from opt_prep.execution.counts import Summary
-    from opt_prep.execution.job import Job
+    from opt_prep.runs.description import RunDescription
+    from opt_prep.runs.inventory import Verification
+    from opt_prep.runs.job import Job, Summary
+
+# `opt-prep select`, and its function.
 
 _OVERFLOW_SHARE = 0.2
 
@@ -45,9 +53,9 @@ class SelectRequest(Request, RunOptions, ReadOptions, Settings, WithInputs):
     def job(self) -> "Job":
         settings, reading = self.part(Settings), self.part(ReadOptions)
 
-        from opt_prep.execution.job import Job
-        from opt_prep.pairing.bundles import bundled
-        from opt_prep.pairing.discovery import open_inputs
+        from opt_prep.corpus.discovery import open_inputs
+        from opt_prep.corpus.pair_files import bundled
+        from opt_prep.runs.job import Job
 
         inputs = bundled(open_inputs(listed(self.inputs), reading))
         return Job(inputs, settings, self.shard_size, min_score=self.min_score)
@@ -71,8 +79,8 @@ def select_files(request: SelectRequest) -> "Summary":
         raise UsageError("select_files writes a folder; only the command line streams to '-'")
     how, job = request.part(RunOptions), request.job()
 
-    from opt_prep.execution.processes import write_on_all_cores
-    from opt_prep.shards.origin import origin_of
+    from opt_prep.runs.description import origin_of
+    from opt_prep.runs.processes import write_on_all_cores
 
     origin = origin_of(listed(request.inputs), request.part(ReadOptions))
     with show_progress("pair") as progress:
@@ -83,7 +91,7 @@ def select_files(request: SelectRequest) -> "Summary":
 def _stream(request: _StreamingRequest) -> "Summary":
     how, job = request.part(RunOptions), request.job()
 
-    from opt_prep.execution.runs import stream_rows
+    from opt_prep.runs.selecting import stream_rows
 
     with contextlib.nullcontext() if sys.stdout.isatty() else show_progress("pair") as progress:
         return stream_rows(job, _write_stdout, request.output_format or "jsonl", how, progress)
@@ -91,7 +99,7 @@ def _stream(request: _StreamingRequest) -> "Summary":
 
 @command_for(_StreamingRequest)
 @click.argument("inputs", nargs=-1)
-def command(**options: Any) -> None:
+def select_command(**options: Any) -> None:
     """Write each pair's best sentences to Parquet shards, or with '--out -' to stdout.
 
     A pair has a source and a target. In plagiarism work the source is the suspect document, as in the papers.
@@ -134,7 +142,7 @@ def _write_stdout(content: bytes) -> None:
 
 
 def _summary_lines(request: SelectRequest, summary: "Summary", seconds: float) -> Iterator[str]:
-    from opt_prep.shards.layout import REJECTS
+    from opt_prep.runs.description import REJECTS
 
     out = str(request.out)
     yield from rows_written(request, summary, "stdout" if out == "-" else out, seconds)
@@ -160,3 +168,83 @@ def _summary_lines(request: SelectRequest, summary: "Summary", seconds: float) -
     if summary.overflowing > _OVERFLOW_SHARE * summary.rows and request.max_tokens is None:
         share = summary.overflowing / summary.rows
         yield f"Hint: about {share:.0%} of the rows will overflow 512 tokens. Lower --k, or set --max-tokens."
+
+
+# `opt-prep verify`, and its function.
+
+_ALWAYS_SHOWN = ("k", "eps", "preset", "selector", "lang")
+
+
+@dataclass(frozen=True)
+class VerifyRequest(Request):
+    shards: PathName
+
+
+@library_call(VerifyRequest)
+def verify(request: VerifyRequest) -> "Verification":
+    """Check a shard folder's progress, row counts and checksums. It reads every shard, and changes nothing.
+
+    The result has `sound` and `finished`, the `rows` of each split, the number `rejected`, and `problems`.
+    """
+    from opt_prep.runs.inventory import verify_shards
+
+    return verify_shards(request.shards)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+def verify_command(folder: str) -> None:
+    """Check a shard folder's progress, row counts and checksums.
+
+    Exits 1 unless it is finished and sound. Its 'opt-prep select' command, run again, repairs it.
+    """
+    found = verify(folder)
+    for line in (*_overview(folder, found), *found.problems):
+        click.echo(printable(line))
+    if not found.sound:
+        raise OptPrepError(_verdict(folder, found))
+    click.echo("All checksums match.")
+
+
+def _overview(folder: str, found: "Verification") -> Iterator[str]:
+    run = found.run
+    state = "damaged" if found.faults else "finished" if found.finished else "unfinished"
+    total = ("at least " if found.unread else "") + counted(found.units, "unit")
+    yield f"{folder}: {state}, {found.committed_units:,} of {total} from {counted(len(run.inputs), 'input')}"
+    if not found.finished and found.share_done is not None:
+        yield f"  progress: about {found.share_done:.0%} of the input"
+    yield f"  format version {run.format_version}, algorithm revision {run.algorithm}, {run.written_by}"
+    yield f"  settings: {' '.join(_flags(run))}"
+    for split, rows in found.rows.items():
+        yield f"  {split}: {counted(rows, 'row')} in {counted(found.shards[split], 'shard')}"
+    if len(found.rows) != 1:
+        yield f"  in all: {counted(found.rows.total(), 'row')}"
+    if found.left_out:
+        yield f"  left out: {counted(found.left_out, 'pair')}"
+    if found.rejected:
+        yield f"  skipped: {counted(found.rejected, 'row')}, listed in {found.rejects_folder}/"
+
+
+def _flags(run: "RunDescription") -> Iterator[str]:
+    """The options that give these rows, less the lesser ones that have their defaults."""
+    defaults = Settings().to_dict() | ReadOptions().to_dict()
+    columns = run.columns and ",".join(run.columns)
+    for name, value in (run.settings | run.reading | run.storing() | {"columns": columns}).items():
+        if name == "ignore_text" and value:
+            yield f"--ignore ({counted(len(value), 'line')})"
+        elif name == "ranker" and value:
+            yield "--ranker (recorded)"
+        elif value not in (None, []) and (name in _ALWAYS_SHOWN or value != defaults.get(name)):
+            for each in value if isinstance(value, list) else [value]:
+                yield flag(name) if each is True else f"{flag(name)} {each}"
+
+
+def _verdict(folder: str, found: "Verification") -> str:
+    again = "run the same 'opt-prep select' command again"
+    if any(each.fingerprint is None for each in found.run.inputs):
+        again = "it was read from stdin or a pipe, so run 'opt-prep select' again with --overwrite"
+    if found.faults:
+        return f"{folder} has {counted(len(found.faults), 'missing or damaged shard')}; {again}"
+    if not found.finished:
+        return f"{folder} is unfinished; {again}"
+    return f"{folder} has {counted(len(found.strays), 'stray file')} among its shards; move them elsewhere"

@@ -1,1 +1,1 @@
-"""Kept sentences, passages and links, from a similarity."""
+"""From the sentences of pairs to their rows."""

@@ -1,19 +1,300 @@
 """A batch of pairs with their similarities: all that a selector may look at."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.core.arrays import Floats, Ints
-from opt_prep.core.batch import PairBatch
-from opt_prep.core.sparse import SparseMatrices
-from opt_prep.similarity.context import add_context
-from opt_prep.similarity.interface import Sides
-from opt_prep.similarity.maxima import best_similarities
-from opt_prep.similarity.repeats import find_originals
-from opt_prep.similarity.terms import Terms
-from opt_prep.transport.problem import TransportPlans
+from opt_prep.base.arrays import Flags, Floats, Hashes, Ints, SparseMatrices, offsets_of, owners
+from opt_prep.base.batch import PairBatch
+from opt_prep.base.bits import ONE, ZERO
+from opt_prep.base.kernels import inlined, kernel, step
+from opt_prep.matching.overlap import Sides
+from opt_prep.matching.terms import SideTerms, Terms
+from opt_prep.matching.transport import TransportPlans
+
+# Each sentence's best similarity.
+
+
+def best_similarities(matrices: SparseMatrices) -> tuple[Floats, Floats]:
+    """The largest entry of each row and of each column, and at least 0."""
+    rows, columns = np.zeros(matrices.row_bounds[-1]), np.zeros(matrices.column_bounds[-1])
+    _take_maxima(matrices, rows, columns)
+    return rows, columns
+
+
+@kernel
+def _take_maxima(matrices: SparseMatrices, rows: Floats, columns: Floats) -> None:
+    for pair in range(len(matrices.row_bounds) - 1):
+        own_columns = columns[matrices.column_bounds[pair] :]
+        for row in range(matrices.row_bounds[pair], matrices.row_bounds[pair + 1]):
+            best = 0.0
+            for link in range(np.uint64(matrices.link_bounds[row]), np.uint64(matrices.link_bounds[row + 1])):
+                value, column = matrices.values[link], matrices.columns[link]
+                best = max(best, value)
+                own_columns[column] = max(own_columns[column], value)
+            rows[row] = best
+
+
+# Sentences of one document that have the same set of words.
+
+
+def find_originals(side: SideTerms, word_ids: Hashes) -> Ints:
+    """For each sentence, the first in its document with the same words. One without words repeats nothing."""
+    count = len(side.term_bounds) - 1
+    table = np.full(4 << int(np.diff(side.bounds).max()).bit_length(), -1, np.int64)
+    originals = np.empty(count, np.int64)
+    _fill_originals(side, word_ids, table, np.empty(count, np.uint64), originals)
+    return originals
+
+
+@inlined
+def _signature(side: SideTerms, sentence: int, word_ids: Hashes) -> np.uint64:
+    signature = ZERO
+    for term in side.terms[side.term_bounds[sentence] : side.term_bounds[sentence + 1]]:
+        signature += word_ids[term]
+    return signature
+
+
+@kernel
+def _fill_originals(
+    side: SideTerms, word_ids: Hashes, table: Ints, signatures: Hashes, originals: Ints
+) -> None:
+    mask = np.uint64(len(table) - 1)
+    for document in range(len(side.bounds) - 1):
+        first = side.bounds[document]
+        for sentence in range(first, side.bounds[document + 1]):
+            signature = signatures[sentence] = _signature(side, sentence, word_ids)
+            slot = signature & mask
+            # Entries of earlier documents count as free.
+            while table[slot] >= first and signatures[table[slot]] != signature:
+                slot = (slot + ONE) & mask
+            if table[slot] < first or signature == ZERO:
+                table[slot] = sentence
+            originals[sentence] = table[slot]
+
+
+# Matches come in runs, and boilerplate comes in copies: `default` adjusts each link for both.
+
+_DIAGONAL = 0.5
+_AROUND = 0.15
+
+
+class _Adjustments(NamedTuple):
+    """By sentence: what its neighbours' best similarities add, and the factor for its copies."""
+
+    bonuses: Floats
+    factors: Floats
+
+
+def add_context(matrices: SparseMatrices, best: tuple[Floats, Floats], originals: tuple[Ints, Ints]) -> None:
+    """Turn s into S in place. With row and column maxima a and b, and r copies of a sentence's word set:
+
+    S[i,j] = (s[i,j] + 0.5 * (s[i-1,j-1] + s[i+1,j+1]) + 0.15 * (a[i-1] + a[i+1] + b[j-1] + b[j+1]))
+             / sqrt(r[i] * r[j])
+    """
+    rows = _side(best[0], originals[0], matrices.row_bounds)
+    columns = _side(best[1], originals[1], matrices.column_bounds)
+    _adjust_pairs(matrices, rows, columns, np.zeros((3, np.diff(matrices.column_bounds).max() + 2)))
+
+
+def _side(best: Floats, originals: Ints, bounds: Ints) -> _Adjustments:
+    side = _Adjustments(np.zeros(len(best)), np.zeros(len(best)))
+    _fill_side(best, originals, bounds, side)
+    return side
+
+
+@kernel
+def _fill_side(best: Floats, originals: Ints, bounds: Ints, side: _Adjustments) -> None:
+    for document in range(len(bounds) - 1):
+        for sentence in range(bounds[document] + 1, bounds[document + 1]):
+            side.bonuses[sentence] += _AROUND * best[sentence - 1]
+            side.bonuses[sentence - 1] += _AROUND * best[sentence]
+    for original in originals:
+        side.factors[original] += 1.0
+    # Backwards, since an original holds the count for the copies after it.
+    for sentence in range(len(originals) - 1, -1, -1):
+        side.factors[sentence] = 1.0 / np.sqrt(side.factors[originals[sentence]])
+
+
+@inlined
+def _spread_row(matrices: SparseMatrices, row: int, dense: Floats, scale: float) -> None:
+    """Write a row's links into a dense row, or with a scale of 0 clear them."""
+    for link in range(np.uint64(matrices.link_bounds[row]), np.uint64(matrices.link_bounds[row + 1])):
+        dense[matrices.columns[link]] = scale * matrices.values[link]
+
+
+@inlined
+def _adjust_row(
+    matrices: SparseMatrices,
+    row: int,
+    rows: _Adjustments,
+    columns: _Adjustments,
+    above: Floats,
+    below: Floats,
+) -> None:
+    bonus, factor = rows.bonuses[row], rows.factors[row]
+    for link in range(np.uint64(matrices.link_bounds[row]), np.uint64(matrices.link_bounds[row + 1])):
+        column = matrices.columns[link]
+        value = matrices.values[link] + above[column] + below[column] + bonus + columns.bonuses[column]
+        matrices.values[link] = value * factor * columns.factors[column]
+
+
+@kernel
+def _adjust_pairs(
+    matrices: SparseMatrices, rows: _Adjustments, all_columns: _Adjustments, window: Floats
+) -> None:
+    """`window` holds three rows of s in rotation, each with a zero at both ends."""
+    for pair in range(len(matrices.row_bounds) - 1):
+        first, last, left = (
+            matrices.row_bounds[pair],
+            matrices.row_bounds[pair + 1],
+            matrices.column_bounds[pair],
+        )
+        columns = _Adjustments(all_columns.bonuses[left:], all_columns.factors[left:])
+        for row in range(first - 1, last + 1):
+            above, below = window[(row + 2) % 3], window[(row + 1) % 3]
+            if row + 1 < last:
+                _spread_row(matrices, row + 1, below[1:], _DIAGONAL)
+            if first <= row < last:
+                _adjust_row(matrices, row, rows, columns, above, below[2:])
+            if row > first:
+                _spread_row(matrices, row - 1, above[1:], 0.0)
+
+
+# Compiled reductions of a batch's similarities to one number a sentence, or a pair.
+
+
+def weighted_sums(matrices: SparseMatrices, link_masses: Floats) -> tuple[Floats, Floats]:
+    """The row sums and column sums of T * S."""
+    rows, columns = np.zeros(matrices.row_bounds[-1]), np.zeros(matrices.column_bounds[-1])
+    _add_products(matrices, link_masses, rows, columns)
+    return rows, columns
+
+
+def coverages(best: Floats, bounds: Ints, word_bounds: Ints) -> Floats:
+    """Each document's mean of its sentences' best similarity, weighted by their numbers of words."""
+    totals = np.bincount(owners(bounds), best * np.diff(word_bounds), len(bounds) - 1)
+    return totals / np.maximum(np.diff(word_bounds[bounds]), 1)
+
+
+def top_three_means(best: Floats, bounds: Ints, originals: Ints) -> Floats:
+    """Each document's mean of its three best values, a repeated sentence counted once."""
+    means = np.zeros(len(bounds) - 1)
+    _average_top_three(best, bounds, originals, means)
+    return means
+
+
+@kernel
+def _add_products(matrices: SparseMatrices, link_masses: Floats, rows: Floats, columns: Floats) -> None:
+    for pair in range(len(matrices.row_bounds) - 1):
+        own_columns = columns[matrices.column_bounds[pair] :]
+        for row in range(matrices.row_bounds[pair], matrices.row_bounds[pair + 1]):
+            total = 0.0
+            for link in range(np.uint64(matrices.link_bounds[row]), np.uint64(matrices.link_bounds[row + 1])):
+                product = link_masses[link] * matrices.values[link]
+                total += product
+                own_columns[matrices.columns[link]] += product
+            rows[row] = total
+
+
+@kernel
+def _average_top_three(best: Floats, bounds: Ints, originals: Ints, means: Floats) -> None:
+    for document in range(len(means)):
+        first, second, third, distinct = 0.0, 0.0, 0.0, 0
+        for sentence in range(bounds[document], bounds[document + 1]):
+            if originals[sentence] == sentence:
+                value = best[sentence]
+                first, second, third = (
+                    max(first, value),
+                    max(second, min(first, value)),
+                    max(third, min(second, value)),
+                )
+                distinct += 1
+        means[document] = (first + second + third) / min(max(distinct, 1), 3)
+
+
+# Compiled choice of each document's best sentences.
+
+
+class Choice(NamedTuple):
+    """Document d has `sentences[bounds[d]:bounds[d + 1]]`, numbered through the batch."""
+
+    sentences: Ints
+    bounds: Ints
+
+
+def rank(scores: Floats, bounds: Ints, k: int | None, originals: Ints | None = None) -> Choice:
+    """Each document's k best sentences (all for None), best first. Ties go to the earlier sentence.
+
+    A sentence with the same original as a better one is passed over while others remain.
+    """
+    counts = np.diff(bounds)
+    choice_bounds = offsets_of(counts if k is None else np.minimum(counts, k))
+    choice = Choice(np.empty(choice_bounds[-1], np.int64), choice_bounds)
+    if originals is None:
+        originals = np.arange(len(scores))
+    seen = np.zeros(len(scores), np.bool_)
+    _rank_documents(scores, bounds, originals, np.empty((2, counts.max()), np.int64), seen, choice)
+    return choice
+
+
+def positions(bounds: Ints) -> Ints:
+    """Each sentence's number in its document."""
+    return np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
+
+
+@inlined
+def _outranks(scores: Floats, left: int, right: int) -> bool:
+    return (scores[left] > scores[right]) | ((scores[left] == scores[right]) & (left < right))
+
+
+@inlined
+def _sift_down(heap: Ints, size: int, slot: int, scores: Floats) -> None:
+    sentence = heap[slot]
+    while 2 * slot + 1 < size:
+        child = 2 * slot + 1
+        child += child + 1 < size and _outranks(scores, heap[child + 1], heap[child])
+        if not _outranks(scores, heap[child], sentence):
+            break
+        heap[slot], slot = heap[child], child
+    heap[slot] = sentence
+
+
+@step
+def _rank_document(
+    scores: Floats, originals: Ints, heap: Ints, repeats: Ints, seen: Flags, best: Ints
+) -> None:
+    size, kept, passed = len(heap), 0, 0
+    for slot in range(size // 2 - 1, -1, -1):
+        _sift_down(heap, size, slot, scores)
+    while kept < len(best) and size:
+        sentence = heap[0]
+        size -= 1
+        heap[0] = heap[size]
+        _sift_down(heap, size, 0, scores)
+        if seen[originals[sentence]]:
+            repeats[passed] = sentence
+            passed += 1
+        else:
+            seen[originals[sentence]] = True
+            best[kept] = sentence
+            kept += 1
+    for index in range(len(best) - kept):
+        best[kept + index] = repeats[index]
+
+
+@kernel
+def _rank_documents(
+    scores: Floats, bounds: Ints, originals: Ints, scratch: Ints, seen: Flags, choice: Choice
+) -> None:
+    for document in range(len(bounds) - 1):
+        heap = scratch[0][: bounds[document + 1] - bounds[document]]
+        for slot in range(len(heap)):
+            heap[slot] = bounds[document] + slot
+        best = choice.sentences[choice.bounds[document] : choice.bounds[document + 1]]
+        _rank_document(scores, originals, heap, scratch[1], seen, best)
 
 
 @dataclass

@@ -10,30 +10,36 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.core.arrays import offsets_in
-from opt_prep.core.batch import LoadedPairs, PairBatch, Reject
-from opt_prep.core.errors import PairError
-from opt_prep.core.schema import ALGORITHM_REVISION, FORMAT_VERSION
-from opt_prep.core.settings import Settings
-from opt_prep.core.timing import StageTimes
+from opt_prep.base.arrays import offsets_in
+from opt_prep.base.batch import LoadedPairs, PairBatch, Reject
+from opt_prep.base.errors import PairError
+from opt_prep.base.resources import StageTimes
+from opt_prep.base.schema import ALGORITHM_REVISION, FORMAT_VERSION
+from opt_prep.base.settings import Settings
 from opt_prep.matching.choice import choose, window_for
 from opt_prep.matching.comparison import Comparison, Scores
-from opt_prep.matching.presets import preset_for, resolve
-from opt_prep.matching.ranker.file import check_fits
+from opt_prep.matching.embedding import EmbeddingCosine, load_encoder
+from opt_prep.matching.overlap import (
+    TOO_LARGE,
+    BatchTooLargeError,
+    LinkBudget,
+    Sides,
+    Similarity,
+    letter_runs,
+    plain_words,
+    weighted_words,
+)
+from opt_prep.matching.presets import check_fits, preset_for, resolve
 from opt_prep.matching.rows import build_rows
 from opt_prep.matching.selectors import BLIND_SELECTORS, SELECTORS
-from opt_prep.similarity.budget import TOO_LARGE, BatchTooLargeError, LinkBudget
-from opt_prep.similarity.embedding import EmbeddingCosine, load_encoder
-from opt_prep.similarity.interface import Sides, Similarity
-from opt_prep.similarity.overlap import letter_runs, plain_words, weighted_words
-from opt_prep.similarity.terms import Terms, index_terms
+from opt_prep.matching.terms import Terms, index_terms
 from opt_prep.text.detection import AUTO, ENGLISH
 from opt_prep.text.pair_languages import by_languages, scan_pairs
 from opt_prep.text.scanner import Scanner
 
 if TYPE_CHECKING:
+    from opt_prep.matching.meaning import Meaning
     from opt_prep.matching.passages.finder import PassageFinder
-    from opt_prep.similarity.meaning import Meaning
 
 _Result = TypeVar("_Result")
 
@@ -67,12 +73,12 @@ class Engine:
         if self._encoder:
             self._encoder.check()
         if settings.meaning != "off":
-            from opt_prep.similarity.meaning import check_models
+            from opt_prep.matching.meaning import check_models
 
             self._models |= check_models(settings)
         self._ranker = None
         if settings.ranker:
-            from opt_prep.matching.ranker.model import Ranker
+            from opt_prep.matching.ranker import Ranker
 
             check_fits(json.loads(str(settings.ranker)), settings)
             self._ranker = functools.cache(lambda lang: Ranker(settings, self.scanner(lang)))
@@ -182,7 +188,7 @@ class Engine:
                 meaning = finder.meaning(batch, stems, terms if stems is sides else None)
                 columns |= finder.columns(batch, stems, meaning) if lacks_passages else {}
         if settings.links:
-            from opt_prep.matching.linking.link_columns import link_columns
+            from opt_prep.matching.links import link_columns
 
             with self.times.stage("links"):
                 letters = letter_runs(sides, self.scanner(sides[0].lang).language.characters)

@@ -3,12 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from opt_prep.core.arrays import Floats, Ints
-from opt_prep.core.sparse import SparseMatrices
+from opt_prep.base.arrays import Floats, Ints, SparseMatrices
 from opt_prep.matching.comparison import Comparison
-from opt_prep.similarity.meaning import Meaning, Tile, standing_out
-from opt_prep.similarity.vector_cache import Vectors
-from opt_prep.similarity.weights import document_cosines
+from opt_prep.matching.meaning import Meaning, Tile, standing_out
+from opt_prep.matching.models import Vectors
+from opt_prep.matching.terms import document_cosines
 
 # By the similarity of a pair's third best sentence: where the encoder has its weight, and where it has none.
 # The weight goes on rising below that.

@@ -1,1 +1,1 @@
-"""From a pile of documents to the pairs that share text."""
+"""Whole collections: finding copies, cleaning corpora and making training sets."""

@@ -1,21 +1,109 @@
 """The two stages from postings to candidates: votes by partition, and then a shortlist by segment."""
 
 import functools
+import os
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from opt_prep.core import arrays
-from opt_prep.core.arrays import Floats, Hashes, Ints
-from opt_prep.execution.stages import NOTHING, Stage
-from opt_prep.mining.background import count_holders
-from opt_prep.mining.neighbours import NEIGHBOUR
-from opt_prep.mining.search import CANDIDATE, Search
+from opt_prep.base import arrays
+from opt_prep.base.arrays import Flags, Floats, Hashes, Ints
+from opt_prep.base.batch import Background, LoadedPairs
+from opt_prep.base.cache import digest
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.base.resources import Recent
+from opt_prep.base.schema import SIDES
+from opt_prep.corpus.document import Text, as_text
+from opt_prep.corpus.pair_input import PairInput, pairs_of_texts
+from opt_prep.files import locations
+from opt_prep.files.folder import BucketFile, as_buckets
+from opt_prep.files.table import Chunk, Pace, Position
+from opt_prep.mining import segments as postings
+from opt_prep.mining.neighbours import NEIGHBOUR, neighbours_file
+from opt_prep.mining.search import CANDIDATE, MiningPlan, Search
 from opt_prep.mining.segments import features_of_text
 from opt_prep.mining.votes import Electorate, cast_votes, count_votes, least_score
-from opt_prep.mining.windows import neighbours_file
-from opt_prep.shards.layout import MINING
-from opt_prep.storage.buckets import BucketFile, as_buckets
+from opt_prep.runs.description import MINING
+from opt_prep.runs.stages import NOTHING, Stage
+
+# What the collection says about chance: how many documents have each pair of stems.
+
+# A count is stored in the bits below its feature.
+_COUNT_BITS = np.uint64(postings.PLACE_BITS)
+_MOST_HOLDERS = (1 << postings.PLACE_BITS) - 1
+
+
+class HolderCounts:
+    """It reads what `count_holders` has stored, once it is needed."""
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process reads the counts for itself."""
+        return {name: value for name, value in vars(self).items() if name != "_counted"}
+
+    def of(self, word_pairs: Hashes) -> Ints:
+        features = postings.features_of_sums(word_pairs)
+        entries = self._counted[np.searchsorted(self._counted, features << _COUNT_BITS)]
+        counts = (entries & np.uint64(_MOST_HOLDERS)).astype(np.int64)
+        return np.where(entries >> _COUNT_BITS == features, counts, 2)
+
+    @functools.cached_property
+    def _counted(self) -> Hashes:
+        """Ascending. The last entry is above every feature, so that a search always finds one."""
+        files = (_holders_file(self._search, buckets) for buckets in self._search.word_partitions())
+        return np.concatenate([*(file.numbers(0) for file in files), np.array([2**64 - 1], np.uint64)])
+
+
+class CollectionBackground(Background):
+    """For some consecutive candidates, of which the first has this record."""
+
+    def __init__(self, search: Search, counts: HolderCounts, first: int, pairs: NDArray[Any]) -> None:
+        self.least_words = search.options.min_words or 0
+        self._counts = counts
+        self._first = first
+        self._are_peers = pairs["target"] >= search.first_rival
+        self._margins = pairs["margin"].astype(np.float64)
+        self._library, self._peers = search.part_sizes
+
+    def holders(self, word_pairs: Hashes) -> Ints:
+        return self._counts.of(word_pairs)
+
+    def searched(self, records: Ints) -> Ints:
+        """A document's chance of a false match with an original does not depend on its classmates."""
+        return np.where(self.are_peers(records), self._peers, self._library).clip(2)
+
+    def are_peers(self, records: Ints) -> Flags:
+        return self._are_peers[records - self._first]
+
+    def margins(self, records: Ints) -> Floats:
+        return self._margins[records - self._first]
+
+
+def count_holders(search: Search, buckets: range, features: Hashes, places: Ints, copied: Hashes) -> None:
+    """Stores the counts above 2 for one partition of the postings, which are sorted.
+
+    The features of a text that many have `copied` are left out, since their number is no sign of chance.
+    """
+    file = _holders_file(search, buckets)
+    if file.exists():
+        return
+    features = features[search.catalogue.is_distinct[postings.documents_of(places)]]
+    firsts = np.flatnonzero(np.diff(features, prepend=~features[:1]))
+    counts = np.diff(firsts, append=len(features))
+    features = features[firsts][counts > 2]
+    counts = np.minimum(counts[counts > 2], _MOST_HOLDERS).astype(np.uint64)
+    entries = (features << _COUNT_BITS | counts)[~np.isin(features, copied)]
+    file.write([entries.astype("<u8").tobytes()])
+
+
+def _holders_file(search: Search, buckets: range) -> BucketFile:
+    return BucketFile(search.store, f"{MINING}/{buckets.start:05}-{buckets.stop:05}.holders")
+
 
 # A very short document needs only this share of its pairs of words as its score.
 _LEAST_SHARE = 0.3
@@ -138,3 +226,56 @@ def _electorates(search: Search) -> Iterator[Electorate]:
 
 def _votes_file(search: Search, buckets: range) -> BucketFile:
     return BucketFile(search.store, f"{MINING}/{buckets.start:05}-{buckets.stop:05}.votes")
+
+
+# The candidates as an input of `select`.
+
+
+class CandidateInput(PairInput):
+    def __init__(self, plan: MiningPlan, reading: ReadOptions) -> None:
+        super().__init__("the candidates", "mined", reading.split, reading)
+        self.search, self._key = plan.search, digest([plan.description])
+        self._tables = [
+            locations.anchored(table) for each in plan.collections for table in each.table_files()
+        ]
+        self._holders = HolderCounts(self.search)
+        self._texts = Recent[Text](32 << 20)
+        self._files = self.search.candidate_files()
+        self._bounds = arrays.offsets_of([file.counts()[0] for file in self._files]).tolist()
+
+    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
+        for file, first, end in zip(self._files, self._bounds, self._bounds[1:], strict=False):
+            if end > max(first, start.record):
+                pairs = file.pairs()[max(start.record - first, 0) :]
+                yield Chunk.numbered(end - len(pairs), pairs["size"].copy(), pairs)
+
+    def load(self, chunk: Chunk) -> LoadedPairs:
+        catalogue, pairs = self.search.catalogue, chunk.content[chunk.skipped :][: chunk.count]
+        ids = [arrays.strings(catalogue.names(pairs[side])) for side in SIDES]
+        texts = [list(map(self._text, pairs[side].tolist())) for side in SIDES]
+        batches, rejects = pairs_of_texts(ids, texts, chunk.records, self.split or "train")
+        background = CollectionBackground(self.search, self._holders, int(chunk.records[0]), pairs)
+        return LoadedPairs([replace(batch, background=background) for batch in batches], rejects)
+
+    def _text(self, document: int) -> Text:
+        if (text := self._texts.get(document)) is None:
+            text = self.search.catalogue.text(document)
+            self._texts.put(document, text, len(as_text(text)))
+        return text
+
+    def fingerprint(self) -> str:
+        return self._key
+
+    def size(self) -> int:
+        return self._bounds[-1]
+
+    def tables(self) -> list[str]:
+        return self._tables
+
+    def document_folders(self) -> list[str]:
+        return [os.getcwd()]
+
+    def place(self, record: int) -> str:
+        file = int(np.searchsorted(self._bounds, record, "right")) - 1
+        pair = self._files[file].pairs()[record - self._bounds[file]]
+        return " against ".join(self.search.catalogue.ids[pair[side]] for side in SIDES)

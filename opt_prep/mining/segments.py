@@ -7,34 +7,158 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from opt_prep.core import arrays
-from opt_prep.core.arrays import Hashes, Ints
-from opt_prep.core.batch import Documents
-from opt_prep.core.errors import InputError
-from opt_prep.core.printable import without_password
-from opt_prep.core.settings import Settings
-from opt_prep.core.threads import reading_turn
-from opt_prep.documents.document import Document, Text, as_text
-from opt_prep.documents.fingerprints import fingerprints
-from opt_prep.documents.index import PATTERNS, WORD_PAIRS, Listed, Segment, as_bucket
-from opt_prep.documents.store import DocumentStore
-from opt_prep.execution.stages import Stage
-from opt_prep.formats.values import joined
-from opt_prep.mining import postings
-from opt_prep.storage.buckets import as_buckets
-from opt_prep.storage.folder import FolderStore
-from opt_prep.text.conventions import conventions_of
+from opt_prep.base import arrays
+from opt_prep.base.arrays import Flags, Hashes, Ints
+from opt_prep.base.batch import Documents
+from opt_prep.base.bits import ZERO, mix
+from opt_prep.base.errors import InputError
+from opt_prep.base.kernels import kernel, step
+from opt_prep.base.messages import without_password
+from opt_prep.base.resources import reading_turn
+from opt_prep.base.settings import Settings
+from opt_prep.corpus.document import Document, Text, as_text, fingerprints
+from opt_prep.corpus.index import PATTERNS, WORD_PAIRS, Listed, Segment, as_bucket
+from opt_prep.corpus.store import DocumentStore
+from opt_prep.files.folder import FolderStore, as_buckets
+from opt_prep.files.values import joined
+from opt_prep.runs.stages import Stage
+from opt_prep.text.characters import conventions_of
 from opt_prep.text.detection import AUTO, ENGLISH, UNDETERMINED, detect_languages, rules_for
 from opt_prep.text.language import load_language
-from opt_prep.text.pair_languages import positions_by
+from opt_prep.text.pair_languages import have_few_stop_words, positions_by
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import scanner_for
-from opt_prep.text.stretches import have_few_stop_words
-from opt_prep.text.wording import Wording, scan_wording, sentence_patterns
+from opt_prep.text.wording import Wording, chained, scan_wording, sentence_patterns
 from opt_prep.text.words import Lexicon, Words, scan_words
 
+# What the index knows of a document: its features, and the patterns of its sentences.
+#
+# A feature is a pair of neighbouring stems, or a phrase. Stems follow the document's language, and so miss a
+# copy in a document of another one. A phrase is a few words as they are written, and is the same anywhere.
+#
+# A posting is one number. From the top: 40 bits of a feature's hash, 12 for the document within its segment,
+# and 12 for the block of words where the feature first stands there.
+
+DOCUMENT_BITS = BLOCK_BITS = 12
+PLACE_BITS = DOCUMENT_BITS + BLOCK_BITS
+_BLOCK_WORDS, _LAST_BLOCK = 32, (1 << BLOCK_BITS) - 1
+_HASH = np.uint64(2**64 - 2**PLACE_BITS)
+# The words of a phrase. Its hash decides whether it is among the one in so many that are kept.
+_PHRASE_WORDS = 4
+_PHRASE_SAMPLING = np.uint64(4)
+
+
+def word_pair_postings(scanned: Scanned) -> Hashes:
+    """Sorted. The order of a pair's two words does not matter."""
+    postings = np.empty(len(scanned.words.ids), np.uint64)
+    count = _list_word_pairs(scanned.words.ids, scanned.words.bounds[scanned.sentences.bounds], postings)
+    return _first_in_each_document(postings[:count])
+
+
+def phrase_postings(scanned: Scanned, wording: Wording, chosen: Flags) -> Hashes:
+    """Sorted. Those of the chosen sentences, whose blocks are counted in stems, as those of the pairs are."""
+    postings = np.empty(wording.bounds[-1], np.uint64)
+    count = _list_phrases(
+        wording.tokens.keys, wording.bounds, scanned.words.bounds, scanned.sentences.bounds, chosen, postings
+    )
+    return _first_in_each_document(postings[:count])
+
+
+def pattern_postings(patterns: Hashes, documents: Ints, sizes: Ints) -> Hashes:
+    """Sorted. Takes each sentence's pattern, document and bytes, which stand in place of its block."""
+    postings = patterns & _HASH | (documents << BLOCK_BITS | sizes.clip(0, _LAST_BLOCK)).astype(np.uint64)
+    return _first_in_each_document(postings[patterns != 0])
+
+
+def features_of(postings: Hashes) -> Hashes:
+    return postings >> np.uint64(PLACE_BITS)
+
+
+def features_of_sums(sums: Hashes) -> Hashes:
+    """The features of pairs of stems, each given as the sum of its two ids."""
+    hashes = np.empty_like(sums)
+    _mix_all(sums, hashes)
+    return features_of(hashes)
+
+
+def documents_of(places: Ints) -> Ints:
+    return places >> BLOCK_BITS
+
+
+def sizes_of(places: Ints) -> Ints:
+    """Of the sentences of patterns. In index format 1 all count the same."""
+    return np.maximum(places & _LAST_BLOCK, 1)
+
+
+def renumbered(postings: Hashes, documents: Ints) -> Hashes:
+    """With `documents[d]` in place of each document d."""
+    own = documents_of(places_of(postings))
+    return postings ^ ((own ^ documents[own]) << BLOCK_BITS).astype(np.uint64)
+
+
+def places_of(postings: Hashes, first_document: int = 0) -> Ints:
+    """Document and block in one number, with the documents counted from this one."""
+    return (postings & ~_HASH).view(np.int64) + (first_document << BLOCK_BITS)
+
+
+def _first_in_each_document(postings: Hashes) -> Hashes:
+    postings.sort()
+    owners, firsts = postings >> np.uint64(BLOCK_BITS), np.ones(len(postings), np.bool_)
+    np.not_equal(owners[1:], owners[:-1], out=firsts[1:])
+    return postings[firsts]
+
+
+@kernel
+def _list_word_pairs(words: Hashes, bounds: Ints, postings: Hashes) -> int:
+    count = 0
+    for document in range(len(bounds) - 1):
+        for word in range(bounds[document], bounds[document + 1] - 1):
+            # The blocks of a very long document start again from 0, which only blurs where a match is.
+            block = (word - bounds[document]) // _BLOCK_WORDS % (1 << BLOCK_BITS)
+            postings[count] = mix(words[word] + words[word + 1]) & _HASH | np.uint64(
+                document << BLOCK_BITS | block
+            )
+            count += 1
+    return count
+
+
+@step
+def _phrase_hash(tokens: Hashes, first: int) -> np.uint64:
+    state = ZERO
+    for token in range(first, first + _PHRASE_WORDS):
+        state = chained(state, tokens[token])
+    return state
+
+
+@kernel
+def _list_phrases(
+    tokens: Hashes, token_bounds: Ints, stem_bounds: Ints, documents: Ints, chosen: Flags, postings: Hashes
+) -> int:
+    count = 0
+    for document in range(len(documents) - 1):
+        for sentence in range(documents[document], documents[document + 1]):
+            if not chosen[sentence]:
+                continue
+            length = token_bounds[sentence + 1] - token_bounds[sentence]
+            stems = stem_bounds[sentence + 1] - stem_bounds[sentence]
+            stems_before = stem_bounds[sentence] - stem_bounds[documents[document]]
+            for place in range(length - _PHRASE_WORDS + 1):
+                phrase = _phrase_hash(tokens, token_bounds[sentence] + place)
+                if phrase % _PHRASE_SAMPLING == ZERO:
+                    block = (stems_before + place * stems // length) // _BLOCK_WORDS % (1 << BLOCK_BITS)
+                    postings[count] = phrase & _HASH | np.uint64(document << BLOCK_BITS | block)
+                    count += 1
+    return count
+
+
+@kernel
+def _mix_all(numbers: Hashes, mixed: Hashes) -> None:
+    for index in range(len(numbers)):
+        mixed[index] = mix(numbers[index])
+
+
 _Item = TypeVar("_Item")
-_MOST_DOCUMENTS = 1 << postings.DOCUMENT_BITS
+_MOST_DOCUMENTS = 1 << DOCUMENT_BITS
 # A collection has about so many segments, unless those would be smaller or larger than this.
 _USUAL_SEGMENTS, FEWEST_BYTES, _MOST_BYTES = 128, 2 << 20, 16 << 20
 
@@ -134,15 +258,11 @@ class Indexer:
             spans = scanned.sentences
             sentences[documents] = scanned.counts()
             owners = documents[arrays.owners(spans.bounds)]
-            patterns.append(
-                postings.pattern_postings(sentence_patterns(wording), owners, spans.ends - spans.starts)
-            )
+            patterns.append(pattern_postings(sentence_patterns(wording), owners, spans.ends - spans.starts))
             if self.searchable:
-                pairs = postings.renumbered(postings.word_pair_postings(scanned), documents)
-                word_pairs += np.bincount(
-                    postings.documents_of(postings.places_of(pairs)), minlength=len(texts)
-                )
-                features += [pairs, postings.renumbered(_phrases(scanned, wording, self.settings), documents)]
+                pairs = renumbered(word_pair_postings(scanned), documents)
+                word_pairs += np.bincount(documents_of(places_of(pairs)), minlength=len(texts))
+                features += [pairs, renumbered(_phrases(scanned, wording, self.settings), documents)]
         # A stable sort merges runs that are sorted already.
         return _Contents(
             features=np.sort(np.concatenate(features), kind="stable"),
@@ -198,8 +318,8 @@ def features_of_text(text: str, settings: Settings, languages: Iterable[str]) ->
     parts = [np.empty(0, np.uint64)]
     for language in languages:
         scanned, wording = _scan([text.encode()], settings, language)
-        parts += [postings.word_pair_postings(scanned), _phrases(scanned, wording, settings)]
-    return np.unique(postings.features_of(np.concatenate(parts)))
+        parts += [word_pair_postings(scanned), _phrases(scanned, wording, settings)]
+    return np.unique(features_of(np.concatenate(parts)))
 
 
 def _scan(texts: Sequence[Text], settings: Settings, language: str) -> tuple[Scanned, Wording]:
@@ -219,12 +339,12 @@ def _phrases(scanned: Scanned, wording: Wording, settings: Settings) -> Hashes:
     if settings.lang != AUTO:
         return np.empty(0, np.uint64)
     if scanned.lang == ENGLISH:
-        return postings.phrase_postings(scanned, wording, have_few_stop_words(scanned, wording.bounds))
+        return phrase_postings(scanned, wording, have_few_stop_words(scanned, wording.bounds))
     conventions = conventions_of(scanned.lang)
     if conventions.respelled or conventions.dotless_i:
         # Documents in other languages do not spell its words in this way.
         wording = scan_wording(scanned.clean.data, scanned.sentences, load_language(ENGLISH))
-    return postings.phrase_postings(scanned, wording, np.ones(len(scanned.sentences.starts), np.bool_))
+    return phrase_postings(scanned, wording, np.ones(len(scanned.sentences.starts), np.bool_))
 
 
 def _with_english_sentences(scanned: Scanned, lexicon: Lexicon) -> Words:

@@ -10,27 +10,63 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core import arrays
-from opt_prep.core.arrays import Floats, Ints
-from opt_prep.core.settings import Settings
-from opt_prep.documents.document import as_text
-from opt_prep.documents.index import PATTERNS, WORD_PAIRS
-from opt_prep.execution.repeats import least_documents
-from opt_prep.execution.stages import Stage
-from opt_prep.formats.values import sentence_lists
-from opt_prep.mining import postings
+from opt_prep.base import arrays
+from opt_prep.base.arrays import Flags, Floats, Ints, offsets_of
+from opt_prep.base.settings import Settings
+from opt_prep.corpus.document import as_text
+from opt_prep.corpus.index import PATTERNS, WORD_PAIRS
+from opt_prep.files.values import sentence_lists
+from opt_prep.mining import segments
 from opt_prep.mining.catalogue import Catalogue, partitions
 from opt_prep.mining.search import Search, Survey
 from opt_prep.mining.segments import features_of_text, in_segments, languages_of, scan_documents
-from opt_prep.mining.templates import holders_shares, is_copy
 from opt_prep.mining.votes import MOST_HOLDERS
-from opt_prep.results.marks import ignored_spans
-from opt_prep.results.record import DocumentGroup
+from opt_prep.runs.coverage import ignored_spans
+from opt_prep.runs.selecting import least_documents
+from opt_prep.runs.stages import Stage
+from opt_prep.runs.texts import DocumentGroup
 from opt_prep.text.scanner import scanner_for
+
+# Whether a text that many documents have is a template, or a copy that is widespread.
+
+# A text that so much of a collection has comes with the collection, unless it leaves little else.
+_EVERYWHERE, _NEARLY_ALL = 0.75, 0.7
+# Elsewhere it is a copy if it is most of one holder in so many, or this much of any.
+_HOLDERS_A_CARRIER, _WHOLE = 12, 0.9
+
+
+def holders_shares(holders: Sequence[Ints], sizes: Sequence[Ints], totals: Floats) -> list[Floats]:
+    """For each sentence and holder: how much of that document is at least half as widespread.
+
+    So a copied article counts as a whole, but does not count for the cover sheet beside it.
+    """
+    lengths = np.array(list(map(len, holders)), np.int64)
+    documents, spreads = np.concatenate([lengths[:0], *holders]) << 32, np.repeat(lengths, lengths)
+    order = np.argsort(keys := documents + spreads)
+    sums = offsets_of(np.concatenate([lengths[:0], *sizes])[order])
+    starts, ends = (np.searchsorted(keys[order], documents + each) for each in ((spreads + 1) // 2, 1 << 32))
+    return np.split((sums[ends] - sums[starts]) / totals[documents >> 32], np.cumsum(lengths))[:-1]
+
+
+def is_copy(shares: Floats, in_library: Flags, nearly: int, library: int, others: int) -> bool:
+    """Takes its holders, how many of the library nearly have it, and the sizes of library and rest."""
+    theirs, ours = shares[in_library], shares[~in_library]
+    is_everywhere = len(ours) >= max(_EVERYWHERE * others, least_documents(0))
+    needed = 2 if is_everywhere else min(least_documents(library), max(library // 2, 3))
+    return 0 < max(len(theirs), nearly) < needed or _makes_up(theirs, library) or _makes_up(ours, others)
+
+
+def _makes_up(shares: Floats, documents: int) -> bool:
+    if not len(shares):
+        return False
+    if len(shares) >= max(_EVERYWHERE * documents, least_documents(0)):
+        return bool(np.median(shares) > _NEARLY_ALL)
+    return bool((shares > 0.5).sum() * _HOLDERS_A_CARRIER >= len(shares) or shares.max() >= _WHOLE)
+
 
 # Two sentences are of one text when they share so many of their documents.
 _SAME_TEXT = 0.8
-_SAMPLED_HOLDERS, _RESCANNED, _NEARLY_ALL = 5, 64, 0.8
+_SAMPLED_HOLDERS, _RESCANNED, _SURVEY_NEARLY_ALL = 5, 64, 0.8
 # A shorter repeated text is a stock phrase.
 _SHORTEST_GROUP_BYTES = 60
 
@@ -98,9 +134,9 @@ def _near_holders(sentences: Sequence[Repeated], search: Search) -> list[int]:
     wanted, holders = np.unique(np.concatenate(own)), collections.defaultdict(list)
     for segment, first in zip(search.targets[: search.library], catalogue.bounds.tolist(), strict=False):
         held = segment.numbers(WORD_PAIRS.start, WORD_PAIRS.stop)
-        held = held[np.isin(postings.features_of(held), wanted)]
-        documents = postings.documents_of(postings.places_of(held, first))
-        for feature, document in zip(postings.features_of(held).tolist(), documents.tolist(), strict=True):
+        held = held[np.isin(segments.features_of(held), wanted)]
+        documents = segments.documents_of(segments.places_of(held, first))
+        for feature, document in zip(segments.features_of(held).tolist(), documents.tolist(), strict=True):
             holders[feature].append(document)
     found = []
     for features in own:
@@ -120,7 +156,7 @@ def _leave_little(common: Sequence[Repeated], catalogue: Catalogue, settings: Se
         texts = [as_text(catalogue.text(each)) for each in part]
         for document, text, spans in zip(part, texts, ignored_spans(texts, ignoring), strict=True):
             shares[document] = np.diff(spans).sum() / max(len("".join(text.decode().split())), 1)
-    return [bool(np.median([shares[each] for each in own]) > _NEARLY_ALL) for own in samples]
+    return [bool(np.median([shares[each] for each in own]) > _SURVEY_NEARLY_ALL) for own in samples]
 
 
 def repeated_sentences(catalogue: Catalogue, least: int, settings: Settings) -> list[Repeated]:
@@ -132,7 +168,7 @@ def repeated_sentences(catalogue: Catalogue, least: int, settings: Settings) -> 
     for first, own in sorted(by_first.items()):
         text = catalogue.text(first)
         scanned, patterns = scan_documents([text], settings, languages_of([text])[0])
-        held = [own.pop(pattern, None) for pattern in postings.features_of(patterns).tolist()]
+        held = [own.pop(pattern, None) for pattern in segments.features_of(patterns).tolist()]
         texts = scanned.texts(np.flatnonzero(arrays.present(held))).to_pylist()
         found += (Repeated(text, *each) for text, each in zip(texts, filter(None, held), strict=True))
     if not (found and settings.ignore_text):
@@ -172,12 +208,12 @@ def _frequent_patterns(catalogue: Catalogue, least: int) -> Iterator[tuple[int, 
     frequent, holders, sizes, totals = [], [], [], np.zeros(len(catalogue.ids))
     for buckets in partitions(PATTERNS, int(catalogue.sentences.sum())) if catalogue.ids else ():
         patterns, places = catalogue.gather(buckets)
-        counted = catalogue.is_distinct[postings.documents_of(places)]
+        counted = catalogue.is_distinct[segments.documents_of(places)]
         patterns, places = patterns[counted], places[counted]
-        totals += np.bincount(postings.documents_of(places), postings.sizes_of(places), len(totals))
+        totals += np.bincount(segments.documents_of(places), segments.sizes_of(places), len(totals))
         edges = np.concatenate([[0], np.flatnonzero(patterns[1:] != patterns[:-1]) + 1, [len(patterns)]])
         for run in np.flatnonzero(np.diff(edges) >= least):
             frequent.append(int(patterns[edges[run]]))
-            holders.append(postings.documents_of(places[edges[run] : edges[run + 1]]))
-            sizes.append(postings.sizes_of(places[edges[run] : edges[run + 1]]))
+            holders.append(segments.documents_of(places[edges[run] : edges[run + 1]]))
+            sizes.append(segments.sizes_of(places[edges[run] : edges[run + 1]]))
     return zip(frequent, holders, holders_shares(holders, sizes, totals), strict=True)

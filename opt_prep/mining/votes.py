@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Flags, Floats, Hashes, Ints, offsets_of, with_room
-from opt_prep.jit.decorators import inlined, int64, kernel, step
-from opt_prep.mining.postings import BLOCK_BITS
+from opt_prep.base.arrays import Flags, Floats, Hashes, Ints, offsets_of, with_room
+from opt_prep.base.kernels import inlined, int64, kernel, step
+from opt_prep.mining.segments import BLOCK_BITS
 
 # A feature with more targets votes only for the first, so that the work is not quadratic.
 MOST_HOLDERS = 64

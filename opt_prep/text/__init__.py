@@ -1,1 +1,1 @@
-"""Batches of documents to sentences and word ids."""
+"""Texts to cleaned text, sentences and words."""

@@ -1,28 +1,65 @@
 """All the tables that the scanners need for one language. They are built once and then cached on disk."""
 
+import ctypes
 import functools
 import hashlib
 import pickle
 import unicodedata
+import weakref
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import Stemmer
 
-from opt_prep.core import arrays
-from opt_prep.core.arrays import Bytes, Hashes, Ints
-from opt_prep.jit.bits import hash_bytes
-from opt_prep.jit.cache import source_hash
-from opt_prep.jit.decorators import kernel, step
-from opt_prep.jit.utf8 import decode, previous
-from opt_prep.storage import cache
-from opt_prep.text import characters, vocabulary
-from opt_prep.text.characters import MARK, Characters
-from opt_prep.text.conventions import conventions_of
-from opt_prep.text.folding import Spelling, new_spelling, word_key
-from opt_prep.text.spans import kind_at
-from opt_prep.text.vocabulary import roles_of
+from opt_prep.base import arrays, cache
+from opt_prep.base.arrays import Bytes, Hashes, Ints
+from opt_prep.base.bits import ONE, ZERO, decode, hash_bytes, previous
+from opt_prep.base.kernels import inlined, int64, kernel, source_hash, step
+from opt_prep.text import characters
+from opt_prep.text.characters import (
+    MARK,
+    Characters,
+    Spelling,
+    conventions_of,
+    kind_at,
+    new_spelling,
+    word_key,
+)
+
+# The words that a language knows something about, as one hash table that kernels can search.
+
+# Roles, one bit each. Abbreviations are keyed as written, all others folded. An ending is keyed together
+# with the letter before it.
+STOP_WORD, LEFTOVER, ABBREVIATION, LEAD_IN, BEFORE_NUMBER, DANGLING, ENDING = (1 << bit for bit in range(7))
+# An entry is a word's key with its roles in place of the lowest byte.
+_ROLES, _SHIFT = np.uint64(0xFF), np.uint64(8)
+
+
+def build_table(keys_by_role: dict[int, Hashes]) -> Hashes:
+    roles: dict[int, int] = {}
+    for role, keys in keys_by_role.items():
+        for key in (keys >> _SHIFT).tolist():
+            roles[key] = roles.get(key, 0) | role
+    table = np.zeros(8 << len(roles).bit_length(), np.uint64)
+    for key in sorted(roles):
+        slot = key % len(table)
+        while table[slot]:
+            slot = (slot + 1) % len(table)
+        table[slot] = key << 8 | roles[key]
+    return table
+
+
+@inlined
+def roles_of(table: Hashes, key: np.uint64) -> int:
+    mask = np.uint64(len(table) - 1)
+    slot = key >> _SHIFT & mask
+    while table[slot] != ZERO and table[slot] ^ key > _ROLES:
+        slot = (slot + ONE) & mask
+    return int64(table[slot] & _ROLES)
+
 
 # The longest word that has a role, in bytes.
 _REACH = 24
@@ -106,17 +143,17 @@ def _build(lang: str) -> Language:
         for ending in listed.split()
     ]
     keys = {
-        vocabulary.STOP_WORD: _keys(single, tables),
-        vocabulary.LEFTOVER: _keys(leftovers, tables),
-        vocabulary.ABBREVIATION: _keys(forms, tables, folded=False),
-        vocabulary.LEAD_IN: _keys(word_lists.LEAD_INS.split(), tables),
-        vocabulary.BEFORE_NUMBER: _keys(word_lists.BEFORE_NUMBERS.split(), tables),
-        vocabulary.DANGLING: _keys(conventions.dangling.split(), tables),
-        vocabulary.ENDING: _keys(endings, tables),
+        STOP_WORD: _keys(single, tables),
+        LEFTOVER: _keys(leftovers, tables),
+        ABBREVIATION: _keys(forms, tables, folded=False),
+        LEAD_IN: _keys(word_lists.LEAD_INS.split(), tables),
+        BEFORE_NUMBER: _keys(word_lists.BEFORE_NUMBERS.split(), tables),
+        DANGLING: _keys(conventions.dangling.split(), tables),
+        ENDING: _keys(endings, tables),
     }
     return Language(
         tables,
-        vocabulary.build_table(keys),
+        build_table(keys),
         ord(conventions.stop),
         conventions.dotted_ordinals,
         conventions.dotless_i,
@@ -131,3 +168,79 @@ def _sources_hash() -> str:
     if (spacy := find_spec("spacy")) and spacy.origin:
         files.append(Path(spacy.origin).with_name("about.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest() + source_hash(__name__)
+
+
+# Snowball stemmers that compiled code can call.
+#
+# PyStemmer's Python interface holds the GIL, so kernels call the C library inside it by address. Where a
+# build does not export those functions, callbacks with the same signatures go through Python instead.
+
+_ALGORITHMS = {
+    "ar": "arabic", "ca": "catalan", "cs": "czech", "da": "danish", "de": "german", "el": "greek",
+    "en": "english", "es": "spanish", "et": "estonian", "eu": "basque", "fa": "persian", "fi": "finnish",
+    "fr": "french", "ga": "irish", "hi": "hindi", "hu": "hungarian", "hy": "armenian", "id": "indonesian",
+    "it": "italian", "lt": "lithuanian", "nb": "norwegian", "ne": "nepali", "nl": "dutch", "pl": "polish",
+    "pt": "portuguese", "ro": "romanian", "ru": "russian", "sr": "serbian", "sv": "swedish", "ta": "tamil",
+    "tr": "turkish",
+}  # fmt: skip
+
+
+class StemmerCalls(NamedTuple):
+    """Addresses of the stem function, the length function and their state. All 0 for no stemming."""
+
+    stem: int = 0
+    length: int = 0
+    state: int = 0
+
+
+def algorithm_for(lang: str) -> str | None:
+    name = _ALGORITHMS.get(lang)
+    return name if name in Stemmer.algorithms() else None
+
+
+@functools.cache
+def stemmer_version(lang: str) -> str:
+    """By the package's version: `Stemmer.version()` is the same in releases that stem differently."""
+    return f"{algorithm_for(lang)} {version('PyStemmer')}"
+
+
+class NativeStemmer:
+    """Owns one stemmer, which serves one thread. `calls` is valid while this object lives."""
+
+    def __init__(self, algorithm: str | None) -> None:
+        self.calls = StemmerCalls()
+        if algorithm is not None:
+            try:
+                self.calls = self._from_library(algorithm)
+            except (AttributeError, OSError):
+                self.calls = self._from_callbacks(algorithm)
+
+    def _from_library(self, algorithm: str) -> StemmerCalls:
+        library = ctypes.CDLL(Stemmer.__file__)
+        library.sb_stemmer_new.restype = ctypes.c_void_p
+        state = library.sb_stemmer_new(algorithm.encode(), b"UTF_8")
+        if not state:
+            raise OSError(f"libstemmer has no {algorithm} stemmer")
+        # Not at exit: a worker thread may still be using it.
+        weakref.finalize(self, library.sb_stemmer_delete, ctypes.c_void_p(state)).atexit = False
+        return StemmerCalls(_address(library.sb_stemmer_stem), _address(library.sb_stemmer_length), state)
+
+    def _from_callbacks(self, algorithm: str) -> StemmerCalls:
+        stemmer = Stemmer.Stemmer(algorithm, 0)
+        result = ctypes.create_string_buffer(4096)
+
+        @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)
+        def stem(_: int, word: int, size: int) -> int:
+            result.value = stemmer.stemWord(ctypes.string_at(word, size))
+            return ctypes.addressof(result)
+
+        @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+        def length(_: int) -> int:
+            return len(result.value)
+
+        self._callbacks = stem, length
+        return StemmerCalls(_address(stem), _address(length), 0)
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

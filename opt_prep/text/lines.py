@@ -4,28 +4,127 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core import arrays
-from opt_prep.core.arrays import Bytes, Ints
-from opt_prep.jit.bits import BLOCK, ONE, bytes_between, low_bits
-from opt_prep.jit.decorators import inlined, kernel, step
-from opt_prep.jit.intrinsics import lowest_bit
-from opt_prep.text.characters import DIGIT, LOWER, UNSPACED
-from opt_prep.text.folding import Spelling, new_spelling
-from opt_prep.text.language import Language, roles_before
-from opt_prep.text.line_marks import (
-    Line,
-    ends_in_stop,
-    has_inner_stop,
-    is_item,
-    is_marked,
-    is_tabbed_row,
-    read_line,
+from opt_prep.base import arrays
+from opt_prep.base.arrays import Bytes, Ints
+from opt_prep.base.bits import BLOCK, ONE, bytes_between, decode, find_byte, low_bits, lowest_bit, previous
+from opt_prep.base.kernels import inlined, kernel, step
+from opt_prep.text.characters import (
+    CLOSER,
+    DIGIT,
+    FULL_STOP,
+    LOWER,
+    STOP,
+    UNSPACED,
+    Spelling,
+    count_line_ends,
+    kind_at,
+    new_spelling,
+    skip_spaces,
+    trim_spaces,
 )
+from opt_prep.text.language import DANGLING, Language, roles_before
 from opt_prep.text.sentences import SHORT_SENTENCE
-from opt_prep.text.spans import kind_at, skip_spaces, trim_spaces
-from opt_prep.text.vocabulary import DANGLING
 
-_LINE_FEED, _RETURN, _SPACE, _COMMA, _COLON, _CLOSE, _DOT = b"\n\r ,:)."
+# Compiled reading of one line: where it ends, and what its first and last characters say.
+
+_TAB, _LINE_FEED, _RETURN, _SPACE, _HASH, _BAR, _DOT, _OPEN, _CLOSE = b"\t\n\r #|.()"
+_BULLETS = tuple(map(ord, "-*+–—◦▪●○■‣·"))
+
+
+class Line(NamedTuple):
+    """A line is `start:end`, without its spaces. The next begins at `rest`."""
+
+    start: int
+    end: int
+    rest: int
+    ends_paragraph: bool
+
+
+@inlined
+def read_line(data: Bytes, start: int, position: int, end: int, kinds: Bytes) -> Line:
+    """The search for its end begins at `position`."""
+    while position < end:
+        found = bytes_between(data, position, _LINE_FEED, _RETURN)
+        if found:
+            position += lowest_bit(found)
+            break
+        position += BLOCK
+    position = min(position, end)
+    if position + 1 < end and data[position - 1] > _SPACE and _SPACE < data[position + 1] < 0x7F:
+        return Line(start, position, position + 1, False)
+    rest = skip_spaces(data, position, end, kinds)
+    return Line(
+        start,
+        trim_spaces(data, start, position, kinds),
+        rest,
+        rest == end or count_line_ends(data, position, rest) > 1,
+    )
+
+
+@inlined
+def ends_in_stop(data: Bytes, line: Line, kinds: Bytes) -> bool:
+    last = previous(data, line.end)
+    while last > max(line.start, line.end - 8) and kind_at(data, last, kinds)[0] == CLOSER:
+        last = previous(data, last)
+    kind = kind_at(data, last, kinds)[0]
+    return kind == STOP or kind == FULL_STOP
+
+
+@inlined
+def is_item(data: Bytes, start: int, end: int) -> bool:
+    """Whether a bullet, or a number such as `2.`, `b)` or `(iv)`, begins this line."""
+    point, after = decode(data, start)
+    if point not in _BULLETS:
+        first = after = start + (point == _OPEN)
+        while after < min(end, first + 3) and (48 <= data[after] <= 57 or 97 <= data[after] <= 122):
+            after += 1
+        if (
+            after == first
+            or after == end
+            or not (data[after] == _CLOSE or (data[after] == _DOT and data[first] <= 57))
+        ):
+            return False
+        if data[first] > 57 and after > first + 1 and point != _OPEN:
+            return False
+        after += 1
+    return after < end and (data[after] == _SPACE or data[after] == _TAB)
+
+
+@inlined
+def is_marked(data: Bytes, start: int, end: int) -> bool:
+    """Whether a line begins as a heading or a table's row does in Markdown."""
+    if data[start] == _HASH:
+        return start + 1 < end and (data[start + 1] == _HASH or data[start + 1] == _SPACE)
+    return data[start] == _BAR
+
+
+@inlined
+def is_tabbed_row(data: Bytes, line: Line, end: int, kinds: Bytes) -> bool:
+    """Whether it and the next line both have cells between tabs."""
+    if find_byte(data, line.start, line.end, _TAB) == line.end:
+        return False
+    following = read_line(data, line.rest, line.rest, end, kinds)
+    return find_byte(data, following.start, following.end, _TAB) < following.end
+
+
+@inlined
+def has_inner_stop(data: Bytes, line: Line, kinds: Bytes) -> bool:
+    """Whether a sentence seems to end before the line does."""
+    for position in range(line.start, line.end, BLOCK - 1):
+        found = (
+            bytes_between(data, position, _DOT, _DOT) & bytes_between(data, position, _SPACE, _SPACE) >> ONE
+        )
+        if found & low_bits(line.end - 1 - position):
+            return True
+        found = bytes_between(data, position, 0xE0, 0xE3) & low_bits(line.end - 4 - position)
+        while found:
+            if kind_at(data, position + lowest_bit(found), kinds)[0] == FULL_STOP:
+                return True
+            found &= found - ONE
+    return False
+
+
+_LINES_LINE_FEED, _LINES_RETURN, _LINES_SPACE, _COMMA, _COLON, _LINES_CLOSE, _LINES_DOT = b"\n\r ,:)."
 # A document's first lines decide for all of it. These are shares of them.
 _SAMPLED_LINES, _FEW, _SOME, _MOST = 32, 0.15, 0.25, 0.5
 _ENOUGH_LINES = 4
@@ -112,7 +211,7 @@ def _is_short(data: Bytes, line: Line, end: int, width: int, kinds: Bytes) -> bo
     if room <= 0 or kind_at(data, line.rest, kinds)[0] == UNSPACED:
         return room > 0
     word_end, limit = line.rest, min(end, line.rest + room)
-    while word_end < limit and data[word_end] > _SPACE:
+    while word_end < limit and data[word_end] > _LINES_SPACE:
         word_end += 1
     return word_end < line.rest + room
 
@@ -174,12 +273,14 @@ def _next_line_of_note(data: Bytes, start: int, end: int) -> tuple[int, int]:
     Returns the start of the next other line, and a place at or before its end.
     """
     for position in range(start, end, BLOCK - 3):
-        feeds = bytes_between(data, position, _LINE_FEED, _LINE_FEED)
+        feeds = bytes_between(data, position, _LINES_LINE_FEED, _LINES_LINE_FEED)
         words = bytes_between(data, position, 97, 122) & ~(
-            bytes_between(data, position, _CLOSE, _CLOSE) >> ONE
+            bytes_between(data, position, _LINES_CLOSE, _LINES_CLOSE) >> ONE
         )
         passed = feeds & words >> ONE & low_bits(end - 1 - position)
-        found = bytes_between(data, position, _LINE_FEED, _RETURN) & ~(passed | passed >> ONE & ~feeds)
+        found = bytes_between(data, position, _LINES_LINE_FEED, _LINES_RETURN) & ~(
+            passed | passed >> ONE & ~feeds
+        )
         found &= low_bits(min(BLOCK - 3, end - position))
         passed &= low_bits(min(lowest_bit(found), BLOCK - 3))
         while passed:
@@ -194,7 +295,7 @@ def _next_line_of_note(data: Bytes, start: int, end: int) -> tuple[int, int]:
 def _ends_plainly(data: Bytes, line: Line) -> bool:
     """Whether a long word and a full stop end it. The sentence then ends there in any case."""
     dot = line.end - 1
-    if dot - line.start < _PLAIN_WORD or data[dot] != _DOT:
+    if dot - line.start < _PLAIN_WORD or data[dot] != _LINES_DOT:
         return False
     return bytes_between(data, dot - _PLAIN_WORD, 97, 122) & low_bits(_PLAIN_WORD) == low_bits(_PLAIN_WORD)
 

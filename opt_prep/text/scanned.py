@@ -6,12 +6,83 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.core.arrays import Bytes, Hashes, Ints, owners
-from opt_prep.text.cleaning.passes import CleanText
-from opt_prep.text.excerpts import sentence_texts
+from opt_prep.base import arrays
+from opt_prep.base.arrays import Bytes, Flags, Hashes, Ints, owners
+from opt_prep.base.bits import BLOCK, ONE, bytes_between, copy_bytes, lowest_bit
+from opt_prep.base.kernels import inlined, kernel, step
+from opt_prep.text.characters import SPACE, kind_at, skip_spaces, to_code_points, trim_spaces
+from opt_prep.text.cleaning import CleanText
 from opt_prep.text.sentences import Sentences
-from opt_prep.text.spans import to_code_points
 from opt_prep.text.words import Words
+
+# Chosen sentences as text, with whitespace and control characters folded to single spaces.
+
+
+def sentence_texts(data: Bytes, starts: Ints, ends: Ints, kinds: Bytes) -> pa.Array:
+    """One string for each byte span."""
+    out, offsets = np.empty(int((ends - starts).sum()), np.uint8), np.zeros(len(starts) + 1, np.int64)
+    _copy_sentences(data, Sentences(starts, ends, offsets), kinds, out)
+    return arrays.text(out[: offsets[-1]], offsets)
+
+
+def joined_texts(sentences: pa.Array, bounds: Ints) -> pa.Array:
+    """Each document's sentences joined by a space. Empty ones add nothing."""
+    data = arrays.bytes_in(sentences)
+    out, offsets = np.empty(len(data) + len(sentences), np.uint8), np.zeros(len(bounds), np.int64)
+    _join(data, arrays.offsets_in(sentences), bounds, out, offsets)
+    return arrays.text(out[: offsets[-1]], offsets)
+
+
+@inlined
+def _plain_length(data: Bytes, position: int) -> int:
+    """How many of the next 64 bytes are surely visible, or a single space before such a byte."""
+    visible = bytes_between(data, position, 33, 126) | bytes_between(data, position, 0x80, 0xFF)
+    # The first bytes of the spaces and control characters outside ASCII.
+    visible &= ~(bytes_between(data, position, 0xC2, 0xC2) | bytes_between(data, position, 0xEF, 0xEF))
+    visible &= ~bytes_between(data, position, 0xE1, 0xE3)
+    return min(lowest_bit(~(visible | bytes_between(data, position, 32, 32) & (visible >> ONE))), BLOCK)
+
+
+@step
+def _copy_folded(data: Bytes, start: int, end: int, kinds: Bytes, out: Bytes, size: int) -> int:
+    position = skip_spaces(data, start, end, kinds)
+    end = trim_spaces(data, position, end, kinds)
+    while position < end:
+        after = min(position + _plain_length(data, position), end)
+        if after == position:
+            kind, after = kind_at(data, position, kinds)
+            if kind == SPACE:
+                out[size] = 32
+                size += 1
+                position = skip_spaces(data, after, end, kinds)
+                continue
+        copy_bytes(out, size, data, position, after - position)
+        size += after - position
+        position = after
+    return size
+
+
+@kernel
+def _copy_sentences(data: Bytes, spans: Sentences, kinds: Bytes, out: Bytes) -> None:
+    offsets = spans.bounds
+    for index in range(len(spans.starts)):
+        offsets[index + 1] = _copy_folded(
+            data, spans.starts[index], spans.ends[index], kinds, out, offsets[index]
+        )
+
+
+@kernel
+def _join(data: Bytes, sentence_offsets: Ints, bounds: Ints, out: Bytes, offsets: Ints) -> None:
+    size = 0
+    for document in range(len(bounds) - 1):
+        for sentence in range(bounds[document], bounds[document + 1]):
+            length = sentence_offsets[sentence + 1] - sentence_offsets[sentence]
+            if length and size > offsets[document]:
+                out[size] = 32
+                size += 1
+            copy_bytes(out, size, data, sentence_offsets[sentence], length)
+            size += length
+        offsets[document + 1] = size
 
 
 class AllSentences(NamedTuple):
@@ -91,3 +162,44 @@ class Scanned:
         spans = Sentences(self.whole.given.starts[chosen], self.whole.given.ends[chosen], bounds)
         to_code_points(self.data, self.offsets, bounds, spans.starts, spans.ends)
         return spans
+
+
+# Labelled passages to sentence numbers.
+
+
+def labelled_sentences(passages: pa.Array, spans: Sentences) -> Flags:
+    """Flag each sentence that shares half of itself, or half of a passage, with a passage.
+
+    An empty passage flags the sentence that holds the next visible character. Spans are in code points.
+    """
+    starts, ends = (arrays.values_of(passages.values.field(n), np.int32).astype(np.int64) for n in (0, 1))
+    labelled = np.zeros(len(spans.starts), np.bool_)
+    _flag_documents(Sentences(starts, ends, arrays.offsets_in(passages)), spans, labelled)
+    return labelled
+
+
+@step
+def _first_ending_after(ends: Ints, low: int, high: int, position: int) -> int:
+    while low < high:
+        middle = (low + high) >> 1
+        if ends[middle] <= position:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def _flag_documents(passages: Sentences, spans: Sentences, labelled: Flags) -> None:
+    for document in range(len(spans.bounds) - 1):
+        last = spans.bounds[document + 1]
+        for passage in range(passages.bounds[document], passages.bounds[document + 1]):
+            start, end = passages.starts[passage], passages.ends[passage]
+            sentence = _first_ending_after(spans.ends, spans.bounds[document], last, start)
+            if start == end and sentence < last:
+                labelled[sentence] = True
+            while sentence < last and spans.starts[sentence] < end:
+                shared = min(end, spans.ends[sentence]) - max(start, spans.starts[sentence])
+                if 2 * shared >= min(end - start, spans.ends[sentence] - spans.starts[sentence]):
+                    labelled[sentence] = True
+                sentence += 1

@@ -4,7 +4,7 @@ import importlib
 import re
 from typing import Any
 
-from opt_prep.text.conventions import conventions_of
+from opt_prep.text.characters import conventions_of
 
 # Scholarly Latin turns up in every language.
 _ABBREVIATIONS = "al cf ibid"

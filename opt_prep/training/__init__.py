@@ -1,4 +1,1 @@
-"""Matchers that learn from shards, and the experiments that compare them.
-
-Needs the `train` extra. Importing this package alone loads nothing heavy.
-"""
+"""Matchers that learn from shards, and experiments with them. They need the `train` extra."""

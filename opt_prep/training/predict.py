@@ -9,18 +9,15 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from opt_prep.core.arrays import Floats
-from opt_prep.core.errors import InputError
-from opt_prep.core.schema import PAIR_SCORES, SIDES
-from opt_prep.core.settings import Settings
-from opt_prep.execution.job import Job
-from opt_prep.training.architectures import load_matcher
-from opt_prep.training.data.labels import Classes
-from opt_prep.training.data.pairs import Pair, pairs_of
-from opt_prep.training.matcher import Batch, best_device
-from opt_prep.training.run_folder import RunRecord, read_metrics
-from opt_prep.training.sentence_scores import MODEL_RANKINGS
-from opt_prep.training.train_options import TrainOptions
+from opt_prep.base.arrays import Floats
+from opt_prep.base.errors import InputError
+from opt_prep.base.schema import PAIR_SCORES, SIDES
+from opt_prep.base.settings import Settings
+from opt_prep.runs.job import Job
+from opt_prep.training.data import Classes, Pair, pairs_of
+from opt_prep.training.matcher import MODEL_RANKINGS, Batch, best_device
+from opt_prep.training.options import TrainOptions
+from opt_prep.training.run_folder import RunRecord, load_matcher, read_metrics
 
 log = logging.getLogger(__name__)
 

@@ -18,12 +18,31 @@ from typing import Any, Self
 
 import msgspec
 
-from opt_prep.core.errors import InputError, UsageError
-from opt_prep.core.options import flag
-from opt_prep.core.settings import Settings
-from opt_prep.core.wording import shortened
-from opt_prep.storage.writing import write_whole
-from opt_prep.training.baseline import Baseline
+from opt_prep.base.errors import InputError, UsageError
+from opt_prep.base.messages import shortened
+from opt_prep.base.options import flag
+from opt_prep.base.settings import Settings
+from opt_prep.files.writing import write_whole
+from opt_prep.training.data import SplitPlan
+from opt_prep.training.hierarchical import HierarchicalMatcher
+from opt_prep.training.matcher import Baseline, Matcher
+from opt_prep.training.options import TrainOptions
+from opt_prep.training.transformer import TransformerMatcher
+
+# The one place that maps `--arch` to a matcher.
+
+
+def create_matcher(options: TrainOptions, plan: SplitPlan, cache_dir: Path | None) -> Matcher:
+    if options.hierarchical:
+        return HierarchicalMatcher.create(options, plan, cache_dir)
+    return TransformerMatcher.create(options, plan.classes)
+
+
+def load_matcher(folder: Path, options: TrainOptions, class_count: int) -> Matcher:
+    if options.hierarchical:
+        return HierarchicalMatcher.load(folder, options, class_count)
+    return TransformerMatcher.load(folder)
+
 
 RUN_FORMAT_VERSION = 2
 RECORD_FILE = "opt-prep-run.json"

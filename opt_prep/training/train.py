@@ -1,33 +1,226 @@
 """From shards to a finished run folder."""
 
+import itertools
 import json
 import logging
+import math
 import os
+import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from transformers import Trainer, TrainingArguments, set_seed
+import pyarrow as pa
+import torch
+from torch.utils.data import Dataset
+from transformers import (
+    EvalPrediction,
+    PrinterCallback,
+    ProgressCallback,
+    Trainer,
+    TrainerCallback,
+    TrainingArguments,
+    set_seed,
+)
 
-from opt_prep.core.arrays import Floats
-from opt_prep.core.digests import digest
-from opt_prep.core.options import PathName
-from opt_prep.shards.reading import open_shards
-from opt_prep.storage.folder import FolderStore
-from opt_prep.storage.writing import refuse_to_replace
+from opt_prep.base.arrays import Floats
+from opt_prep.base.cache import digest
+from opt_prep.base.errors import OptPrepError
+from opt_prep.base.options import PathName
+from opt_prep.files.folder import FolderStore
+from opt_prep.files.row_writer import encode_rows
+from opt_prep.files.writing import refuse_to_replace, write_whole
+from opt_prep.runs.shards import open_shards
 from opt_prep.training import run_folder
-from opt_prep.training.architectures import create_matcher
-from opt_prep.training.baseline import Baseline, class_numbers, scores_of
-from opt_prep.training.callbacks import BatchTimer, EpochReport
-from opt_prep.training.data.examples import Examples, write_examples
-from opt_prep.training.data.splits import SplitPlan, plan_splits
-from opt_prep.training.matcher import Matcher
-from opt_prep.training.run_folder import RunRecord
-from opt_prep.training.sentence_scores import sentence_metrics
-from opt_prep.training.train_options import TrainOptions
-from opt_prep.training.trainer import build_trainer, training_arguments
+from opt_prep.training.data import PAIR_COLUMNS, Classes, Split, SplitPlan, pairs_of, plan_splits
+from opt_prep.training.matcher import Baseline, Example, Matcher, class_numbers, scores_of, sentence_metrics
+from opt_prep.training.options import TrainOptions
+from opt_prep.training.run_folder import RunRecord, create_matcher
+
+# Encoded pairs in a memory-mapped file, so that a split may be larger than memory.
+
+
+def write_examples(path: Path, split: Split, matcher: Matcher, classes: Classes) -> None:
+    """Encode every pair of the split once, a batch at a time."""
+    batches = (_encode(rows, matcher, classes) for rows in split.batches([*PAIR_COLUMNS, "label"]))
+    first = next(batches)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, encode_rows("arrow", first.schema, itertools.chain([first], batches)))
+
+
+def _encode(rows: pa.RecordBatch, matcher: Matcher, classes: Classes) -> pa.RecordBatch:
+    examples = matcher.encode([matcher.shorten(pair) for pair in pairs_of(rows)])
+    for example, label in zip(examples, rows["label"].to_pylist(), strict=True):
+        example["label"] = np.array([classes.numbers[label]])
+    columns = {}
+    for name in examples[0]:
+        arrays = [example[name] for example in examples]
+        offsets = np.cumsum([0, *map(len, arrays)])
+        columns[name] = pa.LargeListArray.from_arrays(offsets, np.concatenate(arrays))
+    return pa.record_batch(columns)
+
+
+class Examples(Dataset[Example]):
+    """Random access to what `write_examples` wrote. `offsets` are added to each pair's logits."""
+
+    def __init__(self, path: Path, class_count: int) -> None:
+        self._table = pa.ipc.open_stream(pa.memory_map(str(path))).read_all()  # views, not copies
+        self.offsets: Floats = np.zeros((len(self._table), class_count))
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> Example:
+        stored = {name: self._table[name][index].values.to_numpy() for name in self._table.schema.names}
+        return stored | {"offsets": self.offsets[index].astype(np.float32)}
+
+
+# What a run reports while it trains.
 
 log = logging.getLogger(__name__)
+
+
+class BatchTimer(TrainerCallback):
+    """Times the forward pass, backward pass and update of each batch, without data loading."""
+
+    def __init__(self) -> None:
+        self._batches, self._seconds, self._start = 0, np.zeros(2), np.zeros(2)
+
+    def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
+        self._start = _clocks()
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        self._seconds += _clocks() - self._start
+        self._batches += 1
+
+    def means(self) -> dict[str, float]:
+        """Seconds a batch. CPU time is that of this process, which other jobs barely change."""
+        cpu, wall = (self._seconds / max(self._batches, 1)).tolist()
+        return {"cpu_seconds": cpu, "wall_seconds": wall} if self._batches else {}
+
+
+class EpochReport(TrainerCallback):
+    """One line an epoch, and a stop when the loss is no longer a number."""
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        metrics = kwargs["metrics"]
+        if not math.isfinite(metrics["eval_loss"]):
+            raise OptPrepError(
+                f"training diverged in epoch {state.epoch:.0f}: the loss is not finite. "
+                "Start again with a lower --lr"
+            )
+        if state.is_world_process_zero:
+            scores = f"accuracy {metrics['eval_accuracy']:.4f}, F1 {metrics['eval_f1']:.4f}"
+            log.info("Epoch %.0f of %s: validation %s", state.epoch, args.num_train_epochs, scores)
+
+
+class ProgressBar(ProgressCallback):
+    """The trainer's bar, without the logs that it would print to standard output."""
+
+    def on_log(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
+def _clocks() -> np.ndarray:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return np.array([time.process_time(), time.perf_counter()])
+
+
+# Sets up transformers' `Trainer` for a matcher.
+
+_log = logging.getLogger(__name__)
+
+
+class _OneGpuArguments(TrainingArguments):
+    """With more, `Trainer` would multiply the batch size and use `DataParallel`, where XLNet fails."""
+
+    @property
+    def n_gpu(self) -> int:
+        return min(super().n_gpu, 1)
+
+
+class _OffsetTrainer(Trainer):
+    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, *_: Any, **__: Any) -> Any:
+        own = {name: values for name, values in inputs.items() if name not in ("labels", "offsets")}
+        logits = model(**own)["logits"].float() + inputs["offsets"]
+        loss = torch.nn.functional.cross_entropy(logits, inputs["labels"])
+        return (loss, {"logits": logits}) if return_outputs else loss
+
+
+def training_arguments(options: TrainOptions, checkpoints: Path) -> TrainingArguments:
+    """The arguments for resolved options. Under `torchrun` this joins the other processes."""
+    assert options.epochs and options.lr and options.batch_size
+    on_gpu = torch.cuda.is_available()
+    bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+    several_processes = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    if not several_processes and torch.cuda.device_count() > 1:
+        _log.info("Using one of %d GPUs. To use all, start this with torchrun.", torch.cuda.device_count())
+    return _OneGpuArguments(
+        output_dir=str(checkpoints),
+        num_train_epochs=options.epochs,
+        learning_rate=options.lr,
+        warmup_steps=0.1,  # below 1, it is a share of all steps
+        per_device_train_batch_size=options.batch_size,
+        per_device_eval_batch_size=options.batch_size,
+        seed=options.seed,
+        eval_strategy="epoch",
+        save_strategy="epoch",
+        logging_strategy="epoch",
+        save_total_limit=2,
+        load_best_model_at_end=True,
+        metric_for_best_model="accuracy",
+        use_cpu=not on_gpu,
+        bf16=bf16,
+        fp16=on_gpu and not bf16,
+        ddp_backend="gloo" if several_processes and not on_gpu else None,
+        ddp_timeout=24 * 3600,  # the others wait while one process encodes the pairs
+        ddp_find_unused_parameters=True,
+        dataloader_pin_memory=on_gpu,
+        average_tokens_across_devices=False,
+        remove_unused_columns=False,
+        label_names=["labels"],
+        disable_tqdm=True,
+        report_to="none",
+    )
+
+
+def build_trainer(
+    matcher: Matcher,
+    arguments: TrainingArguments,
+    examples: dict[str, Examples],
+    classes: Classes,
+) -> Trainer:
+    def score(result: EvalPrediction) -> dict[str, float]:
+        return classes.score(result.label_ids, result.predictions)  # type: ignore[arg-type]
+
+    trainer = _OffsetTrainer(
+        model=matcher.model,
+        args=arguments,
+        data_collator=matcher.collate,
+        train_dataset=examples["train"],
+        eval_dataset=examples["validation"],
+        compute_metrics=score,
+        preprocess_logits_for_metrics=_predicted_classes,
+    )
+    # A classifier's loss is a mean already. Otherwise `Trainer` multiplies it by the number of processes.
+    trainer.model_accepts_loss_kwargs = False
+    # It warns of the file system's clock whenever two epochs end within a second.
+    logging.getLogger("transformers.trainer_utils").setLevel(logging.ERROR)
+    trainer.remove_callback(PrinterCallback)
+    if sys.stderr.isatty():
+        trainer.add_callback(ProgressBar())
+    return trainer
+
+
+def _predicted_classes(outputs: Any, labels: torch.Tensor) -> torch.Tensor:
+    logits: torch.Tensor = outputs[0] if isinstance(outputs, tuple) else outputs
+    return logits.argmax(dim=-1)
 
 
 def train_matcher(

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pytest
 
 import opt_prep
-from opt_prep.cli.main import main
+from opt_prep.base.settings import Settings
+from opt_prep.commands.calls import in_keywords
+from opt_prep.commands.main import main
 from opt_prep.commands.select import SelectRequest
-from opt_prep.core.settings import Settings
-from opt_prep.frontend.calls import in_keywords
-from tests.execution.support import ROOT, flip_a_byte, shards_in
+from tests.runs.support import ROOT, flip_a_byte, shards_in
 
 SOURCE, TARGET = "Owls hunt at night. The moon drives the tides.", "Trains run late. Tides follow the moon."
 PAIRS = pa.table({"source": [SOURCE], "target": [TARGET]})

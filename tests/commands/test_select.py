@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 import opt_prep
+from opt_prep.base.schema import row_schema
 from opt_prep.commands import memory
-from opt_prep.core.schema import row_schema
-from opt_prep.transport import matrix
-from tests.execution.support import ROOT
+from opt_prep.matching import transport_matrix
+from tests.runs.support import ROOT
 
 PAIRS = {
     "source": ["Owls hunt. Bees dance.", "Snow melts."],
@@ -19,7 +19,7 @@ PAIRS = {
 }
 
 
-@pytest.mark.parametrize("module", [memory, matrix])
+@pytest.mark.parametrize("module", [memory, transport_matrix])
 def test_docstring_examples(module):
     result = doctest.testmod(module)
     assert result.attempted
@@ -62,7 +62,7 @@ def test_what_is_not_text_is_refused(bad):
 )
 def test_start_up_imports_nothing_heavy(tmp_path, arguments, unwanted):
     script = (
-        "import sys; from opt_prep.cli.main import main; main(standalone_mode=False); print(*sys.modules)"
+        "import sys; from opt_prep.commands.main import main;main(standalone_mode=False); print(*sys.modules)"
     )
     for out in ("cold", "warm"):
         command = [sys.executable, "-c", script, *(part.format(tmp_path / out) for part in arguments)]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from opt_prep import InputError, select
+from opt_prep.matching.overlap import LinkBudget
 from opt_prep.matching.presets import PRESETS
 from opt_prep.matching.selectors import SELECTORS
-from opt_prep.similarity.budget import LinkBudget
 
 SOURCE = "Owls hunt at night. Bees dance. The moon drives the tides. Rivers carve deep valleys. Snow melts."
 TARGET = "Deep valleys are carved by rivers. Trains run late. Tides are driven by the moon. Cats nap."

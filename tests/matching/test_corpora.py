@@ -8,11 +8,11 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 import opt_prep
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.base.settings import Settings
 from opt_prep.commands.select import SelectRequest
-from opt_prep.core.read_options import ReadOptions
-from opt_prep.core.settings import Settings
-from opt_prep.execution.job import Job
-from opt_prep.pairing.discovery import open_inputs
+from opt_prep.corpus.discovery import open_inputs
+from opt_prep.runs.job import Job
 
 FOOTER = "This page is provided for personal study and may not be redistributed without written permission."
 

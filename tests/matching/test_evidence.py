@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from opt_prep.core.background import Background
-from opt_prep.core.settings import Settings
+from opt_prep.base.batch import Background
+from opt_prep.base.settings import Settings
+from opt_prep.corpus.pair_input import single_pair
 from opt_prep.matching.passages.finder import PassageFinder
-from opt_prep.pairing.single import single_pair
 from opt_prep.text.pair_languages import by_languages
 from tests.matching.test_meaning import ARTICLE, ESSAY
 from tests.prose import Writer

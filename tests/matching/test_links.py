@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import opt_prep
-from opt_prep.matching.linking.order import longest_rising
+from opt_prep.matching.links import longest_rising
 from tests.prose import Writer
 
 

@@ -7,9 +7,9 @@ import pytest
 from sentence_transformers import SentenceTransformer
 
 import opt_prep
-from opt_prep.core.settings import DEFAULT_ENCODER
-from opt_prep.shards import layout
-from opt_prep.similarity import embedding
+from opt_prep.base.settings import DEFAULT_ENCODER
+from opt_prep.matching import embedding
+from opt_prep.runs import description
 from tests import languages
 from tests.mining.support import pairs_in, rows_of, write_documents
 from tests.prose import Writer
@@ -157,7 +157,9 @@ def test_a_row_depends_only_on_its_pair_and_ranks_record_the_model(tier, tmp_pat
         (alone,) = opt_prep.select_table({"source": [source], "target": [target]}, **options).to_pylist()
         assert all(row[name] == alone[name] for name in ("passages", "source_indices", "target_indices"))
         assert row["score"] == pytest.approx(alone["score"], abs=1e-4)
-    assert embedding.load_encoder(DEFAULT_ENCODER).revision in (tmp_path / "out" / layout.RUN).read_text()
+    assert (
+        embedding.load_encoder(DEFAULT_ENCODER).revision in (tmp_path / "out" / description.RUN).read_text()
+    )
 
 
 def test_an_encoder_may_be_an_object_and_sees_each_sentence_once(tmp_path, monkeypatch):

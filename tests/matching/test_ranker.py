@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import opt_prep
-from opt_prep.core.settings import Settings
-from opt_prep.core.sparse import to_dense
+from opt_prep.base.arrays import to_dense
+from opt_prep.base.settings import Settings
+from opt_prep.corpus.pair_input import single_pair
 from opt_prep.matching.engine import Engine
-from opt_prep.matching.ranker.file import FEATURES, RARITY_FEATURES
-from opt_prep.pairing.single import single_pair
+from opt_prep.matching.presets import FEATURES, RARITY_FEATURES
 from tests.prose import Writer
 
 

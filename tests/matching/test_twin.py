@@ -145,7 +145,7 @@ def test_pair_scores():
 
 @pytest.mark.parametrize("k", [1, 5, 60])
 def test_the_best_k_are_kept_and_repeats_passed_over(k):
-    from opt_prep.matching.ranking import rank
+    from opt_prep.matching.comparison import rank
 
     rng = np.random.default_rng(k)
     for _, x, _ in rows():
@@ -173,5 +173,5 @@ def test_alignments(k):
 
 def test_a_row_does_not_depend_on_its_batch(monkeypatch):
     together = [row for row, _, _ in rows()]
-    monkeypatch.setattr("opt_prep.similarity.budget.BATCH_LINKS", 1)
+    monkeypatch.setattr("opt_prep.matching.overlap.BATCH_LINKS", 1)
     assert [row for row, _, _ in rows()] == together

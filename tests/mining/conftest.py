@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.execution.conftest import launch  # noqa: F401
 from tests.mining.support import NOTICE, write_documents
 from tests.prose import Writer
+from tests.runs.conftest import launch  # noqa: F401
 
 
 @pytest.fixture

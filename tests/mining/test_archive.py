@@ -15,12 +15,12 @@ from pathlib import Path
 import pytest
 
 import opt_prep
-from opt_prep.documents.index import KeptIndex
+from opt_prep.corpus.index import KeptIndex
+from opt_prep.files.folder import FolderStore
 from opt_prep.mining import keeping
-from opt_prep.storage.folder import FolderStore
-from tests.execution.support import environment
 from tests.mining.support import pairs_in, write_documents
 from tests.prose import Writer
+from tests.runs.support import environment
 
 TEXTS = [Writer(seed).text(8) for seed in range(12)]
 

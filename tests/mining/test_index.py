@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import opt_prep
-from opt_prep.documents.index import Segment
-from opt_prep.storage.drafts import Draft
+from opt_prep.corpus.index import Segment
+from opt_prep.files.backends import Draft
 from tests.mining.support import pairs_in, rows_of, write_documents
 from tests.prose import Writer
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import opt_prep
-from opt_prep.core.settings import Settings
-from opt_prep.mining import postings
+from opt_prep.base.settings import Settings
+from opt_prep.mining import segments
 from opt_prep.mining.segments import _scan
 from tests.languages import (
     ARABIC,
@@ -91,4 +91,4 @@ def test_phrases_equal_their_twin():
     chosen = np.arange(len(scanned.sentences.starts)) % 3 > 0
     expected = plain_phrases(scanned, wording, chosen)
     assert len(expected) > 100
-    assert postings.phrase_postings(scanned, wording, chosen).tolist() == expected
+    assert segments.phrase_postings(scanned, wording, chosen).tolist() == expected

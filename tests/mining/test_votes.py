@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import opt_prep
-from opt_prep.core.settings import Settings
+from opt_prep.base.settings import Settings
 from opt_prep.mining.segments import scan_documents
 from tests.mining.support import write_documents
 from tests.prose import Writer

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import opt_prep
-from opt_prep.mining.templates import holders_shares
+from opt_prep.mining.survey import holders_shares
 from tests.mining.support import NOTICE, pairs_in
 from tests.prose import Writer
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import opt_prep
-from tests.execution.support import environment
+from tests.runs.support import environment
 
 FIRST = Path(__file__).with_name("0.1")
 

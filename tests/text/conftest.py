@@ -1,7 +1,7 @@
 import pytest
 
-from opt_prep.core import arrays
-from opt_prep.core.settings import Settings
+from opt_prep.base import arrays
+from opt_prep.base.settings import Settings
 from opt_prep.text.scanner import Scanner
 
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opt_prep
-from opt_prep.core import arrays
-from opt_prep.text.cleaning.passes import CleanText
+from opt_prep.base import arrays
+from opt_prep.text.cleaning import CleanText
 from opt_prep.text.language import load_language
 
 PLAIN = "Glaciers deposit sediment across valleys. Mr. Hope sees a cape, e.g. on maps. It's 3.5 km away."

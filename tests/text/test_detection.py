@@ -8,11 +8,10 @@ import pyarrow as pa
 import pytest
 
 import opt_prep
-from opt_prep.core import arrays
-from opt_prep.pairing.single import single_pair
+from opt_prep.base import arrays
+from opt_prep.corpus.pair_input import single_pair
 from opt_prep.text import detection
-from opt_prep.text.detection import detect_languages, rules_for
-from opt_prep.text.glance import glance
+from opt_prep.text.detection import detect_languages, glance, rules_for
 from opt_prep.text.language import load_language
 from opt_prep.text.pair_languages import by_languages
 from tests.languages import CROATIAN, ENGLISH, SWAHILI

@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import opt_prep
-from opt_prep.core.settings import Settings
+from opt_prep.base.settings import Settings
 from opt_prep.mining.segments import scan_documents
-from opt_prep.text.ignoring import IgnoredText, least_cost
-from opt_prep.text.wording import NAME, NUMBER, PLAIN
+from opt_prep.text.wording import NAME, NUMBER, PLAIN, IgnoredText, least_cost
 from tests.prose import Writer
 
 TEMPLATE = """Name: John Smith

@@ -3,8 +3,8 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opt_prep.core.schema import SPAN
-from opt_prep.text.labelled import labelled_sentences
+from opt_prep.base.schema import SPAN
+from opt_prep.text.scanned import labelled_sentences
 from opt_prep.text.sentences import Sentences
 
 SPANS = [(0, 10), (11, 14), (16, 40), (41, 60)]

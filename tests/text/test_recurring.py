@@ -3,8 +3,8 @@ import random
 import pytest
 
 import opt_prep
-from opt_prep.core.recent import Recent
-from opt_prep.text import recurring
+from opt_prep.base.resources import Recent
+from opt_prep.text import scanner
 from tests.prose import Writer
 
 FOOTER = "This page was printed from the archive of the society and may not be sold."
@@ -23,9 +23,9 @@ def test_rows_do_not_depend_on_what_was_split_before(monkeypatch, tmp_path, room
     (tmp_path / "common.txt").write_text(FOOTER)
     options = {"passages": True, "ignore": tmp_path / "common.txt" if ignores else ()}
     tables = [{side: rng.choices(texts, k=12) for side in ("source", "target")} for _ in range(4)]
-    monkeypatch.setattr(recurring, "_LEAST_MEAN_BYTES", 1 << 40)
+    monkeypatch.setattr(scanner, "_LEAST_MEAN_BYTES", 1 << 40)
     expected = [opt_prep.select_table(each, **options) for each in tables]
-    monkeypatch.setattr(recurring, "_LEAST_MEAN_BYTES", 0)
-    monkeypatch.setattr(recurring, "_documents", held := Recent(room))
+    monkeypatch.setattr(scanner, "_LEAST_MEAN_BYTES", 0)
+    monkeypatch.setattr(scanner, "_documents", held := Recent(room))
     assert [opt_prep.select_table(each, **options) for each in tables] == expected
     assert 0 < held._bytes <= room

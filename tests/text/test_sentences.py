@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opt_prep import OptPrepError
-from opt_prep.text.excerpts import joined_texts
+from opt_prep.text.scanned import joined_texts
 from opt_prep.text.sentences import LONGEST_SENTENCE
 
 PIECES = [
@@ -103,8 +103,8 @@ def test_text_without_boundaries_is_cut_into_bounded_pieces(split, text):
 
 @pytest.mark.parametrize("segmenter", ["fast", "spacy"])
 def test_spans_cut_their_sentences_and_lose_nothing(segmenter):
-    from opt_prep.core import arrays
-    from opt_prep.core.settings import Settings
+    from opt_prep.base import arrays
+    from opt_prep.base.settings import Settings
     from opt_prep.text.scanner import Scanner
 
     scanner = Scanner(Settings(segmenter=segmenter), drop_stop_words=True, stem=True)

@@ -1,9 +1,9 @@
 import pyarrow as pa
 import pytest
 
-from opt_prep.core.settings import Settings
+from opt_prep.base.settings import Settings
+from opt_prep.text.pair_languages import foreign_stretches, sentence_languages
 from opt_prep.text.scanner import scanner_for
-from opt_prep.text.stretches import foreign_stretches, sentence_languages
 from tests.languages import ENGLISH, GERMAN, MORE_ENGLISH, RUSSIAN, SPANISH, SWAHILI
 
 

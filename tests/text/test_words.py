@@ -10,11 +10,9 @@ from hypothesis import strategies as st
 from spacy.lang.en.stop_words import STOP_WORDS
 
 from opt_prep import UsageError
-from opt_prep.core import arrays
-from opt_prep.text.language import load_language
-from opt_prep.text.stemming import NativeStemmer, stemmer_version
-from opt_prep.text.token_blocks import REACH
-from opt_prep.text.words import TINY, new_lexicon, new_memo, scan_words
+from opt_prep.base import arrays
+from opt_prep.text.language import NativeStemmer, load_language, stemmer_version
+from opt_prep.text.words import REACH, TINY, new_lexicon, new_memo, scan_words
 
 VOCABULARY = [
     "The",

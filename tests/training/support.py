@@ -8,8 +8,8 @@ from click.testing import CliRunner
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast, set_seed
 
-from opt_prep.cli.main import main
-from opt_prep.training.data.pairs import SelectedSentences
+from opt_prep.commands.main import main
+from opt_prep.training.data import SelectedSentences
 
 ROOT = Path(__file__).parents[2]
 TOPICS = ["violin", "zebra"]

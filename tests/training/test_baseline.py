@@ -7,11 +7,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import opt_prep
-from opt_prep.core.schema import PAIR_SCORES
-from opt_prep.core.settings import DEFAULT_ENCODER
-from opt_prep.training.baseline import Baseline
-from opt_prep.training.data.splits import plan_splits
-from opt_prep.training.train_options import TrainOptions
+from opt_prep.base.schema import PAIR_SCORES
+from opt_prep.base.settings import DEFAULT_ENCODER
+from opt_prep.training.data import plan_splits
+from opt_prep.training.matcher import Baseline
+from opt_prep.training.options import TrainOptions
 from tests.prose import Writer
 from tests.training.support import make_shards, succeed
 

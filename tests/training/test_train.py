@@ -10,10 +10,10 @@ import pytest
 import safetensors.torch
 import torch
 
-from opt_prep.training import trainer
-from opt_prep.training.callbacks import BatchTimer
-from opt_prep.training.data.labels import Classes
-from opt_prep.training.train_options import TrainOptions
+from opt_prep.training import train
+from opt_prep.training.data import Classes
+from opt_prep.training.options import TrainOptions
+from opt_prep.training.train import BatchTimer
 from tests.training.support import ROOT, invoke, make_shards, succeed, topic_pairs
 
 
@@ -165,13 +165,13 @@ def test_a_diverging_run_stops_with_advice(quick, tmp_path):
 def test_a_gpu_gets_mixed_precision(has_bf16, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: has_bf16)
-    monkeypatch.setattr(trainer, "_OneGpuArguments", dict)
-    arguments = trainer.training_arguments(TrainOptions().resolved(), Path())
+    monkeypatch.setattr(train, "_OneGpuArguments", dict)
+    arguments = train.training_arguments(TrainOptions().resolved(), Path())
     assert (arguments["bf16"], arguments["fp16"], arguments["use_cpu"]) == (has_bf16, not has_bf16, False)
 
 
 def test_one_process_uses_one_of_several_gpus(tmp_path):
-    arguments = trainer.training_arguments(TrainOptions(batch_size=8).resolved(), tmp_path)
+    arguments = train.training_arguments(TrainOptions(batch_size=8).resolved(), tmp_path)
     arguments._n_gpu = 4  # as transformers sets it on such a machine
     assert (arguments.n_gpu, arguments.train_batch_size, arguments.eval_batch_size) == (1, 8, 8)
 

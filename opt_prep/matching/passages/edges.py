@@ -1,18 +1,18 @@
 """From runs of words to bytes of the scanned text. A copy is followed letter by letter to where it ends."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Bytes, Flags, Indices, Ints
-from opt_prep.jit.decorators import inlined, kernel, step
-from opt_prep.jit.utf8 import decode, previous
+from opt_prep.base.arrays import Bytes, Flags, Indices, Ints
+from opt_prep.base.bits import BLOCK, bytes_between, count_bits, decode, low_bits, previous
+from opt_prep.base.kernels import inlined, kernel, step
+from opt_prep.matching.overlap import Sides
 from opt_prep.matching.passages.growing import Boxes
-from opt_prep.similarity.interface import Sides
-from opt_prep.similarity.sequences import WordSequence
-from opt_prep.text.characters import MARK, SPACE, UNSPACED
+from opt_prep.matching.passages.seeds import WordSequence
+from opt_prep.text.characters import MARK, SPACE, UNSPACED, kind_at, skip_spaces, trim_spaces
 from opt_prep.text.scanned import Scanned
-from opt_prep.text.spans import kind_at, skip_spaces, trim_spaces
 from opt_prep.text.words import Lexicon, place_words
 
 # An edge is that of a copy when so many equal words begin there,
@@ -167,3 +167,42 @@ def _follow_copies(source: _Walk, target: _Walk, kinds: Bytes, copied: Flags, ah
 @kernel
 def _skip(data: Bytes, position: int, end: int, kinds: Bytes) -> int:
     return skip_spaces(data, position, end, kinds)
+
+
+# Any two tables of numbers have many of them in common. Only their order can show a copy.
+
+# Of a passage's runs of so many words, this share must be on the other side too.
+_RUN_WORDS, _LEAST_SHARE = 6, 0.2
+_WORD = re.compile(rb"[\w\x80-\xff]+")
+
+
+def are_more_than_numbers(sides: Sides, spans: Ints) -> Flags:
+    """`spans[passage, side]` is a start and an end."""
+    worded = np.empty((2, len(spans)), np.bool_)
+    for index, side in enumerate(sides):
+        _are_mostly_letters(side.clean.data, np.ascontiguousarray(spans[:, index]), worded[index])
+    found: Flags = worded[0] | worded[1]
+    for passage in np.flatnonzero(~found):
+        texts = (
+            side.clean.data[start:end].tobytes()
+            for side, (start, end) in zip(sides, spans[passage], strict=True)
+        )
+        own, other = map(_runs, texts)
+        found[passage] = len(own & other) >= _LEAST_SHARE * min(len(own), len(other))
+    return found
+
+
+def _runs(text: bytes) -> set[tuple[bytes, ...]]:
+    words = _WORD.findall(text.lower())
+    return {tuple(words[start : start + _RUN_WORDS]) for start in range(max(len(words) - _RUN_WORDS, 0) + 1)}
+
+
+@kernel
+def _are_mostly_letters(data: Bytes, spans: Ints, found: Flags) -> None:
+    for passage in range(len(spans)):
+        surplus = 0
+        for position in range(spans[passage, 0], spans[passage, 1], BLOCK):
+            inside = low_bits(spans[passage, 1] - position)
+            surplus += count_bits(bytes_between(data, position, 65, 255) & inside)
+            surplus -= 2 * count_bits(bytes_between(data, position, 48, 57) & inside)
+        found[passage] = surplus > 0

@@ -7,16 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opt_prep.core.arrays import Flags, Floats, Indices, Ints
-from opt_prep.core.spans import SpanSet
-from opt_prep.jit.decorators import inlined, kernel
+from opt_prep.base.arrays import Flags, Floats, Indices, Ints, SpanSet
+from opt_prep.base.kernels import inlined, kernel
+from opt_prep.matching.overlap import Sides
 from opt_prep.matching.passages.edges import place_edges
-from opt_prep.matching.passages.growing import WHOLE_COPY_CREDIT, Boxes, grow_boxes
-from opt_prep.matching.passages.rules import RULES
-from opt_prep.matching.passages.seeds import find_seeds
-from opt_prep.matching.passages.summaries import find_summaries
-from opt_prep.similarity.interface import Sides
-from opt_prep.similarity.sequences import WordSequence
+from opt_prep.matching.passages.growing import RULES, WHOLE_COPY_CREDIT, Boxes, find_summaries, grow_boxes
+from opt_prep.matching.passages.seeds import WordSequence, find_seeds
 from opt_prep.text.words import Lexicon
 
 # From this similarity a passage is a copy.

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 import opt_prep
-from opt_prep.commands.selection import selection_of
+from opt_prep.commands.memory import selection_of
 from tests.prose import Writer
 
 

@@ -8,14 +8,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from opt_prep.core import arrays
-from opt_prep.core.settings import Settings
-from opt_prep.matching.passages.growing import grow_boxes
-from opt_prep.matching.passages.rules import RULES
+from opt_prep.base import arrays
+from opt_prep.base.settings import Settings
+from opt_prep.matching.passages.growing import RULES, find_summaries, grow_boxes
 from opt_prep.matching.passages.search import similarities
-from opt_prep.matching.passages.seeds import find_seeds
-from opt_prep.matching.passages.summaries import find_summaries
-from opt_prep.similarity.sequences import index_features
+from opt_prep.matching.passages.seeds import find_seeds, index_features
 from opt_prep.text.scanner import Scanner
 from opt_prep.text.words import place_words
 from tests.prose import Writer

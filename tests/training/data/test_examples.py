@@ -1,9 +1,9 @@
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.training.data.examples import Examples, write_examples
-from opt_prep.training.data.splits import plan_splits
-from opt_prep.training.train_options import TrainOptions
+from opt_prep.training.data import plan_splits
+from opt_prep.training.options import TrainOptions
+from opt_prep.training.train import Examples, write_examples
 
 
 class BulkyMatcher:

@@ -4,10 +4,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import opt_prep
-from opt_prep.core.errors import InputError
-from opt_prep.training.data.labels import Classes
-from opt_prep.training.data.splits import plan_splits
-from opt_prep.training.train_options import TrainOptions
+from opt_prep.base.errors import InputError
+from opt_prep.training.data import Classes, plan_splits
+from opt_prep.training.options import TrainOptions
 
 
 @pytest.fixture

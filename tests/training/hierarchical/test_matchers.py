@@ -3,12 +3,12 @@ import pytest
 import safetensors.torch
 import torch
 
-from opt_prep.training.architectures import create_matcher, load_matcher
-from opt_prep.training.data.splits import plan_splits
-from opt_prep.training.hierarchical import readers
-from opt_prep.training.hierarchical.layers import CrossAttention
+from opt_prep.training import hierarchical
+from opt_prep.training.data import plan_splits
+from opt_prep.training.hierarchical_model import CrossAttention
+from opt_prep.training.options import TrainOptions
+from opt_prep.training.run_folder import create_matcher, load_matcher
 from opt_prep.training.train import train_matcher
-from opt_prep.training.train_options import TrainOptions
 from tests.training.support import WORDS, document, read_jsonl, succeed, topic_pairs, write_jsonl
 
 VARIANTS = [
@@ -127,8 +127,10 @@ def test_glove_vectors_start_the_embedding_and_are_not_needed_again(whole, tmp_p
 
 def test_frozen_vectors_are_computed_once_for_each_encoder(plan, bert, tmp_path, monkeypatch):
     computed = []
-    mean_vectors = readers.mean_vectors
-    monkeypatch.setattr(readers, "mean_vectors", lambda m, t: computed.append(len(t)) or mean_vectors(m, t))
+    mean_vectors = hierarchical.mean_vectors
+    monkeypatch.setattr(
+        hierarchical, "mean_vectors", lambda m, t: computed.append(len(t)) or mean_vectors(m, t)
+    )
     first, second, other = (
         create_matcher(options_for({"arch": arch}, bert), plan, tmp_path).reader
         for arch in ("bert-han", "bert-avg", "bert-han")

@@ -1,7 +1,7 @@
 import pytest
 
-from opt_prep.core.errors import InputError
-from opt_prep.training.hierarchical.words import Vocabulary, pretrained_embedding, split_words
+from opt_prep.base.errors import InputError
+from opt_prep.training.hierarchical import Vocabulary, pretrained_embedding, split_words
 
 VOCABULARY = Vocabulary(["café", "zebra", "absent"])
 CLEAN = "café 0.5 -1\n. . . 7 7\nzebra 2 3e-1\nZebra 9 9\n"

@@ -7,10 +7,9 @@ import pytest
 import torch
 
 from opt_prep import partial_transport
-from opt_prep.core.sparse import from_dense
-from opt_prep.training.soft.transport import full_log_plan, partial_log_plan, sparse_log_plan
-from opt_prep.transport.problem import Method, Problems
-from opt_prep.transport.solve import solve
+from opt_prep.base.arrays import from_dense
+from opt_prep.matching.transport import Method, Problems, solve
+from opt_prep.training.soft import full_log_plan, partial_log_plan, sparse_log_plan
 
 SHAPES = [(9, 4), (2, 8), (1, 1), (6, 6), (1, 5)]
 COSTS = [np.random.default_rng(seed).uniform(-1, 1, shape) for seed, shape in enumerate(SHAPES)]

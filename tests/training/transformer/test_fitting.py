@@ -1,6 +1,6 @@
 import random
 
-from opt_prep.training.transformer.fitting import fit_pair, share_budget
+from opt_prep.training.transformer import fit_pair, share_budget
 from tests.training.support import WORDS, document, tiny_tokenizer
 
 TOKENIZER = tiny_tokenizer()

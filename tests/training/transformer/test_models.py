@@ -8,10 +8,10 @@ import safetensors.torch
 import torch
 from transformers import AlbertTokenizer, AutoModelForSequenceClassification, XLNetModel, XLNetTokenizer
 
-from opt_prep.training.data.labels import Classes
+from opt_prep.training.data import Classes
+from opt_prep.training.options import TrainOptions
 from opt_prep.training.train import train_matcher
-from opt_prep.training.train_options import TrainOptions
-from opt_prep.training.transformer.matcher import TransformerMatcher
+from opt_prep.training.transformer import TransformerMatcher
 from tests.training.support import document, make_shards, tiny_model, topic_pairs
 
 PAIRS = [

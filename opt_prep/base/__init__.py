@@ -1,0 +1,1 @@
+"""Options, errors, arrays and the compiling of kernels, on which all else builds."""

@@ -1,0 +1,201 @@
+"""How kernels are compiled, and kept between runs."""
+
+import atexit
+import contextlib
+import functools
+import hashlib
+import logging
+import pickle
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from llvmlite import binding as llvm
+from numba.extending import register_jitable
+
+from opt_prep.base import cache
+from opt_prep.base.resources import python_command
+
+# A second process that fills the cache during a first run. Numba compiles on one thread in a process.
+
+_allowed: list[tuple[str, str]] = []
+
+
+def allow(module: str, function: str) -> None:
+    """Name what that process is to run, should a kernel be missing from the cache."""
+    _allowed[:] = [(module, function)]
+
+
+def expect(module: str) -> None:
+    """Start now, if this run will need a module whose kernels have never been compiled."""
+    if not cache.has_any(module):
+        start_if_allowed()
+
+
+def start_if_allowed() -> None:
+    import subprocess
+
+    nowhere = subprocess.DEVNULL
+    with contextlib.suppress(IndexError, OSError):
+        command = python_command(*_allowed.pop())
+        process = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
+        atexit.register(process.wait)
+        atexit.register(process.kill)
+
+
+# Keeps the machine code of kernels between runs.
+#
+# Numba's own cache does not notice a change in a called function's file, fails on a damaged index or without
+# a writable folder, and loads the whole compiler before it reads anything. This one uses private hooks of
+# Numba. Where they are missing or have changed, a kernel is a plain `njit` function, compiled in each run.
+
+_log = logging.getLogger(__name__)
+_HOOKS = {"cache_path", "load_overload", "save_overload", "enable", "disable", "flush"}
+_OWN_IMPORT = re.compile(r"^(?:from|import) (opt_prep\.[\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+
+
+def attach_cache(dispatcher: Any, function: Callable[..., Any]) -> None:
+    """Replace the empty cache of a new dispatcher, if it has the methods that we know and no others."""
+    empty = getattr(dispatcher, "_cache", None)
+    if {name for name in dir(empty) if not name.startswith("_")} == _HOOKS:
+        dispatcher._cache = _KernelCache(function, empty)
+
+
+def source_hash(module: str) -> str:
+    """A hash of a module and of all that it imports from opt-prep, so of every step that it can call."""
+    reached, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) not in reached:
+            reached.add(name)
+            waiting += _read_module(name)[1]
+    return hashlib.sha256(b"".join(_read_module(name)[0] for name in sorted(reached))).hexdigest()
+
+
+@functools.cache
+def _read_module(name: str) -> tuple[bytes, list[str]]:
+    """The hash of an imported module's source, and the modules of opt-prep that it imports at its top."""
+    source = Path(str(sys.modules[name].__file__)).read_bytes()
+    imported = []
+    for module, members in _OWN_IMPORT.findall(source.decode()):
+        imported += [module, *(f"{module}.{member}" for member in re.findall(r"\w+", members))]
+    return hashlib.sha256(source).digest(), [each for each in imported if each in sys.modules]
+
+
+class _KernelCache:
+    """Numba calls these two hooks. Any failure in them, whatever its kind, only costs a compilation."""
+
+    def __init__(self, function: Callable[..., Any], empty: Any) -> None:
+        self._module, self._name = function.__module__, f"{function.__module__}.{function.__name__}"
+        self.cache_path, self.flush = empty.cache_path, empty.flush
+        self.enable, self.disable = empty.enable, empty.disable
+
+    def load_overload(self, *arguments: Any, **_: Any) -> Any:
+        try:
+            signature, context = arguments
+            if payload := cache.load(self._name, self._key(signature, context)):
+                return _rebuild(context, *pickle.loads(payload))
+        except Exception:
+            _log.debug("cannot load %s from the cache", self._name, exc_info=True)
+        _begin_compiling()
+        return None
+
+    def save_overload(self, *arguments: Any, **_: Any) -> None:
+        try:
+            signature, result = arguments
+            # The last part lists the steps' Python objects, which are unused and may import SciPy.
+            payload = numba.core.serialize.dumps((*result._reduce()[:-1], ()))
+            cache.store(self._name, self._key(signature, result.target_context), payload)
+        except Exception:
+            _log.debug("cannot keep %s in the cache", self._name, exc_info=True)
+
+    def _key(self, signature: Any, context: Any) -> tuple[object, ...]:
+        versions = sys.version, numba.__version__, numba.config.BOUNDSCHECK
+        sources = source_hash(self._module), _compiler_hash()
+        return str(signature), sources, versions, context.codegen().magic_tuple()
+
+
+@functools.cache
+def _compiler_hash() -> str:
+    """`source_hash` does not reach our compiler, which is imported late or not at all."""
+    return hashlib.sha256(Path(__file__).with_name("compiler.py").read_bytes()).hexdigest()
+
+
+def _rebuild(context: Any, library: Any, description: Any, *rest: Any) -> Any:
+    """Numba would parse all of the kernel's bitcode, which is slow, only to learn the names in it.
+
+    It gets a stand-in with those names. The real one is parsed if compiled code calls this kernel.
+    """
+    name, kind, (machine_code, bitcode) = library
+    symbols = description.llvm_cpython_wrapper_name, description.llvm_func_name, description.env_name
+    stand_in = llvm.parse_assembly("".join(f'@"{symbol}" = global i8 0\n' for symbol in symbols)).as_bitcode()
+    result = numba.core.compiler.CompileResult._rebuild(
+        context, (name, kind, (machine_code, stand_in)), description, *rest
+    )
+    if not (
+        hasattr(result.library, "_get_module_for_linking")
+        and all(map(result.library.get_pointer_to_function, symbols))
+    ):
+        raise LookupError("this Numba loads code in another way")
+    result.library._get_module_for_linking = functools.cache(lambda: llvm.parse_bitcode(bitcode))
+    return result
+
+
+@functools.cache
+def _begin_compiling() -> None:
+    _log.info("Compiling for this machine. Later runs reuse the result.")
+    start_if_allowed()
+
+
+# The three decorators that compile a function.
+#
+# Compiled functions release the GIL and never allocate: the Python caller passes every output and scratch
+# array. Numba then counts no references in inner loops, and starts without its runtime.
+
+# In compiled code this is the plain `int`, which `int(x)` does not widen to.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+
+_NEWEST_TESTED = 0, 68
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _known_to_numba(**private_options: bool) -> dict[str, bool]:
+    """Those of its private options that this Numba has. They only save time."""
+    try:
+        from numba.core.cpu import CPUTargetOptions
+    except ImportError:
+        return {}
+    return {name: value for name, value in private_options.items() if hasattr(CPUTargetOptions, name)}
+
+
+def _compiler_options(is_step: bool) -> dict[str, type]:
+    """Our compiler reaches so far into Numba that faults could not be caught. A new Numba goes without."""
+    if numba.version_info.short > _NEWEST_TESTED:
+        return {}
+    from opt_prep.base.compiler import KernelCompiler, StepCompiler
+
+    return {"pipeline_class": StepCompiler if is_step else KernelCompiler}
+
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", **_known_to_numba(_nrt=False, no_cfunc_wrapper=True)}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls. It may use any compiled code that its module imports."""
+    dispatcher = numba.njit(**_compiler_options(is_step=False), **_OPTIONS)(function)
+    attach_cache(dispatcher, function)
+    return dispatcher
+
+
+def step(function: _Function) -> _Function:
+    """Compile a part of a kernel."""
+    # Said outright, since otherwise it takes its caller's setting.
+    return register_jitable(forceinline=False, **_compiler_options(is_step=True), **_OPTIONS)(function)
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a part of an inner loop, for which a call would cost too much."""
+    return register_jitable(forceinline=True, **_compiler_options(is_step=True), **_OPTIONS)(function)

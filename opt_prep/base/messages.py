@@ -1,0 +1,29 @@
+"""Small parts of messages, and users' text made safe for a terminal."""
+
+import re
+
+# Users' text, made safe for a terminal.
+
+# Control characters, line breaks, direction overrides, and the surrogates that stand for undecodable bytes.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PASSWORD = re.compile(r"(://[^/\s:@]*):[^/\s]*@")
+
+
+def printable(text: str) -> str:
+    """On one line, so that a file's name cannot pass for a message."""
+    return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def without_password(text: str) -> str:
+    return _PASSWORD.sub(r"\1:***@", text) if "@" in text else text
+
+
+# Small pieces of messages.
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shortened(text: str, most: int = 80) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."

@@ -1,1 +1,0 @@
-"""The `opt-prep` program."""

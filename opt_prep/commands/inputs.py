@@ -1,0 +1,162 @@
+"""`download`, `extract` and `common`: getting inputs ready."""
+
+import sys
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from opt_prep.base.errors import UsageError
+from opt_prep.base.messages import counted, printable
+from opt_prep.base.options import EVERYDAY, PathName, check_suffix, listed, option, required, same_as
+from opt_prep.base.read_options import DATASETS, DatasetName, DocumentOptions, ReadOptions
+from opt_prep.base.settings import SegmenterName, Settings
+from opt_prep.commands.calls import Request, WithInputs, command_for, library_call
+from opt_prep.commands.terminal import say, show_progress, show_stages
+from opt_prep.files.writing import check_writable, write_whole
+from opt_prep.mining.options import MiningOptions
+from opt_prep.runs.options import RunOptions
+
+if TYPE_CHECKING:
+    from opt_prep.mining.common import CommonText
+
+# `opt-prep download`, and its function.
+
+
+@dataclass(frozen=True)
+class DownloadRequest(Request):
+    dataset: DatasetName
+    _: KW_ONLY
+    data_dir: PathName | None = same_as(ReadOptions, "data_dir", group=EVERYDAY)
+
+
+@library_call(DownloadRequest)
+def download(request: DownloadRequest) -> list[str]:
+    """Fetch a named dataset unless it is there, and return its paths."""
+    from opt_prep.corpus.datasets import dataset_paths
+
+    return dataset_paths(request.part(ReadOptions, dataset=request.dataset))
+
+
+@command_for(DownloadRequest)
+@click.argument("dataset", type=click.Choice(DATASETS))
+def download_command(**options: Any) -> None:
+    """Fetch a named dataset unless it is there, and print its paths.
+
+    aan, oc, s2orc and pan come from the Zenodo record of the CDA benchmark. demo is bundled, and pan13
+    must be unpacked by hand.
+    """
+    for path in download(**options):
+        click.echo(path)
+
+
+# `opt-prep extract`, and its function.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractRequest(Request, DocumentOptions, WithInputs):
+    out: PathName = field(metadata=required("A .parquet or .jsonl file.", "FILE"))
+    jobs: int | None = same_as(RunOptions, "jobs")
+
+
+@dataclass(frozen=True)
+class ExtractionSummary:
+    """How many documents were written, and for each file that was skipped, why."""
+
+    rows: int
+    rejected: dict[str, str]
+
+
+@library_call(ExtractRequest)
+def extract(request: ExtractRequest) -> ExtractionSummary:
+    """Write the text of PDF, Word, HTML, Markdown and text files as one table of `id` and `text`.
+
+    `inputs` are files, folders or globs, and an id is a file's path. The table serves as `docs=` elsewhere.
+    """
+    check_suffix("out", request.out, (".parquet", ".jsonl"))
+
+    if not request.inputs:
+        raise UsageError("give at least one document, folder or table of documents")
+
+    from opt_prep.corpus.store import DocumentStore
+    from opt_prep.files.row_writer import write_rows
+    from opt_prep.runs.stages import TextTable
+
+    documents = DocumentStore(listed(request.inputs), request.part(ReadOptions))
+    check_writable(request.out, documents.locations())
+    table = TextTable(documents, request.on_error == "skip")
+    with show_progress("document", len(documents)) as progress:
+        rows = write_rows(Path(request.out), table.schema, table.batches(request.jobs, progress))
+    return ExtractionSummary(rows, table.rejected)
+
+
+@command_for(ExtractRequest)
+@click.argument("inputs", nargs=-1, metavar="DOCS...")
+def extract_command(out: str, **options: Any) -> None:
+    """Write the text of PDF, Word, HTML and Markdown files as a table for --docs.
+
+    DOCS are files, folders or globs. The table has the columns id, which is the file's path, and text.
+    """
+    summary = extract(out=out, **options)
+    say(f"Wrote {counted(summary.rows, 'document')} to {out}")
+    if summary.rejected:
+        say(f"  skipped {counted(len(summary.rejected), 'file')}, listed above")
+
+
+# `opt-prep common`, and its function.
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommonRequest(Request, ReadOptions, WithInputs):
+    out: PathName | None = option(
+        None, EVERYDAY, "A text file, for --ignore.", metavar="FILE", usually="stdout"
+    )
+    min_docs: int | None = same_as(MiningOptions, "min_docs")
+    lang: str = same_as(Settings, "lang")
+    segmenter: SegmenterName = same_as(Settings, "segmenter")
+    spacy_model: str | None = same_as(Settings, "spacy_model")
+    lines: Literal["auto", "wrap", "break"] = same_as(Settings, "lines")
+    markup: Literal["auto", "none"] = same_as(Settings, "markup")
+    jobs: int | None = same_as(RunOptions, "jobs")
+
+
+@library_call(CommonRequest)
+def common(request: CommonRequest) -> "CommonText":
+    """Find the sentences that many documents have, such as those of a licence, a prompt or a template.
+
+    `inputs` are pairs, as for `select_files`, or documents, as for `mine`. `out` gets one sentence a line.
+    """
+    settings, reading = request.part(Settings), request.part(ReadOptions)
+
+    from opt_prep.corpus.pair_input import paths_of
+    from opt_prep.mining.common import find_common, open_either
+    from opt_prep.mining.segments import Indexer
+
+    opened, out = open_either(listed(request.inputs), reading), None if request.out == "-" else request.out
+    if out:
+        check_writable(out, paths_of(opened) if isinstance(opened, list) else opened.locations())
+    indexer = Indexer(settings, reading.on_error == "skip", searchable=False, keeps_texts=False)
+    with show_stages() as stages:
+        found = find_common(opened, indexer, request.min_docs, request.jobs, stages)
+    if out:
+        write_whole(out, (f"{line}\n".encode() for line in found.sentences))
+    return found
+
+
+@command_for(CommonRequest)
+@click.argument("inputs", nargs=-1)
+def common_command(**options: Any) -> None:
+    """Find the text that many documents have, and write it as a file for --ignore.
+
+    INPUTS are pairs, as for `select`, or documents, as for `mine`. Read the file before you use it, and
+    delete the lines that should count as matches.
+    """
+    found, out = common(**options), options.get("out", "-")
+    place = "stdout" if out == "-" else out
+    for line in found.sentences if out == "-" else ():
+        click.echo(printable(line) if sys.stdout.isatty() else line.encode())
+    say(f"Wrote {counted(len(found.sentences), 'common sentence')} to {place}")
+    say(f"  each stands in at least {found.min_docs:,} of {counted(found.documents, 'different document')}")
+    if found.sentences and out != "-":
+        say(f"  read them, and then give 'opt-prep select' the option --ignore {place}")

@@ -1,0 +1,1 @@
+"""Documents and pairs, from whatever the user names."""

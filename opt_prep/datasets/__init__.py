@@ -1,1 +1,0 @@
-"""The named datasets, and their downloads."""

@@ -1,1 +1,0 @@
-"""Metrics and reports: `evaluate`, `export` and `explain`."""

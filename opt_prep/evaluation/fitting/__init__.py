@@ -1,1 +1,0 @@
-"""Fitting a ranker on labelled sentences, and measuring what it gains."""

@@ -1,1 +1,0 @@
-"""Grids of select, train and evaluate, described in TOML recipes."""

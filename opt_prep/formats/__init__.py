@@ -1,1 +1,0 @@
-"""Bytes to tables: CSV, JSON, Parquet, Arrow and xlsx."""

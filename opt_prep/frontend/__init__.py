@@ -1,1 +1,0 @@
-"""What all commands share: keywords, flags, messages, progress and signals."""

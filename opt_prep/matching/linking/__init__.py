@@ -1,1 +1,0 @@
-"""Which sentences of two documents say the same. docs/passages.md describes the method."""

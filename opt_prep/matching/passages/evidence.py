@@ -1,0 +1,320 @@
+"""The evidence of a rewrite or a translation, in a collection where many texts are on one subject."""
+
+import itertools
+import re
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+
+from opt_prep.base import arrays
+from opt_prep.base.arrays import Flags, Floats, Hashes, Ints
+from opt_prep.base.batch import Background
+from opt_prep.matching.passages.pieces import Matches, PassageText
+from opt_prep.matching.passages.search import are_twins
+from opt_prep.text.characters import DIGIT, UPPER
+from opt_prep.text.scanned import Scanned
+
+# A rewrite or a translation keeps its numbers and names. Another text on the same subject does not.
+
+_UNITS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+NUMBER_WORDS = {
+    **{word: value for value, word in enumerate(_UNITS.split())},
+    **{word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)},
+    **{"twice": 2, "double": 2, "half": 2, "thrice": 3, "triple": 3, "third": 3, "fourth": 4, "quarter": 4},
+    **{"fifth": 5, "dozen": 12},
+}
+_SCALES = {"hundred": 100, "thousand": 1000}
+_DIGITS = re.compile(r"\d+(?:[.,]\d+|[\u00a0\u202f]\d{3}\b)*")
+# The number of an entry in a list, as in "2. " or "(2) ".
+_LIST_MARK = re.compile(r"(?m)(?:^|(?<=[.:;] ))[ \t]*\(?\d{1,2}[.)]\s")
+_ZERO_CENTS = re.compile(r"[.,]0{1,2}$")
+_WORD_OR_STOP = re.compile(r"[^\W\d_]+|[.!?:\"“]|\n\s*\n")
+# Names are compared by their first letters, which inflection and translation mostly leave alone.
+_NAME_LETTERS = 4
+
+
+class Facts(NamedTuple):
+    """A text's numbers as digits, the beginnings of its names, and those of all its words."""
+
+    numbers: frozenset[str]
+    names: frozenset[str]
+    words: frozenset[str]
+
+
+class Agreement(NamedTuple):
+    """How many numbers or names two texts both have, and how many only one of them has."""
+
+    shared: int
+    unshared: int
+
+    def share(self) -> float:
+        """The Jaccard share, which is 0 if neither text has any."""
+        return self.shared / max(self.shared + self.unshared, 1)
+
+    def balance(self) -> float:
+        """From -1 if they all differ to 1 if they all agree. With few of them it stays near 0."""
+        return (self.shared - self.unshared) / (self.shared + self.unshared + 2)
+
+
+def facts_of(text: str) -> Facts:
+    """Numbers in words are known in English only. A name is a word with a capital inside a sentence."""
+    tokens = _WORD_OR_STOP.findall(text)
+    names = {
+        _beginning(token)
+        for before, token in itertools.pairwise(tokens)
+        if before.isalpha() and token.istitle() and len(token) > 2
+    }
+    numbers = set(map(_plain_digits, _DIGITS.findall(_LIST_MARK.sub(" ", text))))
+    numbers.update(map(str, _numbers_in_words([token.lower() for token in tokens])))
+    # "One" is a pronoun or an article as often as a number.
+    numbers.discard("1")
+    return Facts(frozenset(numbers), frozenset(names), frozenset(map(_beginning, set(tokens))))
+
+
+def number_agreement(one: Facts, other: Facts) -> Agreement:
+    return Agreement(len(one.numbers & other.numbers), len(one.numbers ^ other.numbers))
+
+
+def name_agreement(one: Facts, other: Facts) -> Agreement:
+    """Only the side that lacks fewer counts as lacking any, since German gives every noun a capital."""
+    shared = (one.names & other.words) | (other.names & one.words)
+    return Agreement(len(shared), min(len(one.names - shared), len(other.names - shared)))
+
+
+def _beginning(word: str) -> str:
+    letters = unicodedata.normalize("NFKD", word.casefold())
+    return "".join(filter(str.isalpha, letters))[:_NAME_LETTERS]
+
+
+def _plain_digits(number: str) -> str:
+    """Languages use the point and the comma in opposite ways, so both are left out."""
+    digits = filter(str.isdecimal, _ZERO_CENTS.sub("", number))
+    return "".join(str(int(digit)) for digit in digits)
+
+
+def _numbers_in_words(words: list[str]) -> list[int]:
+    numbers: list[int] = []
+    follows_number = False
+    for word in words:
+        if word in _SCALES:
+            numbers.append((numbers.pop() if follows_number else 1) * _SCALES[word])
+        elif word in NUMBER_WORDS:
+            value = NUMBER_WORDS[word]
+            # As in "twenty-five" and "two hundred fifty".
+            step = 10 if value < 10 else 100
+            if follows_number and numbers[-1] >= 20 and numbers[-1] % step == 0:
+                value += numbers.pop()
+            numbers.append(value)
+        follows_number = word in _SCALES or word in NUMBER_WORDS
+    return numbers
+
+
+# The evidence of a passage's wording: a rare run of words is much, and a phrase that many have is little.
+#
+# As in BLAST (Altschul et al. 1990), a match gets a score, and the bar for that rises with the logarithm of
+# the
+# number of documents that were searched. Evidence is the score divided by the bar.
+
+# The score that a pair needs in a search of one document, and what each doubling of the search adds.
+BAR = 2.5
+BAR_PER_DOUBLING = 0.45
+# Once a pair stands, each of its passages needs only this. What they have beyond it adds up for the pair.
+PASSAGE_BAR = 2.0
+# A shared pair of stems that no third document has scores 1. It scores only this if it is part of a number or
+# of a citation, or if both are names.
+NUMBER_WEIGHT = 0.1
+NAME_WEIGHT = 0.4
+# A passage that shares fewer of its pairs of stems is scaled down. Peers share many by their subject.
+LEAST_DENSITY = 0.3
+LEAST_DENSITY_OF_PEERS = 0.75
+# A copy of this share of a whole document counts, however short that is.
+WHOLE_COPY = 0.9
+# The authors of a citation stand at most so many words before its year.
+_CITATION_WORDS = 4
+
+
+class _WordPairs(NamedTuple):
+    """One side's distinct pairs of neighbouring stems in pieces. `keys` tell them apart by passage too."""
+
+    keys: Hashes
+    passages: Ints
+    sums: Hashes
+    is_number: Flags
+    is_name: Flags
+
+
+def evidence_of_words(matches: Matches, background: Background, records: Ints) -> Floats:
+    """By passage. `background` knows the pairs by their `records`."""
+    pairs = matches.passages.pairs
+    bars = BAR + BAR_PER_DOUBLING * np.log2(background.searched(records))
+    least_density = np.where(background.are_peers(records), LEAST_DENSITY_OF_PEERS, LEAST_DENSITY)
+    scores = _word_scores(matches, background, least_density[pairs])
+    best = np.zeros(len(records))
+    np.maximum.at(best, pairs, scores)
+    beyond = np.bincount(pairs, np.maximum(scores - PASSAGE_BAR, 0), len(records))
+    pooled = np.minimum(best, PASSAGE_BAR) + beyond
+    evidence = np.minimum((pooled / bars)[pairs], scores / PASSAGE_BAR)
+    return np.maximum(evidence, _are_whole_copies(matches))
+
+
+def _word_scores(matches: Matches, background: Background, least_density: Floats) -> Floats:
+    """By passage: the sum of its shared pairs of stems, each weighted by its rarity in the collection."""
+    count = len(matches.passages.pairs)
+    source, target = (_word_pairs(matches, side) for side in (0, 1))
+    _, in_source, in_target = np.intersect1d(source.keys, target.keys, True, return_indices=True)
+    weights = np.sqrt(2 / background.holders(source.sums[in_source]))
+    is_number = source.is_number[in_source] | target.is_number[in_target]
+    is_name = source.is_name[in_source] & target.is_name[in_target]
+    weights *= np.where(is_number, NUMBER_WEIGHT, np.where(is_name, NAME_WEIGHT, 1))
+
+    passages = source.passages[in_source]
+    shorter = np.minimum(*(np.diff(side.stems.bounds[side.bounds]) for side in matches.contents))
+    density = np.bincount(passages, minlength=count) / np.maximum(shorter - 1, 1)
+    # In ascending order, so that the sums do not depend on which side is the source.
+    order = np.argsort(weights)
+    return np.bincount(passages[order], weights[order], count) * np.minimum(density / least_density, 1)
+
+
+def _word_pairs(matches: Matches, side: int) -> _WordPairs:
+    contents = matches.contents[side]
+    stems = contents.stems
+    passages = arrays.owners(stems.bounds[contents.bounds])
+    in_piece = matches.pieces.on_side(side).holds(stems.words)
+    firsts = np.flatnonzero(in_piece[:-1] & in_piece[1:] & (passages[:-1] == passages[1:]))
+    sums = stems.ids[firsts] + stems.ids[firsts + 1]
+    keys, distinct = np.unique(sums + passages[firsts].astype(np.uint64), return_index=True)
+    firsts = firsts[distinct]
+    is_number, is_name = _numbers_and_names(matches.sides[side], contents)
+    one = stems.words[firsts]
+    other = stems.words[firsts + 1]
+    return _WordPairs(
+        keys=keys,
+        passages=passages[firsts],
+        sums=sums[distinct],
+        is_number=is_number[one] | is_number[other],
+        is_name=is_name[one] & is_name[other],
+    )
+
+
+def _numbers_and_names(side: Scanned, contents: PassageText) -> tuple[Flags, Flags]:
+    """By word. A name just before a year is part of a citation, and counts as a number."""
+    words = contents.words
+    data = side.clean.data
+    last_bytes = data[words.ends - 1]
+    is_number = (contents.first_kinds <= DIGIT) | ((last_bytes >= ord("0")) & (last_bytes <= ord("9")))
+    is_name = contents.first_kinds == UPPER
+
+    has_four = np.flatnonzero(np.isin(words.ends - words.starts, (4, 5)))
+    centuries = data[words.starts[has_four, None] + np.arange(2)].view("S2").ravel()
+    years = has_four[np.isin(centuries, (b"19", b"20"))]
+    passages = arrays.owners(contents.word_bounds())
+    firsts = np.maximum(years - _CITATION_WORDS, contents.word_bounds()[passages[years]])
+    _, before_years = arrays.ranges(firsts, years)
+    is_number[before_years] |= is_name[before_years]
+    return is_number, is_name
+
+
+def _are_whole_copies(matches: Matches) -> Flags:
+    """By passage: whether its equal words are nearly all of one of its documents."""
+    pairs = matches.passages.pairs
+    equal = matches.pieces.chosen(matches.pieces.is_equal)
+    is_whole = are_twins(matches.sides)[pairs]
+    for index, (side, contents) in enumerate(zip(matches.sides, matches.contents, strict=True)):
+        is_equal = equal.on_side(index).holds(contents.stems.words)
+        passages = arrays.owners(contents.stems.bounds[contents.bounds])
+        stems = np.diff(side.words.bounds[side.sentences.bounds])[pairs]
+        is_whole |= np.bincount(passages, is_equal, len(pairs)) >= WHOLE_COPY * stems
+    return is_whole
+
+
+# Log odds of this much add 1 to the evidence, and even odds have the evidence 1.
+_ODDS_A_UNIT = 4.0
+# Texts on one subject reach any odds that the pair alone can give, so higher ones say no more.
+_MOST_ODDS = 5.0
+# From so many documents on, a pile is taken to have a subject that its members share.
+_WHOLE_CLASS = 64
+
+
+class Signs(NamedTuple):
+    """What tells a rewrite from a text on the same subject. `WEIGHTS` turns it into log odds."""
+
+    # The log odds that the pair alone gives, and how far it stands out from both sides' next neighbours.
+    odds: float
+    margin: float
+    # From -1 if all numbers differ to 1 if all agree, and the share of the names that the other side lacks.
+    numbers: float
+    missing_names: float
+    # The logarithm of the words in pieces, and their share of the passage.
+    length: float
+    completeness: float
+    # The evidence of its words, up to 1. Shared wording raises the odds, but has been judged already.
+    wording: float
+    # From 0 to 1, for a pair that was found within one pile.
+    peers: float
+    # The logarithm to base 2 of the number of documents that were searched.
+    doublings: float
+    constant: float = 1.0
+
+
+# `python -m benchmarks.evidence fit` finds them, but for that of the doublings.
+WEIGHTS = Signs(
+    odds=0.3,
+    margin=20.3,
+    numbers=4.7,
+    missing_names=-1.3,
+    length=2.5,
+    completeness=4.9,
+    wording=-6.1,
+    peers=-4.9,
+    doublings=-0.3,
+    constant=-12.2,
+)
+
+
+def evidence_of_meaning(matches: Matches, of_words: Floats, background: Background, records: Ints) -> Floats:
+    """By passage, and 0 where meaning says nothing. A pair by itself has only its own odds."""
+    log_odds = matches.odds.copy()
+    margins = background.margins(records)
+    if margins is not None:
+        # Words may have found a passage that the model has passed over, in a pair that stands out by meaning.
+        judged = np.flatnonzero(
+            np.isfinite(log_odds) | (margins[matches.passages.pairs] > 0) & (of_words < 1)
+        )
+        signs = signs_of(matches, judged, of_words, margins, background, records)
+        log_odds[judged] = np.reshape(signs, (-1, len(WEIGHTS))) @ WEIGHTS
+    return np.maximum(1 + log_odds / _ODDS_A_UNIT, 0)
+
+
+def signs_of(
+    matches: Matches, passages: Ints, of_words: Floats, margins: Floats, background: Background, records: Ints
+) -> list[Signs]:
+    doublings = np.log2(background.searched(records))
+    peers = background.are_peers(records) * np.minimum(doublings / np.log2(_WHOLE_CLASS), 1)
+    in_pieces = matches.words_in_pieces()
+    in_passages = np.column_stack([np.diff(side.word_bounds()) for side in matches.contents])
+    signs = []
+    for passage in passages.tolist():
+        pair = matches.passages.pairs[passage]
+        source, target = (facts_of(matches.text(passage, side)) for side in (0, 1))
+        names = name_agreement(source, target)
+        # Another language spells names in its own way.
+        missing_names = 0 if matches.is_translated[passage] else names.unshared / (sum(names) + 2)
+        signs.append(
+            Signs(
+                odds=np.clip(matches.odds[passage], 0, _MOST_ODDS),
+                margin=margins[pair],
+                numbers=number_agreement(source, target).balance(),
+                missing_names=missing_names,
+                length=np.log(1 + in_pieces[passage].min()),
+                completeness=(in_pieces[passage] / np.maximum(in_passages[passage], 1)).min(),
+                wording=min(of_words[passage], 1),
+                peers=peers[pair],
+                doublings=doublings[pair],
+            )
+        )
+    return signs

@@ -1,1 +1,0 @@
-"""A small linear model that ranks sentences anew. `opt-prep fit` makes one."""

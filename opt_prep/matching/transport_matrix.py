@@ -1,0 +1,133 @@
+"""The solver on one plain cost matrix."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opt_prep.base.arrays import Floats, SparseMatrices
+from opt_prep.base.errors import UsageError
+from opt_prep.base.kernels import kernel
+from opt_prep.base.options import type_checked
+from opt_prep.matching.transport import TOLERANCE, Method, Problems, solve
+
+
+@dataclass(frozen=True, eq=False)
+class Transport:
+    """A solved problem. `converged` says whether the plan meets its caps and tolerance."""
+
+    row_mass: Floats
+    column_mass: Floats
+    converged: bool
+    rounds: int
+    _similarities: SparseMatrices = field(repr=False)
+    _potentials: tuple[Floats, Floats] = field(repr=False)
+    _link_masses: Floats = field(repr=False)
+
+    def plan(self) -> Floats:
+        """Build the M x N plan."""
+        matrices = self._similarities
+        plan = np.exp(np.add.outer(*self._potentials))
+        plan[np.repeat(np.arange(len(plan)), np.diff(matrices.link_bounds)), matrices.columns] = (
+            self._link_masses
+        )
+        return plan
+
+
+@type_checked("cost", "row_caps", "column_caps")
+def partial_transport(
+    cost: ArrayLike,
+    eps: float = 0.25,
+    *,
+    reg: float = 0.1,
+    row_caps: ArrayLike | None = None,
+    column_caps: ArrayLike | None = None,
+    method: Literal["dykstra", "paper"] = "dykstra",
+    iters: int | None = None,
+    tol: float = TOLERANCE,
+) -> Transport:
+    """Solve entropic optimal partial transport (Benamou et al. 2015).
+
+    For an M x N `cost` C, find the plan T that minimises `<C, T> + reg * sum(T log T)`, with row sums at most
+    `row_caps`, column sums at most `column_caps` (both 1 by default), and a total of `eps` times the smaller
+    of the two totals of caps.
+
+    `dykstra` runs until every sum is within `tol` of its goal, relative to its cap, or for `iters` rounds
+    (1,000). `paper` is the loop of Yu et al. (2022) for `iters` rounds (10); it lacks Dykstra's corrections,
+    so its plan is not quite the minimiser.
+
+    >>> partial_transport([[0.0, 9.0], [9.0, 9.0]], eps=0.5).plan().round(3).tolist()
+    [[1.0, 0.0], [0.0, 0.0]]
+    """
+    costs = _numbers("cost", cost)
+    if costs.ndim != 2 or costs.size == 0:
+        raise UsageError(f"cost must be a matrix with at least one entry, but has the shape {costs.shape}")
+    rounds = (1000 if method == "dykstra" else 10) if iters is None else iters
+    if not (0 < eps <= 1 and 0 < reg < math.inf and tol > 0 and rounds > 0):
+        raise UsageError(f"need 0 < eps <= 1 and reg, tol, iters above 0; got {eps}, {reg}, {tol}, {rounds}")
+    (rows, row_total), (columns, column_total) = (
+        _caps(row_caps, len(costs)),
+        _caps(column_caps, costs.shape[1]),
+    )
+    matrices, background = _compress(costs)
+    mass = np.array([eps * min(row_total, column_total)])
+    problems = Problems(matrices, background, rows, columns, mass, float(reg), -math.inf)
+    plans = solve(problems, Method(method == "dykstra", rounds, float(tol)))
+    plans.row_masses.flags.writeable = plans.column_masses.flags.writeable = False
+    # Shifted so that they give the plan where there is no link.
+    potentials = plans.row_potentials + background / reg, plans.column_potentials
+    return Transport(
+        plans.row_masses,
+        plans.column_masses,
+        bool(plans.converged[0]),
+        int(plans.rounds[0]),
+        matrices,
+        potentials,
+        plans.link_masses,
+    )
+
+
+def _numbers(name: str, given: ArrayLike) -> Floats:
+    try:
+        return np.ascontiguousarray(given, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{name} must hold numbers: {error}") from None
+
+
+def _caps(given: ArrayLike | None, count: int) -> tuple[Floats, float]:
+    if given is None:
+        return np.ones(count), count
+    caps = _numbers("caps", given).copy()
+    if caps.shape != (count,) or not (np.isfinite(caps) & (caps > 0)).all():
+        raise UsageError(f"caps must be {count} finite numbers above 0, one for each row or column of cost")
+    return caps, caps.sum()
+
+
+def _compress(costs: Floats) -> tuple[SparseMatrices, float]:
+    """The negated costs, with the worst one as the background."""
+    height, width = costs.shape
+    bounds = np.array([[0, height], [0, width]])
+    links = np.zeros(height + 1, np.int64), np.empty(costs.size, np.uint32), np.empty(costs.size)
+    worst = _store_links(costs, SparseMatrices(bounds[0], bounds[1], *links))
+    if not math.isfinite(worst):
+        raise UsageError("cost holds NaN or an infinity")
+    count = links[0][-1]
+    return SparseMatrices(bounds[0], bounds[1], links[0], links[1][:count], links[2][:count]), -worst
+
+
+@kernel
+def _store_links(costs: Floats, matrices: SparseMatrices) -> float:
+    worst, finite = -math.inf, True
+    for row in range(len(costs)):
+        for cost in costs[row]:
+            worst = max(worst, cost)
+            finite &= math.isfinite(cost)
+    count = np.uint64(0)
+    for row in range(len(costs)):
+        for column in range(costs.shape[1]):
+            matrices.columns[count], matrices.values[count] = column, -costs[row, column]
+            count += np.uint64(costs[row, column] < worst)
+        matrices.link_bounds[row + 1] = count
+    return worst if finite else math.nan

@@ -1,0 +1,214 @@
+"""The files that `clean` is given, and the text of each of their documents."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from opt_prep.base.cache import digest
+from opt_prep.base.errors import InputError, UsageError
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.corpus.extraction.kinds import PLAIN_SUFFIXES, UNREAD_SUFFIXES, extractor_version
+from opt_prep.corpus.in_memory import NamedTable
+from opt_prep.corpus.listing import (
+    IDS,
+    TEXTS,
+    Place,
+    is_table,
+    open_documents_table,
+    places_of,
+    table_content,
+)
+from opt_prep.corpus.reading import DocumentReader, read_member
+from opt_prep.corpus.store import UNREAD, weighted_size
+from opt_prep.files import access, locations
+from opt_prep.files.grid import any_columns
+from opt_prep.files.table import START, Chunk, ColumnNames, ColumnRequest, Table
+from opt_prep.files.values import FieldPath, field_path, missing_document, not_a_document, spell, texts_in
+
+_log = logging.getLogger(__name__)
+_TEXT_COLUMNS = (*TEXTS, "messages", "conversations", "conversation")
+# It stands between the columns of a row, and between the turns of a chat.
+FIELD_END = "\n\x1e\n"
+_MOST_ROWS = 1 << 15
+
+
+class CorpusFile(NamedTuple):
+    """`label` is as the user spelled it, and `name` is its path in kept/ and removed/."""
+
+    location: str
+    label: str
+    name: str
+    size: int
+    is_table: bool
+
+
+class CorpusDocument(NamedTuple):
+    id: str
+    text: bytes
+    # Why it could not be read at all.
+    fault: str | None = None
+    # For a file whose text is not all that it holds, such as a scan: a hash of its bytes.
+    unread: str | None = None
+
+
+def list_corpus(places: Sequence[Place], reading: ReadOptions) -> list[CorpusFile]:
+    if not places:
+        raise UsageError("give at least one document, folder or table of documents")
+    names = _output_names(places)
+    if len(set(names)) < len(names):
+        raise UsageError("two inputs would have one name in --out; clean them into two folders")
+    corpus = []
+    for place, name in zip(places, names, strict=True):
+        if place.entry and place.entry.is_folder:
+            raise UsageError(f"{place.location} is an index; give it as --against")
+        is_in_memory = isinstance(place.location, NamedTable)
+        corpus.append(
+            CorpusFile(
+                location=place.location if is_in_memory else locations.anchored(place.location),
+                label=locations.as_unicode(str(place.location)),
+                name=name,
+                size=weighted_size(place.location, (place.entry and place.entry.size) or 0),
+                is_table=is_table(place, reading),
+            )
+        )
+    return corpus
+
+
+def list_places(given: Sequence[str], reading: ReadOptions) -> list[Place]:
+    return list(places_of(given, reading, every_table=True))
+
+
+def fingerprint_of(places: Sequence[Place], reading: ReadOptions) -> str:
+    """Changes when a file does, or the text that would be extracted from it."""
+    documents = [place for place in places if not is_table(place, reading)]
+    tables = [place.location for place in places if is_table(place, reading)]
+    on_the_web = [place.location for place in documents if not place.entry]
+    versions: list[object] = [*access.look_up_many(on_the_web, reading.max_record_mb << 20).items()]
+    versions += [(place.location, place.entry) for place in documents]
+    versions += [(at, table_content(at).fingerprint()) for at in tables if not isinstance(at, NamedTable)]
+    versions += [(at, None) for at in tables if isinstance(at, NamedTable)]
+    if needs_extractor(places, reading):
+        versions.append(extractor_version())
+    return digest(versions)
+
+
+def needs_extractor(places: Sequence[Place], reading: ReadOptions) -> bool:
+    documents = (place for place in places if not is_table(place, reading))
+    return any(locations.suffix_of(place.location) not in PLAIN_SUFFIXES for place in documents)
+
+
+def open_with_columns(
+    location: str, reading: ReadOptions, named: Sequence[str], usual: Sequence[str]
+) -> Table:
+    """Its header is the row that has the `named` columns, or else one of the `usual` ones, if any are."""
+
+    def is_header(cells: Sequence[str]) -> bool:
+        columns = ColumnNames(cells)
+        if named:
+            return all(columns.has(name) or columns.has(name.partition(".")[0]) for name in named)
+        return any(map(columns.has, usual))
+
+    has_names = not any(map(str.isdecimal, named)) if named else bool(usual)
+    return open_documents_table(location, reading, is_header if has_names else any_columns)
+
+
+class CorpusTable:
+    """A table whose rows are documents. Threads may read its chunks at once."""
+
+    def __init__(self, file: CorpusFile, reading: ReadOptions, text_columns: Sequence[str]) -> None:
+        self.table = open_with_columns(file.location, reading, text_columns, _TEXT_COLUMNS)
+        self._label = file.label
+        try:
+            self._id_column = self.table.columns().find(*IDS)
+            self._fields = self._find_fields(text_columns)
+        except InputError as error:
+            # An empty shard has no columns.
+            if next(self.table.skim(ColumnRequest(tuple(self.table.names)), START), None):
+                raise InputError(f"{file.label}: {error}") from None
+            self._id_column = None
+            self._fields = []
+        names = [self._id_column, *(field.column for field in self._fields)]
+        self._request = ColumnRequest(tuple(dict.fromkeys(filter(None, names))))
+
+    def say_what_is_read(self) -> None:
+        if not self._fields:
+            return
+        columns = [f"id {self._id_column!r}"] if self._id_column else []
+        columns.append(f"text {', '.join(repr(field.name()) for field in self._fields)}")
+        _log.info("%s: %s", self._label, "; ".join([*self.table.notes, ", ".join(columns)]))
+
+    def chunks(self) -> Iterator[Chunk]:
+        for chunk in self.table.skim(self._request, START):
+            yield from chunk.cut(_MOST_ROWS)
+
+    def documents(self, chunk: Chunk) -> list[CorpusDocument]:
+        columns, faults = self.table.cells(chunk, self._request)
+        ids = columns[self._id_column] if self._id_column else [None] * chunk.count
+        values = [map(field.inside, columns[field.column]) for field in self._fields]
+        base_name = locations.base_name(self._label)
+        documents = []
+        for row, (given_id, *cells) in enumerate(zip(ids, *values, strict=True)):
+            number = chunk.first + row + 1
+            name = spell(given_id) or f"{base_name}:{number}"
+            try:
+                if row in faults:
+                    raise InputError(faults[row])
+                documents.append(CorpusDocument(name, self._text_of(cells).encode()))
+            except (InputError, UnicodeError) as error:
+                documents.append(CorpusDocument(name, b"", f"{self._label}, row {number}: {error}"))
+        return documents
+
+    def _find_fields(self, text_columns: Sequence[str]) -> list[FieldPath]:
+        columns = self.table.columns()
+        if text_columns:
+            return [field_path(columns, name, "--text-col") for name in text_columns]
+        if usual := columns.find(*_TEXT_COLUMNS):
+            return [FieldPath(usual)]
+        raise InputError(
+            f"a table of documents needs a column of text; name it with --text-col. {columns.listed()}"
+        )
+
+    def _text_of(self, cells: list[Any]) -> str:
+        if len(cells) == 1 and isinstance(cells[0], str):
+            return cells[0]
+        if all(cell is None for cell in cells):
+            raise InputError(missing_document(self._fields[0].name()))
+        if not any(isinstance(cell, str | bytes | list | dict) for cell in cells):
+            raise InputError(not_a_document(self._fields[0].name()))
+        return FIELD_END.join(text for cell in cells for text in texts_in(cell) or [""])
+
+
+def read_file(file: CorpusFile, reader: DocumentReader, reading: ReadOptions) -> CorpusDocument:
+    suffix = locations.suffix_of(file.location)
+    try:
+        if suffix in UNREAD_SUFFIXES:
+            _log.warning("%s %s", file.label, UNREAD)
+            return CorpusDocument(file.label, b"", unread=digest([file_bytes(file, reading)]))
+        extracted = reader.read(file.location)
+        is_without_text = suffix not in PLAIN_SUFFIXES and not extracted.text.strip()
+        if is_without_text and not extracted.notes:
+            _log.warning("%s has no text", file.label)
+        if extracted.notes or is_without_text:
+            return CorpusDocument(file.label, extracted.text, unread=digest([file_bytes(file, reading)]))
+    except InputError as error:
+        return CorpusDocument(file.label, b"", str(error).replace(file.location, file.label, 1))
+    return CorpusDocument(file.label, extracted.text)
+
+
+def file_bytes(file: CorpusFile, reading: ReadOptions) -> bytes:
+    member = read_member(file.location, reading.max_record_mb)
+    return access.read_bytes(file.location) if member is None else member
+
+
+def _output_names(places: Sequence[Place]) -> list[str]:
+    """Each input's path from the folder that holds them all. A table in memory becomes Parquet."""
+    stored = [place.location for place in places if not isinstance(place.location, NamedTable)]
+    paths = {location: locations.normalised(location) for location in stored}
+    shared = locations.shared_folder(list(paths.values()))
+
+    def name_of(location: str) -> str:
+        if isinstance(location, NamedTable):
+            return f"{location}.parquet"
+        return locations.relative(paths[location], shared) if shared else locations.base_name(paths[location])
+
+    return [name_of(place.location) for place in places]

@@ -1,0 +1,383 @@
+"""A run of `clean`: it scans the corpus once, judges, and writes the two corpora and the log.
+
+Each stage leaves whole files and does nothing where those are there, so any rank or rerun may do any of it.
+"""
+
+import collections
+import functools
+import json
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opt_prep.base import arrays
+from opt_prep.base.arrays import Flags, Hashes, Ints
+from opt_prep.base.cache import digest
+from opt_prep.base.errors import InputError, OptPrepError
+from opt_prep.base.messages import shortened, without_password
+from opt_prep.base.read_options import DocumentOptions, ReadOptions
+from opt_prep.base.resources import ordered_map
+from opt_prep.base.settings import Settings
+from opt_prep.corpus.listing import Place
+from opt_prep.corpus.reading import outermost
+from opt_prep.corpus.store import SpilledList
+from opt_prep.files.folder import BucketFile, DamagedFileError, FolderStore
+from opt_prep.files.row_writer import can_be_subset, subset
+from opt_prep.files.writing import refuse_to_replace
+from opt_prep.mining.cleaning.benchmark import HeldItem, Item, SoughtItems, choose_sought, read_items
+from opt_prep.mining.cleaning.duplicates import Duplicate, DuplicateFinder, find_pairs
+from opt_prep.mining.cleaning.holders import ItemSearch
+from opt_prep.mining.cleaning.loss import EXCERPT_CHARACTERS, Cover
+from opt_prep.mining.cleaning.record import KEPT, LOG, REMOVED, VERDICTS, CleaningRecord, CleaningSummary
+from opt_prep.mining.cleaning.rows import (
+    FIELD_END,
+    CorpusFile,
+    CorpusTable,
+    file_bytes,
+    fingerprint_of,
+    list_corpus,
+    list_places,
+    needs_extractor,
+)
+from opt_prep.mining.cleaning.scan import CorpusScan, ScanFile, ScanTask, scan_tasks, scanned_parts
+from opt_prep.mining.options import CleaningOptions
+from opt_prep.mining.segments import refusal_of
+from opt_prep.runs.backlog import Stages
+from opt_prep.runs.options import RunOptions
+from opt_prep.runs.stages import Stage, run_stage
+
+# From the scan to a verdict on each document, and to the log that says why.
+
+
+class ScannedCorpus:
+    """Its documents are numbered in input order."""
+
+    def __init__(self, store: FolderStore, corpus: Sequence[CorpusFile], tasks: Sequence[ScanTask]) -> None:
+        self._corpus = corpus
+        self._parts: list[ScanFile] = []
+        self.faults: dict[int, str] = {}
+        self.partly_unread: list[int] = []
+        self.held_items: dict[int, list[HeldItem]] = {}
+        part_bounds = [0]
+        file_sizes: list[int] = []
+        for task in tasks:
+            if task.lane:
+                continue
+            parts = scanned_parts(store, task.first_file)
+            if parts is None:
+                raise OptPrepError(f"{store.location} was removed or overwritten during this run")
+            first = part_bounds[-1]
+            for part in parts:
+                part_bounds.append(self._add_part(part, part_bounds[-1]))
+            file_sizes += [part_bounds[-1] - first] if task.files[0].is_table else [1] * len(task.files)
+        self._part_bounds = np.array(part_bounds)
+        self.file_bounds = arrays.offsets_of(file_sizes)
+
+    def __len__(self) -> int:
+        return int(self._part_bounds[-1])
+
+    def hashes(self) -> Hashes:
+        return np.concatenate([np.empty((0, 2), np.uint64), *(part.hashes() for part in self._parts)])
+
+    def features(self) -> tuple[Hashes, Ints]:
+        features = [np.empty(0, np.uint64)]
+        sizes = [np.empty(0, np.int64)]
+        for part in self._parts:
+            part_features, bounds = part.features()
+            features.append(part_features)
+            sizes.append(np.diff(bounds))
+        return np.concatenate(features), arrays.offsets_of(np.concatenate(sizes))
+
+    def texts(self, ascending: Ints, jobs: int | None) -> Iterator[bytes]:
+        for texts in ordered_map(lambda task: task[0].texts(task[1]), self._by_part(ascending), jobs):
+            yield from texts
+
+    def places(self, ascending: Ints) -> Iterator["_Whereabouts"]:
+        ids = []
+        for part, documents in self._by_part(ascending):
+            part_ids = part.ids()
+            ids += [part_ids[document] for document in documents]
+        files = np.searchsorted(self.file_bounds, ascending, "right") - 1
+        rows = ascending - self.file_bounds[files] + 1
+        for name, number, row in zip(ids, files.tolist(), rows.tolist(), strict=True):
+            file = self._corpus[number]
+            yield _Whereabouts(name, without_password(file.label), row if file.is_table else None)
+
+    def _add_part(self, part: ScanFile, first: int) -> int:
+        """Returns the number of the next part's first document."""
+        notes = part.notes()
+        self._parts.append(part)
+        self.faults |= {first + document: fault for document, fault in notes.faults}
+        self.partly_unread += [first + document for document in notes.partly_unread]
+        for held in notes.held_items:
+            self.held_items.setdefault(first + held.text, []).append(held)
+        return first + notes.documents
+
+    def _by_part(self, ascending: Ints) -> Iterator[tuple[ScanFile, list[int]]]:
+        """The parts that have some of these documents, with their numbers there."""
+        edges = np.searchsorted(ascending, self._part_bounds)
+        for number in np.flatnonzero(np.diff(edges)).tolist():
+            documents = ascending[edges[number] : edges[number + 1]] - self._part_bounds[number]
+            yield self._parts[number], documents.tolist()
+
+
+class _Whereabouts(NamedTuple):
+    id: str
+    file: str
+    # From 1. None for a document that is a file.
+    row: int | None
+
+
+def find_duplicates(
+    scanned: ScannedCorpus, options: CleaningOptions, settings: Settings, jobs: int | None
+) -> dict[int, Duplicate]:
+    """Among the documents that could be read and hold no item."""
+    if options.duplicates == "none":
+        return {}
+    takes_part = np.ones(len(scanned), np.bool_)
+    takes_part[[*scanned.faults, *scanned.held_items]] = False
+    first_equals = _first_equals(scanned.hashes(), takes_part)
+    copies = np.flatnonzero(first_equals != np.arange(len(scanned)))
+    takes_part[copies] = False
+    duplicates = _near_duplicates(scanned, takes_part, options, settings, jobs) if options.is_near else {}
+    # A copy of a document that went goes for the same one.
+    for_copies = dict(duplicates)
+    firsts = np.setdiff1d(first_equals[copies], np.array(list(duplicates), np.int64))
+    for first, text in zip(firsts.tolist(), scanned.texts(firsts, jobs), strict=True):
+        excerpt = shortened(text[: 4 * EXCERPT_CHARACTERS + 4].decode(errors="ignore"), EXCERPT_CHARACTERS)
+        for_copies[first] = Duplicate(first, Cover("exact", 1.0, excerpt, []))
+    for copy, first in zip(copies.tolist(), first_equals[copies].tolist(), strict=True):
+        duplicates[copy] = for_copies[first]
+    return duplicates
+
+
+def _first_equals(hashes: Hashes, takes_part: Flags) -> Ints:
+    documents = np.flatnonzero(takes_part)
+    keys = hashes[documents].view("V16").ravel()
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    first_equals = np.arange(len(hashes))
+    first_equals[documents] = documents[firsts[groups]]
+    return first_equals
+
+
+def _near_duplicates(
+    scanned: ScannedCorpus, takes_part: Flags, options: CleaningOptions, settings: Settings, jobs: int | None
+) -> dict[int, Duplicate]:
+    candidates = find_pairs(*scanned.features(), takes_part, options)
+    is_needed = np.zeros(len(scanned), np.bool_)
+    is_needed[candidates.pairs] = True
+    for witnesses in {group for groups in candidates.witnesses.values() for group in groups}:
+        is_needed[list(witnesses)] = True
+    needed = np.flatnonzero(is_needed)
+    texts = SpilledList[bytes]()
+    sizes = np.zeros(len(scanned), np.int64)
+    for document, text in zip(needed.tolist(), scanned.texts(needed, jobs), strict=True):
+        texts.append(text)
+        sizes[document] = len(text)
+    places = np.cumsum(is_needed) - 1
+    finder = DuplicateFinder(
+        candidates, lambda document: texts[places[document]], sizes, settings, options.threshold
+    )
+    return finder.find(jobs)
+
+
+def log_lines(
+    scanned: ScannedCorpus, duplicates: dict[int, Duplicate], items: Sequence[Item]
+) -> Iterator[bytes]:
+    removed = sorted([*duplicates, *scanned.held_items])
+    named = sorted({*removed, *(duplicate.kept for duplicate in duplicates.values())})
+    places = dict(zip(named, scanned.places(np.array(named, np.int64)), strict=True))
+    for document in removed:
+        how: Cover | HeldItem
+        if document in duplicates:
+            match = places[duplicates[document].kept]
+            how = duplicates[document].cover
+        else:
+            how = max(scanned.held_items[document], key=lambda held: (held.kind == "exact", held.share))
+            item = items[how.item]
+            match = _Whereabouts(item.id, item.file, item.row)
+        line: dict[str, Any] = {
+            "id": places[document].id,
+            "reason": "duplicate" if document in duplicates else "contaminated",
+            "match_id": match.id,
+            "share": how.share,
+            "excerpt": how.excerpt.replace(FIELD_END, "\n"),
+            "kind": how.kind,
+            "lost": how.lost if isinstance(how, Cover) else None,
+            "file": places[document].file,
+            "row": places[document].row,
+            "match_file": match.file,
+            "match_row": match.row,
+        }
+        yield json.dumps(line).encode() + b"\n"
+
+
+_log = logging.getLogger(__name__)
+_SUMMARY, _FILE_BOUNDS, _GOES, _LOG_LINES = range(4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleaningRun:
+    inputs: Sequence[str]
+    against: Sequence[str]
+    out: FolderStore
+    options: CleaningOptions
+    reading: ReadOptions
+    settings: Settings
+    how: RunOptions
+    stages: Stages
+
+    def clean(self) -> CleaningSummary:
+        record, benchmark = self._plan()
+        if not self.how.overwrite and (summary := record.finished_in_format_1()):
+            return summary
+        sought = None
+        if self.how.overwrite or not self._verdicts.exists():
+            # What can be refused is refused before anything is removed or written.
+            self._check_tables(record.corpus)
+            sought = self._read_benchmark(benchmark)
+        record.claim(self.how.overwrite)
+        if sought is not None:
+            self._scan_and_judge(record.corpus, sought)
+        self._write(record.corpus)
+        summary = CleaningSummary(**json.loads(self._verdicts.read(_SUMMARY)))
+        record.finish(summary)
+        record.warn_of_other_files()
+        return summary
+
+    @property
+    def _verdicts(self) -> BucketFile:
+        return BucketFile(self.out, VERDICTS)
+
+    def _plan(self) -> tuple[CleaningRecord, list[Place]]:
+        """Writes nothing. Every rank plans the same."""
+        places = list_places(self.inputs, self.reading)
+        benchmark = list_places(self.against, self.reading)
+        options = self.options.to_dict() | {"ignore_text": digest(self.settings.ignore_text)}
+        options |= {name: getattr(self.settings, name) for name in ("lang", "markup", "meaning", "encoder")}
+        options |= {
+            name: getattr(self.reading, name) for name in DocumentOptions.declared() if name != "on_error"
+        }
+        record = CleaningRecord(
+            out=self.out,
+            options=options,
+            corpus=list_corpus(places, self.reading),
+            fingerprints=(fingerprint_of(benchmark, self.reading), fingerprint_of(places, self.reading)),
+            are_plain=not needs_extractor([*benchmark, *places], self.reading),
+        )
+        record.check_folder()
+        inputs = (outermost(place.location) for place in (*places, *benchmark))
+        refuse_to_replace(map(self.out.locate, (KEPT, REMOVED, LOG)), inputs)
+        return record, benchmark
+
+    def _check_tables(self, corpus: Sequence[CorpusFile]) -> None:
+        for file in corpus:
+            if file.is_table:
+                table = CorpusTable(file, self.reading, self.options.text_col)
+                if not can_be_subset(table.table):
+                    raise InputError(
+                        f"{file.label} cannot be written again as it is; save it as CSV or Parquet"
+                    )
+                table.say_what_is_read()
+
+    def _read_benchmark(self, benchmark: Sequence[Place]) -> SoughtItems:
+        if self.settings.meaning != "off" and benchmark:
+            from opt_prep.matching.meaning import check_models
+
+            check_models(self.settings)
+        return choose_sought(read_items(benchmark, self.options.against_col, self.reading), self.settings)
+
+    def _scan_and_judge(self, corpus: Sequence[CorpusFile], sought: SoughtItems) -> None:
+        tasks = scan_tasks(corpus, self.how)
+        scan = CorpusScan(
+            store=self.out,
+            reading=self.reading,
+            settings=self.settings,
+            text_columns=self.options.text_col,
+            needs_features=self.options.is_near,
+            items=ItemSearch(sought, self.settings) if sought.items else None,
+        )
+        run_stage(Stage("document", scan.run, tasks), self.how, self.stages)
+        try:
+            self._judge(corpus, tasks, sought)
+        except OptPrepError as error:
+            # The rank that finishes first removes the scan, which a slower one may still be reading.
+            if self._verdicts.exists():
+                return
+            if isinstance(error, DamagedFileError):
+                raise DamagedFileError(f"{error}; give --overwrite to start again") from None
+            raise
+
+    def _judge(self, corpus: Sequence[CorpusFile], tasks: Sequence[ScanTask], sought: SoughtItems) -> None:
+        scanned = ScannedCorpus(self.out, corpus, tasks)
+        for fault in scanned.faults.values():
+            if self.reading.on_error != "skip":
+                raise refusal_of(fault)
+            _log.warning("skipped: %s", fault)
+        duplicates = find_duplicates(scanned, self.options, self.settings, self.how.jobs)
+        goes = np.zeros(len(scanned), np.bool_)
+        goes[[*duplicates, *scanned.held_items]] = True
+        summary = replace(
+            _summary_of_items(sought),
+            documents=len(goes),
+            kept=int(np.count_nonzero(~goes)),
+            duplicates=len(duplicates),
+            contaminated=len(scanned.held_items),
+            items_found=len({held.item for items in scanned.held_items.values() for held in items}),
+            skipped=len(scanned.faults) + int(np.count_nonzero(~goes[scanned.partly_unread])),
+            finished=True,
+        )
+        log = b"".join(log_lines(scanned, duplicates, sought.items))
+        self._verdicts.write(
+            [json.dumps(asdict(summary)).encode(), scanned.file_bounds.tobytes(), goes.tobytes(), log]
+        )
+
+    def _write(self, corpus: Sequence[CorpusFile]) -> None:
+        bounds = self._verdicts.numbers(_FILE_BOUNDS).tolist()
+        goes = np.frombuffer(self._verdicts.read(_GOES), np.bool_)
+        tasks = [(file, goes[bounds[number] : bounds[number + 1]]) for number, file in enumerate(corpus)]
+        work = functools.partial(_write_input, self.out, self.reading, self.options.text_col)
+        run_stage(Stage("document", work, tasks), self.how, self.stages)
+        if not self.out.exists(LOG):
+            _publish(self.out, LOG, [self._verdicts.read(_LOG_LINES)])
+
+
+def _summary_of_items(sought: SoughtItems) -> CleaningSummary:
+    uses = collections.Counter(sought.uses)
+    columns = collections.Counter(
+        f"{item.column} with its options" if use == "with options" else item.column
+        for item, use in zip(sought.items, sought.uses, strict=True)
+        if use in ("alone", "with options")
+    )
+    if sought.items and not columns:
+        _log.warning("no item of --against could be sought: each is too short, or is the same in many rows")
+    return CleaningSummary(
+        items=len(sought.items),
+        items_too_short=uses["too short"],
+        items_shared=uses["shared"],
+        sought=dict(columns),
+    )
+
+
+def _write_input(
+    out: FolderStore, reading: ReadOptions, text_columns: Sequence[str], task: tuple[CorpusFile, Flags]
+) -> int:
+    """The task has a flag for each document of the file that goes."""
+    file, goes = task
+    for folder, wanted in ((KEPT, ~goes), (REMOVED, goes)):
+        name = f"{folder}/{file.name}"
+        if file.is_table and not out.exists(name):
+            _publish(out, name, subset(CorpusTable(file, reading, text_columns).table, wanted))
+        elif wanted.any() and not out.exists(name):
+            _publish(out, name, [file_bytes(file, reading)])
+    return len(goes)
+
+
+def _publish(out: FolderStore, name: str, blocks: Iterable[bytes]) -> None:
+    with out.draft() as draft:
+        for block in blocks:
+            draft.write(block)
+        out.publish(draft, name)

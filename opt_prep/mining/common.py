@@ -1,0 +1,92 @@
+"""`common`: the sentences that many documents have, whether those come as a collection or in pairs."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opt_prep.base.errors import InputError
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.corpus.discovery import open_inputs
+from opt_prep.corpus.extraction.kinds import DOCUMENT_SUFFIXES
+from opt_prep.corpus.listing import holds_documents
+from opt_prep.corpus.pair_input import PairInput
+from opt_prep.corpus.store import DocumentStore
+from opt_prep.files import access, locations
+from opt_prep.files.formats import format_named_by
+from opt_prep.mining.catalogue import Catalogue
+from opt_prep.mining.pool import document_pool
+from opt_prep.mining.segments import Indexer
+from opt_prep.mining.survey import repeated_sentences
+from opt_prep.runs.backlog import Stages
+from opt_prep.runs.job import checked_batches
+from opt_prep.runs.options import RunOptions
+from opt_prep.runs.selecting import least_documents
+from opt_prep.runs.stages import run_stage
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CommonText:
+    """`sentences` says how many of the different `documents` have each one, which is `min_docs` or more."""
+
+    sentences: dict[str, int]
+    documents: int
+    min_docs: int
+
+
+def open_either(inputs: Sequence[str], reading: ReadOptions) -> DocumentStore | list[PairInput]:
+    """A folder is read for its pairs if it has any."""
+    says_pairs = (
+        reading.dataset
+        or reading.cross
+        or reading.line_pairs
+        or reading.source_col
+        or any(reading.document_tables())
+    )
+    if says_pairs or not inputs or locations.STDIN in inputs:
+        return open_inputs(inputs, reading)
+    if all(_names_documents(each, reading) for each in inputs):
+        return DocumentStore(inputs, reading)
+    try:
+        return open_inputs(inputs, reading)
+    except InputError as error:
+        if any(format_named_by(each) and not _names_documents(each, reading) for each in inputs):
+            raise
+        try:
+            return DocumentStore(inputs, reading)
+        except InputError:
+            raise error from None
+
+
+def find_common(
+    opened: DocumentStore | list[PairInput],
+    indexer: Indexer,
+    least: int | None,
+    jobs: int | None,
+    stages: Stages,
+) -> CommonText:
+    with document_pool(indexer.settings, jobs) as pool:
+        if isinstance(opened, list):
+            progress = stages("document")
+            for batch in checked_batches(opened, jobs):
+                known = len(pool)
+                pool.add(batch.source)
+                pool.add(batch.target)
+                if progress:
+                    progress(len(pool) - known, None)
+            opened = pool.documents
+        segments = indexer.plan(opened, pool.store, "documents")
+        run_stage(indexer.stage(), RunOptions(jobs=jobs), stages)
+        catalogue = Catalogue(segments)
+        for fault in catalogue.faults.values():
+            _log.warning("skipped: %s", fault)
+        least = least or least_documents(catalogue.distinct())
+        found = repeated_sentences(catalogue, least, indexer.settings)
+    return CommonText({each.text: len(each.documents) for each in found}, catalogue.distinct(), least)
+
+
+def _names_documents(location: str, reading: ReadOptions) -> bool:
+    if format_named_by(location):
+        return all(holds_documents(each, reading) for each in access.expand(location)[:1] or [location])
+    return locations.suffix_of(location) in DOCUMENT_SUFFIXES

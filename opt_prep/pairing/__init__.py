@@ -1,1 +1,0 @@
-"""Tables and corpora to batches of pairs."""

@@ -1,1 +1,0 @@
-"""What people read: exported tables, and the explanation of one pair."""

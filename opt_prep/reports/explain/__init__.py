@@ -1,1 +1,0 @@
-"""One pair in detail, for the terminal or as a page."""

@@ -1,1 +1,0 @@
-"""The HTML page of `report` and `explain`: one file that loads nothing else."""

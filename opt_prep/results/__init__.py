@@ -1,1 +1,0 @@
-"""What a finished run found, and the way back to its texts."""

@@ -1,0 +1,1 @@
+"""Measuring and showing what a run has found."""

@@ -1,0 +1,1 @@
+"""Carrying out a run, storing it as shards, and reading its results."""

@@ -1,1 +1,0 @@
-"""Labelled sets made from positive pairs: negatives, and splits that share no document."""

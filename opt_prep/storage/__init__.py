@@ -1,1 +1,0 @@
-"""Files and folders, whether local, on a store that fsspec knows, compressed or piped."""

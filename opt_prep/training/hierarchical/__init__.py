@@ -1,1 +1,0 @@
-"""Matchers that encode words into sentences and sentences into documents."""

@@ -1,1 +1,0 @@
-"""Transformers that read both documents of a pair as one sequence."""

@@ -1,1 +1,0 @@
-"""The solvers: arrays in, arrays out, no knowledge of text."""

@@ -1,1 +1,0 @@
-from tests.evaluation.conftest import evaluate, jsonl  # noqa: F401

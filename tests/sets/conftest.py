@@ -1,1 +1,0 @@
-from tests.mining.conftest import essays  # noqa: F401
