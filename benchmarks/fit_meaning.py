@@ -95,7 +95,7 @@ def examples(pairs: list[dict], tier: str) -> Iterator[tuple[bool, np.ndarray, b
         runs = rewrites.encoded_runs(meaning, runs) if tier == "full" else runs
         source, target = (side.all_spans() for side in sides)
         for pair, (top, bottom, left, right), evidence, *_ in zip(
-            *runs.chosen(np.argsort(-runs.evidence[:, 0])), strict=True
+            *runs.chosen(np.argsort(-runs.features[:, 0])), strict=True
         ):
             edges = source.starts[top], source.ends[bottom - 1], target.starts[left], target.ends[right - 1]
             cases = [
@@ -121,12 +121,12 @@ def fit(tier: str, sets: list[tuple[str, float, float, list[dict]]]) -> tuple[tu
         evidence, labels, weights = map(
             np.array, zip(*(row[1:] for row in rows if row[0] == is_translated), strict=True)
         )
-        scales, constant = evidence.std(axis=0), evidence.std(axis=0).argmin()
-        scales[constant] = np.inf
+        scales, constant = evidence.std(axis=0), rewrites.RunWeights._fields.index("constant")
+        scales[scales == 0] = np.inf
         model = LogisticRegression(C=0.1, max_iter=1000).fit(evidence / scales, labels, weights)
         own = model.coef_[0] / scales
         own[constant] = model.intercept_[0]
-        found.append(tuple(own.round(2).tolist()))
+        found.append(rewrites.RunWeights(*own.round(2).tolist()))
     return tuple(found)
 
 

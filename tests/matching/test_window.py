@@ -12,7 +12,7 @@ from transformers import AutoTokenizer
 import opt_prep
 
 BERT = "google-bert/bert-base-uncased"
-DEMO = json.loads((Path(opt_prep.__file__).parent / "datasets/demo.jsonl").read_bytes().splitlines()[0])
+DEMO = json.loads((Path(opt_prep.__file__).parent / "corpus/demo.jsonl").read_bytes().splitlines()[0])
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,7 @@
-"""From runs of words to bytes of the scanned text. A copy is followed letter by letter to where it ends."""
+"""The bytes of a passage. A copy is followed letter by letter to where it ends.
+
+Any two tables of numbers have many of them in common, so such a passage must also agree in their order.
+"""
 
 import re
 from typing import NamedTuple
@@ -20,6 +23,11 @@ _EQUAL_WORDS = 8
 # or within so many words of it, which a run takes in to reach the edge of a sentence.
 _SLACK = 4
 
+# Of a passage's runs of so many words, this share must be on the other side too.
+_RUN_WORDS = 6
+_LEAST_SHARE = 0.2
+_WORD = re.compile(rb"[\w\x80-\xff]+")
+
 
 class _Walk(NamedTuple):
     """One side's edges of one kind, starts or ends, and how far each may move outward."""
@@ -37,7 +45,8 @@ def place_edges(
     lexicon: Lexicon,
 ) -> Ints:
     """`spans[passage, side]` is a start and an end."""
-    runs, spans = np.array(passages.runs, order="C"), np.empty(passages.runs.shape, np.int64)
+    runs = np.array(passages.runs, order="C")
+    spans = np.empty(passages.runs.shape, np.int64)
     copied = np.zeros((2, len(runs)), np.bool_)
     _trim_to_copies(sequences[0].features, sequences[1].features, runs, copied)
     for edge in (0, 1):
@@ -46,7 +55,8 @@ def place_edges(
             for index, side in enumerate(sides)
         )
         _follow_copies(source, target, sides[0].kinds, copied[edge], bool(edge))
-        spans[:, 0, edge], spans[:, 1, edge] = source.places, target.places
+        spans[:, 0, edge] = source.places
+        spans[:, 1, edge] = target.places
     # Two neighbours may both have taken the stop words between them.
     starts, ends = spans[:, 0].T
     for later in np.flatnonzero(starts[1:] < ends[:-1]) + 1:
@@ -56,13 +66,17 @@ def place_edges(
 
 def _walk(side: Scanned, pairs: Ints, edges: Ints, edge: int, copied: Flags, lexicon: Lexicon) -> _Walk:
     """An edge that is no copy's goes to that of its sentence when only stop words lie between."""
-    bounds, spans, words = side.words.bounds, side.sentences, edges - edge
+    bounds = side.words.bounds
+    spans = side.sentences
+    words = edges - edge
     sentences = np.searchsorted(bounds, words, "right") - 1
-    starts, ends = spans.starts[sentences], spans.ends[sentences]
+    starts = spans.starts[sentences]
+    ends = spans.ends[sentences]
     distinct, which = np.unique(sentences, return_inverse=True)
-    found, *word_edges = place_words(side.clean.data, spans.starts[distinct], spans.ends[distinct], lexicon)
-    places = word_edges[edge][found.bounds[which] + words - bounds[sentences]]
-    limits, outermost = (starts, ends)[edge], edges == bounds[sentences + edge]
+    placed, *word_edges = place_words(side.clean.data, spans.starts[distinct], spans.ends[distinct], lexicon)
+    places = word_edges[edge][placed.bounds[which] + words - bounds[sentences]]
+    limits = (starts, ends)[edge]
+    outermost = edges == bounds[sentences + edge]
     documents = side.clean.offsets[spans.bounds if side.from_lists else slice(None)][pairs + edge]
     return _Walk(side.clean.data, np.where(outermost & ~copied, limits, places), limits, documents)
 
@@ -71,16 +85,18 @@ def _walk(side: Scanned, pairs: Ints, edges: Ints, edge: int, copied: Flags, lex
 def _equal_words(source: Indices, target: Indices, ours: int, theirs: int, way: int, most: int) -> int:
     count = 0
     while count < most and source[ours, 0] and source[ours, 0] == target[theirs, 0]:
-        ours, theirs, count = ours + way, theirs + way, count + 1
+        ours += way
+        theirs += way
+        count += 1
     return count
 
 
 @step
 def _share_a_word(source: Indices, target: Indices, edges: Ints, ours: int, theirs: int) -> bool:
     """Among the words between a passage's two edges and these."""
-    for own in source[min(edges[0], ours) : max(edges[0], ours), 0]:
-        for other in target[min(edges[1], theirs) : max(edges[1], theirs), 0]:
-            if own and own == other:
+    for stem in source[min(edges[0], ours) : max(edges[0], ours), 0]:
+        for other_stem in target[min(edges[1], theirs) : max(edges[1], theirs), 0]:
+            if stem and stem == other_stem:
                 return True
     return False
 
@@ -88,14 +104,18 @@ def _share_a_word(source: Indices, target: Indices, edges: Ints, ours: int, thei
 @step
 def _trim_edge(source: Indices, target: Indices, runs: Ints, edge: int) -> bool:
     """Move one passage's starts or ends to those of a copy, if one is near."""
-    way, height, width = 1 - 2 * edge, runs[0, 1] - runs[0, 0], runs[1, 1] - runs[1, 0]
+    way = 1 - 2 * edge
+    height = runs[0, 1] - runs[0, 0]
+    width = runs[1, 1] - runs[1, 0]
     needed = min(_EQUAL_WORDS, max(height, width))
     for dropped in range(min(_SLACK, height - needed) + 1):
         for also in range(min(_SLACK, width - needed) + 1):
-            ours, theirs = runs[0, edge] + way * dropped, runs[1, edge] + way * also
+            ours = runs[0, edge] + way * dropped
+            theirs = runs[1, edge] + way * also
             equal = _equal_words(source, target, ours - edge, theirs - edge, way, needed)
             if equal == needed and not _share_a_word(source, target, runs[:, edge], ours, theirs):
-                runs[0, edge], runs[1, edge] = ours, theirs
+                runs[0, edge] = ours
+                runs[1, edge] = theirs
                 return True
     return False
 
@@ -161,7 +181,8 @@ def _follow_copies(source: _Walk, target: _Walk, kinds: Bytes, copied: Flags, ah
             if not whole:
                 limits = source.sentence_edges[index], target.sentence_edges[index]
                 ours, theirs, _ = _follow(source, target, index, limits, kinds, ahead)
-            source.places[index], target.places[index] = ours, theirs
+            source.places[index] = ours
+            target.places[index] = theirs
 
 
 @kernel
@@ -169,40 +190,35 @@ def _skip(data: Bytes, position: int, end: int, kinds: Bytes) -> int:
     return skip_spaces(data, position, end, kinds)
 
 
-# Any two tables of numbers have many of them in common. Only their order can show a copy.
-
-# Of a passage's runs of so many words, this share must be on the other side too.
-_RUN_WORDS, _LEAST_SHARE = 6, 0.2
-_WORD = re.compile(rb"[\w\x80-\xff]+")
-
-
 def are_more_than_numbers(sides: Sides, spans: Ints) -> Flags:
     """`spans[passage, side]` is a start and an end."""
     worded = np.empty((2, len(spans)), np.bool_)
     for index, side in enumerate(sides):
         _are_mostly_letters(side.clean.data, np.ascontiguousarray(spans[:, index]), worded[index])
-    found: Flags = worded[0] | worded[1]
-    for passage in np.flatnonzero(~found):
+    is_kept: Flags = worded[0] | worded[1]
+    for passage in np.flatnonzero(~is_kept):
         texts = (
             side.clean.data[start:end].tobytes()
             for side, (start, end) in zip(sides, spans[passage], strict=True)
         )
-        own, other = map(_runs, texts)
-        found[passage] = len(own & other) >= _LEAST_SHARE * min(len(own), len(other))
-    return found
+        source_runs, target_runs = map(_word_runs, texts)
+        is_kept[passage] = len(source_runs & target_runs) >= _LEAST_SHARE * min(
+            len(source_runs), len(target_runs)
+        )
+    return is_kept
 
 
-def _runs(text: bytes) -> set[tuple[bytes, ...]]:
+def _word_runs(text: bytes) -> set[tuple[bytes, ...]]:
     words = _WORD.findall(text.lower())
     return {tuple(words[start : start + _RUN_WORDS]) for start in range(max(len(words) - _RUN_WORDS, 0) + 1)}
 
 
 @kernel
-def _are_mostly_letters(data: Bytes, spans: Ints, found: Flags) -> None:
+def _are_mostly_letters(data: Bytes, spans: Ints, are_letters: Flags) -> None:
     for passage in range(len(spans)):
         surplus = 0
         for position in range(spans[passage, 0], spans[passage, 1], BLOCK):
             inside = low_bits(spans[passage, 1] - position)
             surplus += count_bits(bytes_between(data, position, 65, 255) & inside)
             surplus -= 2 * count_bits(bytes_between(data, position, 48, 57) & inside)
-        found[passage] = surplus > 0
+        are_letters[passage] = surplus > 0

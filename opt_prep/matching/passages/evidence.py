@@ -1,4 +1,9 @@
-"""The evidence of a rewrite or a translation, in a collection where many texts are on one subject."""
+"""How far a passage stands above what its collection gives by chance. It counts from `LEAST_EVIDENCE`.
+
+As in BLAST (Altschul et al. 1990), shared wording gets a score, and the bar for that rises with the logarithm
+of the number of documents that were searched. A rewrite or a translation is judged by other signs, among them
+that it keeps its numbers and names, which a text on the same subject does not.
+"""
 
 import itertools
 import re
@@ -14,8 +19,6 @@ from opt_prep.matching.passages.pieces import Matches, PassageText
 from opt_prep.matching.passages.search import are_twins
 from opt_prep.text.characters import DIGIT, UPPER
 from opt_prep.text.scanned import Scanned
-
-# A rewrite or a translation keeps its numbers and names. Another text on the same subject does not.
 
 _UNITS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
@@ -36,6 +39,29 @@ _ZERO_CENTS = re.compile(r"[.,]0{1,2}$")
 _WORD_OR_STOP = re.compile(r"[^\W\d_]+|[.!?:\"“]|\n\s*\n")
 # Names are compared by their first letters, which inflection and translation mostly leave alone.
 _NAME_LETTERS = 4
+
+# The score that a pair needs in a search of one document, and what each doubling of the search adds.
+BAR = 2.5
+BAR_PER_DOUBLING = 0.45
+# Once a pair stands, each of its passages needs only this. What they have beyond it adds up for the pair.
+PASSAGE_BAR = 2.0
+# A shared pair of stems that no third document has scores 1. It scores only this if it is part of a number or
+# of a citation, or if both are names.
+NUMBER_WEIGHT = 0.1
+NAME_WEIGHT = 0.4
+# A passage that shares fewer of its pairs of stems is scaled down. Peers share many by their subject.
+LEAST_DENSITY = 0.3
+LEAST_DENSITY_OF_PEERS = 0.75
+# A copy of this share of a whole document counts, however short that is.
+WHOLE_COPY = 0.9
+# The authors of a citation stand at most so many words before its year.
+_CITATION_WORDS = 4
+# Log odds of this much add 1 to the evidence, and even odds have the evidence 1.
+_ODDS_A_UNIT = 4.0
+# Texts on one subject reach any odds that the pair alone can give, so higher ones say no more.
+_MOST_ODDS = 5.0
+# From so many documents on, a pile is taken to have a subject that its members share.
+_WHOLE_CLASS = 64
 
 
 class Facts(NamedTuple):
@@ -119,23 +145,6 @@ def _numbers_in_words(words: list[str]) -> list[int]:
 # As in BLAST (Altschul et al. 1990), a match gets a score, and the bar for that rises with the logarithm of
 # the
 # number of documents that were searched. Evidence is the score divided by the bar.
-
-# The score that a pair needs in a search of one document, and what each doubling of the search adds.
-BAR = 2.5
-BAR_PER_DOUBLING = 0.45
-# Once a pair stands, each of its passages needs only this. What they have beyond it adds up for the pair.
-PASSAGE_BAR = 2.0
-# A shared pair of stems that no third document has scores 1. It scores only this if it is part of a number or
-# of a citation, or if both are names.
-NUMBER_WEIGHT = 0.1
-NAME_WEIGHT = 0.4
-# A passage that shares fewer of its pairs of stems is scaled down. Peers share many by their subject.
-LEAST_DENSITY = 0.3
-LEAST_DENSITY_OF_PEERS = 0.75
-# A copy of this share of a whole document counts, however short that is.
-WHOLE_COPY = 0.9
-# The authors of a citation stand at most so many words before its year.
-_CITATION_WORDS = 4
 
 
 class _WordPairs(NamedTuple):
@@ -230,14 +239,6 @@ def _are_whole_copies(matches: Matches) -> Flags:
         stems = np.diff(side.words.bounds[side.sentences.bounds])[pairs]
         is_whole |= np.bincount(passages, is_equal, len(pairs)) >= WHOLE_COPY * stems
     return is_whole
-
-
-# Log odds of this much add 1 to the evidence, and even odds have the evidence 1.
-_ODDS_A_UNIT = 4.0
-# Texts on one subject reach any odds that the pair alone can give, so higher ones say no more.
-_MOST_ODDS = 5.0
-# From so many documents on, a pile is taken to have a subject that its members share.
-_WHOLE_CLASS = 64
 
 
 class Signs(NamedTuple):

@@ -1,4 +1,4 @@
-"""The way from pairs to their passages, which needs no rows."""
+"""From pairs to the columns of their passages: the search, then the pieces, then the evidence."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +31,44 @@ if TYPE_CHECKING:
     from opt_prep.matching.meaning import Meaning
     from opt_prep.matching.passages.by_meaning import SameMeaning
 
-# A scanned batch's passages, with their pieces and evidence, as columns of its rows.
+
+class PassageFinder:
+    def __init__(self, settings: Settings, scanner_of: Callable[[str], Scanner] | None = None) -> None:
+        """`scanner_of` a language must give stems."""
+        self._settings = settings
+        self._scanner = scanner_of or functools.partial(scanner_for, settings)
+
+    def of_texts(
+        self, sources: Sequence[Text], targets: Sequence[Text]
+    ) -> Iterator[tuple[PairBatch, dict[str, pa.Array]]]:
+        """Parts of the pairs, whose `records` are their places, each with its columns."""
+        ids = [arrays.repeated("", len(sources))] * 2
+        for whole in pairs_of_texts(ids, (sources, targets), np.arange(len(sources))).batches:
+            for batch in by_languages(whole, for_meaning=self._settings.meaning != "off"):
+                yield batch, self.of_batch(batch)
+
+    def of_batch(self, batch: PairBatch) -> dict[str, pa.Array]:
+        """The columns of a batch in one language. The two methods below give what `columns` needs."""
+        stems = self.stems(batch)
+        return self.columns(batch, stems, self.meaning(batch, stems))
+
+    def stems(self, batch: PairBatch) -> Sides:
+        return scan_pairs(batch, self._settings.lang, self._scanner)
+
+    def meaning(self, batch: PairBatch, stems: Sides, terms: Terms | None = None) -> "Meaning | None":
+        if self._settings.meaning == "off":
+            return None
+        from opt_prep.matching.meaning import Meaning
+
+        assert batch.languages
+        stems = with_sentence_languages(batch, stems)
+        return Meaning(
+            stems, weighted_words(terms or index_terms(*stems)).overlap, batch.languages, self._settings
+        )
+
+    def columns(self, batch: PairBatch, stems: Sides, meaning: "Meaning | None") -> dict[str, pa.Array]:
+        lexicon = self._scanner(stems[0].lang).lexicon()
+        return passage_columns(stems, lexicon, meaning, batch.background, batch.records)
 
 
 def passage_columns(
@@ -184,10 +221,11 @@ def _edges(side: Scanned, pairs: Ints, starts: Ints, ends: Ints) -> dict[str, pa
 
 def _matched(side: Scanned, spans: Ints) -> Floats:
     """By document: the share of its sentences' characters, less spaces, that lie in any of the spans."""
-    sentences, spans = side.sentences, spans[np.argsort(spans[:, 0])]
+    sentences = side.sentences
+    spans = spans[np.argsort(spans[:, 0])]
     inside, whole = np.zeros((2, len(sentences.starts)), np.int64)
     _measure(side.clean.data, sentences.starts, sentences.ends, spans, inside, whole)
-    inside, whole = (np.diff(arrays.offsets_of(each)[sentences.bounds]) for each in (inside, whole))
+    inside, whole = (np.diff(arrays.offsets_of(counts)[sentences.bounds]) for counts in (inside, whole))
     return inside / np.maximum(whole, 1)
 
 
@@ -204,51 +242,15 @@ def _measure(data: Bytes, starts: Ints, ends: Ints, spans: Ints, inside: Ints, w
     """Count each sentence's characters, and those in the spans, whose starts ascend."""
     span = 0
     for sentence in range(len(starts)):
-        position, end = starts[sentence], ends[sentence]
+        position = starts[sentence]
+        end = ends[sentence]
         whole[sentence] = _count_visible(data, position, end)
         while span < len(spans) and spans[span, 0] < end:
-            start, stop = max(spans[span, 0], position), min(spans[span, 1], end)
+            start = max(spans[span, 0], position)
+            stop = min(spans[span, 1], end)
             if stop > start:
                 inside[sentence] += _count_visible(data, start, stop)
                 position = stop
             if spans[span, 1] > end:
                 break
             span += 1
-
-
-class PassageFinder:
-    def __init__(self, settings: Settings, scanner_of: Callable[[str], Scanner] | None = None) -> None:
-        """`scanner_of` a language must give stems."""
-        self._settings, self._scanner = settings, scanner_of or functools.partial(scanner_for, settings)
-
-    def of_texts(
-        self, sources: Sequence[Text], targets: Sequence[Text]
-    ) -> Iterator[tuple[PairBatch, dict[str, pa.Array]]]:
-        """Parts of the pairs, whose `records` are their places, each with its columns."""
-        ids = [arrays.repeated("", len(sources))] * 2
-        for whole in pairs_of_texts(ids, (sources, targets), np.arange(len(sources))).batches:
-            for batch in by_languages(whole, for_meaning=self._settings.meaning != "off"):
-                yield batch, self.of_batch(batch)
-
-    def of_batch(self, batch: PairBatch) -> dict[str, pa.Array]:
-        """This and the two below take a batch in one language."""
-        stems = self.stems(batch)
-        return self.columns(batch, stems, self.meaning(batch, stems))
-
-    def stems(self, batch: PairBatch) -> Sides:
-        return scan_pairs(batch, self._settings.lang, self._scanner)
-
-    def meaning(self, batch: PairBatch, stems: Sides, terms: Terms | None = None) -> "Meaning | None":
-        if self._settings.meaning == "off":
-            return None
-        from opt_prep.matching.meaning import Meaning
-
-        assert batch.languages
-        stems = with_sentence_languages(batch, stems)
-        return Meaning(
-            stems, weighted_words(terms or index_terms(*stems)).overlap, batch.languages, self._settings
-        )
-
-    def columns(self, batch: PairBatch, stems: Sides, meaning: "Meaning | None") -> dict[str, pa.Array]:
-        lexicon = self._scanner(stems[0].lang).lexicon()
-        return passage_columns(stems, lexicon, meaning, batch.background, batch.records)

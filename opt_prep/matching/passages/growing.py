@@ -1,4 +1,7 @@
-"""From seeds to boxes: each side in turn takes the run of words that gains most against the other's."""
+"""From seeds to boxes: each side in turn takes the run of words that gains most against the other's.
+
+A summary draws on all of a text, so no short run of that text matches it. It is sought by itself.
+"""
 
 from typing import NamedTuple
 
@@ -14,11 +17,32 @@ from opt_prep.matching.passages.seeds import (
     neighbour_credit,
 )
 
-# The constants of the search, chosen on half of PAN 2013. Lengths count words, less stop words.
+# Added to the length of a pair, so that the words of a short one count as rare.
+_BACKGROUND_WORDS = 500
+# A very short document cannot earn much. It needs only this for each word, as a whole copy earns.
+WHOLE_COPY_CREDIT = 3.0
+_MOST_ROUNDS = 40
+_FINAL_ROUNDS = 2
+_FREE, _TRIED, _TAKEN = range(3)
+# A first word, and the one after the last.
+Run = tuple[int, int]
+# A longer document has so many words that any text on its subject would pass for a summary.
+_LONGEST_SUMMARISED = 4000
+# What is summarised is at least so many times as long as its summary.
+_LEAST_RATIO = 3
+# What shared neighbours add to a shared word's credit of 1.
+_PAIR_CREDIT = 1.5
+# Text that shares more of its pairs of words was copied.
+_MOST_PAIRS = 0.95
+# A word of a long passage gains nearly nothing, but a summary that touches the passage takes it in.
+_COVERED_GAIN = 0.01
 
 
 class Rules(NamedTuple):
-    """A word earns credit by standing on the other side too, and pays a toll. A box is a run that gains."""
+    """The constants of the search, chosen on half of PAN 2013. Lengths count words, less stop words.
+
+    A word earns credit by standing on the other side too, and pays a penalty. A box is a run that gains.
+    """
 
     # What a word earns at most for being rare. Shared neighbours add at most 1.
     rarity_credit: float = 2.5
@@ -26,9 +50,9 @@ class Rules(NamedTuple):
     rare_odds: float = 4.5
     # The share of its credit that a word keeps when all its likes on the other side are spoken for.
     reuse: float = 0.3
-    toll: float = 0.5
-    # In the end the toll rises to this share of the run's mean credit, so a close copy gets close edges.
-    final_toll: float = 0.4
+    penalty: float = 0.5
+    # In the end the penalty rises to this share of the run's mean credit, so a close copy gets close edges.
+    final_penalty: float = 0.4
     # What a run gains by ending where a sentence does.
     sentence_edge: float = 3.0
     # A run stops growing once it has lost this much since its best point. One that starts from `copy_words`
@@ -48,7 +72,7 @@ class Rules(NamedTuple):
     least_similarity: float = 0.4
     # From this similarity, a passage may share one of its sides with a better one.
     repeated_copy: float = 0.95
-    summary_toll: float = 0.72
+    summary_penalty: float = 0.72
     least_summary: float = 10.0
     shortest_summary: int = 40
     # A shorter passage may be a part of a summary.
@@ -64,18 +88,6 @@ class Rules(NamedTuple):
 RULES = Rules()
 
 
-# Added to the length of a pair, so that the words of a short one count as rare.
-_BACKGROUND_WORDS = 500
-# A very short document cannot earn much. It needs only this for each word, as a whole copy earns.
-WHOLE_COPY_CREDIT = 3.0
-_MOST_ROUNDS = 40
-_FINAL_ROUNDS = 2
-_FREE, _TRIED, _TAKEN = range(3)
-
-# A first word, and the one after the last.
-Run = tuple[int, int]
-
-
 class Boxes(NamedTuple):
     """Matching runs of words, numbered through the batch: `runs[box, side]` is a start and an end."""
 
@@ -87,14 +99,14 @@ class Boxes(NamedTuple):
         return Boxes(self.pairs[which], self.runs[which], self.credits[which])
 
 
-class _View(NamedTuple):
-    """One side's view. The rest is scratch space: both runs' feature counts, and its words' states."""
+class _Direction(NamedTuple):
+    """The search from one side. It counts the features of both runs, and keeps each word's state."""
 
-    own: WordSequence
+    side: WordSequence
     other: WordSequence
     rules: Rules
-    own_counts: Indices
-    other_counts: Indices
+    run_counts: Indices
+    opposite_counts: Indices
     states: Bytes
 
 
@@ -111,8 +123,8 @@ def grow_boxes(source: WordSequence, target: WordSequence, seeds: Seeds, rules: 
     """In the order of the source. A source word is in one box at most; a target word may be in several."""
     counts = np.zeros((2, len(source.counts)), np.uint32)
     forth, back = (
-        _View(own, other, rules, counts[0], counts[1], np.zeros(len(own.features), np.uint8))
-        for own, other in ((source, target), (target, source))
+        _Direction(side, other, rules, counts[0], counts[1], np.zeros(len(side.features), np.uint8))
+        for side, other in ((source, target), (target, source))
     )
     room = len(seeds.sources)
     boxes = Boxes(np.empty(room, np.int64), np.empty((room, 2, 2), np.int64), np.empty(room))
@@ -121,53 +133,73 @@ def grow_boxes(source: WordSequence, target: WordSequence, seeds: Seeds, rules: 
 
 
 @inlined
-def _credit(search: _View, word: int, inside: bool, odds: float) -> float:
-    """`odds` are those against a word of which the pair has one standing in the other run by chance."""
-    feature, rules = search.own.features[word, 0], search.rules
-    theirs, ours = search.other_counts[feature], search.own_counts[feature]
-    if not theirs:
+def _credit(direction: _Direction, word: int, inside: bool, odds: float) -> float:
+    """What a word earns by standing in the opposite run too. It is `inside` if it is in its run already.
+
+    `odds` are those against finding in the opposite run, by chance, a word that the pair has only once.
+    """
+    feature = direction.side.features[word, 0]
+    rules = direction.rules
+    in_opposite = direction.opposite_counts[feature]
+    in_run = direction.run_counts[feature]
+    if not in_opposite:
         return 0.0
-    rarity = odds / (odds + rules.rare_odds * (search.own.counts[feature] + search.other.counts[feature]))
-    share = min(theirs / ours, 1.0) if inside else 1.0 if theirs > ours else rules.reuse
+    rarity = odds / (
+        odds + rules.rare_odds * (direction.side.counts[feature] + direction.other.counts[feature])
+    )
+    share = min(in_opposite / in_run, 1.0) if inside else 1.0 if in_opposite > in_run else rules.reuse
     return share * (
-        rules.rarity_credit * rarity + neighbour_credit(search.own.features, word, search.other_counts)
+        rules.rarity_credit * rarity
+        + neighbour_credit(direction.side.features, word, direction.opposite_counts)
     )
 
 
 @inlined
 def _reach(
-    search: _View, edge: int, limit: int, run: Run, odds: float, toll: float, patience: float
+    direction: _Direction, edge: int, limit: int, run: Run, odds: float, penalty: float, patience: float
 ) -> tuple[int, float]:
     """Walk from an edge toward a limit. Returns the edge that gains most, and the credit up to there."""
-    rules, opens, ahead = search.rules, search.own.opens, limit > edge
-    best, best_gain, best_credit = edge, rules.sentence_edge * opens[edge], 0.0
+    rules = direction.rules
+    opens = direction.side.opens
+    ahead = limit > edge
+    best = edge
+    best_gain = rules.sentence_edge * opens[edge]
+    best_credit = 0.0
     gain = credit = 0.0
     while edge != limit and gain > best_gain - patience:
         word = edge if ahead else edge - 1
-        if search.states[word] == _TAKEN:
+        if direction.states[word] == _TAKEN:
             break
-        earned = _credit(search, word, run[0] <= word < run[1], odds)
-        edge, gain, credit = edge + 1 if ahead else word, gain + earned - toll, credit + earned
+        earned = _credit(direction, word, run[0] <= word < run[1], odds)
+        edge = edge + 1 if ahead else word
+        gain = gain + earned - penalty
+        credit += earned
         if gain + rules.sentence_edge * opens[edge] > best_gain:
-            best, best_gain, best_credit = edge, gain + rules.sentence_edge * opens[edge], credit
+            best = edge
+            best_gain = gain + rules.sentence_edge * opens[edge]
+            best_credit = credit
     return best, best_credit
 
 
 @step
-def _best_run(search: _View, pair: int, turn: _Round, toll: float, patience: float) -> tuple[Run, float]:
+def _best_run(
+    direction: _Direction, pair: int, turn: _Round, penalty: float, patience: float
+) -> tuple[Run, float]:
     """The run that replaces this round's, and its credit."""
-    own, other, (core, run, seen, limits) = search.own, search.other, turn
-    words = own.bounds[pair + 1] - own.bounds[pair] + other.bounds[pair + 1] - other.bounds[pair]
+    side = direction.side
+    other = direction.other
+    core, run, seen, limits = turn
+    words = side.bounds[pair + 1] - side.bounds[pair] + other.bounds[pair + 1] - other.bounds[pair]
     odds = (words + _BACKGROUND_WORDS) / _length(seen)
-    count_features(other.features, seen[0], seen[1], search.other_counts)
-    count_features(own.features, run[0], run[1], search.own_counts)
-    start, before = _reach(search, core[0], limits[0], run, odds, toll, patience)
-    end, after = _reach(search, core[1], limits[1], run, odds, toll, patience)
+    count_features(other.features, seen[0], seen[1], direction.opposite_counts)
+    count_features(side.features, run[0], run[1], direction.run_counts)
+    start, before = _reach(direction, core[0], limits[0], run, odds, penalty, patience)
+    end, after = _reach(direction, core[1], limits[1], run, odds, penalty, patience)
     credit = before + after
     for word in range(core[0], core[1]):
-        credit += _credit(search, word, True, odds)
-    clear_counts(other.features, seen[0], seen[1], search.other_counts)
-    clear_counts(own.features, run[0], run[1], search.own_counts)
+        credit += _credit(direction, word, True, odds)
+    clear_counts(other.features, seen[0], seen[1], direction.opposite_counts)
+    clear_counts(side.features, run[0], run[1], direction.run_counts)
     return (start, end), credit
 
 
@@ -177,37 +209,48 @@ def _length(run: Run) -> int:
 
 
 @step
-def _widen(search: _View, pair: int, core: Run, run: Run, theirs: Run) -> tuple[Run, float]:
-    rules, own, other = search.rules, search.own.bounds, search.other.bounds
+def _widen(direction: _Direction, pair: int, core: Run, run: Run, opposite: Run) -> tuple[Run, float]:
+    """One round of growth, against the opposite run and a margin around that."""
+    rules = direction.rules
+    side = direction.side.bounds
+    other = direction.other.bounds
     # A long run looks further, so that the rounds stay few.
-    margin = max(rules.margin, _length(theirs) // 4)
-    seen = max(theirs[0] - margin, other[pair]), min(theirs[1] + margin, other[pair + 1])
-    is_sentence = search.own.opens[core[0]] and search.own.opens[core[1]]
+    margin = max(rules.margin, _length(opposite) // 4)
+    seen = max(opposite[0] - margin, other[pair]), min(opposite[1] + margin, other[pair + 1])
+    is_sentence = direction.side.opens[core[0]] and direction.side.opens[core[1]]
     patience = (
         rules.copy_patience if _length(core) * (1 + is_sentence) >= rules.copy_words else rules.patience
     )
-    return _best_run(search, pair, _Round(core, run, seen, (own[pair], own[pair + 1])), rules.toll, patience)
+    return _best_run(
+        direction, pair, _Round(core, run, seen, (side[pair], side[pair + 1])), rules.penalty, patience
+    )
 
 
 @step
-def _trim(search: _View, pair: int, core: Run, run: Run, theirs: Run, credit: float) -> tuple[Run, float]:
-    toll = max(search.rules.toll, search.rules.final_toll * credit / _length(run))
-    return _best_run(search, pair, _Round(core, run, theirs, run), toll, np.inf)
+def _trim(
+    direction: _Direction, pair: int, core: Run, run: Run, opposite: Run, credit: float
+) -> tuple[Run, float]:
+    """Cuts the run back under the final penalty."""
+    penalty = max(direction.rules.penalty, direction.rules.final_penalty * credit / _length(run))
+    return _best_run(direction, pair, _Round(core, run, opposite, run), penalty, np.inf)
 
 
 @step
-def _grow(forth: _View, back: _View, pair: int, ours: Run, theirs: Run) -> tuple[Run, Run, float]:
+def _grow(forth: _Direction, back: _Direction, pair: int, seed: Run, opposite: Run) -> tuple[Run, Run, float]:
     """From the seed's equal words on both sides: the two runs, and their credit."""
-    source, target, source_credit, target_credit = ours, theirs, 0.0, 0.0
+    source = seed
+    target = opposite
+    source_credit = 0.0
+    target_credit = 0.0
     for _ in range(_MOST_ROUNDS):
         before = _length(source) + _length(target)
-        source, source_credit = _widen(forth, pair, ours, source, target)
-        target, target_credit = _widen(back, pair, theirs, target, source)
+        source, source_credit = _widen(forth, pair, seed, source, target)
+        target, target_credit = _widen(back, pair, opposite, target, source)
         if _length(source) + _length(target) <= before:
             break
     for _ in range(_FINAL_ROUNDS):
-        source, source_credit = _trim(forth, pair, ours, source, target, source_credit)
-        target, target_credit = _trim(back, pair, theirs, target, source, target_credit)
+        source, source_credit = _trim(forth, pair, seed, source, target, source_credit)
+        target, target_credit = _trim(back, pair, opposite, target, source, target_credit)
     return source, target, source_credit + target_credit
 
 
@@ -223,135 +266,137 @@ def _free_part(states: Bytes, first: int, end: int) -> Run:
 
 
 @kernel
-def _grow_pairs(forth: _View, back: _View, seeds: Seeds, boxes: Boxes) -> int:
-    states, count = forth.states, 0
+def _grow_pairs(forth: _Direction, back: _Direction, seeds: Seeds, boxes: Boxes) -> int:
+    states = forth.states
+    count = 0
     for pair in range(len(seeds.bounds) - 1):
-        height = forth.own.bounds[pair + 1] - forth.own.bounds[pair]
-        width = back.own.bounds[pair + 1] - back.own.bounds[pair]
+        height = forth.side.bounds[pair + 1] - forth.side.bounds[pair]
+        width = back.side.bounds[pair + 1] - back.side.bounds[pair]
         for seed in range(seeds.bounds[pair], seeds.bounds[pair + 1]):
-            end, shift = seeds.sources[seed] + 1, seeds.targets[seed] - seeds.sources[seed]
+            end = seeds.sources[seed] + 1
+            shift = seeds.targets[seed] - seeds.sources[seed]
             core = _free_part(states, end - seeds.lengths[seed], end)
             if not _length(core):
                 continue
             source, target, credit = _grow(forth, back, pair, core, (core[0] + shift, core[1] + shift))
-            found = credit >= min(forth.rules.least_box, WHOLE_COPY_CREDIT * min(height, width))
-            states[source[0] : source[1]] = _TAKEN if found else _TRIED
-            if found:
-                boxes.pairs[count], boxes.credits[count] = pair, credit
+            is_box = credit >= min(forth.rules.least_box, WHOLE_COPY_CREDIT * min(height, width))
+            states[source[0] : source[1]] = _TAKEN if is_box else _TRIED
+            if is_box:
+                boxes.pairs[count] = pair
+                boxes.credits[count] = credit
                 boxes.runs[count, 0, 0], boxes.runs[count, 0, 1] = source
                 boxes.runs[count, 1, 0], boxes.runs[count, 1, 1] = target
                 count += 1
     return count
 
 
-# A summary draws on all of a text, so no short run of that text matches it. It is sought by itself.
-
-# A longer document has so many words that any text on its subject would pass for a summary.
-_LONGEST_SUMMARISED = 4000
-# What is summarised is at least so many times as long as its summary.
-_LEAST_RATIO = 3
-# What shared neighbours add to a shared word's credit of 1.
-_PAIR_CREDIT = 1.5
-# Text that shares more of its pairs of words was copied.
-_MOST_PAIRS = 0.95
-# A word of a long passage is no evidence, but a summary that touches the passage takes it in.
-_COVERED_GAIN = 0.01
-
-
 def find_summaries(
-    own: WordSequence, other: WordSequence, pairs: Ints, passages: Ints, rules: Rules
+    essay: WordSequence, original: WordSequence, pairs: Ints, passages: Ints, rules: Rules
 ) -> Boxes:
-    """For each of these pairs at most one run of `own` that sums up `other`, beside the runs found so far."""
-    count, longest = len(own.bounds) - 1, max(np.diff(own.bounds).max(), np.diff(other.bounds).max())
-    steps, lengths = np.zeros(len(own.features), np.int32), passages[:, 1] - passages[:, 0]
+    """For each pair, at most one run of `essay` that sums up `original`. `passages` are its runs so far."""
+    count = len(essay.bounds) - 1
+    longest = max(np.diff(essay.bounds).max(), np.diff(original.bounds).max())
+    steps = np.zeros(len(essay.features), np.int32)
+    lengths = passages[:, 1] - passages[:, 0]
     np.add.at(steps, passages[:, 0], lengths)
     np.subtract.at(steps, passages[:, 1], lengths)
-    found = Boxes(np.arange(count), np.zeros((count, 2, 2), np.int64), np.zeros(count))
-    counts = np.zeros(len(own.counts), np.uint32)
+    summaries = Boxes(np.arange(count), np.zeros((count, 2, 2), np.int64), np.zeros(count))
+    counts = np.zeros(len(essay.counts), np.uint32)
     _search_pairs(
-        own, other, pairs, np.cumsum(steps, dtype=np.int32), rules, counts, np.empty(longest), found
+        essay, original, pairs, np.cumsum(steps, dtype=np.int32), rules, counts, np.empty(longest), summaries
     )
-    return found.chosen(found.credits > 0)
+    return summaries.chosen(summaries.credits > 0)
 
 
 @step
 def _best_sentences(gains: Floats, opens: Flags) -> tuple[Run, float]:
     """The run of whole sentences whose words gain most, and that gain."""
-    best, most, start, gain = (0, 0), 0.0, 0, 0.0
+    best = (0, 0)
+    most = 0.0
+    start = 0
+    gain = 0.0
     for word in range(len(gains)):
         if opens[word] and gain <= 0.0:
-            start, gain = word, 0.0
+            start = word
+            gain = 0.0
         gain += gains[word]
         if opens[word + 1] and gain > most:
-            best, most = (start, word + 1), gain
+            best = (start, word + 1)
+            most = gain
     return best, most
 
 
 @inlined
-def _credit_of_summaries(own: WordSequence, word: int, other_counts: Indices) -> float:
+def _summary_credit(essay: WordSequence, word: int, opposite_counts: Indices) -> float:
     """A word that this document uses throughout marks no part of it."""
-    feature = own.features[word, 0]
+    feature = essay.features[word, 0]
     if not feature:
         return 0.0
-    return (1.0 + _PAIR_CREDIT * neighbour_credit(own.features, word, other_counts)) / np.sqrt(
-        own.counts[feature]
+    return (1.0 + _PAIR_CREDIT * neighbour_credit(essay.features, word, opposite_counts)) / np.sqrt(
+        essay.counts[feature]
     )
 
 
 @step
-def _is_retold(own: WordSequence, other_counts: Indices, covers: Int32s, run: Run, rules: Rules) -> bool:
+def _is_retold(essay: WordSequence, opposite_counts: Indices, covers: Int32s, run: Run, rules: Rules) -> bool:
     """Whether the run is more than copied sentences, with or without unrelated text between them."""
-    pairs, surplus = 0.0, 0.0
+    pairs = 0.0
+    surplus = 0.0
     for word in range(run[0], run[1]):
-        pairs += neighbour_credit(own.features, word, other_counts)
-        surplus += 0.0 if covers[word] else _credit_of_summaries(own, word, other_counts) - rules.least_retold
+        pairs += neighbour_credit(essay.features, word, opposite_counts)
+        surplus += 0.0 if covers[word] else _summary_credit(essay, word, opposite_counts) - rules.least_retold
     return surplus > -1.0 and pairs < _MOST_PAIRS * (run[1] - run[0])
 
 
 @step
 def _summary(
-    own: WordSequence, other_counts: Indices, covers: Int32s, pair: int, rules: Rules, gains: Floats
+    essay: WordSequence, opposite_counts: Indices, covers: Int32s, pair: int, rules: Rules, gains: Floats
 ) -> tuple[Run, float]:
     """`covers` holds the length of the passage that each word is in."""
-    first, last = own.bounds[pair], own.bounds[pair + 1]
+    first = essay.bounds[pair]
+    last = essay.bounds[pair + 1]
     for word in range(first, last):
-        gain = _credit_of_summaries(own, word, other_counts) - rules.summary_toll
+        gain = _summary_credit(essay, word, opposite_counts) - rules.summary_penalty
         gains[word - first] = _COVERED_GAIN if covers[word] > rules.longest_quote else gain
-    run, gain = _best_sentences(gains[: last - first], own.opens[first:])
+    run, gain = _best_sentences(gains[: last - first], essay.opens[first:])
     return (first + run[0], first + run[1]), gain
 
 
 @step
-def _summarised(other: WordSequence, summary_counts: Indices, pair: int, share: float, gains: Floats) -> Run:
-    first, last = other.bounds[pair], other.bounds[pair + 1]
+def _summarised(
+    original: WordSequence, summary_counts: Indices, pair: int, share: float, gains: Floats
+) -> Run:
+    first = original.bounds[pair]
+    last = original.bounds[pair + 1]
     for word in range(first, last):
-        gains[word - first] = (summary_counts[other.features[word, 0]] > 0) - share
-    run, _ = _best_sentences(gains[: last - first], other.opens[first:])
+        gains[word - first] = (summary_counts[original.features[word, 0]] > 0) - share
+    run, _ = _best_sentences(gains[: last - first], original.opens[first:])
     return first + run[0], first + run[1]
 
 
 @kernel
 def _search_pairs(
-    own: WordSequence,
-    other: WordSequence,
+    essay: WordSequence,
+    original: WordSequence,
     pairs: Ints,
     covers: Int32s,
     rules: Rules,
     counts: Indices,
     gains: Floats,
-    found: Boxes,
+    summaries: Boxes,
 ) -> None:
     for pair in pairs:
-        if other.bounds[pair + 1] - other.bounds[pair] > _LONGEST_SUMMARISED:
+        if original.bounds[pair + 1] - original.bounds[pair] > _LONGEST_SUMMARISED:
             continue
-        (start, end), gain = _summary(own, other.counts, covers, pair, rules, gains)
+        (start, end), gain = _summary(essay, original.counts, covers, pair, rules, gains)
         is_enough = gain >= rules.least_summary and end - start >= rules.shortest_summary
-        if not (is_enough and _is_retold(own, other.counts, covers, (start, end), rules)):
+        if not (is_enough and _is_retold(essay, original.counts, covers, (start, end), rules)):
             continue
-        count_features(own.features, start, end, counts)
-        whole = _summarised(other, counts, pair, rules.summarised_share, gains)
-        clear_counts(own.features, start, end, counts)
+        count_features(essay.features, start, end, counts)
+        whole = _summarised(original, counts, pair, rules.summarised_share, gains)
+        clear_counts(essay.features, start, end, counts)
         if whole[1] - whole[0] >= _LEAST_RATIO * (end - start):
-            found.credits[pair] = gain
-            found.runs[pair, 0, 0], found.runs[pair, 0, 1] = start, end
-            found.runs[pair, 1, 0], found.runs[pair, 1, 1] = whole
+            summaries.credits[pair] = gain
+            summaries.runs[pair, 0, 0] = start
+            summaries.runs[pair, 0, 1] = end
+            summaries.runs[pair, 1, 0], summaries.runs[pair, 1, 1] = whole

@@ -1,4 +1,7 @@
-"""The pieces of some passages. They are the same whichever side is the source."""
+"""What inside a passage really matches: runs of equal words, and sentences that reword each other.
+
+The pieces are the same whichever side is the source.
+"""
 
 from typing import NamedTuple
 
@@ -16,7 +19,15 @@ from opt_prep.text.characters import SPACE, kind_at
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.words import Lexicon, place_words
 
-# What one side's passages hold: their sentences, exact words and stems, numbered through them all.
+# A stem that more of a passage's sentences have proposes no partners, which keeps the work linear.
+_MOST_SENTENCES = 8
+# Two sentences must share so many stems, and this share of the shorter one's.
+LEAST_STEMS = 3
+LEAST_SHARE = 0.4
+# Between its first and last shared stem, each must have at least this share of them.
+LEAST_DENSITY = 0.3
+# So many equal words in a row are a piece anywhere in a passage. Fewer are one only in a reworded sentence.
+SHORTEST_RUN = 4
 
 
 class Stems(NamedTuple):
@@ -104,20 +115,9 @@ def _share_out_gaps(data: Bytes, kinds: Bytes, bounds: Ints, starts: Ints, ends:
 
 
 @kernel
-def _look_up_kinds(data: Bytes, kinds: Bytes, places: Ints, found: Bytes) -> None:
+def _look_up_kinds(data: Bytes, kinds: Bytes, places: Ints, first_kinds: Bytes) -> None:
     for index in range(len(places)):
-        found[index] = kind_at(data, places[index], kinds)[0]
-
-
-# The sentences of a passage that reword each other, as far as their shared stems tell.
-
-# A stem that more of a passage's sentences have proposes no partners, which keeps the work linear.
-_MOST_SENTENCES = 8
-# Two sentences must share so many stems, and this share of the shorter one's.
-LEAST_STEMS = 3
-LEAST_SHARE = 0.4
-# Between its first and last shared stem, each must have at least this share of them.
-LEAST_DENSITY = 0.3
+        first_kinds[index] = kind_at(data, places[index], kinds)[0]
 
 
 def reworded_sentences(sides: tuple[PassageText, PassageText], touching: Ints) -> Ints:
@@ -193,10 +193,6 @@ def _rare_stems(side: PassageText) -> tuple[np.ndarray, Ints]:
     holders = np.unique(keys, return_counts=True)[1]
     is_rare = np.repeat(holders <= _MOST_SENTENCES, holders)
     return keys[is_rare], sentences[is_first][is_rare]
-
-
-# So many equal words in a row are a piece anywhere in a passage. Fewer are one only in a reworded sentence.
-SHORTEST_RUN = 4
 
 
 class Pieces(NamedTuple):

@@ -213,7 +213,8 @@ def _pair_off(source: Indices, target: Indices, runs: Ints, counts: Indices, sha
         theirs = target[runs[box, 1, 0] : runs[box, 1, 1], 0]
         for feature in ours:
             counts[feature] += np.uint32(1)
-        counts[0], paired = 0, 0
+        counts[0] = 0
+        paired = 0
         for feature in theirs:
             if counts[feature]:
                 counts[feature] -= np.uint32(1)

@@ -1,4 +1,8 @@
-"""Where to start looking: a source word and its like in the target, with shared words around both."""
+"""Where to start looking for passages.
+
+The stems of a pair are numbered, and so are the pairs of stems that stand close together. A seed is a stem
+that both sides have, with more shared stems around it.
+"""
 
 from typing import NamedTuple
 
@@ -11,12 +15,16 @@ from opt_prep.matching.comparison import rank
 from opt_prep.matching.terms import find_or_add
 from opt_prep.text.scanned import Scanned
 
-# What two documents share, word by word: the word, and its pairs with the next two words.
-
 # A pair of words lies at most so far apart. Their order does not matter.
 REACH = 2
 # What a pair counts for when one word stands between its two.
 _SKIP_CREDIT = 0.4
+
+# Words on each side of a seed that may support it.
+_AROUND = 4
+_LEAST_SUPPORT = 3
+# A pair of words is tried at no more places in the target, so that repetitive text stays fast.
+_MOST_PLACES = 4
 
 
 class WordSequence(NamedTuple):
@@ -90,15 +98,16 @@ def _number_words(
 def _number_word_pairs(
     other_counts: Indices, pair: int, table: Indices, keys: Hashes, first: int, size: int, side: WordSequence
 ) -> int:
-    features, end = side.features, side.bounds[pair + 1]
+    features = side.features
+    end = side.bounds[pair + 1]
     for word in range(side.bounds[pair], end):
         features[word, 0] *= np.uint32(other_counts[features[word, 0]] > 0)
     for word in range(side.bounds[pair], end):
-        own = features[word, 0]
-        for distance in range(1, min(REACH + 1, end - word) if own else 0):
-            other = features[word + distance, 0]
-            if other and other != own:
-                feature, size = find_or_add(mix(keys[own] + keys[other]), table, keys, first, size)
+        stem = features[word, 0]
+        for distance in range(1, min(REACH + 1, end - word) if stem else 0):
+            neighbour = features[word + distance, 0]
+            if neighbour and neighbour != stem:
+                feature, size = find_or_add(mix(keys[stem] + keys[neighbour]), table, keys, first, size)
                 features[word, distance] = feature
                 side.counts[feature] += np.uint32(1)
     return size
@@ -123,13 +132,6 @@ def _index_pairs(
         size = _number_word_pairs(target.counts, pair, table, keys, first, size, source)
         size = _number_word_pairs(source.counts, pair, table, keys, first, size, target)
     return size
-
-
-# Words on each side of a seed that may support it.
-_AROUND = 4
-_LEAST_SUPPORT = 3
-# A pair of words is tried at no more places in the target, so that repetitive text stays fast.
-_MOST_PLACES = 4
 
 
 class Seeds(NamedTuple):
@@ -157,21 +159,24 @@ class _Offers(NamedTuple):
 
 
 def find_seeds(source: WordSequence, target: WordSequence, pairs: Ints) -> Seeds:
-    words, room = len(source.features), len(source.counts)
+    """The seeds of these pairs. Of a run of equal stems, only the last is one."""
+    words = len(source.features)
+    room = len(source.counts)
     places = _Places(np.zeros(room, np.uint32), np.empty(REACH * len(target.features), np.uint32))
     offers = _Offers(np.zeros(words, np.int64), np.zeros(words, np.int64), np.zeros(words))
     _make_offers(source, target, pairs, places, np.zeros(room, np.uint32), offers)
-    found = np.flatnonzero(offers.worths)
-    order = rank(offers.worths[found], np.searchsorted(found, source.bounds), None)
-    found = found[order.sentences]
-    return Seeds(found, offers.partners[found], offers.lengths[found], order.bounds)
+    seeds = np.flatnonzero(offers.worths)
+    order = rank(offers.worths[seeds], np.searchsorted(seeds, source.bounds), None)
+    seeds = seeds[order.sentences]
+    return Seeds(seeds, offers.partners[seeds], offers.lengths[seeds], order.bounds)
 
 
 @step
 def _chain_places(features: Indices, first: int, end: int, places: _Places) -> None:
     for word in range(end - 1, first - 1, -1):
         for distance in range(1, REACH + 1):
-            feature, place = features[word, distance], REACH * word + distance
+            feature = features[word, distance]
+            place = REACH * word + distance
             if feature:
                 places.following[place] = places.first[feature]
                 places.first[feature] = place
@@ -197,9 +202,11 @@ def _best_place(
     source: WordSequence, target: WordSequence, pair: int, word: int, places: _Places, stamps: Indices
 ) -> tuple[int, int]:
     """The best supported of the target's words that share a pair with this one, and that support."""
-    best, most = 0, -1
+    best = 0
+    most = -1
     for distance in range(1, REACH + 1):
-        place, tried = int64(places.first[source.features[word, distance]]), 0
+        place = int64(places.first[source.features[word, distance]])
+        tried = 0
         while place and tried < _MOST_PLACES:
             if most < 0:
                 _stamp_around(source, pair, word, stamps)
@@ -208,8 +215,10 @@ def _best_place(
                 partner += place - REACH * partner
             support = _support(target, pair, partner, stamps, word + 1)
             if support > most:
-                best, most = partner, support
-            place, tried = int64(places.following[place]), tried + 1
+                best = partner
+                most = support
+            place = int64(places.following[place])
+            tried += 1
     return best, most
 
 
@@ -228,19 +237,26 @@ def _make_offers(
         shorter = min(
             source.bounds[pair + 1] - source.bounds[pair], target.bounds[pair + 1] - target.bounds[pair]
         )
-        needed, length, partner, worth = min(_LEAST_SUPPORT, shorter - 1), 0, 0, 0
+        needed = min(_LEAST_SUPPORT, shorter - 1)
+        length = 0
+        partner = 0
+        worth = 0
         for word in range(source.bounds[pair], source.bounds[pair + 1]):
-            own = source.features[word, 0]
+            stem = source.features[word, 0]
             if (
                 length
-                and own
+                and stem
                 and partner + 1 < target.bounds[pair + 1]
-                and target.features[partner + 1, 0] == own
+                and target.features[partner + 1, 0] == stem
             ):
                 offers.worths[word - 1] = 0.0
-                length, partner, worth = length + 1, partner + 1, worth + 1
+                length += 1
+                partner += 1
+                worth += 1
             else:
-                partner, worth = _best_place(source, target, pair, word, places, stamps) if own else (0, -1)
+                partner, worth = _best_place(source, target, pair, word, places, stamps) if stem else (0, -1)
                 length = int64(worth >= max(needed, 0))
             if length:
-                offers.partners[word], offers.lengths[word], offers.worths[word] = partner, length, worth + 1
+                offers.partners[word] = partner
+                offers.lengths[word] = length
+                offers.worths[word] = worth + 1

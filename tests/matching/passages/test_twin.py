@@ -62,7 +62,7 @@ def plain_seeds(source, target):
     return [(word, *offers[word][:2]) for word in sorted(offers, key=lambda word: -offers[word][2])]
 
 
-def plain_run(own, other, core, run, seen, limits, toll, patience, taken):
+def plain_run(own, other, core, run, seen, limits, penalty, patience, taken):
     theirs, ours, pairs = (
         Counter(other.words[slice(*seen)]),
         Counter(own.words[slice(*run)]),
@@ -84,7 +84,7 @@ def plain_run(own, other, core, run, seen, limits, toll, patience, taken):
         for at in words:
             if at in taken or gain <= best[0] - patience:
                 break
-            gain = gain + credit(at) - toll
+            gain = gain + credit(at) - penalty
             best = max(
                 best,
                 (gain + RULES.sentence_edge * (at + past in own.opens), at + past),
@@ -110,15 +110,15 @@ def plain_piece(sides, cores, taken):
             is_copy = (core[1] - core[0]) * (1 + (set(core) <= own.opens)) >= RULES.copy_words
             limits, patience = (0, len(own.words)), RULES.copy_patience if is_copy else RULES.patience
             runs[index], credits[index] = plain_run(
-                own, other, core, runs[index], seen, limits, RULES.toll, patience, taken[index]
+                own, other, core, runs[index], seen, limits, RULES.penalty, patience, taken[index]
             )
         if np.diff(runs).sum() <= before:
             break
     for index in (0, 1, 0, 1):
         run = runs[index]
-        toll = max(RULES.toll, RULES.final_toll * credits[index] / (run[1] - run[0]))
+        penalty = max(RULES.penalty, RULES.final_penalty * credits[index] / (run[1] - run[0]))
         runs[index], credits[index] = plain_run(
-            sides[index], sides[1 - index], cores[index], run, runs[1 - index], run, toll, math.inf, ()
+            sides[index], sides[1 - index], cores[index], run, runs[1 - index], run, penalty, math.inf, ()
         )
     return runs, sum(credits)
 
@@ -152,7 +152,7 @@ def plain_summary(source, target):
         (word in source.shared)
         * (1 + 1.5 * source.neighbour_credit(at, pairs))
         / math.sqrt(source.counts[word])
-        - RULES.summary_toll
+        - RULES.summary_penalty
         for at, word in enumerate(source.words)
     ]
     start, end = best_sentences(source, gains)
