@@ -1,4 +1,8 @@
-"""Arrays: their types, moves between NumPy and Arrow, sets of spans, and sparse matrices."""
+"""The flat arrays that kernels work on, and how they pass between NumPy and Arrow.
+
+Items that belong together, such as the sentences of one document, stand next to each other in one flat array.
+They are a run, and an array of offsets says where each run starts and where the last one ends.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -6,10 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, DTypeLike, NDArray
-
-# Moves between NumPy and Arrow through buffers.
-#
-# `pyarrow.array` and `to_numpy` import pandas on first use, which takes longer than a small run.
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
@@ -24,7 +24,7 @@ _MOST_RUNS = 16
 
 
 def offsets_of(lengths: ArrayLike) -> Ints:
-    """Where each of consecutive runs starts, and where the last one ends."""
+    """Return where each run of these lengths starts, and where the last one ends."""
     sizes = np.asarray(lengths, dtype=np.int64)
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
@@ -32,12 +32,12 @@ def offsets_of(lengths: ArrayLike) -> Ints:
 
 
 def owners(offsets: Ints) -> Ints:
-    """For each item of consecutive runs, the number of its run."""
+    """Return, for each item, the number of the run that it is in."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
 def ranges(firsts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-    """All numbers from each first to before its end: which range each is of, and the numbers."""
+    """List the numbers of all the ranges `firsts[i]:ends[i]`. Return each one's range, and the numbers."""
     bounds = offsets_of(np.maximum(ends - firsts, 0))
     which = owners(bounds)
     return which, firsts[which] + np.arange(len(which)) - bounds[which]
@@ -53,7 +53,7 @@ def with_room(fill: Callable[[int], tuple[_Filled, int]], room: int) -> _Filled:
 
 
 def read_only(buffer: Any) -> Bytes:
-    """Bytes as kernels take them. Numba would compile again for a writable array."""
+    """View bytes as kernels take them. Numba would compile again for a writable array."""
     data = np.frombuffer(buffer if buffer is not None else b"", np.uint8)
     data.flags.writeable = False
     return data
@@ -67,7 +67,8 @@ def numbers(values: NDArray[Any], valid: Flags | None = None) -> pa.Array:
 
 def text(data: Any, offsets: Ints, valid: Flags | None = None, *, large: bool = False) -> pa.Array:
     """An Arrow string array over UTF-8 bytes, which are not copied."""
-    kind, width = (pa.large_string(), np.int64) if large else (pa.string(), np.int32)
+    kind = pa.large_string() if large else pa.string()
+    width = np.int64 if large else np.int32
     if not large and offsets[-1] >= 2**31:
         raise OverflowError("over 2 GB of text in one batch")
     buffers = [_bitmap(valid), pa.py_buffer(offsets.astype(width, copy=False)), pa.py_buffer(data)]
@@ -85,6 +86,7 @@ def repeated(value: str, count: int) -> pa.Array:
 
 
 def lists(values: pa.Array, offsets: Ints, valid: Flags | None = None) -> pa.Array:
+    """An Arrow array with one list for each run of the values; null where `valid` is false."""
     buffers = [_bitmap(valid), pa.py_buffer(offsets.astype(np.int32))]
     return pa.Array.from_buffers(pa.list_(values.type), len(offsets) - 1, buffers, children=[values])
 
@@ -94,6 +96,7 @@ def structs(kind: pa.StructType, *children: pa.Array) -> pa.Array:
 
 
 def present(values: Sequence[object]) -> Flags:
+    """Which of the values are not None."""
     return np.array([value is not None for value in values], np.bool_)
 
 
@@ -111,6 +114,7 @@ def offsets_in(array: pa.Array) -> Ints:
 
 
 def bytes_in(array: pa.Array) -> Bytes:
+    """The whole buffer of a string array, into which `offsets_in` points. It is not copied."""
     return read_only(array.buffers()[2])
 
 
@@ -121,6 +125,7 @@ def content_of(array: pa.Array) -> memoryview:
 
 
 def validity(array: pa.Array) -> Flags:
+    """Which of the values are not null."""
     if array.null_count in (0, len(array)):
         return np.full(len(array), array.null_count == 0)
     return _unpack(array, 0)
@@ -131,21 +136,6 @@ def true_in(array: pa.Array) -> Flags:
     return _unpack(array, 1) & validity(array)
 
 
-def _unpack(array: pa.Array, buffer: int) -> Flags:
-    bits = np.unpackbits(read_only(array.buffers()[buffer]), bitorder="little")
-    return bits[array.offset : array.offset + len(array)].astype(np.bool_)
-
-
-def _view(array: pa.Array, dtype: DTypeLike, count: int) -> NDArray[Any]:
-    if count == 0:
-        return np.empty(0, dtype)
-    return np.frombuffer(array.buffers()[1], dtype, count, array.offset * np.dtype(dtype).itemsize)
-
-
-def _bitmap(flags: Flags | None) -> pa.Buffer | None:
-    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
-
-
 def take(values: Any, positions: Ints) -> Any:
     """Of an array or a batch. A few runs are sliced, since Arrow's `take` loads a module that takes 0.1 s."""
     runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1)[:_MOST_RUNS] + 1)
@@ -153,9 +143,6 @@ def take(values: Any, positions: Ints) -> Any:
         return values.take(numbers(positions))
     join = pa.concat_batches if isinstance(values, pa.RecordBatch) else pa.concat_arrays
     return join([values.slice(run[0], len(run)) for run in runs])
-
-
-# A set of places on a line, such as the characters of a text that lie in some spans.
 
 
 class SpanSet:
@@ -183,14 +170,12 @@ class SpanSet:
         return np.minimum(counts, self._sums[last + 1])
 
 
-# The sparse matrices of a batch, side by side in flat arrays.
-
-
 class SparseMatrices(NamedTuple):
-    """One compressed-row matrix a pair. A stored entry is a link.
+    """The sparse matrices of a batch of pairs, in compressed rows, end to end in flat arrays.
 
-    Matrix p has the rows `row_bounds[p]:row_bounds[p + 1]`, and likewise its columns. Row i holds the links
-    `link_bounds[i]:link_bounds[i + 1]`, whose `columns` ascend and count from the matrix's first column.
+    Matrix p has the rows `row_bounds[p]:row_bounds[p + 1]`, and likewise its columns. Row i holds the
+    entries `link_bounds[i]:link_bounds[i + 1]`, whose `columns` ascend and count from the matrix's first
+    column.
     """
 
     row_bounds: Ints
@@ -217,11 +202,28 @@ def from_dense(matrices: list[Floats]) -> SparseMatrices:
 def to_dense(
     matrices: SparseMatrices, pair: int, values: Floats | None = None, background: float = 0.0
 ) -> Floats:
-    """One matrix in full, from its own values or from others that follow its links."""
+    """Return one matrix in full. `values` can give other values for the same stored entries."""
     bounds = matrices.link_bounds[matrices.row_bounds[pair] : matrices.row_bounds[pair + 1] + 1]
-    height, width = len(bounds) - 1, matrices.column_bounds[pair + 1] - matrices.column_bounds[pair]
-    links = slice(bounds[0], bounds[-1])
+    height = len(bounds) - 1
+    width = matrices.column_bounds[pair + 1] - matrices.column_bounds[pair]
+    entries = slice(bounds[0], bounds[-1])
+    if values is None:
+        values = matrices.values
     dense = np.full((height, width), background)
-    rows = np.repeat(np.arange(height), np.diff(bounds))
-    dense[rows, matrices.columns[links]] = (matrices.values if values is None else values)[links]
+    dense[owners(bounds), matrices.columns[entries]] = values[entries]
     return dense
+
+
+def _unpack(array: pa.Array, buffer: int) -> Flags:
+    bits = np.unpackbits(read_only(array.buffers()[buffer]), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].astype(np.bool_)
+
+
+def _view(array: pa.Array, dtype: DTypeLike, count: int) -> NDArray[Any]:
+    if count == 0:
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, count, array.offset * np.dtype(dtype).itemsize)
+
+
+def _bitmap(flags: Flags | None) -> pa.Buffer | None:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))

@@ -1,10 +1,10 @@
-"""What readers hand to the selection stages."""
+"""A batch of pairs of documents, which is what readers hand to the engine."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +13,12 @@ import pyarrow as pa
 from opt_prep.base import arrays
 from opt_prep.base.arrays import Bytes, Flags, Floats, Hashes, Ints
 
-# What a collection says about the chance of a match between two of its documents.
-
 
 class Background:
-    """This one is for pairs that stand by themselves. `mine` has one for its collection.
+    """What a collection says about the chance that two of its documents match by accident.
 
-    Pairs go by their records.
+    This class is for pairs that stand by themselves, and `mine` has a subclass for its collection. Its
+    methods know a pair by its record number.
     """
 
     # A passage with fewer words is left out.
@@ -64,11 +63,15 @@ class Documents:
 
     def sizes(self) -> Ints:
         """The bytes of each document's text."""
-        return np.diff(self.content()[1])
+        _, offsets = self.content()
+        return np.diff(offsets)
 
     def _map(self, change: Callable[[pa.Array], pa.Array]) -> Documents:
-        columns = (self.ids, self.gold, self.gold_spans)
-        return Documents(change(self.text), *(None if each is None else change(each) for each in columns))
+        return Documents(**{name: change(column) for name, column in self._columns().items()})
+
+    def _columns(self) -> dict[str, pa.Array]:
+        """The columns that it has, by name."""
+        return {name: column for name, column in vars(self).items() if column is not None}
 
 
 @dataclass(frozen=True)
@@ -82,10 +85,11 @@ class PairBatch:
     source: Documents
     target: Documents
     split: str = "train"
+    # The input's columns that `--keep` names.
     kept: dict[str, pa.Array] = field(default_factory=dict)
     # Labels that only `evaluate` reads, as the input has them: `gold_links`, and a PAN pair's `kind`.
     annotations: dict[str, pa.Array] = field(default_factory=dict)
-    # Of all its sources and all its targets, once they are known to be alike.
+    # The language of all its sources and that of all its targets, once the batch is split by language.
     languages: tuple[str, str] | None = None
     background: Background = field(default_factory=Background)
 
@@ -96,10 +100,6 @@ class PairBatch:
         def pick(column: pa.Array) -> pa.Array:
             return arrays.take(column, positions)
 
-        kept, annotations = (
-            {name: pick(column) for name, column in columns.items()}
-            for columns in (self.kept, self.annotations)
-        )
         return replace(
             self,
             records=self.records[positions],
@@ -107,37 +107,9 @@ class PairBatch:
             labels=pick(self.labels),
             source=self.source._map(pick),
             target=self.target._map(pick),
-            kept=kept,
-            annotations=annotations,
+            kept={name: pick(column) for name, column in self.kept.items()},
+            annotations={name: pick(column) for name, column in self.annotations.items()},
         )
-
-
-def joined_batches(batches: Iterable[PairBatch]) -> list[PairBatch]:
-    """Each run of batches whose columns have the same types becomes one."""
-
-    def shape(batch: PairBatch) -> object:
-        return [*batch.annotations, *(each is not None and each.type for each in _columns(batch))]
-
-    found = []
-    for _, run in itertools.groupby(batches, shape):
-        first, *_ = own = list(run)
-        ids, labels, *rest = (
-            None if parts[0] is None else pa.concat_arrays(parts)
-            for parts in zip(*map(_columns, own), strict=True)
-        )
-        columns = iter(rest)
-        source, target = (Documents(*itertools.islice(columns, len(fields(Documents)))) for _ in range(2))
-        kept, annotations = (
-            dict(zip(names, columns, strict=False)) for names in (first.kept, first.annotations)
-        )
-        records = np.concatenate([each.records for each in own])
-        found.append(PairBatch(records, ids, labels, source, target, first.split, kept, annotations))
-    return found
-
-
-def _columns(batch: PairBatch) -> list[pa.Array | None]:
-    sides = (*vars(batch.source).values(), *vars(batch.target).values())
-    return [batch.ids, batch.labels, *sides, *batch.kept.values(), *batch.annotations.values()]
 
 
 @dataclass(frozen=True)
@@ -153,3 +125,31 @@ class LoadedPairs(NamedTuple):
 
     batches: list[PairBatch]
     rejects: list[Reject]
+
+
+def joined_batches(batches: Iterable[PairBatch]) -> list[PairBatch]:
+    """Join each run of batches whose columns have the same names and types into one batch."""
+    return [_joined(list(run)) for _, run in itertools.groupby(batches, _column_types)]
+
+
+def _column_types(batch: PairBatch) -> object:
+    groups = (batch.source._columns(), batch.target._columns(), batch.kept, batch.annotations)
+    types = [{name: column.type for name, column in columns.items()} for columns in groups]
+    return batch.ids.type, batch.labels.type, types
+
+
+def _joined(batches: list[PairBatch]) -> PairBatch:
+    return PairBatch(
+        records=np.concatenate([batch.records for batch in batches]),
+        ids=pa.concat_arrays([batch.ids for batch in batches]),
+        labels=pa.concat_arrays([batch.labels for batch in batches]),
+        source=Documents(**_joined_columns([batch.source._columns() for batch in batches])),
+        target=Documents(**_joined_columns([batch.target._columns() for batch in batches])),
+        split=batches[0].split,
+        kept=_joined_columns([batch.kept for batch in batches]),
+        annotations=_joined_columns([batch.annotations for batch in batches]),
+    )
+
+
+def _joined_columns(parts: list[dict[str, pa.Array]]) -> dict[str, pa.Array]:
+    return {name: pa.concat_arrays([part[name] for part in parts]) for name in parts[0]}

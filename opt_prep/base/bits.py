@@ -1,4 +1,8 @@
-"""Compiled work on bytes: searching, hashing and decoding them."""
+"""Compiled work on bytes: searching, hashing and decoding them, many at a time.
+
+The functions marked `@intrinsic` are machine operations that Numba has no spelling for. They check no bounds.
+The steps that follow them never read past the end of an array.
+"""
 
 from typing import Any
 
@@ -11,9 +15,18 @@ from numba.extending import intrinsic
 from opt_prep.base.arrays import Bytes
 from opt_prep.base.kernels import inlined, int64, step
 
-# Machine operations that Numba has no Python spelling for. They check no bounds: see `bits`.
+# How many bytes one comparison looks at.
+BLOCK = 64
+ZERO = np.uint64(0)
+ONE = np.uint64(1)
+# 2**64 divided by the golden ratio, the usual multiplier for hashing.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
-_BYTE, _INT, _WORD, _WIDE = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.IntType(128)
+# LLVM's types.
+_BYTE = ir.IntType(8)
+_INT = ir.IntType(32)
+_WORD = ir.IntType(64)
+_WIDE = ir.IntType(128)
 _BLOCK = ir.VectorType(_BYTE, 64)
 
 
@@ -26,6 +39,7 @@ def _load(builder: Any, address: Any, kind: Any) -> Any:
 
 
 def _spread(builder: Any, byte: Any) -> Any:
+    """Fill a block with copies of one byte."""
     first = builder.insert_element(_BLOCK(None), byte, _INT(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, 64)(None))
 
@@ -116,22 +130,15 @@ def call_stemmer(_: Any, stem: Any, length: Any, stemmer: Any, word: Any, size: 
         length_type = ir.FunctionType(_INT, [pointer]).as_pointer()
         state = builder.inttoptr(args[2], pointer)
         letters = _address(context, builder, signature.args[3], args[3], _WORD(0))
-        found = builder.call(
+        stemmed = builder.call(
             builder.inttoptr(args[0], stem_type), [state, letters, builder.trunc(args[4], _INT)]
         )
         count = builder.sext(builder.call(builder.inttoptr(args[1], length_type), [state]), _WORD)
         # A null stem means that libstemmer ran out of memory.
-        count = builder.select(cgutils.is_null(builder, found), _WORD(0), count)
-        return context.make_tuple(builder, result, [found, count])
+        count = builder.select(cgutils.is_null(builder, stemmed), _WORD(0), count)
+        return context.make_tuple(builder, result, [stemmed, count])
 
     return result(types.int64, types.int64, types.int64, word, types.int64), generate
-
-
-# Compiled helpers that search and hash bytes many at a time, without reading past an array's end.
-
-BLOCK = 64
-ZERO, ONE = np.uint64(0), np.uint64(1)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inlined
@@ -161,15 +168,16 @@ def bytes_between(data: Bytes, position: int, low: int, high: int) -> np.uint64:
 def find_byte(data: Bytes, position: int, end: int, byte: int) -> int:
     """Where the byte next stands; `end` when it does not."""
     while position < end:
-        found = bytes_between(data, position, byte, byte)
-        if found:
-            return min(position + lowest_bit(found), end)
+        matches = bytes_between(data, position, byte, byte)
+        if matches:
+            return min(position + lowest_bit(matches), end)
         position += BLOCK
     return end
 
 
 @inlined
 def count_code_points(data: Bytes, start: int, end: int) -> int:
+    """Count all bytes but those that continue a character of UTF-8."""
     count = end - start
     for position in range(start, end, BLOCK):
         count -= count_bits(bytes_between(data, position, 0x80, 0xBF) & low_bits(end - position))
@@ -207,9 +215,6 @@ def hash_bytes(data: Bytes, start: int, end: int) -> np.uint64:
     return key
 
 
-# Compiled reading and writing of code points in valid UTF-8.
-
-
 @step
 def _decode_wide(data: Bytes, position: int) -> tuple[int, int]:
     lead = int64(data[position])
@@ -223,7 +228,7 @@ def _decode_wide(data: Bytes, position: int) -> tuple[int, int]:
 
 @inlined
 def decode(data: Bytes, position: int) -> tuple[int, int]:
-    """The code point that starts here, and where the next one starts."""
+    """Read valid UTF-8: the code point that starts here, and where the next one starts."""
     if data[position] < 0x80:
         return int64(data[position]), position + 1
     return _decode_wide(data, position)
@@ -231,7 +236,7 @@ def decode(data: Bytes, position: int) -> tuple[int, int]:
 
 @step
 def encode(point: int, out: Bytes, position: int) -> int:
-    """Write a code point, and return where the next one goes."""
+    """Write a code point as UTF-8, and return where the next one goes."""
     if point < 0x80:
         out[position] = point
         return position + 1

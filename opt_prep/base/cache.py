@@ -1,19 +1,32 @@
-"""Files that only save time: compiled code and word tables. Any of them may be missing or damaged."""
+"""Files that only save time: compiled code and word tables. Any of them may be missing or damaged.
 
+Numba compiles on one thread, so a first run lets a second process warm the cache with the kernels that it
+needs later.
+"""
+
+import atexit
 import contextlib
 import hashlib
 import os
+import subprocess
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
 
-# The one hash for keys and names, which is the same in every process. Stored folders hold its values.
+from opt_prep.base.resources import python_command
+
+_CHECKSUM_BYTES = 4
+# The module and function that the second process is to run. Empty once it has started.
+_warming: list[tuple[str, str]] = []
 
 
 def digest(items: Iterable[object]) -> str:
-    """SHA-256 of bytes as they are, and of all else as Python writes it."""
+    """Hash bytes as they are, and anything else as Python writes it.
+
+    This is the one hash for keys and names. Stored folders hold its values, so it must never change.
+    """
     state = hashlib.sha256()
     for item in items:
         state.update(item if isinstance(item, bytes) else ascii(item).encode())
@@ -30,7 +43,8 @@ def load(name: str, key: object) -> bytes | None:
         content = _path(name, key).read_bytes()
     except OSError:
         return None
-    checksum, payload = content[:4], content[4:]
+    checksum = content[:_CHECKSUM_BYTES]
+    payload = content[_CHECKSUM_BYTES:]
     return payload if payload and checksum == _checksum(payload) else None
 
 
@@ -47,16 +61,38 @@ def store(name: str, key: object, payload: bytes) -> None:
             draft.unlink(missing_ok=True)
 
 
-def has_any(prefix: str) -> bool:
+def is_writable() -> bool:
+    store("probe", None, b"written")
+    return load("probe", None) is not None
+
+
+def allow_warming(module: str, function: str) -> None:
+    """Name what a second process is to run, should a kernel be missing from the cache."""
+    _warming[:] = [(module, function)]
+
+
+def expect_kernels(module: str) -> None:
+    """Start the second process now, if this run will need a module whose kernels were never compiled."""
+    if not _has_any(module):
+        start_warming()
+
+
+def start_warming() -> None:
+    """Start the second process, if one is allowed. It ends with this one."""
+    nowhere = subprocess.DEVNULL
+    # The list is empty if warming is not allowed, or if another thread has just started it.
+    with contextlib.suppress(IndexError, OSError):
+        command = python_command(*_warming.pop())
+        process = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
+        atexit.register(process.wait)
+        atexit.register(process.kill)
+
+
+def _has_any(prefix: str) -> bool:
     """Whether something has been stored under a name that begins so."""
     with contextlib.suppress(OSError):
         return any(_path(prefix, None).parent.glob(f"{prefix}*"))
     return False
-
-
-def is_writable() -> bool:
-    store("probe", None, b"written")
-    return load("probe", None) is not None
 
 
 def _path(name: str, key: object) -> Path:
@@ -69,4 +105,4 @@ def _path(name: str, key: object) -> Path:
 
 
 def _checksum(payload: bytes) -> bytes:
-    return zlib.crc32(payload).to_bytes(4, "little")
+    return zlib.crc32(payload).to_bytes(_CHECKSUM_BYTES, "little")

@@ -10,15 +10,17 @@ from typing import Any, ClassVar
 from llvmlite import binding as llvm
 from numba.core import codegen, compiler
 
-# They are for closures, `with` and expressions on whole arrays, none of which a kernel has.
+# These passes are for closures, `with` and expressions on whole arrays, none of which a kernel has.
 _IDLE_PASSES = ("inline_closure_likes", "with_lifting", "nopython_rewrites")
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):
-    """Optimised once. Numba's two earlier rounds are for the reference counts that kernels lack."""
+    """Code that is optimised once. Numba's earlier rounds are for reference counts, which kernels lack."""
 
     def add_ir_module(self, module: Any) -> None:
-        for function in (each for each in module.functions if not each.is_declaration):
+        for function in module.functions:
+            if function.is_declaration:
+                continue
             # The wrapper only unpacks the arguments, yet is often longer than its kernel.
             if function.name.startswith("_ZN7cpython"):
                 function.attributes.add("noinline")
@@ -39,7 +41,8 @@ class _KernelLibrary(codegen.JITCodeLibrary):
             if function.linkage.name == "linkonce_odr":
                 function.linkage = "private"
         options = llvm.create_pipeline_tuning_options(speed_level=3)
-        options.loop_vectorization, options.slp_vectorization = True, False
+        options.loop_vectorization = True
+        options.slp_vectorization = False
         # Loops over text mostly run a few times, and there are many of them.
         options.loop_unrolling = not self.name.startswith("opt_prep.text.")
         builder = llvm.create_pass_builder(self._codegen._tm, options)
@@ -59,12 +62,18 @@ class _UnfinishedLibrary(_KernelLibrary):
 class _LeanCompiler(compiler.Compiler):
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
-        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _IDLE_PASSES]
+        pipeline.passes = [
+            (compiler_pass, description)
+            for compiler_pass, description in pipeline.passes
+            if compiler_pass.name() not in _IDLE_PASSES
+        ]
         pipeline.finalize()
         return [pipeline]
 
 
 class KernelCompiler(_LeanCompiler):
+    """Makes machine code of a kernel and of all its steps."""
+
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.library = _KernelLibrary(
             self.state.targetctx.codegen(), f"{function.__module__}.{function.__name__}"
@@ -74,6 +83,8 @@ class KernelCompiler(_LeanCompiler):
 
 
 class StepCompiler(_LeanCompiler):
+    """Takes a step only as far as LLVM's code, which a kernel then links in."""
+
     # Numba would compile a step once for each set of options among its callers.
     _compiled: ClassVar[dict[object, Any]] = {}
 

@@ -4,8 +4,6 @@ from importlib.util import find_spec
 
 from opt_prep.base.messages import without_password
 
-# The errors that opt-prep raises on purpose. Their messages are written for the user.
-
 MORE_MEMORY = "give the job more memory or fewer --jobs"
 
 
@@ -33,9 +31,6 @@ class InputError(OptPrepError, ValueError):
 
 class PairError(InputError):
     """A pair of a batch cannot be processed. Halving the batch finds which."""
-
-
-# Optional dependencies.
 
 
 def require(extra: str, *modules: str) -> None:

@@ -1,7 +1,14 @@
-"""How kernels are compiled, and kept between runs."""
+"""How kernels are compiled, and kept between runs.
 
-import atexit
-import contextlib
+A kernel is a compiled function that Python calls, and a step is a compiled part of one. They release the GIL
+and never allocate: the Python caller passes every output and scratch array. Numba then counts no references
+in inner loops, and starts without its runtime.
+
+Numba's own cache does not notice a change in a called function's file, fails on a damaged index or without a
+writable folder, and loads the whole compiler before it reads anything. Ours uses private hooks of Numba.
+Where they are missing or have changed, a kernel is a plain `njit` function, compiled in each run.
+"""
+
 import functools
 import hashlib
 import logging
@@ -10,7 +17,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numba
 import numpy as np
@@ -18,85 +25,109 @@ from llvmlite import binding as llvm
 from numba.extending import register_jitable
 
 from opt_prep.base import cache
-from opt_prep.base.resources import python_command
 
-# A second process that fills the cache during a first run. Numba compiles on one thread in a process.
-
-_allowed: list[tuple[str, str]] = []
-
-
-def allow(module: str, function: str) -> None:
-    """Name what that process is to run, should a kernel be missing from the cache."""
-    _allowed[:] = [(module, function)]
-
-
-def expect(module: str) -> None:
-    """Start now, if this run will need a module whose kernels have never been compiled."""
-    if not cache.has_any(module):
-        start_if_allowed()
-
-
-def start_if_allowed() -> None:
-    import subprocess
-
-    nowhere = subprocess.DEVNULL
-    with contextlib.suppress(IndexError, OSError):
-        command = python_command(*_allowed.pop())
-        process = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
-        atexit.register(process.wait)
-        atexit.register(process.kill)
-
-
-# Keeps the machine code of kernels between runs.
-#
-# Numba's own cache does not notice a change in a called function's file, fails on a damaged index or without
-# a writable folder, and loads the whole compiler before it reads anything. This one uses private hooks of
-# Numba. Where they are missing or have changed, a kernel is a plain `njit` function, compiled in each run.
+# In compiled code this is the plain `int`, which `int(x)` does not widen to.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 _log = logging.getLogger(__name__)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+# The newest Numba that our compiler is known to work with.
+_NEWEST_TESTED = 0, 68
 _HOOKS = {"cache_path", "load_overload", "save_overload", "enable", "disable", "flush"}
-_OWN_IMPORT = re.compile(r"^(?:from|import) (opt_prep\.[\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+_PACKAGE_IMPORT = re.compile(r"^(?:from|import) (opt_prep\.[\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 
 
-def attach_cache(dispatcher: Any, function: Callable[..., Any]) -> None:
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls. It may use any compiled code that its module imports."""
+    dispatcher = numba.njit(**_numba_options(is_step=False))(function)
+    _attach_cache(dispatcher, function)
+    return dispatcher
+
+
+def step(function: _Function) -> _Function:
+    """Compile a part of a kernel."""
+    # Without `forceinline=False`, it would take its caller's setting.
+    return register_jitable(forceinline=False, **_numba_options(is_step=True))(function)
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a part of an inner loop, for which a call would cost too much."""
+    return register_jitable(forceinline=True, **_numba_options(is_step=True))(function)
+
+
+def source_hash(module: str) -> str:
+    """A hash of a module and of all that it imports from opt-prep, so of every step that it can call."""
+    reached = set()
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in reached:
+            reached.add(name)
+            waiting += _read_module(name).imports
+    return hashlib.sha256(b"".join(_read_module(name).digest for name in sorted(reached))).hexdigest()
+
+
+def _numba_options(is_step: bool) -> dict[str, Any]:
+    options = {"nogil": True, "error_model": "numpy", **_private_options()}
+    # Our compiler reaches so far into Numba that faults could not be caught. A new Numba goes without it.
+    if numba.version_info.short <= _NEWEST_TESTED:
+        from opt_prep.base.compiler import KernelCompiler, StepCompiler
+
+        options["pipeline_class"] = StepCompiler if is_step else KernelCompiler
+    return options
+
+
+@functools.cache
+def _private_options() -> dict[str, Any]:
+    """Return those of our private options that this Numba has. They only save time."""
+    try:
+        from numba.core.cpu import CPUTargetOptions
+    except ImportError:
+        return {}
+    wanted = {"_nrt": False, "no_cfunc_wrapper": True}
+    return {name: value for name, value in wanted.items() if hasattr(CPUTargetOptions, name)}
+
+
+class _ModuleSource(NamedTuple):
+    digest: bytes
+    # The modules of opt-prep that it imports at its top.
+    imports: list[str]
+
+
+@functools.cache
+def _read_module(name: str) -> _ModuleSource:
+    source = Path(str(sys.modules[name].__file__)).read_bytes()
+    names = []
+    for module, members in _PACKAGE_IMPORT.findall(source.decode()):
+        names.append(module)
+        names += [f"{module}.{member}" for member in re.findall(r"\w+", members)]
+    modules = [imported for imported in names if imported in sys.modules]
+    return _ModuleSource(hashlib.sha256(source).digest(), modules)
+
+
+def _attach_cache(dispatcher: Any, function: Callable[..., Any]) -> None:
     """Replace the empty cache of a new dispatcher, if it has the methods that we know and no others."""
     empty = getattr(dispatcher, "_cache", None)
     if {name for name in dir(empty) if not name.startswith("_")} == _HOOKS:
         dispatcher._cache = _KernelCache(function, empty)
 
 
-def source_hash(module: str) -> str:
-    """A hash of a module and of all that it imports from opt-prep, so of every step that it can call."""
-    reached, waiting = set(), [module]
-    while waiting:
-        if (name := waiting.pop()) not in reached:
-            reached.add(name)
-            waiting += _read_module(name)[1]
-    return hashlib.sha256(b"".join(_read_module(name)[0] for name in sorted(reached))).hexdigest()
-
-
-@functools.cache
-def _read_module(name: str) -> tuple[bytes, list[str]]:
-    """The hash of an imported module's source, and the modules of opt-prep that it imports at its top."""
-    source = Path(str(sys.modules[name].__file__)).read_bytes()
-    imported = []
-    for module, members in _OWN_IMPORT.findall(source.decode()):
-        imported += [module, *(f"{module}.{member}" for member in re.findall(r"\w+", members))]
-    return hashlib.sha256(source).digest(), [each for each in imported if each in sys.modules]
-
-
 class _KernelCache:
     """Numba calls these two hooks. Any failure in them, whatever its kind, only costs a compilation."""
 
     def __init__(self, function: Callable[..., Any], empty: Any) -> None:
-        self._module, self._name = function.__module__, f"{function.__module__}.{function.__name__}"
-        self.cache_path, self.flush = empty.cache_path, empty.flush
-        self.enable, self.disable = empty.enable, empty.disable
+        self._module = function.__module__
+        self._name = f"{function.__module__}.{function.__name__}"
+        self.cache_path = empty.cache_path
+        self.flush = empty.flush
+        self.enable = empty.enable
+        self.disable = empty.disable
 
     def load_overload(self, *arguments: Any, **_: Any) -> Any:
         try:
             signature, context = arguments
-            if payload := cache.load(self._name, self._key(signature, context)):
+            payload = cache.load(self._name, self._key(signature, context))
+            if payload:
                 return _rebuild(context, *pickle.loads(payload))
         except Exception:
             _log.debug("cannot load %s from the cache", self._name, exc_info=True)
@@ -125,9 +156,10 @@ def _compiler_hash() -> str:
 
 
 def _rebuild(context: Any, library: Any, description: Any, *rest: Any) -> Any:
-    """Numba would parse all of the kernel's bitcode, which is slow, only to learn the names in it.
+    """Load a kernel from what the cache kept of it.
 
-    It gets a stand-in with those names. The real one is parsed if compiled code calls this kernel.
+    Numba would parse all of its bitcode, which is slow, only to learn the names in it. So Numba gets a
+    stand-in with those names, and the real bitcode is parsed only if compiled code calls this kernel.
     """
     name, kind, (machine_code, bitcode) = library
     symbols = description.llvm_cpython_wrapper_name, description.llvm_func_name, description.env_name
@@ -147,55 +179,4 @@ def _rebuild(context: Any, library: Any, description: Any, *rest: Any) -> Any:
 @functools.cache
 def _begin_compiling() -> None:
     _log.info("Compiling for this machine. Later runs reuse the result.")
-    start_if_allowed()
-
-
-# The three decorators that compile a function.
-#
-# Compiled functions release the GIL and never allocate: the Python caller passes every output and scratch
-# array. Numba then counts no references in inner loops, and starts without its runtime.
-
-# In compiled code this is the plain `int`, which `int(x)` does not widen to.
-int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-
-_NEWEST_TESTED = 0, 68
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _known_to_numba(**private_options: bool) -> dict[str, bool]:
-    """Those of its private options that this Numba has. They only save time."""
-    try:
-        from numba.core.cpu import CPUTargetOptions
-    except ImportError:
-        return {}
-    return {name: value for name, value in private_options.items() if hasattr(CPUTargetOptions, name)}
-
-
-def _compiler_options(is_step: bool) -> dict[str, type]:
-    """Our compiler reaches so far into Numba that faults could not be caught. A new Numba goes without."""
-    if numba.version_info.short > _NEWEST_TESTED:
-        return {}
-    from opt_prep.base.compiler import KernelCompiler, StepCompiler
-
-    return {"pipeline_class": StepCompiler if is_step else KernelCompiler}
-
-
-_OPTIONS = {"nogil": True, "error_model": "numpy", **_known_to_numba(_nrt=False, no_cfunc_wrapper=True)}
-
-
-def kernel(function: _Function) -> _Function:
-    """Compile a function that Python calls. It may use any compiled code that its module imports."""
-    dispatcher = numba.njit(**_compiler_options(is_step=False), **_OPTIONS)(function)
-    attach_cache(dispatcher, function)
-    return dispatcher
-
-
-def step(function: _Function) -> _Function:
-    """Compile a part of a kernel."""
-    # Said outright, since otherwise it takes its caller's setting.
-    return register_jitable(forceinline=False, **_compiler_options(is_step=True), **_OPTIONS)(function)
-
-
-def inlined(function: _Function) -> _Function:
-    """Compile a part of an inner loop, for which a call would cost too much."""
-    return register_jitable(forceinline=True, **_compiler_options(is_step=True), **_OPTIONS)(function)
+    cache.start_warming()

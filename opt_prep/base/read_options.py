@@ -8,7 +8,6 @@ from typing import Literal, get_args
 from opt_prep.base.errors import UsageError
 from opt_prep.base.options import (
     COLUMNS,
-    EVERYDAY,
     LIMITS,
     READING,
     Options,
@@ -22,7 +21,9 @@ from opt_prep.base.options import (
 DatasetName = Literal["demo", "pan13", "aan", "oc", "s2orc", "pan"]
 SplitName = Literal["train", "validation", "test"]
 FormatName = Literal["csv", "tsv", "jsonl", "json", "parquet", "arrow", "xlsx"]
-DATASETS, SPLIT_NAMES, INPUT_FORMATS = map(get_args, (DatasetName, SplitName, FormatName))
+DATASETS = get_args(DatasetName)
+SPLIT_NAMES = get_args(SplitName)
+INPUT_FORMATS = get_args(FormatName)
 
 # The options that say how a file's table is laid out.
 TABLE_LAYOUT = ("input_format", "delimiter", "header", "quoting", "sheet")
@@ -84,7 +85,7 @@ class TableOptions(Options):
         None, READING, "The encoding of text files, such as cp1251.", metavar="NAME", usually="detected"
     )
     on_error: Literal["fail", "skip"] = option(
-        "fail", EVERYDAY, "Stop at a bad row, or record it and go on.", resume="free"
+        "fail", READING, "Stop at a bad row, or record it and go on.", resume="free"
     )
     max_record_mb: int = option(
         256,
@@ -108,7 +109,7 @@ class ReadOptions(TableOptions):
     """How files are found and read."""
 
     dataset: DatasetName | None = option(
-        None, EVERYDAY, "A named dataset, in place of input files.", resume="free"
+        None, READING, "A named dataset, in place of input files.", resume="free"
     )
     data_dir: PathName | None = option(
         None,
@@ -137,14 +138,16 @@ class ReadOptions(TableOptions):
     )
 
     def check(self) -> None:
-        self._set("keep", tuple(dict.fromkeys([self.keep] if isinstance(self.keep, str) else self.keep)))
+        self._set("keep", tuple(dict.fromkeys(listed(self.keep))))
         self._settle_delimiter()
         self._settle_encoding()
         self._check_documents()
 
     def document_tables(self) -> tuple[tuple[str, ...], ...]:
         """Where the sources' ids are looked up, and the targets'. Both are empty when pairs hold no ids."""
-        return tuple(tuple(listed(own or self.docs or ())) for own in (self.source_docs, self.target_docs))
+        sources = listed(self.source_docs or self.docs or ())
+        targets = listed(self.target_docs or self.docs or ())
+        return tuple(sources), tuple(targets)
 
     def _check_documents(self) -> None:
         tables = self.document_tables()

@@ -1,4 +1,4 @@
-"""The machine's memory, threads, processes and time."""
+"""What the machine gives a run, and how to use it: memory, cores, threads and processor time."""
 
 import collections
 import contextlib
@@ -16,14 +16,24 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Generic, NoReturn, TypeVar
 
-# How much memory this process can have.
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_Value = TypeVar("_Value")
 
 _CGROUPS = Path("/sys/fs/cgroup")
+# What an entry of `Recent` costs beside its value.
+_ENTRY_BYTES = 256
+# How many items of one part `chained` reads before its turn.
+_READ_AHEAD = 8
+
+_recent_caches: weakref.WeakSet["Recent"] = weakref.WeakSet()
+# One for each process, since a forked one may inherit a lock that is held.
+_reading_locks: dict[int, threading.Lock] = {}
 
 
 @functools.cache
 def memory_limit() -> float:
-    """In bytes: the machine's memory, or less in a container or a batch job. Infinite where it is unknown."""
+    """Return the bytes that the machine, container or batch job allows. Infinite where that is unknown."""
     limits = [math.inf]
     with contextlib.suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
@@ -34,35 +44,31 @@ def memory_limit() -> float:
 
 
 def _limit_files() -> list[Path]:
-    """Those of this process's control group and of the groups above it, in both versions of the interface."""
+    """List the files that may limit this process's control group or one above it, in cgroups 2 and 1."""
     try:
         lines = Path("/proc/self/cgroup").read_text().splitlines()
     except OSError:
         return []
-    groups = [Path(line.rpartition(":")[2].lstrip("/")) for line in lines if "::" in line or "memory" in line]
-    folders = [folder for group in groups for folder in (group, *group.parents)]
-    return [
-        path
-        for folder in folders
-        for path in (_CGROUPS / folder / "memory.max", _CGROUPS / "memory" / folder / "memory.limit_in_bytes")
-    ]
-
-
-# The values that were used last, in bounded memory.
-
-_Value = TypeVar("_Value")
-# What an entry costs beside its value.
-_ENTRY_BYTES = 256
-_all: weakref.WeakSet["Recent"] = weakref.WeakSet()
+    files = []
+    for line in lines:
+        if "::" in line or "memory" in line:
+            group = Path(line.rpartition(":")[2].lstrip("/"))
+            for folder in (group, *group.parents):
+                files.append(_CGROUPS / folder / "memory.max")
+                files.append(_CGROUPS / "memory" / folder / "memory.limit_in_bytes")
+    return files
 
 
 class Recent(Generic[_Value]):
-    """Threads may share it. A forked process finds it empty, since another thread may have been inside."""
+    """A cache of the values that were used last, in bounded memory.
+
+    Threads may share it. A forked process finds it empty, since another thread may have been inside.
+    """
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes
         self._reset()
-        _all.add(self)
+        _recent_caches.add(self)
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._held
@@ -75,7 +81,8 @@ class Recent(Generic[_Value]):
             if key not in self._held:
                 return None
             self._held.move_to_end(key)
-            return self._held[key][0]
+            value, _ = self._held[key]
+            return value
 
     def put(self, key: Hashable, value: _Value, size: int = 0) -> _Value:
         with self._lock:
@@ -83,31 +90,23 @@ class Recent(Generic[_Value]):
                 self._held[key] = value, size + _ENTRY_BYTES
                 self._bytes += size + _ENTRY_BYTES
             while self._bytes > self._most_bytes:
-                self._bytes -= self._held.popitem(last=False)[1][1]
+                _, (_, oldest_size) = self._held.popitem(last=False)
+                self._bytes -= oldest_size
         return value
 
     def _reset(self) -> None:
         self._held: collections.OrderedDict[Hashable, tuple[_Value, int]] = collections.OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
+        self._bytes = 0
+        self._lock = threading.Lock()
 
 
 def _reset_all() -> None:
-    for each in _all:
-        each._reset()
+    for recent in _recent_caches:
+        recent._reset()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_all)
-
-
-# The one queue of threads: an ordered, bounded map. Kernels release the GIL, so threads use every core.
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
-# How many items of one part are read before its turn.
-_READ_AHEAD = 8
-# By process, since a forked one may inherit a lock that is held.
-_turns: dict[int, threading.Lock] = {}
 
 
 def available_cores() -> int:
@@ -120,10 +119,10 @@ def available_cores() -> int:
 
 
 def reading_turn(are_small_and_local: bool) -> contextlib.AbstractContextManager[object]:
-    """Threads that read such files at once only pass the GIL back and forth."""
-    return (
-        _turns.setdefault(os.getpid(), threading.Lock()) if are_small_and_local else contextlib.nullcontext()
-    )
+    """Let one thread at a time read small local files. Several would only pass the GIL back and forth."""
+    if are_small_and_local:
+        return _reading_locks.setdefault(os.getpid(), threading.Lock())
+    return contextlib.nullcontext()
 
 
 def ordered_map(
@@ -131,11 +130,14 @@ def ordered_map(
 ) -> Generator[_Result, None, None]:
     """`map(work, items)` on `jobs` threads (all cores for None), with at most `ahead` items for each.
 
-    The caller's thread reads the items. An error, of either kind, comes after all the results before it.
+    Kernels release the GIL, so threads use every core. The caller's thread reads the items. An error, in
+    reading an item or in working on it, is raised after all the results before it.
     """
     steps = _steps(work, items)
+    # A single item is not worth a pool.
     head = [] if jobs == 1 else list(itertools.islice(steps, 2))
     threads = 1 if len(head) < 2 else jobs or available_cores()
+    # Popping them lets each be freed once it is done.
     steps = itertools.chain((head.pop(0) for _ in range(len(head))), steps)
     if threads == 1:
         yield from (step() for step in steps)
@@ -154,18 +156,20 @@ def ordered_map(
 
 
 def chained(parts: Iterable[Iterator[_Item]], readers: int) -> Iterator[_Item]:
-    """The parts' items in order, errors included, while so many threads read the starts of the next parts."""
+    """Yield the parts' items in order, while `readers` threads read the starts of the next parts."""
 
     def begin(part: Iterator[_Item]) -> Iterator[_Item]:
         read = list(itertools.islice(_steps(lambda item: item, part), _READ_AHEAD))
         return itertools.chain((step() for step in read), part)
 
-    for part in parts if readers == 1 else ordered_map(begin, parts, readers, ahead=1):
+    if readers != 1:
+        parts = ordered_map(begin, parts, readers, ahead=1)
+    for part in parts:
         yield from part
 
 
 def _steps(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[Callable[[], _Result]]:
-    """A failure to read the next item becomes the last step."""
+    """Yield a call of `work` for each item. A failure to read the next item becomes the last call."""
     try:
         for item in items:
             yield functools.partial(work, item)
@@ -177,10 +181,9 @@ def _raise(error: Exception) -> NoReturn:
     raise error
 
 
-# Processor time by stage, summed over threads.
-
-
 class StageTimes:
+    """Processor time by stage, summed over threads."""
+
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
         self._lock = threading.Lock()
@@ -195,18 +198,16 @@ class StageTimes:
                 self.seconds[name] += time.thread_time() - start
 
     def of_each(self, name: str, items: Iterator[_Item]) -> Iterator[_Item]:
-        """The same items. The time that making them takes counts as a stage."""
+        """Yield the same items, and count the time that making them takes as a stage."""
         while True:
             with self.stage(name):
-                found = list(itertools.islice(items, 1))
-            if not found:
+                upcoming = list(itertools.islice(items, 1))
+            if not upcoming:
                 return
-            yield found.pop()
-
-
-# How to start another Python that imports what this one does.
+            yield upcoming.pop()
 
 
 def python_command(module: str, function: str) -> list[str]:
+    """Return a command that calls the function in another Python, which imports what this one does."""
     start = f"import sys; sys.path[:] = sys.argv[1:]; from {module} import {function}; {function}()"
     return [sys.executable, "-c", start, *map(os.path.abspath, sys.path)]

@@ -27,15 +27,15 @@ ALIGNMENT = pa.struct(
     [("source", pa.int32()), ("target", pa.int32()), ("mass", pa.float32()), ("similarity", pa.float32())]
 )
 # The offsets of a list of sentences are those of its sentences joined by blank lines.
-PIECE = pa.struct(
-    [*((f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("start", "end")), ("kind", pa.string())]
-)
+_OFFSETS = [(name, pa.int32()) for name in ("source_start", "source_end", "target_start", "target_end")]
+_SENTENCES = [(name, pa.int32()) for name in ("source_first", "source_last", "target_first", "target_last")]
+PIECE = pa.struct([*_OFFSETS, ("kind", pa.string())])
 # A passage counts from this evidence. A weaker one is only a possible match.
 LEAST_EVIDENCE = 1.0
 PASSAGE = pa.struct(
     [
-        *((f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("start", "end")),
-        *((f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("first", "last")),
+        *_OFFSETS,
+        *_SENTENCES,
         ("similarity", pa.float32()),
         ("kind", pa.string()),
         ("evidence", pa.float32()),
@@ -54,7 +54,12 @@ OPTIONAL_FIELDS = {
 
 
 def optional_fields(settings: Settings) -> list[pa.Field]:
-    return [field for name, fields in OPTIONAL_FIELDS.items() if getattr(settings, name) for field in fields]
+    """The columns that these settings add to a shard."""
+    added = []
+    for setting, fields in OPTIONAL_FIELDS.items():
+        if getattr(settings, setting):
+            added += fields
+    return added
 
 
 def row_schema(label_type: str = "int", kept: Iterable[pa.Field] = ()) -> pa.Schema:

@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self, runtime_checkable
 
 from opt_prep.base.errors import UsageError
-from opt_prep.base.options import EVERYDAY, LIMITS, SELECTING, Options, PathName, listed, option
+from opt_prep.base.options import (
+    COMPARING,
+    LIMITS,
+    SELECTING,
+    SPLITTING,
+    WRITING,
+    Options,
+    PathName,
+    listed,
+    option,
+)
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -20,7 +30,7 @@ SegmenterName = Literal["fast", "spacy"]
 
 @runtime_checkable
 class LoadedTokenizer(Protocol):
-    """One of transformers or of tokenizers. The library takes it in place of a name."""
+    """A tokenizer of `transformers` or of `tokenizers`. The library takes it in place of a name."""
 
     def get_vocab(self, *args: Any, **keywords: Any) -> dict[str, int]: ...
 
@@ -36,7 +46,7 @@ class LoadedEncoder(Protocol):
 class Settings(Options):
     """How sentences are selected. Shards record these, and `predict` selects with the same."""
 
-    k: SentenceCount = option(5, EVERYDAY, "Sentences to keep on each side.", least=1)
+    k: SentenceCount = option(5, SELECTING, "Sentences to keep on each side.", least=1)
     source_k: SentenceCount | None = option(
         None, SELECTING, "Sentences to keep of the source.", least=1, usually="--k"
     )
@@ -45,44 +55,44 @@ class Settings(Options):
     )
     eps: float = option(
         0.25,
-        EVERYDAY,
+        SELECTING,
         "The share of the shorter document that transport moves, above 0 and at most 1.",
         most=1,
     )
     preset: PresetName = option(
-        "default", SELECTING, "Words, similarity and solver: ours, the paper's, or its authors' code's."
+        "default", COMPARING, "Words, similarity and solver: ours, the paper's, or its authors' code's."
     )
     reg: float | None = option(
-        None, SELECTING, "How evenly the solver spreads its mass.", usually="the preset's"
+        None, COMPARING, "How evenly the solver spreads its mass.", usually="the preset's"
     )
     iters: int | None = option(
-        None, SELECTING, "The most rounds of the solver.", least=1, usually="the preset's"
+        None, COMPARING, "The most rounds of the solver.", least=1, usually="the preset's"
     )
     lang: str = option(
         "auto",
-        EVERYDAY,
+        SPLITTING,
         "The language of the stop words, abbreviations and stemmer, such as de. auto finds each document's.",
         metavar="CODE",
     )
     selector: SelectorName = option("opt", SELECTING, "How sentences are scored.")
     seed: int = option(0, SELECTING, "The seed of all that is drawn at random.")
     invert: bool = option(False, SELECTING, "Keep the sentences that were not selected.")
-    cost: CostName = option("overlap", SELECTING, "Word overlap, or the cosine of sentence embeddings.")
+    cost: CostName = option("overlap", COMPARING, "Word overlap, or the cosine of sentence embeddings.")
     meaning: Literal["off", "fast", "full"] = option(
         "off",
-        EVERYDAY,
+        COMPARING,
         "Also match what was rewritten or translated: by a model's token vectors, or its encoder too.",
     )
     encoder: str | LoadedEncoder | None = option(
         None,
-        SELECTING,
+        COMPARING,
         "The model's name or folder, for --meaning or --cost embedding.",
         metavar="NAME",
         usually=f"{DEFAULT_ENCODER}; for other languages than English, a multilingual one",
     )
     max_tokens: int | None = option(
         None,
-        EVERYDAY,
+        SELECTING,
         "Keep only as many of the k sentences as fit a model's window of this many tokens.",
         least=1,
     )
@@ -93,9 +103,9 @@ class Settings(Options):
         metavar="NAME",
         usually=DEFAULT_TOKENIZER,
     )
-    segmenter: SegmenterName = option("fast", SELECTING, "What splits sentences: our scanner, or spaCy.")
+    segmenter: SegmenterName = option("fast", SPLITTING, "What splits sentences: our scanner, or spaCy.")
     spacy_model: str | None = option(
-        None, SELECTING, "An installed spaCy pipeline.", metavar="NAME", usually="the sentencizer"
+        None, SPLITTING, "An installed spaCy pipeline.", metavar="NAME", usually="the sentencizer"
     )
     max_sentences: int = option(
         100_000, LIMITS, "Refuse a document with more sentences.", least=1, resume="limit"
@@ -109,45 +119,42 @@ class Settings(Options):
     )
     lines: Literal["auto", "wrap", "break"] = option(
         "auto",
-        SELECTING,
+        SPLITTING,
         "Whether a line break ends a sentence: as each document suggests, never, or always.",
     )
     markup: Literal["auto", "none"] = option(
-        "auto", SELECTING, "Whether HTML tags, entities and Markdown marks in a text are read as such."
+        "auto", SPLITTING, "Whether HTML tags, entities and Markdown marks in a text are read as such."
     )
     passages: bool = option(
-        False, EVERYDAY, "Also find the passages that match, and the share of each side that lies in them."
+        False, WRITING, "Also find the passages that match, and the share of each side that lies in them."
     )
-    links: bool = option(
-        False, EVERYDAY, "Also link all sentences that say the same, with splits and merges."
-    )
+    links: bool = option(False, WRITING, "Also link all sentences that say the same, with splits and merges.")
     ignore: PathName | Sequence[PathName] = option(
         (),
-        EVERYDAY,
+        COMPARING,
         "A file of text that takes no part, such as a licence or a prompt. Repeatable.",
         metavar="FILE",
         repeatable=True,
     )
     # The lines of `ignore` move here once they are read, so that shards record the text and not its place.
     ignore_text: str | Sequence[str] = option(
-        (), SELECTING, "The same as --ignore, with the text itself. Repeatable.", repeatable=True
+        (), COMPARING, "The same as --ignore, with the text itself. Repeatable.", repeatable=True
     )
     # Once the file is read, its JSON stands here in place of its path.
     ranker: PathName | None = option(
-        None, EVERYDAY, "A file of 'opt-prep fit', which ranks the sentences anew.", metavar="FILE"
+        None, SELECTING, "A file of 'opt-prep fit', which ranks the sentences anew.", metavar="FILE"
     )
 
     @classmethod
     def from_record(cls, values: Mapping[str, Any]) -> Self:
-        """What was no option then gets the value that acts as it did."""
+        """Read stored settings. One that their release lacked gets the value that acts as it did then."""
         return super().from_record({"lines": "wrap", "markup": "none", **values})
 
     def counts(self) -> tuple[int | None, int | None]:
         """How many sentences the source and the target keep. None for all."""
-        source, target = (
-            None if (k := own or self.k) == "all" else int(k) for own in (self.source_k, self.target_k)
-        )
-        return source, target
+        source = self.source_k or self.k
+        target = self.target_k or self.k
+        return (None if source == "all" else source), (None if target == "all" else target)
 
     def check(self) -> None:
         # So that 1 and 1.0 are recorded alike.
@@ -155,9 +162,8 @@ class Settings(Options):
         self._set("reg", self.reg and float(self.reg))
         self._set("ignore", tuple(listed(self.ignore or ())))
         texts = [self.ignore_text] if isinstance(self.ignore_text, str) else self.ignore_text
-        self._set(
-            "ignore_text", tuple(filter(None, (line.strip() for text in texts for line in text.splitlines())))
-        )
+        lines = [line.strip() for text in texts for line in text.splitlines()]
+        self._set("ignore_text", tuple(line for line in lines if line))
         if self.spacy_model and self.segmenter != "spacy":
             raise UsageError("--spacy-model needs --segmenter spacy")
         if self.encoder and self.cost != "embedding" and self.meaning == "off":

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
 import click
 from click.core import ParameterSource
 
-from opt_prep.base import kernels
+from opt_prep.base import cache
 from opt_prep.base.errors import OptPrepError
 from opt_prep.base.options import (
     EVERYDAY,
-    GROUPS,
+    SHARED_HEADINGS,
     Allowed,
     Declared,
     Options,
@@ -194,13 +194,14 @@ class _GroupedCommand(click.Command):
             if isinstance(param, click.Option) and ctx.get_parameter_source(name) == ParameterSource.DEFAULT:
                 del ctx.params[name]
         if ctx.params.get("jobs") != 1:
-            kernels.allow("opt_prep.commands.warming", "warm_if_useful")
+            cache.allow_warming("opt_prep.commands.warming", "warm_if_useful")
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         flags = (param for param in self.get_params(ctx) if isinstance(param, click.Option))
         ordered = sorted(flags, key=lambda param: (*_FIRST, param.name).index(param.name))
-        for group in GROUPS:
+        groups = dict.fromkeys([EVERYDAY, *(getattr(param, "group", EVERYDAY) for param in ordered)])
+        for group in (*(group for group in groups if group not in SHARED_HEADINGS), *SHARED_HEADINGS):
             own = (param for param in ordered if getattr(param, "group", EVERYDAY) == group)
             if records := list(filter(None, (param.get_help_record(ctx) for param in own))):
                 with formatter.section(group):

@@ -12,7 +12,6 @@ from opt_prep.base.errors import InputError, UsageError, require
 from opt_prep.base.messages import counted, printable
 from opt_prep.base.options import (
     EVERYDAY,
-    MEASURING,
     PathName,
     check_suffix,
     flag,
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
 
 # `opt-prep evaluate`, and its function.
 
+_MEASURING = "Measuring"
 _PLOTTED_COUNTS = (1, 2, 3, 5, 10, 20)
 # The columns by which our own output is known.
 _RESULTS = {
@@ -65,15 +65,15 @@ class EvaluateRequest(Request, ReadOptions, Settings, WithInputs):
     cost: CostName | Sequence[CostName] = same_as(Settings, "cost", several=True)  # type: ignore[assignment]
     segmenter: SegmenterName | Sequence[SegmenterName] = same_as(Settings, "segmenter", several=True)  # type: ignore[assignment]
     plot: PathName | None = option(
-        None, MEASURING, "Draw R@k and P@k against k, as .png, .svg or .pdf.", metavar="FILE"
+        None, _MEASURING, "Draw R@k and P@k against k, as .png, .svg or .pdf.", metavar="FILE"
     )
-    bootstrap: int = option(1000, MEASURING, "Resamples behind each interval; 0 for none.", most=1_000_000)
+    bootstrap: int = option(1000, _MEASURING, "Resamples behind each interval; 0 for none.", most=1_000_000)
     resample: Literal["pair", "source", "target"] = option(
-        "pair", MEASURING, "Draw single pairs, or one side's documents with all their pairs."
+        "pair", _MEASURING, "Draw single pairs, or one side's documents with all their pairs."
     )
     sample: float = option(
         1.0,
-        MEASURING,
+        _MEASURING,
         "Evaluate only about this share of the pairs, drawn by --seed.",
         metavar="SHARE",
         most=1,
@@ -177,7 +177,7 @@ def _refuse_results(request: EvaluateRequest, inputs: Sequence["PairInput"]) -> 
 @click.option(
     "--differences",
     cls=GroupedOption,
-    group=MEASURING,
+    group=_MEASURING,
     is_flag=True,
     help="Show each line's paired difference from the first.",
 )

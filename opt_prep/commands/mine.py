@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from opt_prep.base import kernels
+from opt_prep.base import cache
 from opt_prep.base.errors import UsageError, require
 from opt_prep.base.messages import counted, shortened
 from opt_prep.base.options import EVERYDAY, PathName, Paths, check_suffix, listed, option, same_as
@@ -146,7 +146,7 @@ def mine_command(**options: Any) -> None:
     started, request = time.perf_counter(), MineRequest(**options)
     spare_blas_threads(request)
     if request.out:
-        kernels.expect("opt_prep.matching.passages")
+        cache.expect_kernels("opt_prep.matching.passages")
     summary = mine(**options)
     for line in (*_pairs(request, summary, time.perf_counter() - started), *_notes(request, summary)):
         say(line)

@@ -16,7 +16,6 @@ from opt_prep.base.errors import UsageError
 from opt_prep.base.messages import counted, printable
 from opt_prep.base.options import (
     EVERYDAY,
-    HIERARCHICAL,
     PathName,
     Paths,
     check_suffix,
@@ -36,7 +35,7 @@ from opt_prep.matching.engine import Engine
 from opt_prep.runs.job import Job
 from opt_prep.runs.options import RunOptions
 from opt_prep.training.matcher import prepare_training
-from opt_prep.training.options import TrainOptions
+from opt_prep.training.options import HIERARCHICAL, TrainOptions
 from opt_prep.training.recipes import read_recipe
 
 if TYPE_CHECKING:

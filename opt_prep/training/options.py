@@ -4,11 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 from opt_prep.base.errors import UsageError
-from opt_prep.base.options import EVERYDAY, HIERARCHICAL, SOFT, TRAINING, Options, flag, option, refusal
+from opt_prep.base.options import EVERYDAY, Options, flag, option, refusal
 
 AttentionName = Literal["none", "shallow", "deep"]
 TransportName = Literal["opt", "ot", "sot"]
 CDA_KINDS, TRANSPORTS = map(get_args, (AttentionName, TransportName))
+
+# Headings of `--help`.
+TRAINING = "Training"
+HIERARCHICAL = "Hierarchical models"
+SOFT = "Soft selection"
 
 DEFAULT_SEGMENT_LENGTH = 512
 _PRETRAINED = "bert-base-uncased"
