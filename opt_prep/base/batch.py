@@ -98,7 +98,7 @@ class PairBatch:
 
     def take(self, positions: Ints) -> PairBatch:
         def pick(column: pa.Array) -> pa.Array:
-            return arrays.take(column, positions)
+            return column.take(positions)
 
         return replace(
             self,
