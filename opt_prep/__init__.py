@@ -5,11 +5,11 @@ Every submodule is private and may change.
 """
 
 import importlib
-import re
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
+# For editors and type checkers, which do not run `__getattr__`.
 if TYPE_CHECKING:
     from opt_prep.base.errors import InputError as InputError
     from opt_prep.base.errors import OptPrepError as OptPrepError
@@ -44,18 +44,51 @@ if TYPE_CHECKING:
     from opt_prep.runs.shards import read_shards as read_shards
     from opt_prep.training.soft import SoftSelection as SoftSelection
 
-# Each of those is imported on first use, so that `opt-prep --help` loads neither Numba nor Arrow.
-with open(__file__, encoding="utf-8") as _source:
-    _EXPORTS = {name: module for module, name in re.findall(r"from (\S+) import (\w+) as", _source.read())}
+# Each name is imported on first use, so that `opt-prep --help` loads neither Numba nor Arrow.
+_MODULE_OF = {
+    "InputError": "opt_prep.base.errors",
+    "OptPrepError": "opt_prep.base.errors",
+    "UsageError": "opt_prep.base.errors",
+    "clean": "opt_prep.commands.clean",
+    "evaluate": "opt_prep.commands.evaluate",
+    "fit": "opt_prep.commands.evaluate",
+    "common": "opt_prep.commands.inputs",
+    "download": "opt_prep.commands.inputs",
+    "extract": "opt_prep.commands.inputs",
+    "Selection": "opt_prep.commands.memory",
+    "select": "opt_prep.commands.memory",
+    "select_frame": "opt_prep.commands.memory",
+    "select_table": "opt_prep.commands.memory",
+    "forget": "opt_prep.commands.mine",
+    "mine": "opt_prep.commands.mine",
+    "Explanation": "opt_prep.commands.review",
+    "explain": "opt_prep.commands.review",
+    "export": "opt_prep.commands.review",
+    "report": "opt_prep.commands.review",
+    "select_files": "opt_prep.commands.select",
+    "verify": "opt_prep.commands.select",
+    "audit": "opt_prep.commands.sets",
+    "pairs": "opt_prep.commands.sets",
+    "load_matcher": "opt_prep.commands.train",
+    "predict": "opt_prep.commands.train",
+    "run": "opt_prep.commands.train",
+    "train": "opt_prep.commands.train",
+    "Transport": "opt_prep.matching.transport_matrix",
+    "partial_transport": "opt_prep.matching.transport_matrix",
+    "open_results": "opt_prep.runs.results",
+    "read_shards": "opt_prep.runs.shards",
+    "SoftSelection": "opt_prep.training.soft",
+}
 # A star import must work without torch, which only `SoftSelection` needs.
-__all__ = [name for name in _EXPORTS if name != "SoftSelection"]
+__all__ = [name for name in _MODULE_OF if name != "SoftSelection"]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'opt_prep' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(_EXPORTS[name]), name)
-    return globals()[name]
+    value = getattr(importlib.import_module(_MODULE_OF[name]), name)
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:

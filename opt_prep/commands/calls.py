@@ -1,4 +1,8 @@
-"""How a dataclass of options becomes a public function with those keywords."""
+"""How a command's request becomes both a public function and a command line.
+
+A request is a dataclass of options. `library_call` makes its fields the keywords of a function, and
+`command_for` makes them the flags of a click command, which then calls that function.
+"""
 
 import contextlib
 import functools
@@ -7,8 +11,8 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, ClassVar, ParamSpec, TypeVar
 
 import click
 from click.core import ParameterSource
@@ -26,26 +30,30 @@ from opt_prep.base.options import (
     check_keywords,
     flag,
     listed,
-    same_as,
 )
-from opt_prep.base.read_options import ReadOptions
-from opt_prep.base.settings import LoadedEncoder, LoadedTokenizer, Settings
+from opt_prep.base.settings import LoadedEncoder, LoadedTokenizer
 from opt_prep.commands.terminal import exit_on_signals, in_command
 from opt_prep.files.web import fetching_once
 from opt_prep.files.writing import refuse_to_replace
-from opt_prep.runs.options import RunOptions
-
-if TYPE_CHECKING:
-    from opt_prep.runs.results import Results
 
 _Keywords = ParamSpec("_Keywords")
 _Request = TypeVar("_Request", bound="Request")
 _Part = TypeVar("_Part", bound=Options)
 _Result = TypeVar("_Result")
 
+# The options that name what a command writes.
 _OUTPUTS = ("out", "candidates", "html", "plot")
-# A quoted command keeps its flags.
-_FLAG = re.compile(r"['`]opt-prep [^'`]*['`]|(?<![\w/'\"-])--(?P<name>[a-z][a-z-]*)(?P<rest> \w[\w-]*)?")
+# What `--help` calls a value of each of click's types.
+_VALUE_NAMES = {"integer": "N", "float": "X", "text": "TEXT"}
+_FLAG_IN_MESSAGE = re.compile(
+    r"""
+    ['`]opt-prep\ [^'`]*['`]        # a quoted command, which keeps its flags
+    | (?<![\w/'"-])                 # not inside a path, or the user's quoted text
+      --(?P<name>[a-z][a-z-]*)
+      (?P<next_word>\ \w[\w-]*)?    # perhaps its value
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,28 +68,36 @@ class Request(Options):
             self._set(name, allowed.settled(name, getattr(self, name)))
         super().__post_init__()
 
+    def check(self) -> None:
+        """Each set of options checks its own combinations, when `part` makes it."""
+
+    def part(self, kind: type[_Part], **changes: Any) -> _Part:
+        """Make one set of options from this request. Those that the request lacks keep their defaults."""
+        values = {name: getattr(self, name) for name in kind.declared() if name in self.declared()}
+        return kind(**(values | changes))
+
     def after_a_stop(self) -> str:
         """What the command says on Ctrl-C. Most write `out` whole or not at all."""
         out = getattr(self, "out", None)
         return "" if out in (None, "-") else f"{out} was not written."
 
-    def check(self) -> None:
-        """Each set checks its own combinations, when `part` makes it."""
-
-    def spare_own_files(self) -> None:
-        """No output may replace a file that an option names, such as that of `--ignore`."""
-        paths = {
-            name: listed(getattr(self, name) or ()) for name, each in self.declared().items() if each.is_path
-        }
-        outputs = [path for name in _OUTPUTS for path in paths.pop(name, ()) if path != "-"]
-        doomed = outputs if getattr(self, "overwrite", False) else filter(os.path.isfile, outputs)
-        refuse_to_replace(
-            doomed, (path for own in paths.values() for path in own if not path.startswith('{"'))
-        )
-
-    def part(self, kind: type[_Part], **changes: Any) -> _Part:
-        own = self.declared()
-        return kind(**{name: getattr(self, name) for name in kind.declared() if name in own} | changes)
+    def refuse_to_replace_named_files(self) -> None:
+        """No output may replace a file that another option names, such as that of `--ignore`."""
+        outputs: list[str] = []
+        named_files: list[str] = []
+        for name, declared in self.declared().items():
+            if not declared.is_path:
+                continue
+            paths = listed(getattr(self, name) or ())
+            if name in _OUTPUTS:
+                outputs += [path for path in paths if path != "-"]
+            else:
+                # A ranker may be given as its JSON.
+                named_files += [path for path in paths if not path.startswith('{"')]
+        # A folder is replaced only under `--overwrite`.
+        if not getattr(self, "overwrite", False):
+            outputs = [path for path in outputs if os.path.isfile(path)]
+        refuse_to_replace(outputs, named_files)
 
 
 @dataclass(frozen=True)
@@ -94,7 +110,7 @@ class WithInputs:
 def library_call(
     kind: Callable[_Keywords, _Request],
 ) -> Callable[[Callable[[_Request], _Result]], Callable[_Keywords, _Result]]:
-    """The decorated function takes a request. Its callers, editors and mypy see the request's fields."""
+    """Decorate a function that takes a request. Its callers, editors and mypy see the request's fields."""
     request_class: Any = kind
     signature = inspect.signature(kind)
 
@@ -103,11 +119,8 @@ def library_call(
         def call(*args: _Keywords.args, **keywords: _Keywords.kwargs) -> _Result:
             try:
                 request = _make_request(request_class, run.__name__, args, keywords)
-                request.spare_own_files()
-                with (
-                    exit_on_signals(request.after_a_stop()) if in_command.get() else contextlib.nullcontext(),
-                    fetching_once(),
-                ):
+                request.refuse_to_replace_named_files()
+                with _handling_signals(request), fetching_once():
                     return run(request)
             except OptPrepError as error:
                 if not in_command.get():
@@ -115,47 +128,82 @@ def library_call(
                 raise
 
         returns = run.__annotations__["return"]
+        annotations = {name: parameter.annotation for name, parameter in signature.parameters.items()}
         call.__signature__ = signature.replace(return_annotation=returns)  # type: ignore[attr-defined]
-        call.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()} | {
-            "return": returns
-        }
+        call.__annotations__ = annotations | {"return": returns}
         call.__doc__ = f"{inspect.getdoc(run)}\n{_keyword_docs(request_class.declared())}"
         return call
 
     return decorate
 
 
-def in_keywords(message: str, declared: dict[str, Declared]) -> str:
-    """`give --on-error skip` becomes `give on_error="skip"`."""
+def command_for(request: type[Options], *everyday: str) -> Callable[[Callable[..., None]], click.Command]:
+    """Use in place of `click.command`, to get a flag for each of the request's options.
 
-    def respell(found: re.Match[str]) -> str:
-        name, rest = (found["name"] or "").replace("-", "_"), found["rest"] or ""
-        if name not in declared:
-            return found[0]
-        if rest[1:] in declared[name].choices:
-            return f'{name}="{rest[1:]}"'
-        if rest in (" is", " was"):
-            return name + rest
-        return f"{name}=True{rest}" if declared[name].kind is bool else f"{name}={rest}"
+    `--help` opens with the `everyday` options, in this order, and with any that are declared as everyday.
+    """
+    options = request.declared()
+    flags = [_as_flag(options[name], EVERYDAY) for name in everyday]
+    flags += [
+        _as_flag(option, option.about.group) for option in options.values() if option.name not in everyday
+    ]
+    return click.command(cls=_GroupedCommand, params=flags)
 
-    return _FLAG.sub(respell, message)
+
+def in_keywords(message: str, options: dict[str, Declared]) -> str:
+    """Respell a message for a caller of the library: `give --on-error skip` becomes `give on_error="skip"`.
+
+    Every message names options as flags. The code that raises one cannot know better: it may run in a worker,
+    or store the message as the cause of a rejected row. So the spelling is changed here, in one place.
+    """
+
+    def respell(match: re.Match[str]) -> str:
+        name = (match["name"] or "").replace("-", "_")
+        if name not in options:
+            return match[0]
+        following = match["next_word"] or ""
+        word = following.strip()
+        if word in options[name].choices:
+            return f'{name}="{word}"'
+        if word in ("is", "was"):
+            return f"{name} {word}"
+        if options[name].kind is bool:
+            return f"{name}=True{following}"
+        return f"{name}={following}"
+
+    return _FLAG_IN_MESSAGE.sub(respell, message)
+
+
+class GroupedOption(click.Option):
+    """A flag that `--help` lists under the heading `group`."""
+
+    def __init__(self, *args: Any, group: str = EVERYDAY, **details: Any) -> None:
+        super().__init__(*args, **details)
+        self.group = group
 
 
 @functools.cache
 def _path_arguments(kind: type[Request]) -> dict[str, Allowed]:
-    arguments = (each for each in fields(kind) if each.name not in kind.declared())
-    return {each.name: Allowed(each.type) for each in arguments if each.type in (PathName, Paths)}
+    """The fields that hold paths and are not options, such as `inputs`."""
+    return {
+        field.name: Allowed(field.type)
+        for field in fields(kind)
+        if field.name not in kind.declared() and field.type in (PathName, Paths)
+    }
 
 
 def _make_request(
     kind: type[_Request], function: str, args: Sequence[Any], keywords: dict[str, Any]
 ) -> _Request:
-    check_keywords(function, keywords, [each.name for each in fields(kind)])
-    if isinstance(keywords.get("tokenizer"), LoadedTokenizer):
+    check_keywords(function, keywords, [field.name for field in fields(kind) if field.init])
+    # Settings hold only names, so a model that is already loaded gets one.
+    tokenizer = keywords.get("tokenizer")
+    if isinstance(tokenizer, LoadedTokenizer):
         from opt_prep.matching.presets import name_of_loaded
 
-        keywords["tokenizer"] = name_of_loaded(keywords["tokenizer"])
-    if isinstance(encoder := keywords.get("encoder"), LoadedEncoder) and not isinstance(encoder, str):
+        keywords["tokenizer"] = name_of_loaded(tokenizer)
+    encoder = keywords.get("encoder")
+    if isinstance(encoder, LoadedEncoder) and not isinstance(encoder, str):
         from opt_prep.matching.embedding import name_of_encoder
 
         keywords["encoder"] = name_of_encoder(encoder)
@@ -164,29 +212,22 @@ def _make_request(
     return request
 
 
-def _keyword_docs(declared: dict[str, Declared]) -> str:
-    lines = (
-        f"\n{name}: {each.about.help}" + (f" Default: {each.about.usually}." if each.about.usually else "")
-        for name, each in declared.items()
-    )
-    return in_keywords("".join(lines), declared)
+def _handling_signals(request: Request) -> contextlib.AbstractContextManager[None]:
+    """The library leaves signals to its caller."""
+    return exit_on_signals(request.after_a_stop()) if in_command.get() else contextlib.nullcontext()
 
 
-# A request's options as flags, grouped in `--help`.
-
-# The order within the first group. Its other options follow.
-_FIRST = ("out", "k", "eps", "dataset")
-_VALUE_NAMES = {"integer": "N", "float": "X", "text": "TEXT"}
-
-
-class GroupedOption(click.Option):
-    def __init__(self, *args: Any, group: str = EVERYDAY, **details: Any) -> None:
-        super().__init__(*args, **details)
-        self.group = group
+def _keyword_docs(options: dict[str, Declared]) -> str:
+    docs = ""
+    for name, option in options.items():
+        docs += f"\n{name}: {option.about.help}"
+        if option.about.usually:
+            docs += f" Default: {option.about.usually}."
+    return in_keywords(docs, options)
 
 
 class _GroupedCommand(click.Command):
-    """Its function gets only the options that were given. The defaults are the request's."""
+    """Its function gets only the options that were given, so that the defaults are the request's."""
 
     def invoke(self, ctx: click.Context) -> Any:
         for param in self.params:
@@ -198,91 +239,73 @@ class _GroupedCommand(click.Command):
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        flags = (param for param in self.get_params(ctx) if isinstance(param, click.Option))
-        ordered = sorted(flags, key=lambda param: (*_FIRST, param.name).index(param.name))
-        groups = dict.fromkeys([EVERYDAY, *(getattr(param, "group", EVERYDAY) for param in ordered)])
-        for group in (*(group for group in groups if group not in SHARED_HEADINGS), *SHARED_HEADINGS):
-            own = (param for param in ordered if getattr(param, "group", EVERYDAY) == group)
-            if records := list(filter(None, (param.get_help_record(ctx) for param in own))):
-                with formatter.section(group):
-                    formatter.write_dl(records)
+        sections: dict[str, list[tuple[str, str]]] = {EVERYDAY: []}
+        for param in self.get_params(ctx):
+            record = param.get_help_record(ctx) if isinstance(param, click.Option) else None
+            if record:
+                sections.setdefault(getattr(param, "group", EVERYDAY), []).append(record)
+        particular = [heading for heading in sections if heading not in SHARED_HEADINGS]
+        shared = [heading for heading in SHARED_HEADINGS if heading in sections]
+        for heading in particular + shared:
+            with formatter.section(heading):
+                formatter.write_dl(sections[heading])
 
 
 class _NumberOrWord(click.ParamType):
+    """A whole number, or a word such as `all`."""
+
     def __init__(self, words: tuple[str, ...]) -> None:
-        self.words, self.name = words, "|".join(["N", *words])
+        self.words = words
+        self.name = "|".join(["N", *words])
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return value if value in self.words else click.INT.convert(value, param, ctx)
 
 
 class _Several(click.ParamType):
+    """Values of one type, with commas between them."""
+
     name = "list"
 
     def __init__(self, kind: click.ParamType) -> None:
         self._kind = kind
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return [self._kind.convert(item.strip(), param, ctx) for item in str(value).split(",")]
+        return [self._kind.convert(word.strip(), param, ctx) for word in str(value).split(",")]
 
 
-def command_for(request: type[Options]) -> Callable[[Callable[..., None]], click.Command]:
-    """In place of `click.command`: it adds a flag for each of the request's options."""
-    return click.command(cls=_GroupedCommand, params=list(map(_as_flag, request.declared().values())))
-
-
-def _as_flag(declared: Declared) -> click.Option:
-    about, default = declared.about, declared.default
-    plain = default not in (MISSING, None, ()) and declared.kind is not bool
-    shown = about.usually or (str(default) if plain else None)
-    details: dict[str, Any] = {"help": about.help + (f"  [default: {shown}]" if shown else "")}
-    if declared.kind is bool:
-        details["is_flag"] = True
+def _as_flag(option: Declared, heading: str) -> click.Option:
+    details: dict[str, Any] = {"help": _help_of(option), "group": heading}
+    if option.kind is bool:
+        return GroupedOption([flag(option.name)], is_flag=True, **details)
+    value_type = _click_type(option)
+    if option.kind is None:
+        metavar = option.about.metavar or "|".join(option.choices)
     else:
-        kind = _click_type(declared)
-        name = about.metavar or (
-            "|".join(declared.choices) if declared.kind is None else _VALUE_NAMES.get(kind.name, kind.name)
-        )
-        details |= {
-            "type": kind,
-            "metavar": name,
-            "multiple": about.repeatable,
-            "required": default is MISSING,
-        }
-        if about.several:
-            details |= {"type": _Several(kind), "metavar": f"{name},...", "multiple": True}
-            details["callback"] = lambda ctx, param, lists: tuple(itertools.chain(*lists))
-    return GroupedOption([flag(declared.name)], group=about.group, **details)
+        metavar = option.about.metavar or _VALUE_NAMES.get(value_type.name, value_type.name)
+    if option.about.several:
+        value_type = _Several(value_type)
+        metavar += ",..."
+        details["callback"] = lambda ctx, param, lists: tuple(itertools.chain(*lists))
+    return GroupedOption(
+        [flag(option.name)],
+        type=value_type,
+        metavar=metavar,
+        multiple=option.about.repeatable or option.about.several,
+        required=option.default is MISSING,
+        **details,
+    )
 
 
-def _click_type(declared: Declared) -> click.ParamType:
-    if not declared.choices:
-        return click.types.convert_type(declared.kind)
-    return _NumberOrWord(declared.choices) if declared.kind else click.Choice(declared.choices)
+def _help_of(option: Declared) -> str:
+    if option.about.usually:
+        return f"{option.about.help}  [default: {option.about.usually}]"
+    if option.kind is bool or option.default in (MISSING, None, ()):
+        return option.about.help
+    return f"{option.about.help}  [default: {option.default}]"
 
 
-# The request of a command that reads either pairs or shards.
-
-
-@dataclass(frozen=True, kw_only=True)
-class PairsOrShardsRequest(Request, ReadOptions, Settings, WithInputs):
-    jobs: int | None = same_as(RunOptions, "jobs")
-
-    @functools.cached_property
-    def runs(self) -> "list[Results]":
-        """The inputs, if they are shards."""
-        from opt_prep.runs.results import results_among
-
-        return results_among(listed(self.inputs))
-
-    def settings(self) -> Settings:
-        """For shards, their own with the given ones on top."""
-        from opt_prep.matching.presets import with_files_read
-
-        own = with_files_read(self.part(Settings))
-        if not self.runs:
-            return own
-        stored = self.runs[0].shards.settings
-        given = {name: getattr(own, name) for name in self.given & Settings.declared().keys()}
-        given["ignore_text"] = (*stored.ignore_text, *own.ignore_text)
-        return replace(stored, **given)
+def _click_type(option: Declared) -> click.ParamType:
+    if not option.choices:
+        return click.types.convert_type(option.kind)
+    return _NumberOrWord(option.choices) if option.kind else click.Choice(option.choices)

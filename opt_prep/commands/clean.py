@@ -1,4 +1,4 @@
-"""`opt-prep clean`, and its function."""
+"""`clean`: removing duplicates, and documents that hold a benchmark's items."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,9 @@ class CleanRequest(Request, DocumentOptions, CleaningOptions, WithInputs):
     meaning: Literal["off", "fast", "full"] = same_as(
         Settings, "meaning", help="Also find items that were reworded or translated."
     )
-    encoder: str | LoadedEncoder | None = same_as(Settings, "encoder")
+    encoder: str | LoadedEncoder | None = same_as(
+        Settings, "encoder", help="The model's name or folder, for --meaning."
+    )
     lang: str = same_as(Settings, "lang")
     markup: Literal["auto", "none"] = same_as(
         Settings, "markup", help="Whether an item is found through HTML tags and Markdown."
@@ -93,7 +95,7 @@ def clean(request: CleanRequest) -> "CleaningSummary":
         ).clean()
 
 
-@command_for(CleanRequest)
+@command_for(CleanRequest, "out", "against", "against_col", "text_col", "duplicates", "overwrite")
 @click.argument("inputs", nargs=-1, metavar="INPUT...")
 def clean_command(out: str, **options: Any) -> None:
     """Write a corpus without its duplicates, and without the documents that hold a benchmark's items.
@@ -103,21 +105,22 @@ def clean_command(out: str, **options: Any) -> None:
 
     After any stop, the same command again keeps the finished work and does the rest.
     """
-    done = clean(out=out, **options)
-    say(f"Kept {done.kept:,} of {counted(done.documents, 'document')} in {out.rstrip('/')}/kept")
-    say(f"  removed {counted(done.duplicates, 'duplicate')}")
-    if done.items:
-        say(f"  removed {counted(done.contaminated, 'contaminated document')}")
-        for line in _lines_on_items(done):
+    summary = clean(out=out, **options)
+    say(f"Kept {summary.kept:,} of {counted(summary.documents, 'document')} in {out.rstrip('/')}/kept")
+    say(f"  removed {counted(summary.duplicates, 'duplicate')}")
+    if summary.items:
+        say(f"  removed {counted(summary.contaminated, 'contaminated document')}")
+        for line in _lines_on_items(summary):
             say(f"  {line}")
-    if done.skipped:
-        say(f"  skipped {counted(done.skipped, 'document')}; what could not be read is kept unchecked")
+    if summary.skipped:
+        say(f"  skipped {counted(summary.skipped, 'document')}; what could not be read is kept unchecked")
 
 
-def _lines_on_items(done: "CleaningSummary") -> Iterator[str]:
-    shared = f", and {done.items_shared:,} the same in many rows" if done.items_shared else ""
-    found = f"found {done.items_found:,} of {counted(done.items, 'item')}"
-    yield f"{found}; {done.items_too_short:,} too short to seek{shared}"
-    columns = [f"{column} ({count:,})" for column, count in done.sought.items()]
+def _lines_on_items(summary: "CleaningSummary") -> Iterator[str]:
+    shared = f", and {summary.items_shared:,} the same in many rows" if summary.items_shared else ""
+    items = f"found {summary.items_found:,} of {counted(summary.items, 'item')}"
+    yield f"{items}; {summary.items_too_short:,} too short to seek{shared}"
+    columns = [f"{column} ({count:,})" for column, count in summary.sought.items()]
     if columns:
-        yield f"sought: {', '.join(columns[:_COLUMNS_SHOWN])}{', ...' if columns[_COLUMNS_SHOWN:] else ''}"
+        more = ", ..." if len(columns) > _COLUMNS_SHOWN else ""
+        yield f"sought: {', '.join(columns[:_COLUMNS_SHOWN])}{more}"

@@ -11,7 +11,6 @@ import click
 from opt_prep.base.errors import InputError, UsageError, require
 from opt_prep.base.messages import counted, printable
 from opt_prep.base.options import (
-    EVERYDAY,
     PathName,
     check_suffix,
     flag,
@@ -34,11 +33,11 @@ if TYPE_CHECKING:
     from opt_prep.review.metrics import Evaluation
     from opt_prep.review.summary import Report
 
-# `opt-prep evaluate`, and its function.
 
+# A heading of `--help`.
 _MEASURING = "Measuring"
 _PLOTTED_COUNTS = (1, 2, 3, 5, 10, 20)
-# The columns by which our own output is known.
+# The columns by which the output of these commands is known, and what to evaluate in its place.
 _RESULTS = {
     "predict": {"prediction", "probability", "source_indices"},
     "export": {"source_text", "source_coverage"},
@@ -59,9 +58,7 @@ class EvaluateRequest(Request, ReadOptions, Settings, WithInputs):
     eps: float | Sequence[float] = same_as(Settings, "eps", several=True)  # type: ignore[assignment]
     reg: float | Sequence[float] | None = same_as(Settings, "reg", several=True)  # type: ignore[assignment]
     preset: PresetName | Sequence[PresetName] = same_as(Settings, "preset", several=True)  # type: ignore[assignment]
-    selector: SelectorName | Sequence[SelectorName] = same_as(
-        Settings, "selector", several=True, group=EVERYDAY
-    )  # type: ignore[assignment]
+    selector: SelectorName | Sequence[SelectorName] = same_as(Settings, "selector", several=True)  # type: ignore[assignment]
     cost: CostName | Sequence[CostName] = same_as(Settings, "cost", several=True)  # type: ignore[assignment]
     segmenter: SegmenterName | Sequence[SegmenterName] = same_as(Settings, "segmenter", several=True)  # type: ignore[assignment]
     plot: PathName | None = option(
@@ -81,9 +78,11 @@ class EvaluateRequest(Request, ReadOptions, Settings, WithInputs):
     jobs: int | None = same_as(RunOptions, "jobs")
 
     def values(self, name: str) -> tuple[Any, ...]:
-        """Those of an option that takes several."""
+        """Return the values of an option that takes several. An empty list stands for the default."""
         value = getattr(self, name)
-        return (value or (self.declared()[name].default,)) if isinstance(value, tuple) else (value,)
+        if not isinstance(value, tuple):
+            return (value,)
+        return value or (self.declared()[name].default,)
 
 
 @library_call(EvaluateRequest)
@@ -115,19 +114,24 @@ def _measure(request: EvaluateRequest) -> "Evaluation":
     from opt_prep.runs.texts import input_paths
 
     inputs = listed(request.inputs)
-    if predictions := _predictions_among(request, inputs):
+    predictions = _predictions_among(request, inputs)
+    if predictions:
         _refuse_options(request, _FIXED_BY_PREDICTIONS, f"the predictions in {inputs[0]}")
         return evaluate_predictions(predictions)
-    if not (runs := results_among(inputs)):
+    runs = results_among(inputs)
+    if not runs:
         return _measure_inputs(request, inputs)
     _refuse_options(request, _FIXED_BY_SHARDS, f"the shards in {inputs[0]}; give their input")
-    if plot := request.plot:
-        check_writable(plot, (path for run in runs for path in input_paths(run.shards, plot)))
-    return evaluate_shards(runs, request.values("k") if "k" in request.given else (), request.split)
+    if request.plot:
+        for run in runs:
+            check_writable(request.plot, input_paths(run.shards, request.plot))
+    counts = request.values("k") if "k" in request.given else ()
+    return evaluate_shards(runs, counts, request.split)
 
 
 def _refuse_options(request: EvaluateRequest, fixed: set[str], what: str) -> None:
-    if refused := sorted(request.given & fixed):
+    refused = sorted(request.given & fixed)
+    if refused:
         raise UsageError(f"{', '.join(map(flag, refused))} cannot apply to {what}")
 
 
@@ -137,7 +141,11 @@ def _predictions_among(request: EvaluateRequest, inputs: list[str]) -> "dict[str
     reading = request.part(ReadOptions)
     if request.source_col or not inputs or not open_predictions(inputs[0], reading):
         return {}
-    tables = {each: table for each in inputs if (table := open_predictions(each, reading))}
+    tables = {}
+    for location in inputs:
+        table = open_predictions(location, reading)
+        if table:
+            tables[location] = table
     if len(tables) < len(set(inputs)):
         raise UsageError(f"{inputs[0]} holds predictions, which cannot be read together with other inputs")
     return tables
@@ -161,8 +169,10 @@ def _measure_inputs(request: EvaluateRequest, inputs: list[str]) -> "Evaluation"
 
 
 def _refuse_results(request: EvaluateRequest, inputs: Sequence["PairInput"]) -> None:
-    """Their sentences would pass for documents, and be selected from again."""
-    for pair_input in () if request.source_col else inputs:
+    """Refuse our own output, whose sentences would pass for documents and be selected from again."""
+    if request.source_col:
+        return
+    for pair_input in inputs:
         for command, columns in _RESULTS.items():
             if columns <= set(pair_input.column_names()):
                 raise InputError(
@@ -171,7 +181,7 @@ def _refuse_results(request: EvaluateRequest, inputs: Sequence["PairInput"]) -> 
                 )
 
 
-@command_for(EvaluateRequest)
+@command_for(EvaluateRequest, "k", "eps", "selector", "dataset", "passages", "plot")
 @click.argument("inputs", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option(
@@ -195,9 +205,6 @@ def evaluate_command(as_json: bool = False, differences: bool = False, **options
     click.echo("\n".join(map(printable, text.split("\n"))))
     if options.get("plot"):
         say(f"Wrote {options['plot']}")
-
-
-# `opt-prep fit`, and its function.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -227,14 +234,12 @@ def fit(request: FitRequest) -> "FitSummary":
     check_writable(request.out, paths_of(job.inputs))
     sides = read_examples(job, request.jobs)
     summary = cross_validate(sides, job.engine)
-    write_whole(
-        request.out,
-        [json.dumps(as_stored(sides, job.engine, summary), indent=1, ensure_ascii=False).encode(), b"\n"],
-    )
+    ranker = json.dumps(as_stored(sides, job.engine, summary), indent=1, ensure_ascii=False)
+    write_whole(request.out, [f"{ranker}\n".encode()])
     return summary
 
 
-@command_for(FitRequest)
+@command_for(FitRequest, "out", "k", "dataset")
 @click.argument("inputs", nargs=-1)
 def fit_command(out: str, **options: Any) -> None:
     """Fit a ranker on pairs with labelled sentences, and print what it gains over the default.
@@ -249,13 +254,13 @@ def fit_command(out: str, **options: Any) -> None:
     say(f"Wrote {out}")
 
 
-def _in_words(found: "Gain | None") -> str:
-    if found is None:
+def _in_words(side: "Gain | None") -> str:
+    if side is None:
         return "too few labels to learn from, so this side keeps the default."
     figures = (
-        f"R@{found.k} from {found.default:.3f} to {found.ranker:.3f}, {found.gain:+.3f} "
-        f"[{found.low:+.3f}, {found.high:+.3f}]."
+        f"R@{side.k} from {side.default:.3f} to {side.ranker:.3f}, {side.gain:+.3f} "
+        f"[{side.low:+.3f}, {side.high:+.3f}]."
     )
-    if found.gain <= 0:
+    if side.gain <= 0:
         return f"{figures} There is no gain, so this side keeps the default."
-    return figures if found.low > 0 else f"{figures} No gain is shown: this could be chance."
+    return figures if side.low > 0 else f"{figures} No gain is shown: this could be chance."

@@ -21,8 +21,6 @@ from opt_prep.runs.options import RunOptions
 if TYPE_CHECKING:
     from opt_prep.mining.common import CommonText
 
-# `opt-prep download`, and its function.
-
 
 @dataclass(frozen=True)
 class DownloadRequest(Request):
@@ -49,9 +47,6 @@ def download_command(**options: Any) -> None:
     """
     for path in download(**options):
         click.echo(path)
-
-
-# `opt-prep extract`, and its function.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +86,7 @@ def extract(request: ExtractRequest) -> ExtractionSummary:
     return ExtractionSummary(rows, table.rejected)
 
 
-@command_for(ExtractRequest)
+@command_for(ExtractRequest, "out", "on_error")
 @click.argument("inputs", nargs=-1, metavar="DOCS...")
 def extract_command(out: str, **options: Any) -> None:
     """Write the text of PDF, Word, HTML and Markdown files as a table for --docs.
@@ -102,9 +97,6 @@ def extract_command(out: str, **options: Any) -> None:
     say(f"Wrote {counted(summary.rows, 'document')} to {out}")
     if summary.rejected:
         say(f"  skipped {counted(len(summary.rejected), 'file')}, listed above")
-
-
-# `opt-prep common`, and its function.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,24 +119,26 @@ def common(request: CommonRequest) -> "CommonText":
 
     `inputs` are pairs, as for `select_files`, or documents, as for `mine`. `out` gets one sentence a line.
     """
-    settings, reading = request.part(Settings), request.part(ReadOptions)
+    settings = request.part(Settings)
+    reading = request.part(ReadOptions)
 
     from opt_prep.corpus.pair_input import paths_of
     from opt_prep.mining.common import find_common, open_either
     from opt_prep.mining.segments import Indexer
 
-    opened, out = open_either(listed(request.inputs), reading), None if request.out == "-" else request.out
+    opened = open_either(listed(request.inputs), reading)
+    out = None if request.out == "-" else request.out
     if out:
         check_writable(out, paths_of(opened) if isinstance(opened, list) else opened.locations())
     indexer = Indexer(settings, reading.on_error == "skip", searchable=False, keeps_texts=False)
     with show_stages() as stages:
-        found = find_common(opened, indexer, request.min_docs, request.jobs, stages)
+        common_text = find_common(opened, indexer, request.min_docs, request.jobs, stages)
     if out:
-        write_whole(out, (f"{line}\n".encode() for line in found.sentences))
-    return found
+        write_whole(out, (f"{line}\n".encode() for line in common_text.sentences))
+    return common_text
 
 
-@command_for(CommonRequest)
+@command_for(CommonRequest, "out", "min_docs")
 @click.argument("inputs", nargs=-1)
 def common_command(**options: Any) -> None:
     """Find the text that many documents have, and write it as a file for --ignore.
@@ -152,11 +146,14 @@ def common_command(**options: Any) -> None:
     INPUTS are pairs, as for `select`, or documents, as for `mine`. Read the file before you use it, and
     delete the lines that should count as matches.
     """
-    found, out = common(**options), options.get("out", "-")
+    common_text = common(**options)
+    out = options.get("out", "-")
     place = "stdout" if out == "-" else out
-    for line in found.sentences if out == "-" else ():
-        click.echo(printable(line) if sys.stdout.isatty() else line.encode())
-    say(f"Wrote {counted(len(found.sentences), 'common sentence')} to {place}")
-    say(f"  each stands in at least {found.min_docs:,} of {counted(found.documents, 'different document')}")
-    if found.sentences and out != "-":
+    if out == "-":
+        for line in common_text.sentences:
+            click.echo(printable(line) if sys.stdout.isatty() else line.encode())
+    say(f"Wrote {counted(len(common_text.sentences), 'common sentence')} to {place}")
+    documents = counted(common_text.documents, "different document")
+    say(f"  each stands in at least {common_text.min_docs:,} of {documents}")
+    if common_text.sentences and out != "-":
         say(f"  read them, and then give 'opt-prep select' the option --ignore {place}")

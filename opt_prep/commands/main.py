@@ -34,6 +34,8 @@ _COMMANDS = {
 
 
 class _Commands(click.Group):
+    """Imports a command when it is asked for, and turns its errors into messages and exit codes."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -50,8 +52,9 @@ class _Commands(click.Group):
         except (OptPrepError, OSError, MemoryError) as error:
             if is_closed_pipe(error):
                 raise BrokenPipeError(errno.EPIPE, "stdout is closed") from None
-            first, *more = error.args if isinstance(error, OptPrepError) else [str(error) or "out of memory"]
-            for line in (f"Error: {first}", *more):
+            lines = error.args if isinstance(error, OptPrepError) else [str(error) or "out of memory"]
+            say(f"Error: {lines[0]}")
+            for line in lines[1:]:
                 say(line)
             ctx.exit(getattr(error, "exit_code", 1))
 

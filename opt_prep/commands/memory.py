@@ -1,4 +1,7 @@
-"""Select from pairs that are in memory: one pair, or a table."""
+"""`select`, `select_table` and `select_frame`: selecting from pairs that are in memory.
+
+This module imports Arrow and Numba, so the modules of commands import it late.
+"""
 
 import functools
 import sys
@@ -27,15 +30,20 @@ from opt_prep.runs.shards import choose_columns
 if TYPE_CHECKING:
     import pandas as pd
 
-# What `select` returns for one pair.
+# A caller who selects pair after pair builds the engine only once.
+_engine = functools.lru_cache(maxsize=4)(Engine)
 
 
 class Span(NamedTuple):
+    """Where a sentence stands in its document, in code points."""
+
     start: int
     end: int
 
 
 class Alignment(NamedTuple):
+    """Two sentences that match, by their numbers, and the mass that transport moves between them."""
+
     source: int
     target: int
     mass: float | None
@@ -70,6 +78,8 @@ class Passage(NamedTuple):
 
 
 class Link(NamedTuple):
+    """Two sentences that say the same, by their numbers."""
+
     source: int
     target: int
     similarity: float
@@ -105,29 +115,29 @@ class Selection:
 
 
 def selection_of(row: dict[str, Any]) -> Selection:
-    """From a shard row."""
+    """Turn a row of a shard into a `Selection`."""
     values: dict[str, Any] = {field.name: row.get(field.name) for field in fields(Selection)}
-    kinds: dict[str, Callable[..., Any]] = {
+    makers: dict[str, Callable[..., Any]] = {
         "alignments": Alignment,
         "source_spans": Span,
         "target_spans": Span,
         "passages": _passage,
         "links": Link,
     }
-    for name, kind in kinds.items():
-        values[name] = values[name] and [kind(**each) for each in row[name]]
+    for name, make in makers.items():
+        if values[name]:
+            values[name] = [make(**struct) for struct in values[name]]
     return Selection(**values)
 
 
-def _passage(pieces: list[dict[str, Any]], **fields: Any) -> Passage:
-    return Passage(**fields, pieces=[Piece(**piece) for piece in pieces])
-
-
-_engine = functools.lru_cache(maxsize=4)(Engine)
+def _passage(pieces: list[dict[str, Any]], **values: Any) -> Passage:
+    return Passage(**values, pieces=[Piece(**piece) for piece in pieces])
 
 
 @dataclass(frozen=True)
 class _TwoDocuments:
+    """Listed last among a request's bases, it makes these the first arguments."""
+
     source: str | Sequence[str]
     target: str | Sequence[str]
 
@@ -157,7 +167,8 @@ def select(request: PairRequest) -> Selection:
     >>> select("Bees dance. Tides follow the moon.", "The moon drives tides. Owls hunt.", k=1).source_text
     'Tides follow the moon.'
     """
-    settings, pair = with_files_read(request.part(Settings)), single_pair(request.source, request.target)
+    settings = with_files_read(request.part(Settings))
+    pair = single_pair(request.source, request.target)
     rows = _engine(settings).select(pair, _schema(settings))
     return selection_of(rows.to_pylist()[0])
 
@@ -165,7 +176,8 @@ def select(request: PairRequest) -> Selection:
 @library_call(TableRequest)
 def select_table(request: TableRequest) -> pa.Table:
     """Select for each row of an Arrow table, a pandas frame or a mapping of columns. Returns shard rows."""
-    return _select_rows(request)[0]
+    table, _ = _select_rows(request)
+    return table
 
 
 @library_call(TableRequest)
@@ -186,10 +198,12 @@ def _schema(settings: Settings) -> pa.Schema:
 
 
 def _select_rows(request: TableRequest) -> tuple[pa.Table, list[int]]:
-    """The rows, and the position in the input of each."""
+    """Return the rows, and each one's position in the input."""
     pairs = table_input(request.pairs, request.part(ReadOptions))
     job = Job([pairs], request.part(Settings), min_score=request.min_score)
-    names, batches, positions = choose_columns(job.schema, request.columns).names, [], []
+    names = choose_columns(job.schema, request.columns).names
+    batches = []
+    positions = []
     for result in job.results(request.jobs):
         job.log_rejects(result.unit, result.rejects)
         batches += result.rows

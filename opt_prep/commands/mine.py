@@ -1,6 +1,5 @@
 """`mine` and `forget`: finding copies, and keeping an index."""
 
-import collections
 import itertools
 import os
 import time
@@ -13,18 +12,12 @@ import click
 from opt_prep.base import cache
 from opt_prep.base.errors import UsageError, require
 from opt_prep.base.messages import counted, shortened
-from opt_prep.base.options import EVERYDAY, PathName, Paths, check_suffix, listed, option, same_as
+from opt_prep.base.options import EVERYDAY, WRITING, PathName, Paths, check_suffix, listed, option, same_as
 from opt_prep.base.read_options import DocumentOptions, ReadOptions, SplitName
 from opt_prep.base.settings import Settings
 from opt_prep.commands.calls import Request, WithInputs, command_for, library_call
-from opt_prep.commands.terminal import (
-    how_to_resume,
-    rows_written,
-    say,
-    show_stages,
-    spare_blas_threads,
-    state_of_folder,
-)
+from opt_prep.commands.select import rows_written, spare_blas_threads, state_of_folder
+from opt_prep.commands.terminal import how_to_resume, say, show_stages
 from opt_prep.corpus.in_memory import with_tables_named
 from opt_prep.files import locations
 from opt_prep.mining.options import MiningOptions
@@ -33,9 +26,10 @@ from opt_prep.runs.options import RunOptions
 if TYPE_CHECKING:
     from opt_prep.mining.run import MiningSummary
 
-# `opt-prep mine`, and its function.
 
-_SHOWN_SENTENCES, _SHOWN_NOTES = 3, 10
+_SHOWN_SENTENCES = 3
+_SHOWN_NOTES = 10
+_GROUP_KINDS = {"duplicates": "of exact duplicates", "copied": "of documents that copy one text"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +39,7 @@ class MineRequest(Request, RunOptions, DocumentOptions, Settings, MiningOptions,
     )
     candidates: PathName | None = option(
         None,
-        EVERYDAY,
+        WRITING,
         "In place of --out: stop early, and list the likely pairs in this table.",
         metavar="FILE",
     )
@@ -70,7 +64,7 @@ class MineRequest(Request, RunOptions, DocumentOptions, Settings, MiningOptions,
         metavar="DIR|URL",
     )
     split: SplitName | None = same_as(
-        ReadOptions, "split", help="The split that the pairs belong to.", usually="train"
+        ReadOptions, "split", group=WRITING, help="The split that the pairs belong to.", usually="train"
     )
     passages: bool = same_as(
         Settings, "passages", default=True, help="Always on: a pair without a passage is left out."
@@ -92,9 +86,11 @@ def mine(request: MineRequest) -> "MiningSummary":
     `inputs` are files, folders, globs, or tables of `id` and `text`, which may be Arrow tables or frames.
     The same call again resumes.
     """
-    settings, reading, how = request.part(Settings), request.part(ReadOptions), request.part(RunOptions)
+    settings = request.part(Settings)
+    reading = request.part(ReadOptions)
+    running = request.part(RunOptions)
     _check_output(request)
-    if how.scheduler:
+    if running.scheduler:
         require("dask", "distributed")
 
     from opt_prep.mining.keeping import turn_to_add
@@ -107,13 +103,14 @@ def mine(request: MineRequest) -> "MiningSummary":
         not request.against,
         request.index,
     )
-    with turn_to_add(request.index, how.ranked), show_stages() as stages:
-        run = MiningRun(given, reading, settings, request.part(MiningOptions), how, stages)
+    with turn_to_add(request.index, running.ranked), show_stages() as stages:
+        run = MiningRun(given, reading, settings, request.part(MiningOptions), running, stages)
         return run.into_shards(request.out) if request.out else run.into_table(request.candidates or "")
 
 
 def _check_output(request: MineRequest) -> None:
-    out, table = request.out, request.candidates
+    out = request.out
+    table = request.candidates
     if bool(out) == bool(table):
         raise UsageError("give either --out for shards or --candidates for a table of likely pairs")
     if request.against and request.originals:
@@ -127,14 +124,17 @@ def _check_output(request: MineRequest) -> None:
             "--candidates writes one file, which ranks cannot share; give --out, or use --scheduler"
         )
     if out and request.index:
-        inner, outer = (
-            os.path.normpath(locations.anchored(os.fspath(each))) + os.sep for each in (out, request.index)
-        )
-        if inner.startswith(outer) or outer.startswith(inner):
+        out_folder = _whole_path(out)
+        index_folder = _whole_path(request.index)
+        if out_folder.startswith(index_folder) or index_folder.startswith(out_folder):
             raise UsageError("--index and --out must be two folders, and neither inside the other")
 
 
-@command_for(MineRequest)
+def _whole_path(folder: PathName) -> str:
+    return os.path.normpath(locations.anchored(os.fspath(folder))) + os.sep
+
+
+@command_for(MineRequest, "out", "against", "originals", "index", "ignore", "meaning", "overwrite")
 @click.argument("inputs", nargs=-1, metavar="DOCS...")
 def mine_command(**options: Any) -> None:
     """Find the pairs of documents that share text, and write them as shards with passages.
@@ -143,33 +143,35 @@ def mine_command(**options: Any) -> None:
 
     After any stop, the same command again keeps the finished work and does the rest.
     """
-    started, request = time.perf_counter(), MineRequest(**options)
+    started = time.perf_counter()
+    request = MineRequest(**options)
     spare_blas_threads(request)
     if request.out:
         cache.expect_kernels("opt_prep.matching.passages")
     summary = mine(**options)
-    for line in (*_pairs(request, summary, time.perf_counter() - started), *_notes(request, summary)):
+    seconds = time.perf_counter() - started
+    for line in (*_lines_on_pairs(request, summary, seconds), *_lines_on_documents(request, summary)):
         say(line)
 
 
-def _pairs(request: MineRequest, summary: "MiningSummary", seconds: float) -> Iterator[str]:
-    found = f"{counted(summary.candidates, 'candidate')} among {counted(summary.documents, 'document')}"
+def _lines_on_pairs(request: MineRequest, summary: "MiningSummary", seconds: float) -> Iterator[str]:
+    candidates = f"{counted(summary.candidates, 'candidate')} among {counted(summary.documents, 'document')}"
     if not request.out:
-        yield f"Wrote {found} to {request.candidates} in {seconds:.1f} s"
+        yield f"Wrote {candidates} to {request.candidates} in {seconds:.1f} s"
         return
     yield from rows_written(request, summary, request.out, seconds)
     weak = "" if request.min_score is None else " or score too low"
-    yield f"  {found}; left out {summary.left_out:,} that have no passage{weak}"
+    yield f"  {candidates}; left out {summary.left_out:,} that have no passage{weak}"
     if summary.rejected_pairs:
         yield f"  skipped {counted(summary.rejected_pairs, 'pair')}; see 'opt-prep verify'"
     if request.ranked:
         yield f"  {state_of_folder(request.out, summary.finished)}"
 
 
-def _notes(request: MineRequest, summary: "MiningSummary") -> Iterator[str]:
+def _lines_on_documents(request: MineRequest, summary: "MiningSummary") -> Iterator[str]:
     from opt_prep.runs.description import COMMON, GROUPS
 
-    def listed(name: str) -> str:
+    def listed_in(name: str) -> str:
         return f", listed in {str(request.out).rstrip('/')}/{name}" if request.out else ""
 
     if summary.most_matched:
@@ -183,26 +185,20 @@ def _notes(request: MineRequest, summary: "MiningSummary") -> Iterator[str]:
         yield f"  skipped {counted(len(summary.rejected), 'document')}, listed above"
     if summary.ignored:
         ignored = counted(len(summary.ignored), "sentence")
-        yield f"  ignored {ignored} that {summary.min_docs:,} or more documents have{listed(COMMON)}"
-        yield from (
-            f"    {shortened(line)}"
-            for line in sorted(summary.ignored, key=len, reverse=True)[:_SHOWN_SENTENCES]
-        )
+        yield f"  ignored {ignored} that {summary.min_docs:,} or more documents have{listed_in(COMMON)}"
+        for sentence in sorted(summary.ignored, key=len, reverse=True)[:_SHOWN_SENTENCES]:
+            yield f"    {shortened(sentence)}"
         yield "    (--keep-common turns this off)"
-    sizes: dict[str, list[int]] = collections.defaultdict(list)
-    for group in summary.groups:
-        sizes[group.kind].append(len(group.documents))
-    for kind, what in (("duplicates", "of exact duplicates"), ("copied", "of documents that copy one text")):
-        if own := sizes[kind]:
-            yield f"  {counted(len(own), 'group')} {what}, the largest of {max(own):,}{listed(GROUPS)}"
+    for kind, description in _GROUP_KINDS.items():
+        sizes = [len(group.documents) for group in summary.groups if group.kind == kind]
+        if sizes:
+            groups = counted(len(sizes), "group")
+            yield f"  {groups} {description}, the largest of {max(sizes):,}{listed_in(GROUPS)}"
     if request.meaning == "off":
         yield "  rewritten and translated copies are found only with --meaning fast or full"
     if summary.cut_short:
         cut = counted(summary.cut_short, "document")
         yield f"  --top {request.top or 50} cut short the list of {cut}; raise it to see more"
-
-
-# `opt-prep forget`, and its function.
 
 
 @dataclass(frozen=True)

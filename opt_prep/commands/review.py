@@ -15,7 +15,6 @@ from opt_prep.base.options import EVERYDAY, PathName, Paths, listed, option, req
 from opt_prep.base.read_options import ReadOptions, SplitName
 from opt_prep.base.settings import Settings
 from opt_prep.commands.calls import Request, WithInputs, command_for, library_call
-from opt_prep.commands.memory import Selection, selection_of
 from opt_prep.commands.terminal import say
 from opt_prep.files.writing import check_writable, write_whole
 from opt_prep.review.export_options import ExportOptions
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
     from opt_prep.review.export import Export
     from opt_prep.runs.results import Results
 
-# `opt-prep explain`, and its function.
+_FORMAT_OF_SUFFIX = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +42,10 @@ class Explanation:
     """Which sentences of one pair match, and by which words. Print it, or take its `selection`."""
 
     def __init__(self, analysis: "PairAnalysis") -> None:
+        from opt_prep.commands.memory import selection_of
+
         self._analysis = analysis
-        self.selection: Selection = selection_of(analysis.row)
+        self.selection = selection_of(analysis.row)
 
     def __str__(self) -> str:
         return self.text()
@@ -77,7 +78,9 @@ def explain(request: ExplainRequest) -> Explanation:
 
 
 def _analyse(request: ExplainRequest) -> "PairAnalysis":
-    settings, reading, inputs = request.part(Settings), request.part(ReadOptions), listed(request.inputs)
+    settings = request.part(Settings)
+    reading = request.part(ReadOptions)
+    inputs = listed(request.inputs)
     in_table = request.row is not None or request.id is not None or request.dataset
     in_memory = request.source is not None or request.target is not None
     if request.row is not None and request.id is not None:
@@ -100,13 +103,12 @@ def _analyse(request: ExplainRequest) -> "PairAnalysis":
     if in_table:
         return analyse(find_pair(opened, request.row or 1, request.id), settings)
     source, target = map(DocumentReader(reading).read, inputs)
-    found = analyse(
-        single_pair(source.text.decode(), target.text.decode()), settings, list(map(printable, inputs))
-    )
-    return replace(found, pages=(source.page_starts, target.page_starts))
+    pair = single_pair(source.text.decode(), target.text.decode())
+    analysis = analyse(pair, settings, [printable(location) for location in inputs])
+    return replace(analysis, pages=(source.page_starts, target.page_starts))
 
 
-@command_for(ExplainRequest)
+@command_for(ExplainRequest, "row", "id", "html", "dataset", "k", "passages", "meaning")
 @click.argument("inputs", nargs=-1, metavar="SOURCE TARGET | INPUT...")
 def explain_command(**options: Any) -> None:
     """Show which sentences of one pair match, and by which words.
@@ -114,15 +116,11 @@ def explain_command(**options: Any) -> None:
     Give two text files, or an input of `select` with --row or --id. In plagiarism work the source is the
     suspect document.
     """
-    text, encoding = explain(**options).text(colour=True), sys.stdout.encoding or "utf-8"
+    text = explain(**options).text(colour=True)
+    encoding = sys.stdout.encoding or "utf-8"
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
     if options.get("html"):
         say(f"Wrote {options['html']}")
-
-
-# `opt-prep export`, and its function.
-
-_FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 
 @dataclass(frozen=True)
@@ -138,8 +136,9 @@ def export(request: ExportRequest) -> int:
     """Write a folder of shards as one sorted table, and return the number of rows."""
     if request.out == "-":
         raise UsageError("export writes a file; only the command line streams to '-'")
-    results = open_for_writing(request.shards, request.inputs, request.out, request.output_format != "pan")
-    if request.output_format == "pan":
+    is_folder = request.output_format == "pan"
+    results = _open_shards(request.shards, request.inputs, request.out, is_file=not is_folder)
+    if is_folder:
         from opt_prep.review.export_rows import write_detections
 
         return write_detections(results.shards, request.out, request.part(ExportOptions).split)
@@ -151,16 +150,18 @@ def export(request: ExportRequest) -> int:
 def _open_export(request: ExportRequest, results: "Results") -> "Export":
     from opt_prep.review.export import DocumentExport, Export
 
-    named = "csv" if request.out == "-" else _FORMATS.get(Path(request.out).suffix.lower())
-    if not (output_format := request.output_format or named):
+    named = "csv" if request.out == "-" else _FORMAT_OF_SUFFIX.get(Path(request.out).suffix.lower())
+    output_format = request.output_format or named
+    if not output_format:
         raise UsageError(f"--out is {request.out!r}, but must end in .csv or .jsonl; or give --output-format")
-    return (DocumentExport if request.rows == "documents" else Export)(
-        results, request.part(ExportOptions, output_format=output_format)
-    )
+    options = request.part(ExportOptions, output_format=output_format)
+    if request.rows == "documents":
+        return DocumentExport(results, options)
+    return Export(results, options)
 
 
-def open_for_writing(shards: PathName, moved: Paths, out: PathName, is_file: bool = True) -> "Results":
-    """Refuses an output that would spoil the shards, or replace what they were made from."""
+def _open_shards(shards: PathName, moved: Paths, out: PathName, is_file: bool = True) -> "Results":
+    """Open the shards, unless writing `out` would spoil them or replace what they were made from."""
     from opt_prep.runs.results import open_results
     from opt_prep.runs.texts import input_paths
 
@@ -172,7 +173,7 @@ def open_for_writing(shards: PathName, moved: Paths, out: PathName, is_file: boo
     return results
 
 
-@command_for(ExportRequest)
+@command_for(ExportRequest, "out")
 @click.argument("shards", metavar="DIR")
 def export_command(out: str, **options: Any) -> None:
     """Write shards as one sorted table, for a spreadsheet or a script. '--out -' prints it."""
@@ -188,15 +189,13 @@ def _print_table(request: ExportRequest) -> int:
         raise UsageError("--output-format pan writes a folder; give its name as --out")
     table = _open_export(request, open_results(request.shards, inputs=request.inputs))
     if sys.stdout.isatty():
-        for line in (line for lines in table.lines() for line in lines.to_pylist()):
-            click.echo(printable(line.rstrip("\r\n")))
+        for lines in table.lines():
+            for line in lines.to_pylist():
+                click.echo(printable(line.rstrip("\r\n")))
     else:
         sys.stdout.buffer.writelines(table.blocks())
         sys.stdout.buffer.flush()
     return table.count
-
-
-# `opt-prep report`, and its function.
 
 
 @dataclass(frozen=True)
@@ -222,13 +221,13 @@ def report(request: ReportRequest) -> int:
 
     from opt_prep.review.report import write_document, write_report
 
-    results = open_for_writing(request.shards, request.inputs, request.out)
+    results = _open_shards(request.shards, request.inputs, request.out)
     if request.document is not None:
         return write_document(results, request.out, request.document)
     return write_report(results, request.out, request.top, request.split)
 
 
-@command_for(ReportRequest)
+@command_for(ReportRequest, "out")
 @click.argument("shards", metavar="DIR")
 def report_command(out: str, **options: Any) -> None:
     """Write one page on which a person can review a run's documents, and mark its pairs.

@@ -16,25 +16,19 @@ from opt_prep.base.options import WRITING, PathName, flag, listed, option, requi
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.settings import Settings
 from opt_prep.commands.calls import Request, WithInputs, command_for, library_call
-from opt_prep.commands.terminal import (
-    how_to_resume,
-    is_closed_pipe,
-    rows_written,
-    say,
-    show_progress,
-    spare_blas_threads,
-    state_of_folder,
-)
+from opt_prep.commands.terminal import how_to_resume, is_closed_pipe, say, show_progress
 from opt_prep.runs.options import RunOptions
 
 if TYPE_CHECKING:
+    from opt_prep.mining.run import MiningSummary
     from opt_prep.runs.description import RunDescription
     from opt_prep.runs.inventory import Verification
     from opt_prep.runs.job import Job, Summary
 
-# `opt-prep select`, and its function.
-
+# `select` warns when more of its rows than this are too long for a usual model.
 _OVERFLOW_SHARE = 0.2
+# `verify` shows these settings even when they have their defaults.
+_ALWAYS_SHOWN = ("k", "eps", "preset", "selector", "lang")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +45,8 @@ class SelectRequest(Request, RunOptions, ReadOptions, Settings, WithInputs):
         return f"Finished shards are kept in {self.out}: {how_to_resume(self.overwrite)}"
 
     def job(self) -> "Job":
-        settings, reading = self.part(Settings), self.part(ReadOptions)
+        settings = self.part(Settings)
+        reading = self.part(ReadOptions)
 
         from opt_prep.corpus.discovery import open_inputs
         from opt_prep.corpus.pair_files import bundled
@@ -77,27 +72,31 @@ def select_files(request: SelectRequest) -> "Summary":
     """
     if request.out == "-":
         raise UsageError("select_files writes a folder; only the command line streams to '-'")
-    how, job = request.part(RunOptions), request.job()
+    running = request.part(RunOptions)
+    job = request.job()
 
     from opt_prep.runs.description import origin_of
     from opt_prep.runs.processes import write_on_all_cores
 
     origin = origin_of(listed(request.inputs), request.part(ReadOptions))
     with show_progress("pair") as progress:
-        return write_on_all_cores(job, os.fspath(request.out), how, progress, origin)
+        return write_on_all_cores(job, os.fspath(request.out), running, progress, origin)
 
 
 @library_call(_StreamingRequest)
 def _stream(request: _StreamingRequest) -> "Summary":
-    how, job = request.part(RunOptions), request.job()
+    running = request.part(RunOptions)
+    job = request.job()
 
     from opt_prep.runs.selecting import stream_rows
 
     with contextlib.nullcontext() if sys.stdout.isatty() else show_progress("pair") as progress:
-        return stream_rows(job, _write_stdout, request.output_format or "jsonl", how, progress)
+        return stream_rows(job, _write_stdout, request.output_format or "jsonl", running, progress)
 
 
-@command_for(_StreamingRequest)
+@command_for(
+    _StreamingRequest, "out", "k", "eps", "dataset", "max_tokens", "passages", "meaning", "overwrite"
+)
 @click.argument("inputs", nargs=-1)
 def select_command(**options: Any) -> None:
     """Write each pair's best sentences to Parquet shards, or with '--out -' to stdout.
@@ -106,7 +105,8 @@ def select_command(**options: Any) -> None:
 
     After any stop, the same command again keeps the finished shards and does the rest.
     """
-    started, request = time.perf_counter(), _StreamingRequest(**options)
+    started = time.perf_counter()
+    request = _StreamingRequest(**options)
     _check_output(request)
     spare_blas_threads(request)
     summary = _stream(**options) if request.out == "-" else select_files(**options)
@@ -114,8 +114,29 @@ def select_command(**options: Any) -> None:
         say(line)
 
 
+def spare_blas_threads(settings: Settings) -> None:
+    """Word overlap uses no BLAS, whose threads would start with NumPy and spin."""
+    if settings.cost == "overlap":
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def rows_written(
+    running: RunOptions, summary: "Summary | MiningSummary", place: object, seconds: float
+) -> Iterator[str]:
+    """The first lines of the summary of `select` and of `mine`."""
+    who = f"Rank {running.rank} of {running.world_size} wrote" if running.ranked else "Wrote"
+    yield f"{who} {counted(summary.rows - summary.resumed_rows, 'pair')} to {place} in {seconds:.1f} s"
+    if summary.resumed_rows:
+        yield f"  resumed: {summary.resumed_rows:,} of {counted(summary.rows, 'pair')} were there already"
+
+
+def state_of_folder(out: object, finished: bool) -> str:
+    return f"{out} is finished." if finished else f"{out} is unfinished until the other ranks end."
+
+
 def _check_output(request: _StreamingRequest) -> None:
-    out, output_format = request.out, request.output_format
+    out = request.out
+    output_format = request.output_format
     if out != "-" and output_format:
         raise UsageError("--output-format needs '--out -'; a folder always holds Parquet")
     if out == "-" and sys.stdout is None:
@@ -127,7 +148,8 @@ def _check_output(request: _StreamingRequest) -> None:
 
 
 def _write_stdout(content: bytes) -> None:
-    stream, rest = sys.stdout.buffer, memoryview(content)
+    stream = sys.stdout.buffer
+    rest = memoryview(content)
     try:
         # Under `python -u` the stream is raw, and may take only a part.
         while rest:
@@ -146,7 +168,9 @@ def _summary_lines(request: SelectRequest, summary: "Summary", seconds: float) -
 
     out = str(request.out)
     yield from rows_written(request, summary, "stdout" if out == "-" else out, seconds)
-    k = " and ".join(dict.fromkeys(str(own or request.k) for own in (request.source_k, request.target_k)))
+    source_k = request.source_k or request.k
+    target_k = request.target_k or request.k
+    k = source_k if source_k == target_k else f"{source_k} and {target_k}"
     ranker = ", with a ranker" if request.ranker else ""
     yield f"  preset {request.preset}, selector {request.selector}, k {k}, eps {request.eps}{ranker}"
     # The records of release 0.1 may count more than was read.
@@ -168,11 +192,6 @@ def _summary_lines(request: SelectRequest, summary: "Summary", seconds: float) -
     if summary.overflowing > _OVERFLOW_SHARE * summary.rows and request.max_tokens is None:
         share = summary.overflowing / summary.rows
         yield f"Hint: about {share:.0%} of the rows will overflow 512 tokens. Lower --k, or set --max-tokens."
-
-
-# `opt-prep verify`, and its function.
-
-_ALWAYS_SHOWN = ("k", "eps", "preset", "selector", "lang")
 
 
 @dataclass(frozen=True)
@@ -198,35 +217,36 @@ def verify_command(folder: str) -> None:
 
     Exits 1 unless it is finished and sound. Its 'opt-prep select' command, run again, repairs it.
     """
-    found = verify(folder)
-    for line in (*_overview(folder, found), *found.problems):
+    checked = verify(folder)
+    for line in (*_overview(folder, checked), *checked.problems):
         click.echo(printable(line))
-    if not found.sound:
-        raise OptPrepError(_verdict(folder, found))
+    if not checked.sound:
+        raise OptPrepError(_verdict(folder, checked))
     click.echo("All checksums match.")
 
 
-def _overview(folder: str, found: "Verification") -> Iterator[str]:
-    run = found.run
-    state = "damaged" if found.faults else "finished" if found.finished else "unfinished"
-    total = ("at least " if found.unread else "") + counted(found.units, "unit")
-    yield f"{folder}: {state}, {found.committed_units:,} of {total} from {counted(len(run.inputs), 'input')}"
-    if not found.finished and found.share_done is not None:
-        yield f"  progress: about {found.share_done:.0%} of the input"
+def _overview(folder: str, checked: "Verification") -> Iterator[str]:
+    run = checked.run
+    state = "damaged" if checked.faults else "finished" if checked.finished else "unfinished"
+    total = ("at least " if checked.unread else "") + counted(checked.units, "unit")
+    inputs = counted(len(run.inputs), "input")
+    yield f"{folder}: {state}, {checked.committed_units:,} of {total} from {inputs}"
+    if not checked.finished and checked.share_done is not None:
+        yield f"  progress: about {checked.share_done:.0%} of the input"
     yield f"  format version {run.format_version}, algorithm revision {run.algorithm}, {run.written_by}"
     yield f"  settings: {' '.join(_flags(run))}"
-    for split, rows in found.rows.items():
-        yield f"  {split}: {counted(rows, 'row')} in {counted(found.shards[split], 'shard')}"
-    if len(found.rows) != 1:
-        yield f"  in all: {counted(found.rows.total(), 'row')}"
-    if found.left_out:
-        yield f"  left out: {counted(found.left_out, 'pair')}"
-    if found.rejected:
-        yield f"  skipped: {counted(found.rejected, 'row')}, listed in {found.rejects_folder}/"
+    for split, rows in checked.rows.items():
+        yield f"  {split}: {counted(rows, 'row')} in {counted(checked.shards[split], 'shard')}"
+    if len(checked.rows) != 1:
+        yield f"  in all: {counted(checked.rows.total(), 'row')}"
+    if checked.left_out:
+        yield f"  left out: {counted(checked.left_out, 'pair')}"
+    if checked.rejected:
+        yield f"  skipped: {counted(checked.rejected, 'row')}, listed in {checked.rejects_folder}/"
 
 
 def _flags(run: "RunDescription") -> Iterator[str]:
-    """The options that give these rows, less the lesser ones that have their defaults."""
+    """Yield the flags that give these rows. Most of those that have their defaults are left out."""
     defaults = Settings().to_dict() | ReadOptions().to_dict()
     columns = run.columns and ",".join(run.columns)
     for name, value in (run.settings | run.reading | run.storing() | {"columns": columns}).items():
@@ -235,16 +255,17 @@ def _flags(run: "RunDescription") -> Iterator[str]:
         elif name == "ranker" and value:
             yield "--ranker (recorded)"
         elif value not in (None, []) and (name in _ALWAYS_SHOWN or value != defaults.get(name)):
-            for each in value if isinstance(value, list) else [value]:
-                yield flag(name) if each is True else f"{flag(name)} {each}"
+            values = value if isinstance(value, list) else [value]
+            for single in values:
+                yield flag(name) if single is True else f"{flag(name)} {single}"
 
 
-def _verdict(folder: str, found: "Verification") -> str:
+def _verdict(folder: str, checked: "Verification") -> str:
     again = "run the same 'opt-prep select' command again"
-    if any(each.fingerprint is None for each in found.run.inputs):
+    if any(recorded.fingerprint is None for recorded in checked.run.inputs):
         again = "it was read from stdin or a pipe, so run 'opt-prep select' again with --overwrite"
-    if found.faults:
-        return f"{folder} has {counted(len(found.faults), 'missing or damaged shard')}; {again}"
-    if not found.finished:
+    if checked.faults:
+        return f"{folder} has {counted(len(checked.faults), 'missing or damaged shard')}; {again}"
+    if not checked.finished:
         return f"{folder} is unfinished; {again}"
-    return f"{folder} has {counted(len(found.strays), 'stray file')} among its shards; move them elsewhere"
+    return f"{folder} has {counted(len(checked.strays), 'stray file')} among its shards; move them elsewhere"

@@ -1,4 +1,7 @@
-"""Messages for people. They go to stderr, and users' text in them stays text."""
+"""What a command shows while it works: messages, progress, and its last words on Ctrl-C.
+
+All of it goes to stderr, and users' text in it stays text. The library shows none of it.
+"""
 
 import contextlib
 import contextvars
@@ -15,17 +18,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from opt_prep.base.messages import counted, printable, without_password
-from opt_prep.base.settings import Settings
 from opt_prep.files.backends import remove_open_drafts
-from opt_prep.runs.options import RunOptions
 
 if TYPE_CHECKING:
-    from opt_prep.mining.run import MiningSummary
     from opt_prep.runs.backlog import Stages
-    from opt_prep.runs.job import Summary
 
 # Whether the program is at work, and not a caller of the library.
 in_command = contextvars.ContextVar("in_command", default=False)
+
+# A shorter run shows no bar, and does not pay for importing tqdm.
+_SECONDS_TO_BAR = 0.2
+_SECONDS_A_LOG_LINE = 60.0
 
 
 def is_closed_pipe(error: BaseException) -> bool:
@@ -38,16 +41,13 @@ def say(text: str) -> None:
     click.echo(printable(without_password(text)), err=True)
 
 
-class _Handler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
-
-
 @contextlib.contextmanager
 def as_command() -> Iterator[None]:
     """Inside this block, the library's log and progress are printed, and its errors name flags."""
-    logger, handler = logging.getLogger("opt_prep"), _Handler()
-    level, propagate = logger.level, logger.propagate
+    logger = logging.getLogger("opt_prep")
+    handler = _Handler()
+    level = logger.level
+    propagate = logger.propagate
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
@@ -61,15 +61,9 @@ def as_command() -> Iterator[None]:
         logger.propagate = propagate
 
 
-# The progress bar of a command. The library shows none.
-
-# A run that ends before the first of these shows nothing, and does not pay for importing tqdm.
-_SECONDS_TO_BAR, _SECONDS_A_LOG_LINE = 0.2, 60.0
-
-
 @contextlib.contextmanager
 def show_progress(noun: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """A bar when stderr is a terminal; a line a minute when it is a job's log.
+    """Show a bar when stderr is a terminal, and a line a minute when it is a job's log.
 
     Call what it yields with each count of finished things, and with the share done if no `total` gives it.
     """
@@ -82,7 +76,7 @@ def show_progress(noun: str, total: int | None = None) -> Iterator[Callable[...,
 
 @contextlib.contextmanager
 def show_stages() -> Iterator["Stages"]:
-    """As `show_progress`, for each stage in turn."""
+    """Yield a function that begins a stage. It ends the last stage's bar, and calls `show_progress`."""
     with contextlib.ExitStack() as shown:
 
         def begin(noun: str) -> Callable[..., None]:
@@ -92,9 +86,53 @@ def show_stages() -> Iterator["Stages"]:
         yield begin
 
 
+@contextlib.contextmanager
+def exit_on_signals(consequence: str = "") -> Iterator[None]:
+    """On Ctrl-C or SIGTERM, end the process at once with a message, and with 128 plus the signal's number.
+
+    A shard folder is sound at every moment, so nothing needs unwinding. Raising instead would wait for
+    threads, and an exception raised inside one of the compiler's callbacks is swallowed.
+    """
+
+    def stop(number: int, frame: object) -> None:
+        try:
+            remove_open_drafts()
+        finally:
+            erase_bar = "\r\x1b[K" if os.isatty(2) else ""
+            name = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
+            message = f"{erase_bar}Stopped by {name}. {printable(consequence)}".rstrip()
+            with contextlib.suppress(OSError):
+                os.write(2, message.encode() + b"\n")
+            os._exit(128 + number)
+
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            # A shell starts its background jobs with Ctrl-C ignored.
+            if signal.getsignal(number) != signal.SIG_IGN:
+                previous[number] = signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def how_to_resume(overwrite: bool) -> str:
+    return f"run the same command again{', without --overwrite,' if overwrite else ''} to resume."
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
 class _Display:
     def __init__(self, terminal: bool, noun: str, total: int | None) -> None:
-        self._terminal, self._noun, self._total, self._count = terminal, noun, total, 0
+        self._terminal = terminal
+        self._noun = noun
+        self._total = total
+        self._count = 0
         self._bar: Any = None
         self._due = time.monotonic() + (_SECONDS_TO_BAR if terminal else _SECONDS_A_LOG_LINE)
 
@@ -117,7 +155,8 @@ class _Display:
     def _draw(self, fraction: float | None) -> None:
         from tqdm import tqdm
 
-        text, layout = counted(self._count, self._noun), "{desc} [{elapsed}]"
+        text = counted(self._count, self._noun)
+        layout = "{desc} [{elapsed}]"
         if fraction is not None:
             layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
         if self._bar is None:
@@ -127,62 +166,3 @@ class _Display:
         self._bar.bar_format = layout
         self._bar.set_description_str(text, refresh=False)
         self._bar.update((fraction or 0) - self._bar.n)
-
-
-# Ctrl-C and SIGTERM.
-
-
-@contextlib.contextmanager
-def exit_on_signals(consequence: str = "") -> Iterator[None]:
-    """End the process at once with a message, and with 128 plus the signal's number.
-
-    A shard folder is sound at every moment, so nothing needs unwinding. Raising instead would wait for
-    threads, and an exception raised inside one of the compiler's callbacks is swallowed.
-    """
-
-    def stop(number: int, frame: object) -> None:
-        try:
-            remove_open_drafts()
-        finally:
-            erase_bar = "\r\x1b[K" if os.isatty(2) else ""
-            name = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
-            with contextlib.suppress(OSError):
-                os.write(
-                    2, f"{erase_bar}Stopped by {name}. {printable(consequence)}".rstrip().encode() + b"\n"
-                )
-            os._exit(128 + number)
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    # A shell starts its background jobs with Ctrl-C ignored.
-    previous = {n: signal.signal(n, stop) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
-# What `select` and `mine` have in common as commands: both write shards, and can be resumed.
-
-
-def spare_blas_threads(settings: Settings) -> None:
-    """Word overlap uses no BLAS, whose threads would start with NumPy and spin."""
-    if settings.cost == "overlap":
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-def how_to_resume(overwrite: bool) -> str:
-    return f"run the same command again{', without --overwrite,' if overwrite else ''} to resume."
-
-
-def rows_written(
-    how: RunOptions, summary: "Summary | MiningSummary", place: object, seconds: float
-) -> Iterator[str]:
-    who = f"Rank {how.rank} of {how.world_size} wrote" if how.ranked else "Wrote"
-    yield f"{who} {counted(summary.rows - summary.resumed_rows, 'pair')} to {place} in {seconds:.1f} s"
-    if summary.resumed_rows:
-        yield f"  resumed: {summary.resumed_rows:,} of {counted(summary.rows, 'pair')} were there already"
-
-
-def state_of_folder(out: object, finished: bool) -> str:
-    return f"{out} is finished." if finished else f"{out} is unfinished until the other ranks end."

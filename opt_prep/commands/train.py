@@ -1,18 +1,18 @@
-"""`train`, `predict` and `run`: the transformers stage."""
+"""`train`, `predict` and `run`: training a matcher, using it, and running a grid of experiments."""
 
 import json
 import logging
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import click
-import pyarrow as pa
 
 from opt_prep.base.cache import user_folder
-from opt_prep.base.errors import UsageError
+from opt_prep.base.errors import UsageError, require
 from opt_prep.base.messages import counted, printable
 from opt_prep.base.options import (
     EVERYDAY,
@@ -27,22 +27,19 @@ from opt_prep.base.options import (
 from opt_prep.base.read_options import ReadOptions, TableOptions
 from opt_prep.base.settings import Settings
 from opt_prep.commands.calls import Request, command_for, library_call
-from opt_prep.commands.memory import table_input
 from opt_prep.commands.terminal import say
-from opt_prep.corpus.pair_input import single_pair
 from opt_prep.files.writing import check_writable, write_whole
-from opt_prep.matching.engine import Engine
-from opt_prep.runs.job import Job
 from opt_prep.runs.options import RunOptions
-from opt_prep.training.matcher import prepare_training
 from opt_prep.training.options import HIERARCHICAL, TrainOptions
-from opt_prep.training.recipes import read_recipe
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from opt_prep.training.predict import Predictor
 
-# `opt-prep train`, and its function.
 
+_log = logging.getLogger(__name__)
+# The metrics that `train` prints.
 _PRINTED = ("test", "test_unseen", "validation", "baseline")
 
 
@@ -71,7 +68,7 @@ def train(request: TrainRequest) -> dict[str, Any]:
     The same call again resumes an unfinished run. Needs the `train` extra.
     """
     options = request.part(TrainOptions)
-    prepare_training()
+    _prepare_training()
 
     from opt_prep.training.train import train_matcher
 
@@ -81,7 +78,7 @@ def train(request: TrainRequest) -> dict[str, Any]:
     )
 
 
-@command_for(TrainRequest)
+@command_for(TrainRequest, "out")
 @click.argument("shards")
 def train_command(**options: Any) -> None:
     """Train a matcher on shards, and print its test scores.
@@ -89,15 +86,14 @@ def train_command(**options: Any) -> None:
     Run the same command again to resume. Needs the `train` extra.
     """
     metrics = train(**options)
+    # Under torchrun, only the first process prints.
     if os.environ.get("RANK", "0") == "0":
         click.echo(json.dumps({name: metrics[name] for name in _PRINTED if name in metrics}))
         if "baseline" in metrics:
-            ours, theirs = metrics["test"]["accuracy"], metrics["baseline"]["accuracy"]
+            ours = metrics["test"]["accuracy"]
+            theirs = metrics["baseline"]["accuracy"]
             verdict = "The model does better than" if ours > theirs else "The model does no better than"
             say(f"{verdict} a logistic regression on the shards' scores: {ours:.1%} against {theirs:.1%}.")
-
-
-# `load_matcher`.
 
 
 @dataclass(frozen=True)
@@ -117,7 +113,10 @@ class TrainedMatcher:
     """A finished run of `train`. It selects, shortens and decides exactly as `opt-prep predict` does."""
 
     def __init__(self, predictor: "Predictor") -> None:
-        self._predictor, self._engine = predictor, Engine(predictor.settings)
+        from opt_prep.matching.engine import Engine
+
+        self._predictor = predictor
+        self._engine = Engine(predictor.settings)
         self.labels: tuple[int | str, ...] = predictor.classes.labels
         predictor.warn_if_selection_changed(self._engine.description())
 
@@ -125,10 +124,12 @@ class TrainedMatcher:
     def predict(self, source: str | Sequence[str], target: str | Sequence[str]) -> Prediction: ...
 
     @overload
-    def predict(self, source: Any, **options: Any) -> pa.Table: ...
+    def predict(self, source: Any, **options: Any) -> "pa.Table": ...
 
-    def predict(self, source: Any, target: Any = None, **options: Any) -> Prediction | pa.Table:
-        """One pair of texts or of lists of sentences. Given a table alone, it is `predict_table`."""
+    def predict(self, source: Any, target: Any = None, **options: Any) -> "Prediction | pa.Table":
+        """Label one pair of texts or of lists of sentences. Given a table alone, it is `predict_table`."""
+        from opt_prep.corpus.pair_input import single_pair
+
         if target is None and not isinstance(source, str | list | tuple):
             return self.predict_table(source, **options)
         if options:
@@ -136,16 +137,22 @@ class TrainedMatcher:
         # Only for its clear errors.
         single_pair(source, target)
         pair = {
-            name: [each if isinstance(each, str) else list(each)]
-            for name, each in (("source", source), ("target", target))
+            "source": [source if isinstance(source, str) else list(source)],
+            "target": [target if isinstance(target, str) else list(target)],
         }
         (row,) = self.predict_table(pair).to_pylist()
         return Prediction(**{name: row[name] for name in Prediction.__dataclass_fields__})
 
-    def predict_table(self, pairs: Any, **options: Any) -> pa.Table:
-        """Takes what `select_table` does, and its options for columns. Gives the command's rows, in order."""
-        named = {"label_type": "string"} if isinstance(self.labels[0], str) else {}
-        reading = ReadOptions(**TableOptions.from_dict(options | named).to_dict())
+    def predict_table(self, pairs: Any, **options: Any) -> "pa.Table":
+        """Label a table. It takes what `select_table` does, and gives the rows of `opt-prep predict`."""
+        import pyarrow as pa
+
+        from opt_prep.commands.memory import table_input
+        from opt_prep.runs.job import Job
+
+        if isinstance(self.labels[0], str):
+            options["label_type"] = "string"
+        reading = ReadOptions(**TableOptions.from_dict(options).to_dict())
         job = Job([table_input(pairs, reading)], self._predictor.settings, engine=self._engine)
         return pa.Table.from_batches(self._predictor.predict(job), self._predictor.schema(job))
 
@@ -158,14 +165,11 @@ class MatcherRequest(Request):
 @library_call(MatcherRequest)
 def load_matcher(request: MatcherRequest) -> TrainedMatcher:
     """Load the model in the folder that `train` wrote, whatever its architecture. Needs the `train` extra."""
-    prepare_training()
+    _prepare_training()
 
     from opt_prep.training.predict import Predictor
 
     return TrainedMatcher(Predictor(Path(request.run)))
-
-
-# `opt-prep predict`, and its function.
 
 
 @dataclass(frozen=True)
@@ -188,9 +192,10 @@ def predict(request: PredictRequest) -> int:
 
     Sentences are selected with the settings that the run stores. Needs the `train` extra.
     """
-    run, out = Path(request.run), Path(request.out)
+    run = Path(request.run)
+    out = Path(request.out)
     check_suffix("out", out, (".jsonl", ".csv", ".parquet"))
-    prepare_training()
+    _prepare_training()
 
     from opt_prep.corpus.discovery import open_inputs
     from opt_prep.corpus.pair_input import paths_of
@@ -205,13 +210,18 @@ def predict(request: PredictRequest) -> int:
     from opt_prep.training.predict import Predictor
 
     predictor = Predictor(run)
-    limits = {name: value for name in ("max_sentences", "max_links") if (value := getattr(request, name))}
-    job = Job(inputs, replace(predictor.settings, **limits))
+    stored = predictor.settings
+    settings = replace(
+        stored,
+        max_sentences=request.max_sentences or stored.max_sentences,
+        max_links=request.max_links or stored.max_links,
+    )
+    job = Job(inputs, settings)
     predictor.warn_if_selection_changed(job.description)
     return write_rows(out, predictor.schema(job), predictor.predict(job, request.jobs))
 
 
-@command_for(PredictRequest)
+@command_for(PredictRequest, "out", "dataset", "keep", "on_error")
 @click.argument("run")
 @click.argument("inputs", nargs=-1)
 def predict_command(out: str, **options: Any) -> None:
@@ -222,11 +232,6 @@ def predict_command(out: str, **options: Any) -> None:
     """
     count = predict(out=out, **options)
     say(f"Wrote {counted(count, 'prediction')} to {out}.")
-
-
-# `opt-prep run`, and its function.
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -257,14 +262,15 @@ def run(request: RecipeRequest) -> str:
     The table is also written into `out`, as .md, .csv and .png. Finished cells are skipped. Needs the `train`
     extra.
     """
-    recipe, out = read_recipe(Path(request.recipe), request.profile), Path(request.out)
-    names = list(dict.fromkeys(listed(request.dataset) or recipe.datasets))
-    recipe = replace(recipe, datasets=names, seeds=request.seeds or recipe.seeds)
-    prepare_training("scipy", "matplotlib")
+    _prepare_training("scipy", "matplotlib")
 
     from opt_prep.training.experiments import result_files, run_recipe
-    from opt_prep.training.recipes import markdown_table, summarise, write_csv, write_plot
+    from opt_prep.training.recipes import markdown_table, read_recipe, summarise, write_csv, write_plot
 
+    out = Path(request.out)
+    recipe = read_recipe(Path(request.recipe), request.profile)
+    names = list(dict.fromkeys(listed(request.dataset) or recipe.datasets))
+    recipe = replace(recipe, datasets=names, seeds=request.seeds or recipe.seeds)
     size = f"{counted(len(recipe.rows), 'row')} and {counted(recipe.seeds, 'seed')}"
     _log.info("Profile %s: %s on %s.", request.profile, size, ", ".join(names))
     results = summarise(recipe, run_recipe(recipe, out, request.data_dir, request.keep_models))
@@ -277,7 +283,7 @@ def run(request: RecipeRequest) -> str:
     return table
 
 
-@command_for(RecipeRequest)
+@command_for(RecipeRequest, "out")
 @click.argument("recipe")
 def run_command(**options: Any) -> None:
     """Select, train and evaluate the grid of a TOML recipe, and write its table and plot.
@@ -285,3 +291,10 @@ def run_command(**options: Any) -> None:
     Finished cells are skipped. Needs the `train` extra.
     """
     click.echo("\n".join(map(printable, run(**options).split("\n"))), nl=False)
+
+
+def _prepare_training(*more_modules: str) -> None:
+    """Report a missing extra at once, and keep the hub's progress bars out of log files."""
+    require("train", "torch", "transformers", "accelerate", *more_modules)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

@@ -31,10 +31,12 @@ def warm_if_useful() -> None:
 
 
 def compile_later_kernels() -> None:
-    """Lists of sentences need no splitting, and pass through all that follows it."""
+    """Compile what `select` needs after splitting, by calling each kernel on an empty text."""
     # These need no tables of a language, which the first process is building meanwhile.
-    texts, bounds = arrays.strings([""]), np.arange(2)
-    data, offsets = arrays.bytes_in(texts), arrays.offsets_in(texts)
+    texts = arrays.strings([""])
+    data = arrays.bytes_in(texts)
+    offsets = arrays.offsets_in(texts)
+    bounds = np.arange(2)
     glance(data, offsets, np.zeros(1, np.uint64))
     partial_transport([[0.0]])
     to_code_points(data, offsets, bounds, offsets[:1], offsets[1:])
@@ -45,8 +47,9 @@ def compile_later_kernels() -> None:
 
 
 def compile_passage_kernels() -> None:
-    """`mine` needs these last. The slowest come first, and it compiles the others for itself meanwhile."""
-    scanner, nothing = scanner_for(Settings()), np.empty(0, np.int64)
+    """Compile what `mine` needs last, the slowest first. It compiles the rest for itself meanwhile."""
+    scanner = scanner_for(Settings())
+    nothing = np.empty(0, np.int64)
     sides = (scanner.scan(arrays.strings([""]), "source"),) * 2
     sequences = index_features(*sides)
     boxes = grow_boxes(*sequences, Seeds(nothing, nothing, nothing, nothing), RULES)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opt_prep.base.errors import UsageError
-from opt_prep.base.options import EVERYDAY, WRITING, Options, PathName, option
+from opt_prep.base.options import EVERYDAY, READING, WRITING, Options, PathName, option
 from opt_prep.base.read_options import SplitName
 
 SortName = Literal[
@@ -25,6 +25,8 @@ SortName = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions(Options):
+    """Which rows are written, in which order and format."""
+
     rows: Literal["pairs", "documents", "alignments", "passages", "links"] = option(
         "pairs",
         EVERYDAY,
@@ -50,7 +52,7 @@ class ExportOptions(Options):
     bom: bool = option(False, WRITING, "Start a CSV file with the mark by which Excel recognises UTF-8.")
     inputs: PathName | Sequence[PathName] = option(
         (),
-        WRITING,
+        READING,
         "Where the run's inputs are now, for the texts of passages or links. Repeatable.",
         metavar="PATH",
         repeatable=True,

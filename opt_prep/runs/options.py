@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opt_prep.base.errors import UsageError
-from opt_prep.base.options import EVERYDAY, RUNNING, WRITING, Options, option, refusal
+from opt_prep.base.options import RUNNING, WRITING, Options, option, refusal
 
 DEFAULT_SHARD_SIZE = 10_000
 
@@ -28,9 +28,9 @@ class RunOptions(Options):
         None, WRITING, "Give only these columns.", metavar="A,B", usually="all"
     )
     min_score: float | None = option(
-        None, EVERYDAY, "Leave out the pairs whose score is below this, and count them.", least=-math.inf
+        None, WRITING, "Leave out the pairs whose score is below this, and count them.", least=-math.inf
     )
-    overwrite: bool = option(False, EVERYDAY, "Start again, replacing only what opt-prep wrote in --out.")
+    overwrite: bool = option(False, WRITING, "Start again, replacing only what opt-prep wrote in --out.")
     rank: int | None = option(None, RUNNING, "This process's number in a job array, from 0.", metavar="R")
     world_size: int | None = option(None, RUNNING, "How many ranks the job array has.", metavar="W", least=1)
     scheduler: str | None = option(
@@ -57,4 +57,5 @@ class RunOptions(Options):
 
     @property
     def ranked(self) -> bool:
+        """Whether this process is one of several in a job array."""
         return (self.world_size or 1) > 1

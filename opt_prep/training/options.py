@@ -8,7 +8,8 @@ from opt_prep.base.options import EVERYDAY, Options, flag, option, refusal
 
 AttentionName = Literal["none", "shallow", "deep"]
 TransportName = Literal["opt", "ot", "sot"]
-CDA_KINDS, TRANSPORTS = map(get_args, (AttentionName, TransportName))
+CDA_KINDS = get_args(AttentionName)
+TRANSPORTS = get_args(TransportName)
 
 # Headings of `--help`.
 TRAINING = "Training"
@@ -19,9 +20,11 @@ DEFAULT_SEGMENT_LENGTH = 512
 _PRETRAINED = "bert-base-uncased"
 _FINE_TUNING = {"epochs": 3, "lr": 2e-5, "batch_size": 8}
 _FROM_SCRATCH = {"epochs": 10, "lr": 1e-3, "batch_size": 32}
-_HIERARCHICAL = {"max_length": 64, "max_sentences": 256, "hidden_size": 100}
-_SOFT = {"transport": "opt", "eps": 0.25, "reg": 0.5, "temperature": 1.0}
-_USUALLY = {name: str(value) for name, value in (_HIERARCHICAL | _SOFT).items()} | {
+_HIERARCHICAL_SIZES = {"max_length": 64, "max_sentences": 256, "hidden_size": 100}
+_SOFT_DEFAULTS = {"transport": "opt", "eps": 0.25, "reg": 0.5, "temperature": 1.0}
+# The defaults in words, for `--help`.
+_USUALLY = {name: str(value) for name, value in (_HIERARCHICAL_SIZES | _SOFT_DEFAULTS).items()}
+_USUALLY |= {
     name: f"{value}, or {_FROM_SCRATCH[name]} for a hierarchical model that is not fine-tuned"
     for name, value in _FINE_TUNING.items()
 }
@@ -106,10 +109,11 @@ class TrainOptions(Options):
         if self.arch != "gru-han":
             defaults["model"] = _PRETRAINED
         if self.hierarchical:
-            defaults |= _HIERARCHICAL
+            defaults |= _HIERARCHICAL_SIZES
         if self.soft:
-            defaults |= _SOFT
-        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+            defaults |= _SOFT_DEFAULTS
+        missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return replace(self, **missing)
 
     def check(self) -> None:
         if self.hidden_size and self.hidden_size % 2:
@@ -120,15 +124,21 @@ class TrainOptions(Options):
         if self.cda not in _CDA_BY_ARCHITECTURE.get(self.arch, ("none",)):
             takers = [arch for arch, kinds in _CDA_BY_ARCHITECTURE.items() if self.cda in kinds]
             raise UsageError(f"--cda {self.cda} needs --arch {' or '.join(takers)}")
-        needs = [
-            ("soft hidden_size max_sentences", self.hierarchical, "--arch gru-han, bert-han or bert-avg"),
-            ("model", self.arch != "gru-han", "--arch transformer, bert-han or bert-avg"),
-            ("word_vectors", self.arch == "gru-han", "--arch gru-han"),
-            ("fine_tune", self.arch.startswith("bert-"), "--arch bert-han or bert-avg"),
-            ("segment_length", not self.hierarchical, "--arch transformer and an XLNet model"),
-            ("transport eps reg temperature", self.soft, "--soft"),
-        ]
-        for names, satisfied, need in needs:
-            for name in names.split():
-                if getattr(self, name) and not satisfied:
-                    raise UsageError(f"{flag(name)} needs {need}")
+        if not self.hierarchical:
+            self._refuse("soft", "hidden_size", "max_sentences", needs="--arch gru-han, bert-han or bert-avg")
+        if self.arch == "gru-han":
+            self._refuse("model", needs="--arch transformer, bert-han or bert-avg")
+        else:
+            self._refuse("word_vectors", needs="--arch gru-han")
+        if not self.arch.startswith("bert-"):
+            self._refuse("fine_tune", needs="--arch bert-han or bert-avg")
+        if self.hierarchical:
+            self._refuse("segment_length", needs="--arch transformer and an XLNet model")
+        if not self.soft:
+            self._refuse("transport", "eps", "reg", "temperature", needs="--soft")
+
+    def _refuse(self, *names: str, needs: str) -> None:
+        """Raise if any of these options is set, since it would have no effect."""
+        for name in names:
+            if getattr(self, name):
+                raise UsageError(f"{flag(name)} needs {needs}")

@@ -1,5 +1,6 @@
 """Each command as a function."""
 
+import ast
 import inspect
 import json
 import subprocess
@@ -202,6 +203,18 @@ def test_help_begins_with_the_everyday_options(cli):
         "--eps",
         "--dataset",
     ]
+
+
+@pytest.mark.parametrize("name", main.list_commands(None))
+def test_few_options_come_first(cli, name):
+    everyday = cli(name, "--help").stdout.partition("Everyday options:\n")[2].partition("\n\n")[0]
+    assert sum(line.startswith("  --") for line in everyday.splitlines()) <= 8
+
+
+def test_type_checkers_see_the_names_that_can_be_imported():
+    tree = ast.parse(inspect.getsource(opt_prep))
+    (block,) = (node for node in tree.body if isinstance(node, ast.If))
+    assert {node.names[0].name: node.module for node in block.body} == opt_prep._MODULE_OF
 
 
 def test_a_frame_is_not_taken_for_the_files_that_its_columns_name(tmp_path):
