@@ -22,7 +22,7 @@ from opt_prep.corpus.store import DocumentStore
 from opt_prep.files.folder import FolderStore, as_buckets
 from opt_prep.files.values import joined
 from opt_prep.runs.stages import Stage
-from opt_prep.text.characters import conventions_of
+from opt_prep.text.conventions import conventions_of
 from opt_prep.text.detection import AUTO, ENGLISH, UNDETERMINED, detect_languages, rules_for
 from opt_prep.text.language import load_language
 from opt_prep.text.pair_languages import have_few_stop_words, positions_by

@@ -1,9 +1,11 @@
-"""Unicode tables for the scanners, built from Python's own Unicode data."""
+"""Characters: what kind each one is, and how a word is folded to one spelling.
+
+The tables are built from Python's own Unicode data. The compiled steps read UTF-8 bytes with their help.
+"""
 
 import bisect
 import sys
 import unicodedata
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,100 +13,60 @@ import numpy as np
 from opt_prep.base.arrays import Bytes, Int32s, Ints, offsets_of
 from opt_prep.base.bits import count_code_points, decode, encode, hash_bytes, previous
 from opt_prep.base.kernels import inlined, int64, kernel, step
+from opt_prep.text.conventions import conventions_of
 
-# What a language does differently from the others, as data. Its stop words are spaCy's.
+# The kinds of characters. The order matters: kinds from MARK up belong to words.
+OTHER = 0
+SPACE = 1
+STOP = 2  # It ends a sentence before a space.
+FULL_STOP = 3  # It ends a sentence wherever it stands, as in Chinese.
+CLOSER = 4  # A closing bracket or quote.
+OPENER = 5  # An opening bracket or quote.
+MARK = 6  # An accent or an invisible character.
+DIGIT = 7
+UPPER = 8
+LOWER = 9
+UNCASED = 10  # A letter of a script without capitals.
+UNSPACED = 11  # A letter of a script without spaces.
 
+# Single characters that the scanners compare bytes with.
+TAB = ord("\t")
+LINE_FEED = ord("\n")
+FORM_FEED = ord("\f")
+RETURN = ord("\r")
+BLANK = ord(" ")
+FIRST_VISIBLE = ord("!")
+LAST_VISIBLE = ord("~")
+DIGIT_0 = ord("0")
+DIGIT_9 = ord("9")
+CAPITAL_A = ord("A")
+CAPITAL_Z = ord("Z")
+SMALL_A = ord("a")
+SMALL_Z = ord("z")
+DOT = ord(".")
+COMMA = ord(",")
+COLON = ord(":")
+SEMICOLON = ord(";")
+HYPHEN = ord("-")
+APOSTROPHE = ord("'")
+HASH = ord("#")
+OPEN_PARENTHESIS = ord("(")
+CLOSE_PARENTHESIS = ord(")")
+OPEN_BRACKET = ord("[")
+CLOSE_BRACKET = ord("]")
+PARAGRAPH_SEPARATOR = 0x2029
 
-@dataclass(frozen=True)
-class Conventions:
-    """Lists of words are strings with spaces between the words."""
-
-    # An ASCII mark that ends a sentence only in this language.
-    stop: str = "."
-    # Whether "3rd" is written "3."
-    dotted_ordinals: bool = False
-    # Whether the lower case of I is ı.
-    dotless_i: bool = False
-    # Whether "? she asked" follows speech without a closing quote.
-    bare_dialogue: bool = False
-    # Beside spaCy's. A word in lower case counts with a capital too.
-    abbreviations: str = ""
-    # What is left of a contraction once its apostrophe has split it.
-    leftovers: str = ""
-    # Words that seldom end a sentence, so that a line which ends in one goes on in the next.
-    dangling: str = ""
-    # Characters that writers may leave out, and letters that they write in two ways.
-    respelled: dict[str, str] = field(default_factory=dict)
-    # For a language without a stemmer: endings to cut off, by the letters that they can follow.
-    endings: dict[str, str] = field(default_factory=dict)
-
-
-def _span(low: int, high: int) -> str:
-    return "".join(map(chr, range(low, high + 1)))
-
-
-_ARABIC_VOWELS = dict.fromkeys(_span(0x64B, 0x652) + "\u0640\u0670", "")
-_HEBREW_VOWELS = dict.fromkeys(_span(0x591, 0x5BD) + "\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7", "")
-_KOREAN_VOWELS, _KOREAN_FINALS = _span(0x1161, 0x1175), _span(0x11A8, 0x11C2)
-_ORDINALS = Conventions(dotted_ordinals=True)
-
-CONVENTIONS = {
-    **dict.fromkeys(
-        ("cs", "da", "et", "fi", "hr", "hu", "is", "lb", "lv", "nb", "sk", "sl", "sr"), _ORDINALS
-    ),
-    # The bar is typed for the danda.
-    **dict.fromkeys(("bn", "hi", "mr", "ne", "sa"), Conventions(stop="|")),
-    **dict.fromkeys(("fa", "ur"), Conventions(respelled=_ARABIC_VOWELS | {"ي": "ی", "ى": "ی", "ك": "ک"})),
-    "ar": Conventions(respelled=_ARABIC_VOWELS),
-    "az": Conventions(dotless_i=True),
-    "de": Conventions(
-        dotted_ordinals=True,
-        dangling="am das dem den der des die ein eine einem einen einer eines "
-        "für im in mit oder und vom von zum zur",
-    ),
-    "el": Conventions(stop=";"),
-    "en": Conventions(
-        abbreviations="approx assn ave blvd capt cmdr col dept dr eqn eqs esp etc figs hon incl jr lt mr mrs "
-        "prof resp sgt sr st supt univ viz "
-        # Those of legal citations.
-        "Admin Ann App Bankr Cal Cir Civ Cong Const Crim Ct Dist Ed Evid Fed Proc Pub Reg Regs Rev Rptr Sess "
-        "Stat Sup Super Supp Tex Wis amend cert cl seq",
-        leftovers="ain aren couldn didn doesn don hadn hasn haven isn "
-        "mustn needn shan shouldn wasn weren won wouldn",
-        dangling="a an and are as at between but by for from in into is its of on or "
-        "than that the their to was were with",
-    ),
-    "es": Conventions(dangling="a al con de del el en la las los o para por que un una y"),
-    "fr": Conventions(
-        bare_dialogue=True, dangling="à au aux avec dans de des du en et la le les ou par pour que un une"
-    ),
-    "he": Conventions(respelled=_HEBREW_VOWELS),
-    "hy": Conventions(stop=":"),
-    "ko": Conventions(
-        endings={
-            _KOREAN_VOWELS: "가 는 를 와 로 로서 로써 로부터",
-            _KOREAN_FINALS: "이 은 을 과 으로 으로서 으로써 으로부터 이다",
-            "\u11af": "로 로서 로써",
-            _KOREAN_VOWELS + _KOREAN_FINALS: "의 에 에서 에게 한테 께서 도 만 까지 부터 보다 처럼 마다 들",
-        }
-    ),
-    "pt": Conventions(dangling="a ao as com da das de do dos e em na no o os ou para por que um uma"),
-    "tr": Conventions(dotted_ordinals=True, dotless_i=True),
-}
-
-
-def conventions_of(lang: str) -> Conventions:
-    return CONVENTIONS.get(lang, Conventions())
-
-
-# What a character is. Kinds from MARK up belong to words.
-OTHER, SPACE, STOP, FULL_STOP, CLOSER, OPENER, MARK, DIGIT, UPPER, LOWER, UNCASED, UNSPACED = range(12)
 # The planes above hold no letters.
-TABLE_SIZE = 0x40000
+_TABLE_SIZE = 0x40000
 # Tag characters and more variation selectors, all invisible.
-INVISIBLE_PLANE = 14
+_INVISIBLE_PLANE = 14
+# A longer word is known by its first so many folded characters.
+_LONGEST_WORD = 64
+_FIRST_COMBINING_MARK = 0x300
+_DOT_ABOVE = 0x307
+_DOTLESS_I = 0x131
+_SMALL_I = ord("i")
 
-# These end a sentence before a space; FULL_STOP ends it wherever it stands.
 _STOPS = ".!?…‼⁇⁈⁉؟۔։\u037e"
 _FULL_STOPS = "。！？｡．।॥።፧။។།"
 _QUOTES = "\"'"
@@ -133,6 +95,7 @@ class Characters(NamedTuple):
 
     kinds: Bytes
     combining_classes: Bytes
+    # Code point p folds to `folds[fold_bounds[p]:fold_bounds[p + 1]]`.
     fold_bounds: Int32s
     folds: Int32s
     # Sorted `base << 21 | mark`, and the character that each composes to.
@@ -140,24 +103,172 @@ class Characters(NamedTuple):
     composed: Int32s
 
 
-def build(conventions: Conventions) -> Characters:
-    characters = list(map(chr, range(TABLE_SIZE)))
+class Spelling(NamedTuple):
+    """Scratch space for one word, as code points and as UTF-8."""
+
+    points: Int32s
+    letters: Bytes
+
+
+def new_spelling() -> Spelling:
+    return Spelling(np.zeros(_LONGEST_WORD, np.int32), np.zeros(8 * _LONGEST_WORD, np.uint8))
+
+
+def build_characters(lang: str) -> Characters:
+    """Build the tables for one language. This looks at every code point, so callers keep the result."""
+    conventions = conventions_of(lang)
+    characters = list(map(chr, range(_TABLE_SIZE)))
     kinds = [_kind(character) for character in characters]
     kinds[ord(conventions.stop)] = STOP
     respelled = str.maketrans(conventions.respelled)
     folds = [
-        _fold(character, conventions.dotless_i).translate(respelled) if kind >= MARK else ""
+        _folded_character(character, conventions.dotless_i).translate(respelled) if kind >= MARK else ""
         for character, kind in zip(characters, kinds, strict=True)
     ]
-    pairs = sorted(filter(None, map(_composition, characters)))
+    compositions = sorted(filter(None, map(_composition, characters)))
     return Characters(
-        np.array(kinds, np.uint8),
-        np.array(list(map(unicodedata.combining, characters)), np.uint8),
-        offsets_of(list(map(len, folds))).astype(np.int32),
-        np.frombuffer("".join(folds).encode(f"utf-32-{sys.byteorder[0]}e"), np.int32).copy(),
-        np.array([key for key, _ in pairs], np.int64),
-        np.array([point for _, point in pairs], np.int32),
+        kinds=np.array(kinds, np.uint8),
+        combining_classes=np.array(list(map(unicodedata.combining, characters)), np.uint8),
+        fold_bounds=offsets_of(list(map(len, folds))).astype(np.int32),
+        folds=np.frombuffer("".join(folds).encode(f"utf-32-{sys.byteorder[0]}e"), np.int32).copy(),
+        composable=np.array([key for key, _ in compositions], np.int64),
+        composed=np.array([point for _, point in compositions], np.int32),
     )
+
+
+@inlined
+def kind_at(data: Bytes, position: int, kinds: Bytes) -> tuple[int, int]:
+    """Return the kind of the character that starts here, and where the next one starts."""
+    point, after = decode(data, position)
+    if point < len(kinds):
+        kind = int64(kinds[point])
+    elif point >> 16 == _INVISIBLE_PLANE:
+        kind = MARK
+    else:
+        kind = OTHER
+    return kind, after
+
+
+@inlined
+def skip_spaces(data: Bytes, position: int, end: int, kinds: Bytes) -> int:
+    """Return the start of a span without its leading spaces."""
+    while position < end:
+        kind, after = kind_at(data, position, kinds)
+        if kind != SPACE:
+            break
+        position = after
+    return position
+
+
+@inlined
+def trim_spaces(data: Bytes, start: int, end: int, kinds: Bytes) -> int:
+    """Return the end of a span without its trailing spaces."""
+    while end > start and kind_at(data, previous(data, end), kinds)[0] == SPACE:
+        end = previous(data, end)
+    return end
+
+
+@inlined
+def count_line_ends(data: Bytes, start: int, end: int) -> int:
+    """Count the line ends in a span. LF, CRLF and CR each count once."""
+    count = 0
+    for index in range(start, end):
+        lone_return = data[index] == RETURN and (index + 1 == end or data[index + 1] != LINE_FEED)
+        count += data[index] == LINE_FEED or lone_return
+    return count
+
+
+@kernel
+def to_code_points(data: Bytes, origins: Ints, bounds: Ints, starts: Ints, ends: Ints) -> None:
+    """Turn byte spans into code points from the start of their document, in place.
+
+    Document d begins at the byte `origins[d]`, and has the ascending spans `bounds[d]:bounds[d + 1]`.
+    """
+    for document in range(len(bounds) - 1):
+        position = origins[document]
+        count = 0
+        for span in range(bounds[document], bounds[document + 1]):
+            start = starts[span]
+            end = ends[span]
+            starts[span] = count + count_code_points(data, position, start)
+            count = starts[span] + count_code_points(data, start, end)
+            ends[span] = count
+            position = end
+
+
+@step
+def word_key(data: Bytes, start: int, end: int, characters: Characters, spelling: Spelling) -> np.uint64:
+    """Hash a word's folded spelling, which is the same for every letter case and Unicode normal form."""
+    size = spell(spelling, fold(data, start, end, characters, spelling.points))
+    return hash_bytes(spelling.letters, 0, size)
+
+
+@inlined
+def fold(data: Bytes, start: int, end: int, characters: Characters, points: Int32s) -> int:
+    """Write a word's folded code points, and return their number."""
+    count = 0
+    while start < end:
+        point, start = decode(data, start)
+        if point >= len(characters.kinds):
+            continue
+        for index in range(characters.fold_bounds[point], characters.fold_bounds[point + 1]):
+            if count == _LONGEST_WORD:
+                return count
+            count = _append_in_order(points, count, characters.folds[index], characters.combining_classes)
+    return count
+
+
+@step
+def compose(points: Int32s, count: int, characters: Characters) -> int:
+    """Join letters and their accents again, as stemmers expect. Returns the new length."""
+    kept = min(count, 1)
+    for index in range(1, count):
+        entry = -1
+        if points[index] >= _FIRST_COMBINING_MARK:
+            entry = search_sorted(characters.composable, int64(points[kept - 1]) << 21 | points[index])
+        if entry >= 0:
+            points[kept - 1] = characters.composed[entry]
+        else:
+            points[kept] = points[index]
+            kept += 1
+    return kept
+
+
+@step
+def spell(spelling: Spelling, count: int) -> int:
+    """Write the code points as UTF-8, and return the number of bytes."""
+    size = 0
+    for index in range(count):
+        size = encode(int64(spelling.points[index]), spelling.letters, size)
+    return size
+
+
+@step
+def search_sorted(ascending: Ints, value: int) -> int:
+    """Return the index of a value in a sorted array, or -1 if it is not there."""
+    low = 0
+    high = len(ascending)
+    while low < high:
+        middle = (low + high) >> 1
+        if ascending[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < len(ascending) and ascending[low] == value else -1
+
+
+@inlined
+def _append_in_order(points: Int32s, count: int, point: int, classes: Bytes) -> int:
+    """Append a code point, keeping combining marks in Unicode's canonical order."""
+    if point == _DOT_ABOVE and count and (points[count - 1] == _SMALL_I or points[count - 1] == _DOTLESS_I):
+        points[count - 1] = _SMALL_I
+        return count
+    slot = count
+    while slot and 0 < classes[point] < classes[points[slot - 1]]:
+        points[slot] = points[slot - 1]
+        slot -= 1
+    points[slot] = point
+    return count + 1
 
 
 def _kind(character: str) -> int:
@@ -184,7 +295,7 @@ def _kind(character: str) -> int:
     return OPENER if category in ("Ps", "Pi") or character in "¿¡" else OTHER
 
 
-def _fold(character: str, dotless_i: bool) -> str:
+def _folded_character(character: str, dotless_i: bool) -> str:
     if ord(character) in _INVISIBLE:
         return ""
     folded = unicodedata.normalize("NFKD", character)
@@ -197,152 +308,8 @@ def _fold(character: str, dotless_i: bool) -> str:
 
 
 def _composition(character: str) -> tuple[int, int] | None:
+    """For a letter with an accent, return the key of its two parts and its code point."""
     parts = unicodedata.decomposition(character).split()
     if len(parts) != 2 or parts[0].startswith("<") or not unicodedata.is_normalized("NFC", character):
         return None
     return int(parts[0], 16) << 21 | int(parts[1], 16), ord(character)
-
-
-# Compiled steps along a span of text, by the kinds of its characters.
-
-
-@inlined
-def kind_at(data: Bytes, position: int, kinds: Bytes) -> tuple[int, int]:
-    """The kind of the character that starts here, and where the next one starts."""
-    point, after = decode(data, position)
-    return (
-        int64(kinds[point]) if point < len(kinds) else MARK if point >> 16 == INVISIBLE_PLANE else OTHER
-    ), after
-
-
-@inlined
-def skip_spaces(data: Bytes, position: int, end: int, kinds: Bytes) -> int:
-    while position < end:
-        kind, after = kind_at(data, position, kinds)
-        if kind != SPACE:
-            break
-        position = after
-    return position
-
-
-@inlined
-def trim_spaces(data: Bytes, start: int, end: int, kinds: Bytes) -> int:
-    """The end of a span without its trailing spaces."""
-    while end > start and kind_at(data, previous(data, end), kinds)[0] == SPACE:
-        end = previous(data, end)
-    return end
-
-
-@inlined
-def count_line_ends(data: Bytes, start: int, end: int) -> int:
-    """LF, CRLF and CR each count once."""
-    count = 0
-    for index in range(start, end):
-        lone_return = data[index] == 13 and (index + 1 == end or data[index + 1] != 10)
-        count += data[index] == 10 or lone_return
-    return count
-
-
-@kernel
-def to_code_points(data: Bytes, origins: Ints, bounds: Ints, starts: Ints, ends: Ints) -> None:
-    """Turn each document's ascending byte spans into code points from the document's start, in place."""
-    for document in range(len(bounds) - 1):
-        position, count = origins[document], 0
-        for span in range(bounds[document], bounds[document + 1]):
-            start, end = starts[span], ends[span]
-            starts[span] = count + count_code_points(data, position, start)
-            count = starts[span] + count_code_points(data, start, end)
-            ends[span] = count
-            position = end
-
-
-# Compiled spelling of one word: the same bytes for every letter case and Unicode normal form.
-
-# Longer words are told apart by this many folded characters.
-LONGEST_WORD = 64
-_DOT_ABOVE, _DOTLESS_I, _SMALL_I = 0x307, 0x131, ord("i")
-
-
-class Spelling(NamedTuple):
-    """Scratch space for one word, as code points and as UTF-8."""
-
-    points: Int32s
-    letters: Bytes
-
-
-def new_spelling() -> Spelling:
-    return Spelling(np.zeros(LONGEST_WORD, np.int32), np.zeros(8 * LONGEST_WORD, np.uint8))
-
-
-@inlined
-def _append_in_order(points: Int32s, count: int, point: int, classes: Bytes) -> int:
-    """Append a code point, keeping combining marks in Unicode's canonical order."""
-    if point == _DOT_ABOVE and count and (points[count - 1] == _SMALL_I or points[count - 1] == _DOTLESS_I):
-        points[count - 1] = _SMALL_I
-        return count
-    slot = count
-    while slot and 0 < classes[point] < classes[points[slot - 1]]:
-        points[slot] = points[slot - 1]
-        slot -= 1
-    points[slot] = point
-    return count + 1
-
-
-@inlined
-def fold(data: Bytes, start: int, end: int, characters: Characters, points: Int32s) -> int:
-    """Write a word's folded code points, and return their number."""
-    count = 0
-    while start < end:
-        point, start = decode(data, start)
-        if point >= len(characters.kinds):
-            continue
-        for index in range(characters.fold_bounds[point], characters.fold_bounds[point + 1]):
-            if count == LONGEST_WORD:
-                return count
-            count = _append_in_order(points, count, characters.folds[index], characters.combining_classes)
-    return count
-
-
-@step
-def search_sorted(ascending: Ints, value: int) -> int:
-    """Where a value stands in a sorted array; -1 when it does not."""
-    low, high = 0, len(ascending)
-    while low < high:
-        middle = (low + high) >> 1
-        if ascending[middle] < value:
-            low = middle + 1
-        else:
-            high = middle
-    return low if low < len(ascending) and ascending[low] == value else -1
-
-
-@step
-def compose(points: Int32s, count: int, characters: Characters) -> int:
-    """Join letters and their accents again, as stemmers expect. Returns the new length."""
-    kept = min(count, 1)
-    for index in range(1, count):
-        found = -1
-        if points[index] >= 0x300:
-            found = search_sorted(characters.composable, int64(points[kept - 1]) << 21 | points[index])
-        if found >= 0:
-            points[kept - 1] = characters.composed[found]
-        else:
-            points[kept] = points[index]
-            kept += 1
-    return kept
-
-
-@step
-def spell(spelling: Spelling, count: int) -> int:
-    """Write the code points as UTF-8, and return the number of bytes."""
-    size = 0
-    for index in range(count):
-        size = encode(int64(spelling.points[index]), spelling.letters, size)
-    return size
-
-
-@step
-def word_key(data: Bytes, start: int, end: int, characters: Characters, spelling: Spelling) -> np.uint64:
-    """The hash of a word's folded spelling."""
-    size = spell(spelling, fold(data, start, end, characters, spelling.points))
-    return hash_bytes(spelling.letters, 0, size)

@@ -1,4 +1,7 @@
-"""All the tables that the scanners need for one language. They are built once and then cached on disk."""
+"""A language as the compiled scanners see it: character tables, a table of known words, and a stemmer.
+
+The tables are built once and then cached on disk.
+"""
 
 import ctypes
 import functools
@@ -18,30 +21,81 @@ from opt_prep.base import arrays, cache
 from opt_prep.base.arrays import Bytes, Hashes, Ints
 from opt_prep.base.bits import ONE, ZERO, decode, hash_bytes, previous
 from opt_prep.base.kernels import inlined, int64, kernel, source_hash, step
-from opt_prep.text import characters
+from opt_prep.text import conventions
 from opt_prep.text.characters import (
     MARK,
     Characters,
     Spelling,
-    conventions_of,
+    build_characters,
     kind_at,
     new_spelling,
     word_key,
 )
 
-# The words that a language knows something about, as one hash table that kernels can search.
+# The roles that a known word can have, one bit each. An abbreviation is keyed as it is written, and all
+# other words by their folded spelling.
+STOP_WORD = 1
+LEFTOVER = 2  # A part of a contraction, such as the "t" of "don't".
+ABBREVIATION = 4
+LEAD_IN = 8  # An abbreviation that never ends a sentence, such as "e.g".
+BEFORE_NUMBER = 16  # An abbreviation only before a number, such as "fig".
+DANGLING = 32  # A word that seldom ends a sentence, such as "the".
+ENDING = 64  # An ending to cut off. It is keyed together with the letter before it.
 
-# Roles, one bit each. Abbreviations are keyed as written, all others folded. An ending is keyed together
-# with the letter before it.
-STOP_WORD, LEFTOVER, ABBREVIATION, LEAD_IN, BEFORE_NUMBER, DANGLING, ENDING = (1 << bit for bit in range(7))
 # An entry is a word's key with its roles in place of the lowest byte.
-_ROLES, _SHIFT = np.uint64(0xFF), np.uint64(8)
+_ROLE_MASK = np.uint64(0xFF)
+_ROLE_BITS = np.uint64(8)
+# The longest word that has a role, in bytes.
+_LONGEST_KNOWN_WORD = 24
+
+# The names of the Snowball stemmers.
+_ALGORITHMS = {
+    "ar": "arabic", "ca": "catalan", "cs": "czech", "da": "danish", "de": "german", "el": "greek",
+    "en": "english", "es": "spanish", "et": "estonian", "eu": "basque", "fa": "persian", "fi": "finnish",
+    "fr": "french", "ga": "irish", "hi": "hindi", "hu": "hungarian", "hy": "armenian", "id": "indonesian",
+    "it": "italian", "lt": "lithuanian", "nb": "norwegian", "ne": "nepali", "nl": "dutch", "pl": "polish",
+    "pt": "portuguese", "ro": "romanian", "ru": "russian", "sr": "serbian", "sv": "swedish", "ta": "tamil",
+    "tr": "turkish",
+}  # fmt: skip
+
+
+class Language(NamedTuple):
+    """All that a kernel needs to know of a language. `tables_hash` depends on the order of the fields."""
+
+    characters: Characters
+    # The hash table that `roles_of` searches.
+    known_words: Hashes
+    # These four are those of `Conventions`.
+    stop: int
+    dotted_ordinals: bool
+    dotless_i: bool
+    bare_dialogue: bool
+
+
+@functools.cache
+def load_language(lang: str) -> Language:
+    key = lang, unicodedata.unidata_version, _sources_hash()
+    payload = cache.load("language", key)
+    if payload:
+        return pickle.loads(payload)
+    language = _build(lang)
+    cache.store("language", key, pickle.dumps(language))
+    return language
+
+
+def tables_hash(language: Language) -> str:
+    """Hash all the tables. Shards and indexes record this, to notice an upgrade that changes words."""
+    digest = hashlib.sha256()
+    for table in (*language.characters, *language[1:]):
+        digest.update(np.asarray(table).tobytes())
+    return digest.hexdigest()
 
 
 def build_table(keys_by_role: dict[int, Hashes]) -> Hashes:
+    """Build a hash table, with linear probing, from the key of each word to all its roles."""
     roles: dict[int, int] = {}
     for role, keys in keys_by_role.items():
-        for key in (keys >> _SHIFT).tolist():
+        for key in (keys >> _ROLE_BITS).tolist():
             roles[key] = roles.get(key, 0) | role
     table = np.zeros(8 << len(roles).bit_length(), np.uint64)
     for key in sorted(roles):
@@ -54,49 +108,19 @@ def build_table(keys_by_role: dict[int, Hashes]) -> Hashes:
 
 @inlined
 def roles_of(table: Hashes, key: np.uint64) -> int:
+    """Return the roles of the word with this key, or 0 for an unknown word."""
     mask = np.uint64(len(table) - 1)
-    slot = key >> _SHIFT & mask
-    while table[slot] != ZERO and table[slot] ^ key > _ROLES:
+    slot = key >> _ROLE_BITS & mask
+    while table[slot] != ZERO and table[slot] ^ key > _ROLE_MASK:
         slot = (slot + ONE) & mask
-    return int64(table[slot] & _ROLES)
-
-
-# The longest word that has a role, in bytes.
-_REACH = 24
-
-
-class Language(NamedTuple):
-    characters: Characters
-    # See `vocabulary`.
-    known_words: Hashes
-    # See `Conventions`.
-    stop: int
-    dotted_ordinals: bool
-    dotless_i: bool
-    bare_dialogue: bool
-
-
-@functools.cache
-def load_language(lang: str) -> Language:
-    key = lang, unicodedata.unidata_version, _sources_hash()
-    if payload := cache.load("language", key):
-        return pickle.loads(payload)
-    language = _build(lang)
-    cache.store("language", key, pickle.dumps(language))
-    return language
-
-
-def tables_hash(language: Language) -> str:
-    digest = hashlib.sha256()
-    for table in (*language.characters, *language[1:]):
-        digest.update(np.asarray(table).tobytes())
-    return digest.hexdigest()
+    return int64(table[slot] & _ROLE_MASK)
 
 
 @step
 def roles_after(data: Bytes, start: int, end: int, language: Language, spelling: Spelling) -> int:
-    """The roles of the word that starts here."""
-    after, end = start, min(end, start + _REACH)
+    """Return the roles of the word that starts at `start`."""
+    after = start
+    end = min(end, start + _LONGEST_KNOWN_WORD)
     while after < end and kind_at(data, after, language.characters.kinds)[0] >= MARK:
         after = decode(data, after)[1]
     return roles_of(language.known_words, word_key(data, start, after, language.characters, spelling))
@@ -104,108 +128,29 @@ def roles_after(data: Bytes, start: int, end: int, language: Language, spelling:
 
 @step
 def roles_before(data: Bytes, start: int, end: int, language: Language, spelling: Spelling) -> int:
-    """The roles of the word that ends here. It lies after `start`."""
-    first, start = end, max(start, end - _REACH)
+    """Return the roles of the word that ends at `end`, looking no further back than `start`."""
+    first = end
+    start = max(start, end - _LONGEST_KNOWN_WORD)
     while first > start and kind_at(data, previous(data, first), language.characters.kinds)[0] >= MARK:
         first = previous(data, first)
     return roles_of(language.known_words, word_key(data, first, end, language.characters, spelling))
 
 
-@kernel
-def _fill_keys(
-    data: Bytes, offsets: Ints, folded: bool, tables: Characters, spelling: Spelling, keys: Hashes
-) -> None:
-    for index in range(len(keys)):
-        start, end = offsets[index], offsets[index + 1]
-        keys[index] = word_key(data, start, end, tables, spelling) if folded else hash_bytes(data, start, end)
-
-
-def _keys(words: list[str], tables: Characters, folded: bool = True) -> Hashes:
-    packed, keys = arrays.strings(words), np.empty(len(words), np.uint64)
-    _fill_keys(arrays.bytes_in(packed), arrays.offsets_in(packed), folded, tables, new_spelling(), keys)
-    return keys
-
-
-def _build(lang: str) -> Language:
-    from opt_prep.text import word_lists
-
-    stop_words, leftovers = word_lists.stop_words(lang)
-    conventions = conventions_of(lang)
-    tables = characters.build(conventions)
-    # A phrase would fold to its letters run together, which may be another word.
-    single = [word for word in stop_words if all(tables.kinds[ord(letter)] >= MARK for letter in word)]
-    written = word_lists.abbreviations(lang)
-    forms = [unicodedata.normalize(form, word) for word in written for form in ("NFC", "NFD")]
-    endings = [
-        letter + ending
-        for letters, listed in conventions.endings.items()
-        for letter in letters
-        for ending in listed.split()
-    ]
-    keys = {
-        STOP_WORD: _keys(single, tables),
-        LEFTOVER: _keys(leftovers, tables),
-        ABBREVIATION: _keys(forms, tables, folded=False),
-        LEAD_IN: _keys(word_lists.LEAD_INS.split(), tables),
-        BEFORE_NUMBER: _keys(word_lists.BEFORE_NUMBERS.split(), tables),
-        DANGLING: _keys(conventions.dangling.split(), tables),
-        ENDING: _keys(endings, tables),
-    }
-    return Language(
-        tables,
-        build_table(keys),
-        ord(conventions.stop),
-        conventions.dotted_ordinals,
-        conventions.dotless_i,
-        conventions.bare_dialogue,
-    )
-
-
-def _sources_hash() -> str:
-    """Covers the code that builds the tables, and spaCy's version without importing spaCy."""
-    # That one is imported only to build them.
-    files = [Path(__file__).with_name("word_lists.py")]
-    if (spacy := find_spec("spacy")) and spacy.origin:
-        files.append(Path(spacy.origin).with_name("about.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest() + source_hash(__name__)
-
-
-# Snowball stemmers that compiled code can call.
-#
-# PyStemmer's Python interface holds the GIL, so kernels call the C library inside it by address. Where a
-# build does not export those functions, callbacks with the same signatures go through Python instead.
-
-_ALGORITHMS = {
-    "ar": "arabic", "ca": "catalan", "cs": "czech", "da": "danish", "de": "german", "el": "greek",
-    "en": "english", "es": "spanish", "et": "estonian", "eu": "basque", "fa": "persian", "fi": "finnish",
-    "fr": "french", "ga": "irish", "hi": "hindi", "hu": "hungarian", "hy": "armenian", "id": "indonesian",
-    "it": "italian", "lt": "lithuanian", "nb": "norwegian", "ne": "nepali", "nl": "dutch", "pl": "polish",
-    "pt": "portuguese", "ro": "romanian", "ru": "russian", "sr": "serbian", "sv": "swedish", "ta": "tamil",
-    "tr": "turkish",
-}  # fmt: skip
-
-
 class StemmerCalls(NamedTuple):
-    """Addresses of the stem function, the length function and their state. All 0 for no stemming."""
+    """The addresses of the stem function, the length function and their state. All are 0 for no stemming."""
 
     stem: int = 0
     length: int = 0
     state: int = 0
 
 
-def algorithm_for(lang: str) -> str | None:
-    name = _ALGORITHMS.get(lang)
-    return name if name in Stemmer.algorithms() else None
-
-
-@functools.cache
-def stemmer_version(lang: str) -> str:
-    """By the package's version: `Stemmer.version()` is the same in releases that stem differently."""
-    return f"{algorithm_for(lang)} {version('PyStemmer')}"
-
-
 class NativeStemmer:
-    """Owns one stemmer, which serves one thread. `calls` is valid while this object lives."""
+    """A Snowball stemmer that compiled code can call. It serves one thread.
+
+    PyStemmer's Python interface holds the GIL, so kernels call the C library inside it by address. Where a
+    build does not export those functions, callbacks with the same signatures go through Python instead.
+    `calls` is valid for as long as this object lives.
+    """
 
     def __init__(self, algorithm: str | None) -> None:
         self.calls = StemmerCalls()
@@ -240,6 +185,74 @@ class NativeStemmer:
 
         self._callbacks = stem, length
         return StemmerCalls(_address(stem), _address(length), 0)
+
+
+def algorithm_for(lang: str) -> str | None:
+    """Return the name of the language's stemmer, or None if PyStemmer has none."""
+    name = _ALGORITHMS.get(lang)
+    return name if name in Stemmer.algorithms() else None
+
+
+@functools.cache
+def stemmer_version(lang: str) -> str:
+    """Name the stemmer and PyStemmer's version. `Stemmer.version()` stays the same when stems change."""
+    return f"{algorithm_for(lang)} {version('PyStemmer')}"
+
+
+def _build(lang: str) -> Language:
+    stop_words, leftovers = conventions.stop_words(lang)
+    rules = conventions.conventions_of(lang)
+    tables = build_characters(lang)
+    # A phrase would fold to its letters run together, which may be another word.
+    single_words = [word for word in stop_words if all(tables.kinds[ord(letter)] >= MARK for letter in word)]
+    abbreviations = []
+    for word in conventions.abbreviations(lang):
+        abbreviations += [unicodedata.normalize("NFC", word), unicodedata.normalize("NFD", word)]
+    endings = []
+    for letters, listed in rules.endings.items():
+        for letter in letters:
+            endings += [letter + ending for ending in listed.split()]
+    keys_by_role = {
+        STOP_WORD: _keys(single_words, tables),
+        LEFTOVER: _keys(leftovers, tables),
+        ABBREVIATION: _keys(abbreviations, tables, folded=False),
+        LEAD_IN: _keys(conventions.LEAD_INS.split(), tables),
+        BEFORE_NUMBER: _keys(conventions.BEFORE_NUMBERS.split(), tables),
+        DANGLING: _keys(rules.dangling.split(), tables),
+        ENDING: _keys(endings, tables),
+    }
+    return Language(
+        characters=tables,
+        known_words=build_table(keys_by_role),
+        stop=ord(rules.stop),
+        dotted_ordinals=rules.dotted_ordinals,
+        dotless_i=rules.dotless_i,
+        bare_dialogue=rules.bare_dialogue,
+    )
+
+
+def _keys(words: list[str], tables: Characters, folded: bool = True) -> Hashes:
+    packed = arrays.strings(words)
+    keys = np.empty(len(words), np.uint64)
+    _fill_keys(arrays.bytes_in(packed), arrays.offsets_in(packed), folded, tables, new_spelling(), keys)
+    return keys
+
+
+@kernel
+def _fill_keys(
+    data: Bytes, offsets: Ints, folded: bool, tables: Characters, spelling: Spelling, keys: Hashes
+) -> None:
+    for index in range(len(keys)):
+        start = offsets[index]
+        end = offsets[index + 1]
+        keys[index] = word_key(data, start, end, tables, spelling) if folded else hash_bytes(data, start, end)
+
+
+def _sources_hash() -> str:
+    """Hash the code that builds the tables, and spaCy's version, without importing spaCy."""
+    spacy = find_spec("spacy")
+    about = Path(spacy.origin).with_name("about.py").read_bytes() if spacy and spacy.origin else b""
+    return hashlib.sha256(about).hexdigest() + source_hash(__name__)
 
 
 def _address(function: Any) -> int:

@@ -1,4 +1,4 @@
-"""One side of a batch, split into sentences and words."""
+"""`Scanned`, one side of a batch split into sentences and words, and the ways from it back to the text."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,83 +10,26 @@ from opt_prep.base import arrays
 from opt_prep.base.arrays import Bytes, Flags, Hashes, Ints, owners
 from opt_prep.base.bits import BLOCK, ONE, bytes_between, copy_bytes, lowest_bit
 from opt_prep.base.kernels import inlined, kernel, step
-from opt_prep.text.characters import SPACE, kind_at, skip_spaces, to_code_points, trim_spaces
+from opt_prep.text.characters import (
+    BLANK,
+    FIRST_VISIBLE,
+    LAST_VISIBLE,
+    SPACE,
+    kind_at,
+    skip_spaces,
+    to_code_points,
+    trim_spaces,
+)
 from opt_prep.text.cleaning import CleanText
 from opt_prep.text.sentences import Sentences
 from opt_prep.text.words import Words
 
-# Chosen sentences as text, with whitespace and control characters folded to single spaces.
-
-
-def sentence_texts(data: Bytes, starts: Ints, ends: Ints, kinds: Bytes) -> pa.Array:
-    """One string for each byte span."""
-    out, offsets = np.empty(int((ends - starts).sum()), np.uint8), np.zeros(len(starts) + 1, np.int64)
-    _copy_sentences(data, Sentences(starts, ends, offsets), kinds, out)
-    return arrays.text(out[: offsets[-1]], offsets)
-
-
-def joined_texts(sentences: pa.Array, bounds: Ints) -> pa.Array:
-    """Each document's sentences joined by a space. Empty ones add nothing."""
-    data = arrays.bytes_in(sentences)
-    out, offsets = np.empty(len(data) + len(sentences), np.uint8), np.zeros(len(bounds), np.int64)
-    _join(data, arrays.offsets_in(sentences), bounds, out, offsets)
-    return arrays.text(out[: offsets[-1]], offsets)
-
-
-@inlined
-def _plain_length(data: Bytes, position: int) -> int:
-    """How many of the next 64 bytes are surely visible, or a single space before such a byte."""
-    visible = bytes_between(data, position, 33, 126) | bytes_between(data, position, 0x80, 0xFF)
-    # The first bytes of the spaces and control characters outside ASCII.
-    visible &= ~(bytes_between(data, position, 0xC2, 0xC2) | bytes_between(data, position, 0xEF, 0xEF))
-    visible &= ~bytes_between(data, position, 0xE1, 0xE3)
-    return min(lowest_bit(~(visible | bytes_between(data, position, 32, 32) & (visible >> ONE))), BLOCK)
-
-
-@step
-def _copy_folded(data: Bytes, start: int, end: int, kinds: Bytes, out: Bytes, size: int) -> int:
-    position = skip_spaces(data, start, end, kinds)
-    end = trim_spaces(data, position, end, kinds)
-    while position < end:
-        after = min(position + _plain_length(data, position), end)
-        if after == position:
-            kind, after = kind_at(data, position, kinds)
-            if kind == SPACE:
-                out[size] = 32
-                size += 1
-                position = skip_spaces(data, after, end, kinds)
-                continue
-        copy_bytes(out, size, data, position, after - position)
-        size += after - position
-        position = after
-    return size
-
-
-@kernel
-def _copy_sentences(data: Bytes, spans: Sentences, kinds: Bytes, out: Bytes) -> None:
-    offsets = spans.bounds
-    for index in range(len(spans.starts)):
-        offsets[index + 1] = _copy_folded(
-            data, spans.starts[index], spans.ends[index], kinds, out, offsets[index]
-        )
-
-
-@kernel
-def _join(data: Bytes, sentence_offsets: Ints, bounds: Ints, out: Bytes, offsets: Ints) -> None:
-    size = 0
-    for document in range(len(bounds) - 1):
-        for sentence in range(bounds[document], bounds[document + 1]):
-            length = sentence_offsets[sentence + 1] - sentence_offsets[sentence]
-            if length and size > offsets[document]:
-                out[size] = 32
-                size += 1
-            copy_bytes(out, size, data, sentence_offsets[sentence], length)
-            size += length
-        offsets[document + 1] = size
+# The sentences of a list count as if so many characters, a blank line, stood between them.
+_LIST_GAP = 2
 
 
 class AllSentences(NamedTuple):
-    """The ignored sentences too: in the text as given and as shards show it, and which ones take part."""
+    """All sentences, the ignored ones too: their spans as given and as shown, and which ones take part."""
 
     given: Sentences
     shown: Sentences
@@ -115,31 +58,33 @@ class Scanned:
     languages: np.ndarray = field(default_factory=lambda: np.empty(0, str))
 
     def numbers(self, chosen: Ints, pairs: Ints) -> Ints:
-        """As a row numbers these sentences of these pairs: from 0 in each document, with the ignored ones."""
+        """Number these sentences as a row does: from 0 in each document, counting the ignored ones."""
         return self.whole.kept[chosen] - self.whole.given.bounds[pairs]
 
     def counts(self) -> Ints:
-        """Of each document's sentences, with the ignored ones."""
+        """Count each document's sentences, with the ignored ones."""
         return np.diff(self.whole.given.bounds)
 
     def texts(self, chosen: Ints | slice = slice(None)) -> pa.Array:
-        """These sentences as they stand in a shard."""
+        """Return these sentences as they stand in a shard."""
         return self.all_texts(self.whole.kept[chosen])
 
     def all_texts(self, chosen: Ints | slice = slice(None)) -> pa.Array:
+        """Like `texts`, but the ignored sentences are numbered too."""
         spans = self.whole.shown
         return sentence_texts(self.clean.shown, spans.starts[chosen], spans.ends[chosen], self.kinds)
 
     def code_point_spans(self, chosen: Ints, bounds: Ints) -> Sentences:
-        """Offsets of ascending sentences into their documents; `bounds` says which document has which."""
+        """Return the spans of ascending sentences in code points. `bounds` groups them by document."""
         return self._spans(self.whole.kept[chosen], bounds)
 
     def all_spans(self) -> Sentences:
+        """Return the spans of all sentences in code points, with the ignored ones."""
         bounds = self.whole.given.bounds
         return self._spans(np.arange(bounds[-1]), bounds)
 
     def given_places(self, places: Ints, are_ends: bool) -> Ints:
-        """Starts or ends in the scanned text, in any order, as code points of their documents as given.
+        """Map starts or ends in the scanned text, in any order, to code points of their documents as given.
 
         A list of sentences counts as if they were joined by blank lines.
         """
@@ -156,7 +101,7 @@ class Scanned:
         bounds = self.whole.given.bounds
         to_code_points(self.data, self.offsets, spans.bounds[bounds], given.copy(), given)
         earlier_sentences = np.arange(bounds[-1]) - bounds[owners(bounds)]
-        return (given + 2 * earlier_sentences[owners(spans.bounds)])[order]
+        return (given + _LIST_GAP * earlier_sentences[owners(spans.bounds)])[order]
 
     def _spans(self, chosen: Ints, bounds: Ints) -> Sentences:
         spans = Sentences(self.whole.given.starts[chosen], self.whole.given.ends[chosen], bounds)
@@ -164,7 +109,21 @@ class Scanned:
         return spans
 
 
-# Labelled passages to sentence numbers.
+def sentence_texts(data: Bytes, starts: Ints, ends: Ints, kinds: Bytes) -> pa.Array:
+    """Return a string for each byte span, with whitespace and control characters folded to single spaces."""
+    out = np.empty(int((ends - starts).sum()), np.uint8)
+    offsets = np.zeros(len(starts) + 1, np.int64)
+    _copy_sentences(data, Sentences(starts, ends, offsets), kinds, out)
+    return arrays.text(out[: offsets[-1]], offsets)
+
+
+def joined_texts(sentences: pa.Array, bounds: Ints) -> pa.Array:
+    """Join each document's sentences by a space. Empty ones add nothing."""
+    data = arrays.bytes_in(sentences)
+    out = np.empty(len(data) + len(sentences), np.uint8)
+    offsets = np.zeros(len(bounds), np.int64)
+    _join(data, arrays.offsets_in(sentences), bounds, out, offsets)
+    return arrays.text(out[: offsets[-1]], offsets)
 
 
 def labelled_sentences(passages: pa.Array, spans: Sentences) -> Flags:
@@ -172,10 +131,84 @@ def labelled_sentences(passages: pa.Array, spans: Sentences) -> Flags:
 
     An empty passage flags the sentence that holds the next visible character. Spans are in code points.
     """
-    starts, ends = (arrays.values_of(passages.values.field(n), np.int32).astype(np.int64) for n in (0, 1))
+    starts = arrays.values_of(passages.values.field(0), np.int32).astype(np.int64)
+    ends = arrays.values_of(passages.values.field(1), np.int32).astype(np.int64)
     labelled = np.zeros(len(spans.starts), np.bool_)
     _flag_documents(Sentences(starts, ends, arrays.offsets_in(passages)), spans, labelled)
     return labelled
+
+
+@kernel
+def _copy_sentences(data: Bytes, spans: Sentences, kinds: Bytes, out: Bytes) -> None:
+    """Copy the spans to `out`, and write where each ends there into `spans.bounds`."""
+    offsets = spans.bounds
+    for index in range(len(spans.starts)):
+        offsets[index + 1] = _copy_folded(
+            data, spans.starts[index], spans.ends[index], kinds, out, offsets[index]
+        )
+
+
+@step
+def _copy_folded(data: Bytes, start: int, end: int, kinds: Bytes, out: Bytes, size: int) -> int:
+    """Append one span to the `size` bytes of `out`, with single spaces, and return the new size."""
+    position = skip_spaces(data, start, end, kinds)
+    end = trim_spaces(data, position, end, kinds)
+    while position < end:
+        after = min(position + _plain_length(data, position), end)
+        if after == position:
+            kind, after = kind_at(data, position, kinds)
+            if kind == SPACE:
+                out[size] = BLANK
+                size += 1
+                position = skip_spaces(data, after, end, kinds)
+                continue
+        copy_bytes(out, size, data, position, after - position)
+        size += after - position
+        position = after
+    return size
+
+
+@inlined
+def _plain_length(data: Bytes, position: int) -> int:
+    """How many of the next 64 bytes are surely visible, or a single space before such a byte."""
+    visible = bytes_between(data, position, FIRST_VISIBLE, LAST_VISIBLE) | bytes_between(
+        data, position, 0x80, 0xFF
+    )
+    # The first bytes of the spaces and control characters outside ASCII.
+    visible &= ~(bytes_between(data, position, 0xC2, 0xC2) | bytes_between(data, position, 0xEF, 0xEF))
+    visible &= ~bytes_between(data, position, 0xE1, 0xE3)
+    return min(lowest_bit(~(visible | bytes_between(data, position, BLANK, BLANK) & (visible >> ONE))), BLOCK)
+
+
+@kernel
+def _join(data: Bytes, sentence_offsets: Ints, bounds: Ints, out: Bytes, offsets: Ints) -> None:
+    size = 0
+    for document in range(len(bounds) - 1):
+        for sentence in range(bounds[document], bounds[document + 1]):
+            length = sentence_offsets[sentence + 1] - sentence_offsets[sentence]
+            if length and size > offsets[document]:
+                out[size] = BLANK
+                size += 1
+            copy_bytes(out, size, data, sentence_offsets[sentence], length)
+            size += length
+        offsets[document + 1] = size
+
+
+@kernel
+def _flag_documents(passages: Sentences, spans: Sentences, labelled: Flags) -> None:
+    for document in range(len(spans.bounds) - 1):
+        last = spans.bounds[document + 1]
+        for passage in range(passages.bounds[document], passages.bounds[document + 1]):
+            start = passages.starts[passage]
+            end = passages.ends[passage]
+            sentence = _first_ending_after(spans.ends, spans.bounds[document], last, start)
+            if start == end and sentence < last:
+                labelled[sentence] = True
+            while sentence < last and spans.starts[sentence] < end:
+                shared = min(end, spans.ends[sentence]) - max(start, spans.starts[sentence])
+                if 2 * shared >= min(end - start, spans.ends[sentence] - spans.starts[sentence]):
+                    labelled[sentence] = True
+                sentence += 1
 
 
 @step
@@ -187,19 +220,3 @@ def _first_ending_after(ends: Ints, low: int, high: int, position: int) -> int:
         else:
             high = middle
     return low
-
-
-@kernel
-def _flag_documents(passages: Sentences, spans: Sentences, labelled: Flags) -> None:
-    for document in range(len(spans.bounds) - 1):
-        last = spans.bounds[document + 1]
-        for passage in range(passages.bounds[document], passages.bounds[document + 1]):
-            start, end = passages.starts[passage], passages.ends[passage]
-            sentence = _first_ending_after(spans.ends, spans.bounds[document], last, start)
-            if start == end and sentence < last:
-                labelled[sentence] = True
-            while sentence < last and spans.starts[sentence] < end:
-                shared = min(end, spans.ends[sentence]) - max(start, spans.starts[sentence])
-                if 2 * shared >= min(end - start, spans.ends[sentence] - spans.starts[sentence]):
-                    labelled[sentence] = True
-                sentence += 1

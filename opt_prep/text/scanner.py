@@ -1,10 +1,13 @@
-"""The text stage: one side of a batch to its sentences and words."""
+"""The text stage: a `Scanner` cleans one side of a batch, and splits it into sentences and words.
+
+In real sets of pairs most documents recur, so the splits of recent long documents are cached.
+"""
 
 import functools
 import hashlib
 import itertools
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,8 +20,8 @@ from opt_prep.base.errors import PairError, UsageError
 from opt_prep.base.resources import Recent
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.document import fingerprints
-from opt_prep.text.characters import conventions_of
 from opt_prep.text.cleaning import CleanText
+from opt_prep.text.conventions import conventions_of
 from opt_prep.text.detection import ENGLISH, languages_with_tables, rules_for
 from opt_prep.text.language import NativeStemmer, algorithm_for, load_language, stemmer_version, tables_hash
 from opt_prep.text.lines import find_blocks
@@ -29,112 +32,51 @@ from opt_prep.text.words import Lexicon, Words, new_lexicon, new_memo, scan_word
 if TYPE_CHECKING:
     from opt_prep.text.wording import IgnoredText
 
-# Spares the scanner the documents that it has split before. In real sets of pairs, most of them recur.
+# Raise this when the same tables would give a text other words or features. An older index is then scanned
+# again.
+_REVISION = 1
+# So many sets of rules for words keep their lexicons and memos.
+_LEXICONS = 6
 
-# Shorter documents are split faster than they are looked up.
+# Shorter documents are split faster than they are looked up in the cache.
 _LEAST_MEAN_BYTES = 2048
-# Unless this share of a batch's text has been seen before, none of it is kept.
+# Unless this share of a batch's text has been seen before, none of it is cached.
 _LEAST_RECURRING = 0.6
+# The memory that an array takes beside its values.
 _ARRAY_BYTES = 128
 
 
-class SplitText(NamedTuple):
-    """`data` has blanks for what is ignored. `sentences` are those `kept` of `whole`, less the blanks."""
+class _SplitBatch(NamedTuple):
+    """The sentences and words of a batch of cleaned documents."""
 
+    # The text, with spaces for what is ignored.
     data: Bytes
+    # All sentences, the ignored ones too.
     whole: Sentences
+    # The sentences that take part, less what is ignored at their edges, and their numbers in `whole`.
     sentences: Sentences
     kept: Ints
     words: Words
 
 
 class _SplitDocument(NamedTuple):
-    """Its part of a `SplitText`, counted from its own start."""
+    """One document's part of a `_SplitBatch`, with places and numbers counted from its own start."""
 
-    # The rows are starts and ends; for the kept ones, also their numbers and counts of words.
-    whole: Ints
+    whole_starts: Ints
+    whole_ends: Ints
+    starts: Ints
+    ends: Ints
     kept: Ints
-    ids: Hashes
-    # Empty when nothing in it is ignored.
+    word_counts: Ints
+    word_ids: Hashes
+    # The text with spaces for what is ignored. It is empty if nothing is.
     blanked: Bytes
 
 
-_documents = Recent[_SplitDocument](128 << 20)
-# The first half of a hash says where the second lies. A newcomer overwrites.
-_seen = np.zeros(1 << 18, np.uint64)
-
-
-def split_once(
-    split: Callable[[Bytes, Ints], SplitText], rules: Hashable, data: Bytes, offsets: Ints, hashes: Hashes
-) -> SplitText:
-    """`split(data, offsets)`, whose result for a document must follow from its hash and the `rules`."""
-    sizes = np.diff(offsets)
-    if sizes.sum() <= _LEAST_MEAN_BYTES * len(sizes) or sizes @ _see(hashes) < _LEAST_RECURRING * sizes.sum():
-        return split(data, offsets)
-    keys = [(rules, *each) for each in hashes.tolist()]
-    found = {key: own for key in keys if (own := _documents.get(key))}
-    if new := {key: place for place, key in enumerate(keys) if key not in found}:
-        text = arrays.read_only(np.concatenate([data[offsets[at] : offsets[at + 1]] for at in new.values()]))
-        edges = arrays.offsets_of(sizes[list(new.values())])
-        for key, own in zip(new, _apart(split(text, edges), text, edges), strict=True):
-            found[key] = _documents.put(key, own, sum(each.nbytes + _ARRAY_BYTES for each in own))
-    return _together([found[key] for key in keys], data, offsets)
-
-
-def _see(hashes: Hashes) -> Flags:
-    """Which of them have been seen before, in another batch or just before them."""
-    slots = hashes[:, 0] % len(_seen)
-    found, _seen[slots] = _seen[slots] == hashes[:, 1], hashes[:, 1]
-    found[1:] |= slots[1:] == slots[:-1]
-    return found
-
-
-def _apart(found: SplitText, data: Bytes, offsets: Ints) -> Iterator[_SplitDocument]:
-    """They are copies, so that none holds on to the batch's memory."""
-    whole, sentences, words = found.whole, found.sentences, found.words
-    all_spans = np.stack(whole[:2]) - offsets[arrays.owners(whole.bounds)]
-    kept = np.stack([*sentences[:2], found.kept, np.diff(words.bounds)])
-    kept[:3] -= np.stack([offsets, offsets, whole.bounds])[:, arrays.owners(sentences.bounds)]
-    edges = np.stack([whole.bounds, sentences.bounds, words.bounds[sentences.bounds], offsets], axis=1)
-    for starts, ends in itertools.pairwise(edges.tolist()):
-        in_whole, in_kept, in_words, in_data = map(slice, starts, ends)
-        is_blanked = found.data is not data and not np.array_equal(found.data[in_data], data[in_data])
-        blanked = found.data[in_data if is_blanked else slice(0)]
-        yield _SplitDocument(
-            all_spans[:, in_whole].copy(), kept[:, in_kept].copy(), words.ids[in_words].copy(), blanked.copy()
-        )
-
-
-def _together(documents: Sequence[_SplitDocument], data: Bytes, offsets: Ints) -> SplitText:
-    all_spans, kept, ids, blanked = zip(*documents, strict=True)
-    all_bounds, bounds = (arrays.offsets_of([each.shape[1] for each in own]) for own in (all_spans, kept))
-    whole = np.ascontiguousarray(np.concatenate(all_spans, axis=1))
-    whole += offsets[arrays.owners(all_bounds)]
-    starts, ends, numbers, counts = np.ascontiguousarray(np.concatenate(kept, axis=1))
-    owners = arrays.owners(bounds)
-    if any(map(len, blanked)):
-        data = data.copy()
-        for start, own in zip(offsets.tolist(), blanked, strict=False):
-            data[start : start + len(own)] = own
-    return SplitText(
-        arrays.read_only(data),
-        Sentences(whole[0], whole[1], all_bounds),
-        Sentences(starts + offsets[owners], ends + offsets[owners], bounds),
-        numbers + all_bounds[owners],
-        Words(np.concatenate(ids), arrays.offsets_of(counts)),
-    )
-
-
 _per_thread = threading.local()
-# So many sets of rules keep their words at hand.
-_LEXICONS = 6
-# Rises when the same tables would give a text other words or features. An older index is then scanned again.
-_REVISION = 1
-
-
-@functools.lru_cache(maxsize=_LEXICONS)
-def _shared_memo(word_rules: tuple[str, bool, bool]) -> Hashes:
-    return new_memo()
+_documents = Recent[_SplitDocument](128 << 20)
+# The fingerprints of recent documents: the first half of one says where its second half is stored.
+_seen = np.zeros(1 << 18, np.uint64)
 
 
 class Scanner:
@@ -145,7 +87,8 @@ class Scanner:
     ) -> None:
         """`language` counts only under `--lang auto`."""
         self.lang = rules_for(language, settings.lang)
-        if self.lang not in (known := languages_with_tables()):
+        known = languages_with_tables()
+        if self.lang not in known:
             raise UsageError(f"--lang is {self.lang!r}, but must be auto or one of {', '.join(known)}")
         self.language = load_language(self.lang)
         self._settings = settings
@@ -157,77 +100,142 @@ class Scanner:
             self._spacy = SpacySegmenter(self.lang, settings.spacy_model, self.language)
         self._ignored = self._read_ignored() if settings.ignore_text else None
 
-    def tables_hash(self) -> str:
-        """Changes when an upgrade would change sentences or words."""
-        spacy = self._spacy.version if self._spacy else ""
-        parts = tables_hash(self.language), stemmer_version(self.lang), spacy, _REVISION
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
     def scan(self, documents: pa.Array, side: str, for_words: "Scanner | None" = None) -> Scanned:
-        """Scan strings, or lists of sentences. Another scanner may give the rules for words."""
+        """Scan strings, or lists of sentences.
+
+        `side` names the documents in errors. Another scanner, `for_words`, may give the rules for words.
+        """
         from_lists = pa.types.is_list(documents.type) or pa.types.is_large_list(documents.type)
         offsets = arrays.offsets_in(documents)
         data = arrays.bytes_in(documents.values if from_lists else documents)
-        for_words = for_words or self
+        word_scanner = for_words or self
         if from_lists:
             # Each sentence is cleaned by itself, so that its bounds stay.
-            edges, bounds = (
-                arrays.offsets_in(documents.values)[offsets[0] : offsets[-1] + 1],
-                offsets - offsets[0],
-            )
-            clean, offsets = self.clean(data, edges), edges[bounds]
-            whole, shown, given = (
-                Sentences(each[:-1], each[1:], bounds) for each in (clean.offsets, clean.shown_offsets, edges)
-            )
-            hashes, found = fingerprints(data, offsets), self._with_words(clean.data, whole, for_words)
+            sentence_offsets = arrays.offsets_in(documents.values)[offsets[0] : offsets[-1] + 1]
+            bounds = offsets - offsets[0]
+            offsets = sentence_offsets[bounds]
+            clean = self.clean(data, sentence_offsets)
+            hashes = fingerprints(data, offsets)
+            split = self._find_words(clean.data, _end_to_end(clean.offsets, bounds), word_scanner)
+            shown = _end_to_end(clean.shown_offsets, bounds)
+            given = _end_to_end(sentence_offsets, bounds)
         else:
-            clean, hashes = self.clean(data, offsets), fingerprints(data, offsets)
-            found = split_once(
-                lambda text, edges: self._with_words(text, self._split(text, edges), for_words),
-                (self, for_words),
-                clean.data,
-                clean.offsets,
-                hashes,
-            )
-            shown = clean.in_shown(found.whole)
+            clean = self.clean(data, offsets)
+            hashes = fingerprints(data, offsets)
+            split = self._split_with_cache(clean.data, clean.offsets, hashes, word_scanner)
+            shown = clean.in_shown(split.whole)
             given = clean.in_given(shown)
-        self._check_length(found.whole, side)
-        clean.data = found.data
+        self._check_length(split.whole, side)
+        clean.data = split.data
         return Scanned(
             data=data,
             offsets=offsets,
             fingerprints=hashes,
             clean=clean,
-            sentences=found.sentences,
-            words=found.words,
-            whole=AllSentences(given, shown, found.kept),
+            sentences=split.sentences,
+            words=split.words,
+            whole=AllSentences(given, shown, split.kept),
             from_lists=from_lists,
             kinds=self.language.characters.kinds,
-            lang=for_words.lang,
+            lang=word_scanner.lang,
         )
-
-    def ignored_spans(self, documents: pa.Array) -> list[Ints]:
-        """For each text, the starts and ends of what is ignored in it, in code points."""
-        scanned = self.scan(documents, "document")
-        offsets, plain = scanned.clean.offsets, self.clean(scanned.data, scanned.offsets).data
-        is_blank = np.append(scanned.clean.data != plain, False)
-        goes_on = np.append(False, is_blank[1:] & is_blank[:-1])
-        goes_on[offsets] = False
-        starts, ends = np.flatnonzero(is_blank & ~goes_on), np.flatnonzero(is_blank[:-1] & ~goes_on[1:]) + 1
-        spans = np.stack([scanned.given_places(starts, False), scanned.given_places(ends, True)], axis=1)
-        return np.split(spans, np.searchsorted(starts, offsets[1:-1]))
-
-    def word_ids(self, words: Sequence[str]) -> Hashes:
-        """0 for a stop word, and for anything that is not one word."""
-        texts = arrays.strings([f"{word} " for word in words])
-        edges = arrays.offsets_in(texts)
-        found = scan_words(arrays.bytes_in(texts), edges[:-1], edges[1:], self.lexicon())
-        return np.append(found.ids, np.uint64(0))[found.bounds[:-1]] * (np.diff(found.bounds) == 1)
 
     def clean(self, data: Bytes, offsets: Ints) -> CleanText:
         # The rows of the published recipes must stay comparable from one release to the next.
         any_xml = self._settings.preset == "default"
         return CleanText(data, offsets, self.language, self._settings.markup == "auto", any_xml)
+
+    def tables_hash(self) -> str:
+        """Return a hash that changes when an upgrade would change sentences or words."""
+        spacy = self._spacy.version if self._spacy else ""
+        parts = tables_hash(self.language), stemmer_version(self.lang), spacy, _REVISION
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+    def lexicon(self) -> Lexicon:
+        """Return the calling thread's lexicon, since a stemmer serves only one thread."""
+        if not hasattr(_per_thread, "lexicons"):
+            _per_thread.lexicons = functools.lru_cache(_LEXICONS)(_new_lexicon)
+        lexicon, _stemmer = _per_thread.lexicons(*self._word_rules)
+        return lexicon
+
+    def word_ids(self, words: Sequence[str]) -> Hashes:
+        """Return the id of each word, or 0 for a stop word and for anything that is not one word."""
+        texts = arrays.strings([f"{word} " for word in words])
+        offsets = arrays.offsets_in(texts)
+        scanned = scan_words(arrays.bytes_in(texts), offsets[:-1], offsets[1:], self.lexicon())
+        first_ids = np.append(scanned.ids, np.uint64(0))[scanned.bounds[:-1]]
+        is_one_word = np.diff(scanned.bounds) == 1
+        return first_ids * is_one_word
+
+    def ignored_spans(self, documents: pa.Array) -> list[Ints]:
+        """Return, for each text, the starts and ends of what is ignored in it, in code points."""
+        scanned = self.scan(documents, "document")
+        offsets = scanned.clean.offsets
+        unblanked = self.clean(scanned.data, scanned.offsets).data
+        is_blank = np.append(scanned.clean.data != unblanked, False)
+        continues_blank = np.append(False, is_blank[1:] & is_blank[:-1])
+        continues_blank[offsets] = False
+        starts = np.flatnonzero(is_blank & ~continues_blank)
+        ends = np.flatnonzero(is_blank[:-1] & ~continues_blank[1:]) + 1
+        spans = np.stack([scanned.given_places(starts, False), scanned.given_places(ends, True)], axis=1)
+        return np.split(spans, np.searchsorted(starts, offsets[1:-1]))
+
+    def _split_with_cache(
+        self, data: Bytes, offsets: Ints, hashes: Hashes, word_scanner: "Scanner"
+    ) -> _SplitBatch:
+        """Split cleaned documents, and take those that recur from the cache, by their fingerprints."""
+        sizes = np.diff(offsets)
+        are_short = sizes.sum() <= _LEAST_MEAN_BYTES * len(sizes)
+        if are_short or sizes @ _note_seen(hashes) < _LEAST_RECURRING * sizes.sum():
+            return self._find_words(data, self._find_sentences(data, offsets), word_scanner)
+
+        keys = [(self, word_scanner, *fingerprint) for fingerprint in hashes.tolist()]
+        documents = {}
+        missing = {}
+        for number, key in enumerate(keys):
+            cached = _documents.get(key)
+            if cached is None:
+                missing[key] = number
+            else:
+                documents[key] = cached
+
+        if missing:
+            numbers = list(missing.values())
+            texts = [data[offsets[number] : offsets[number + 1]] for number in numbers]
+            new_data = arrays.read_only(np.concatenate(texts))
+            new_offsets = arrays.offsets_of(sizes[numbers])
+            split = self._find_words(new_data, self._find_sentences(new_data, new_offsets), word_scanner)
+            for key, document in zip(missing, _take_apart(split, new_data, new_offsets), strict=True):
+                size = sum(array.nbytes + _ARRAY_BYTES for array in document)
+                documents[key] = _documents.put(key, document, size)
+        return _put_together([documents[key] for key in keys], data, offsets)
+
+    def _find_sentences(self, data: Bytes, offsets: Ints) -> Sentences:
+        # spaCy is left to itself unless it is told otherwise.
+        lines = "wrap" if self._spacy and self._settings.lines == "auto" else self._settings.lines
+        blocks = find_blocks(data, offsets, self.language, lines)
+        if self._spacy:
+            by_block = self._spacy.scan(data, blocks.offsets)
+        else:
+            by_block = scan_sentences(data, blocks.offsets, self.language)
+        return by_block._replace(bounds=by_block.bounds[blocks.bounds])
+
+    def _find_words(self, data: Bytes, whole: Sentences, word_scanner: "Scanner") -> _SplitBatch:
+        """Blank out what is ignored, and find the words of the sentences that remain."""
+        sentences = whole
+        kept = np.arange(len(whole.starts))
+        if self._ignored:
+            from opt_prep.text.wording import blank_out, scan_wording
+
+            wording = scan_wording(data, whole, self.language)
+            data, remaining = blank_out(data, whole, wording, self._ignored)
+            # A sentence that was given empty is not an ignored one.
+            kept = np.flatnonzero((remaining.ends > remaining.starts) | (whole.ends == whole.starts))
+            sentences = Sentences(
+                remaining.starts[kept], remaining.ends[kept], np.searchsorted(kept, remaining.bounds)
+            )
+        words = scan_words(data, sentences.starts, sentences.ends, word_scanner.lexicon())
+        return _SplitBatch(data, whole, sentences, kept, words)
 
     def _read_ignored(self) -> "IgnoredText":
         from opt_prep.text.wording import index_ignored, scan_wording
@@ -235,55 +243,90 @@ class Scanner:
         data = arrays.read_only("\n".join(self._settings.ignore_text).encode())
         clean = self.clean(data, np.array([0, len(data)]))
         blocks = find_blocks(clean.data, clean.offsets, self.language, "break")
-        return index_ignored(
-            scan_wording(clean.data, scan_sentences(clean.data, blocks.offsets, self.language), self.language)
-        )
-
-    def _with_words(self, data: Bytes, whole: Sentences, for_words: "Scanner") -> SplitText:
-        sentences, kept = whole, np.arange(len(whole.starts))
-        if self._ignored:
-            from opt_prep.text.wording import blank_out, scan_wording
-
-            data, left = blank_out(data, whole, scan_wording(data, whole, self.language), self._ignored)
-            kept = np.flatnonzero((left.ends > left.starts) | (whole.ends == whole.starts))
-            sentences = Sentences(left.starts[kept], left.ends[kept], np.searchsorted(kept, left.bounds))
-        words = scan_words(data, sentences.starts, sentences.ends, for_words.lexicon())
-        return SplitText(data, whole, sentences, kept, words)
-
-    def _split(self, data: Bytes, offsets: Ints) -> Sentences:
-        # spaCy is left to itself unless it is told otherwise.
-        lines = "wrap" if self._spacy and self._settings.lines == "auto" else self._settings.lines
-        blocks = find_blocks(data, offsets, self.language, lines)
-        if self._spacy:
-            found = self._spacy.scan(data, blocks.offsets)
-        else:
-            found = scan_sentences(data, blocks.offsets, self.language)
-        return found._replace(bounds=found.bounds[blocks.bounds])
-
-    def lexicon(self) -> Lexicon:
-        """This thread's own."""
-        if not hasattr(_per_thread, "lexicons"):
-            _per_thread.lexicons = functools.lru_cache(_LEXICONS)(_new_lexicon)
-        return _per_thread.lexicons(*self._word_rules)[0]
+        sentences = scan_sentences(clean.data, blocks.offsets, self.language)
+        return index_ignored(scan_wording(clean.data, sentences, self.language))
 
     def _check_length(self, sentences: Sentences, side: str) -> None:
-        counts, limit = np.diff(sentences.bounds), self._settings.max_sentences
-        for index in np.flatnonzero(counts > limit)[:1]:
-            cause = f"the {side} has {counts[index]:,} sentences, over the limit of {limit:,}"
+        counts = np.diff(sentences.bounds)
+        limit = self._settings.max_sentences
+        too_many = counts[counts > limit]
+        if len(too_many):
+            cause = f"the {side} has {too_many[0]:,} sentences, over the limit of {limit:,}"
             raise PairError(f"{cause}; --max-sentences raises it")
-
-
-def _new_lexicon(lang: str, drop_stop_words: bool, stem: bool) -> tuple[Lexicon, NativeStemmer]:
-    """The lexicon works for as long as its stemmer lives."""
-    stemmer, memo = (
-        NativeStemmer(algorithm_for(lang) if stem else None),
-        _shared_memo((lang, drop_stop_words, stem)),
-    )
-    cut_endings = stem and bool(conventions_of(lang).endings)
-    return new_lexicon(load_language(lang), drop_stop_words, stemmer.calls, memo, cut_endings), stemmer
 
 
 @functools.lru_cache(maxsize=32)
 def scanner_for(settings: Settings, language: str = ENGLISH) -> Scanner:
-    """One for whole documents of any length, which gives their stems."""
+    """Return a shared scanner for whole documents of any length."""
     return Scanner(replace(settings, max_sentences=2**62), language)
+
+
+def _end_to_end(offsets: Ints, bounds: Ints) -> Sentences:
+    """Return the spans of sentences of which each begins where the last one ends."""
+    return Sentences(offsets[:-1], offsets[1:], bounds)
+
+
+def _new_lexicon(lang: str, drop_stop_words: bool, stem: bool) -> tuple[Lexicon, NativeStemmer]:
+    """Return a lexicon and its stemmer, which must be kept for as long as the lexicon is used."""
+    stemmer = NativeStemmer(algorithm_for(lang) if stem else None)
+    memo = _shared_memo((lang, drop_stop_words, stem))
+    cut_endings = stem and bool(conventions_of(lang).endings)
+    return new_lexicon(load_language(lang), drop_stop_words, stemmer.calls, memo, cut_endings), stemmer
+
+
+@functools.lru_cache(maxsize=_LEXICONS)
+def _shared_memo(word_rules: tuple[str, bool, bool]) -> Hashes:
+    return new_memo()
+
+
+def _note_seen(hashes: Hashes) -> Flags:
+    """Note these fingerprints, and flag those seen before, in another batch or just before them."""
+    first_halves, second_halves = hashes.T
+    slots = first_halves % len(_seen)
+    were_seen = _seen[slots] == second_halves
+    _seen[slots] = second_halves
+    were_seen[1:] |= slots[1:] == slots[:-1]
+    return were_seen
+
+
+def _take_apart(split: _SplitBatch, data: Bytes, offsets: Ints) -> Iterator[_SplitDocument]:
+    """Yield each document's part of a batch, as copies, so that none holds on to the batch's memory."""
+    whole = split.whole
+    sentences = split.sentences
+    word_counts = np.diff(split.words.bounds)
+    word_bounds = split.words.bounds[sentences.bounds]
+    for number, (start, end) in enumerate(itertools.pairwise(offsets.tolist())):
+        in_whole = slice(whole.bounds[number], whole.bounds[number + 1])
+        in_kept = slice(sentences.bounds[number], sentences.bounds[number + 1])
+        is_blanked = split.data is not data and not np.array_equal(split.data[start:end], data[start:end])
+        yield _SplitDocument(
+            whole_starts=whole.starts[in_whole] - start,
+            whole_ends=whole.ends[in_whole] - start,
+            starts=sentences.starts[in_kept] - start,
+            ends=sentences.ends[in_kept] - start,
+            kept=split.kept[in_kept] - in_whole.start,
+            word_counts=word_counts[in_kept].copy(),
+            word_ids=split.words.ids[word_bounds[number] : word_bounds[number + 1]].copy(),
+            blanked=split.data[start:end].copy() if is_blanked else np.empty(0, np.uint8),
+        )
+
+
+def _put_together(documents: Sequence[_SplitDocument], data: Bytes, offsets: Ints) -> _SplitBatch:
+    """Make one batch of documents that lie at these offsets of `data`."""
+    joined = _SplitDocument._make(np.concatenate(field) for field in zip(*documents, strict=True))
+    whole_bounds = arrays.offsets_of([len(document.whole_starts) for document in documents])
+    kept_bounds = arrays.offsets_of([len(document.starts) for document in documents])
+    whole_origins = offsets[arrays.owners(whole_bounds)]
+    kept_owners = arrays.owners(kept_bounds)
+    kept_origins = offsets[kept_owners]
+    if len(joined.blanked):
+        data = data.copy()
+        for start, document in zip(offsets.tolist(), documents, strict=False):
+            data[start : start + len(document.blanked)] = document.blanked
+    return _SplitBatch(
+        data=arrays.read_only(data),
+        whole=Sentences(joined.whole_starts + whole_origins, joined.whole_ends + whole_origins, whole_bounds),
+        sentences=Sentences(joined.starts + kept_origins, joined.ends + kept_origins, kept_bounds),
+        kept=joined.kept + whole_bounds[kept_owners],
+        words=Words(joined.word_ids, arrays.offsets_of(joined.word_counts)),
+    )

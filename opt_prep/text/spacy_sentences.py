@@ -22,47 +22,53 @@ _MOST_DOCUMENTS = 20_000
 
 
 class SpacySegmenter:
-    """An installed pipeline, or the language's blank one with the sentencizer."""
+    """Splits by an installed pipeline, or by the language's blank one with the sentencizer."""
 
     def __init__(self, lang: str, model: str | None, language: Language) -> None:
-        self._lang, self._model = lang, model
+        self._lang = lang
+        self._model = model
         self._pipeline = self._load()
-        self._known: dict[bytes, Ints] = {}
+        self._spans_by_fingerprint: dict[bytes, Ints] = {}
         self._lock = threading.Lock()
-        spaces = "".join(map(chr, np.flatnonzero(language.characters.kinds == SPACE)))
-        self._spaces = spaces
-        self._controls = re.compile(
-            f"[{re.escape(''.join(c for c in spaces if c < ' ' and not c.isspace()))}]"
-        )
+        self._spaces = "".join(map(chr, np.flatnonzero(language.characters.kinds == SPACE)))
+        controls = "".join(space for space in self._spaces if space < " " and not space.isspace())
+        self._controls = re.compile(f"[{re.escape(controls)}]")
         self.version = f"spacy {spacy.__version__} {self._pipeline.meta['version']}"
 
     def scan(self, data: Bytes, offsets: Ints) -> Sentences:
+        """Split the documents `data[offsets[d]:offsets[d + 1]]`, as `scan_sentences` does."""
         documents = []
         with self._lock:
             if len(self._pipeline.vocab.strings) > _MOST_WORDS:
                 self._pipeline = self._load()
-            if len(self._known) > _MOST_DOCUMENTS:
-                self._known.clear()
-            for index, key in enumerate(map(bytes, fingerprints(data, offsets))):
-                if key not in self._known:
+            if len(self._spans_by_fingerprint) > _MOST_DOCUMENTS:
+                self._spans_by_fingerprint.clear()
+            for index, fingerprint in enumerate(map(bytes, fingerprints(data, offsets))):
+                if fingerprint not in self._spans_by_fingerprint:
                     text = data[offsets[index] : offsets[index + 1]].tobytes().decode()
-                    if len(text) > self._pipeline.max_length:
-                        cause = f"{len(text):,} characters are too many for {self._model}"
-                        raise PairError(f"{cause}; use --segmenter fast")
-                    self._known[key] = self._byte_spans(text)
-                documents.append(self._known[key] + offsets[index])
-        spans = np.concatenate(documents)
-        return Sentences(spans[:, 0].copy(), spans[:, 1].copy(), offsets_of(list(map(len, documents))))
+                    self._spans_by_fingerprint[fingerprint] = self._byte_spans(text)
+                documents.append(self._spans_by_fingerprint[fingerprint] + offsets[index])
+        starts, ends = np.concatenate(documents).T
+        return Sentences(starts.copy(), ends.copy(), offsets_of(list(map(len, documents))))
 
     def _byte_spans(self, text: str) -> Ints:
-        spans, characters, size = [], 0, 0
+        """Return a row for each sentence, with its start and end in bytes, without the spaces around it."""
+        if len(text) > self._pipeline.max_length:
+            cause = f"{len(text):,} characters are too many for {self._model}"
+            raise PairError(f"{cause}; use --segmenter fast")
+        spans = []
+        characters_passed = 0
+        bytes_passed = 0
         for sentence in self._pipeline(self._controls.sub(" ", text)).sents:
             piece = text[sentence.start_char : sentence.end_char]
-            if visible := piece.strip(self._spaces):
-                first = sentence.end_char - len(piece.lstrip(self._spaces))
-                start = size + len(text[characters:first].encode())
-                characters, size = first + len(visible), start + len(visible.encode())
-                spans.append((start, size))
+            visible = piece.strip(self._spaces)
+            if not visible:
+                continue
+            first_character = sentence.end_char - len(piece.lstrip(self._spaces))
+            start = bytes_passed + len(text[characters_passed:first_character].encode())
+            characters_passed = first_character + len(visible)
+            bytes_passed = start + len(visible.encode())
+            spans.append((start, bytes_passed))
         return np.array(spans, np.int64).reshape(-1, 2)
 
     def _load(self) -> "spacy.Language":
@@ -73,8 +79,12 @@ class SpacySegmenter:
                 f"spaCy cannot load {self._model or self._lang!r}: {error} "
                 "Install it, or use --segmenter fast."
             ) from error
-        assigned = (pipeline.get_pipe_meta(name) for name in pipeline.pipe_names)
-        if not any(m.factory in _SENTENCE_COMPONENTS or "token.is_sent_start" in m.assigns for m in assigned):
+        components = [pipeline.get_pipe_meta(name) for name in pipeline.pipe_names]
+        has_splitter = any(
+            component.factory in _SENTENCE_COMPONENTS or "token.is_sent_start" in component.assigns
+            for component in components
+        )
+        if not has_splitter:
             pipeline.add_pipe("sentencizer")
         if self._model is None:
             # spaCy's limit protects parsers; the sentencizer needs none.
