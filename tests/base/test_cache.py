@@ -11,17 +11,17 @@ from opt_prep.base import cache
 from tests.runs.support import ROOT
 
 _FILES = {
-    "core/unit.py": "UNIT = 1\n",
+    "base/unit.py": "UNIT = 1\n",
     "text/addition.py": """
-from opt_prep.core.unit import UNIT
-from opt_prep.jit.decorators import step
+from opt_prep.base.unit import UNIT
+from opt_prep.base.kernels import step
 
 @step
 def add(total, value):
     return total + UNIT * value
 """,
-    "similarity/summing.py": """
-from opt_prep.jit.decorators import kernel
+    "text/summing.py": """
+from opt_prep.base.kernels import kernel
 from opt_prep.text import addition
 
 @kernel
@@ -35,7 +35,7 @@ def total(values):
 _SCRIPT = """
 import logging, numba, numba.core.caching as caching, numba.core.cpu as cpu, numpy
 {change}
-from opt_prep.similarity.summing import total
+from opt_prep.text.summing import total
 logging.basicConfig(level=logging.INFO)
 print(total(numpy.arange(5)), sum(total.stats.cache_misses.values()))
 """
@@ -75,7 +75,7 @@ def test_many_jobs_fill_one_cache_and_a_damaged_file_is_compiled_again(run, tmp_
 
 def test_a_change_to_a_step_or_a_constant_in_another_package_is_noticed(run, package):
     assert run() == [(10, COMPILED)]
-    (package / "core/unit.py").write_text("UNIT = 2\n")
+    (package / "base/unit.py").write_text("UNIT = 2\n")
     assert run() == [(20, COMPILED)]
     (package / "text/addition.py").write_text(_FILES["text/addition.py"].replace("+", "-"))
     assert run() == [(-20, COMPILED)]
@@ -100,7 +100,7 @@ def test_it_compiles_without_numbas_private_options(run):
 
 
 def test_a_numba_newer_than_the_tested_ones_compiles_steps_its_own_way(run, package):
-    (package / "jit/compiler.py").write_text("raise ImportError")
+    (package / "base/compiler.py").write_text("raise ImportError")
     assert run(change="numba.version_info = numba.version_info._replace(short=(9, 0))") == [(10, COMPILED)]
 
 
@@ -109,7 +109,7 @@ def test_a_missing_kernel_starts_the_second_process_and_a_cached_one_does_not(ru
     # At exit it waits for that process before ending it.
     change = (
         "import subprocess; subprocess.Popen.kill = subprocess.Popen.wait\n"
-        "from opt_prep.jit import ahead; ahead.allow('opt_prep.matching.marking', 'mark')"
+        "from opt_prep.base import kernels; kernels.allow('opt_prep.matching.marking', 'mark')"
     )
     assert run(change=change) == [(10, COMPILED)]
     (tmp_path / "mark").unlink()
@@ -120,11 +120,11 @@ def test_a_missing_kernel_starts_the_second_process_and_a_cached_one_does_not(ru
 def test_the_second_process_compiles_for_the_types_that_select_uses(tmp_path):
     script = """
 import opt_prep
-from opt_prep.cli.warming import compile_later_kernels
+from opt_prep.commands.warming import compile_later_kernels
 from opt_prep.text import sentences, words
 from opt_prep.text.cleaning import markup
 from opt_prep.text.excerpts import _copy_sentences
-from opt_prep.transport import scaling
+from opt_prep.matching import transport as scaling
 
 kernels = markup.find_markup, sentences._scan_documents, words._scan_sentences, scaling.solve_by_scaling
 kernels += (_copy_sentences,)
@@ -140,7 +140,7 @@ print(*(len(each.signatures) for each in kernels))
 def test_the_second_process_compiles_for_the_types_that_mine_uses(tmp_path):
     script = """
 import sys, opt_prep
-from opt_prep.cli.warming import compile_passage_kernels
+from opt_prep.commands.warming import compile_passage_kernels
 from opt_prep.matching.passages import edges, growing, numbers, summaries
 
 kernels = growing._grow_pairs, edges._trim_to_copies, edges._follow_copies, numbers._are_mostly_letters
@@ -156,7 +156,7 @@ print(*(len(each.signatures) for each in (*kernels, summaries._search_pairs)))
 
 def test_a_new_kernel_may_call_one_from_the_cache(run, package):
     (package / "matching" / "calling.py").write_text(
-        "from opt_prep.similarity import summing\nfrom opt_prep.jit.decorators import kernel\n\n"
+        "from opt_prep.text import summing\nfrom opt_prep.base.kernels import kernel\n\n"
         "@kernel\ndef twice(values):\n    return 2 * summing.total(values)\n"
     )
     change = "from opt_prep.matching.calling import twice; assert twice(numpy.arange(3)) == 6"
@@ -165,7 +165,7 @@ def test_a_new_kernel_may_call_one_from_the_cache(run, package):
 
 def test_a_change_to_our_compiler_is_noticed(run, package):
     assert run() == [(10, COMPILED)]
-    with (package / "jit/compiler.py").open("a") as compiler:
+    with (package / "base/compiler.py").open("a") as compiler:
         compiler.write("# Changed.\n")
     assert run() == [(10, COMPILED)]
 

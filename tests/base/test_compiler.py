@@ -7,8 +7,8 @@ import sys
 from tests.runs.support import ROOT
 
 _KERNEL = """
-from opt_prep.jit.bits import bytes_between
-from opt_prep.jit.decorators import kernel
+from opt_prep.base.bits import bytes_between
+from opt_prep.base.kernels import kernel
 
 @kernel
 def ones_and_twos(data):

@@ -70,7 +70,7 @@ def test_parts_are_read_at_once_but_not_far_ahead():
 def test_a_forked_process_does_not_wait_for_its_parents_turn():
     code = """
         import os
-        from opt_prep.core.threads import reading_turn
+        from opt_prep.base.resources import reading_turn
         with reading_turn(True):
             if not os.fork():
                 os._exit(reading_turn(True).locked())

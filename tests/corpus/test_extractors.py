@@ -152,8 +152,8 @@ def test_nothing_is_fetched_and_no_outside_entity_is_read(save, tmp_path):
 def test_a_crash_or_a_hang_in_a_library_costs_only_its_file(fault, cause, save, monkeypatch):
     faulty = save(
         "faulty.py",
-        "import ctypes, opt_prep.documents.extraction.html as html\n"
-        "from opt_prep.documents.extraction.serving import serve\n"
+        "import ctypes, opt_prep.corpus.extraction.html as html\n"
+        "from opt_prep.corpus.extraction.workers import serve\n"
         "sound = html.extract\n"
         f"html.extract = lambda data, limits: {fault} if b'bad' in data else sound(data, limits)\n",
     )

@@ -151,8 +151,8 @@ def test_plain_files_and_a_real_pipe_import_nothing_heavy(pairs, save):
     names = [save(f"a.{suffix}", pairs) for suffix in ("csv", "jsonl", "parquet")]
     script = f"""
 import sys
-from opt_prep.pairing.discovery import open_inputs
-from opt_prep.core.read_options import ReadOptions
+from opt_prep.corpus.discovery import open_inputs
+from opt_prep.base.read_options import ReadOptions
 sources = open_inputs({names} + ["-"], ReadOptions()) + open_inputs([], ReadOptions(dataset="demo"))
 counts = [sum(len(each.load(chunk).batches[0]) for chunk in each.chunks(10**6)) for each in sources]
 print(counts[:4], *{{"fsspec", "openpyxl", "requests"}} & set(sys.modules))

@@ -38,7 +38,7 @@ def test_export_replaces_its_own_earlier_table_even_under_the_inputs_name(cli, s
 
 
 def test_shards_of_the_first_release_know_their_input_by_name(refused, cli, save):
-    shards = Path(__file__).parents[1] / "shards" / "version-1"
+    shards = Path(__file__).parents[1] / "runs" / "version-1"
     name = opt_prep.verify(shards).run.inputs[0].name
     assert refused("export", shards, "--out", save(name, "mine"), "--output-format", "csv")
 

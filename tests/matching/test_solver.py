@@ -32,10 +32,8 @@ def paper_loop(cost, rows, columns, mass, reg, rounds):
 @pytest.fixture(params=["scaling", "logs"])
 def either_solver(request, monkeypatch):
     if request.param == "logs":
-        monkeypatch.setattr(
-            "opt_prep.matching.transport.solve_by_scaling",
-            lambda *args, logs: transport.solve_by_scaling(*args, True),
-        )
+        solve = transport.solve_by_scaling
+        monkeypatch.setattr(transport, "solve_by_scaling", lambda *args, logs: solve(*args, True))
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -84,7 +84,7 @@ def test_the_trainers_tokenizer_never_counts_more(name):
 
 def test_the_default_tokenizer_is_recorded_and_needs_no_torch(tmp_path):
     script = (
-        "import sys, opt_prep; from opt_prep.shards.reading import open_shards;"
+        "import sys, opt_prep; from opt_prep.runs.shards import open_shards;"
         "opt_prep.select_files(dataset='demo', out=sys.argv[1], max_tokens=128);"
         "print(open_shards(sys.argv[1]).settings.tokenizer, 'torch' in sys.modules)"
     )

@@ -136,7 +136,7 @@ def test_no_part_of_dask_prints_a_traceback_during_a_run(cluster):
         """
         import contextlib, io, logging, sys
         with contextlib.redirect_stderr(io.StringIO()) as messages:
-            from opt_prep.execution.cluster import map_on_dask
+            from opt_prep.runs.cluster import map_on_dask
 
         def complain(when):
             for name in ("distributed.batched", "distributed.client", "tornado.application"):
@@ -155,7 +155,7 @@ def test_no_part_of_dask_prints_a_traceback_during_a_run(cluster):
 def test_a_client_that_fails_to_cancel_its_tasks_still_ends_with_a_message(cluster, tmp_path):
     """Dask's client fails like this when it loses the scheduler while a task is being submitted."""
     script = """
-import distributed, opt_prep.cli.main
+import distributed, opt_prep.commands.main
 
 async def fail(client):
     client.scheduler_comm = None
@@ -166,7 +166,7 @@ def cut_off(client):
     return 1
 
 distributed.Client._reconnect, distributed.Client.nthreads = fail, cut_off
-opt_prep.cli.main.main()
+opt_prep.commands.main.main()
 """
     args = ["select", "--dataset", "demo", "--out", tmp_path, "--scheduler", cluster[0]]
     done = subprocess.run(

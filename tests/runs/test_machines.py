@@ -81,7 +81,7 @@ def test_local_runs_and_readers_import_nothing_that_they_do_not_need(corpus, tmp
     code = """
         import sys
         import opt_prep
-        from opt_prep.cli.main import main
+        from opt_prep.commands.main import main
 
         def loaded(*names):
             return [name for name in names if name in sys.modules]

@@ -79,7 +79,7 @@ def test_the_list_of_inputs_is_not_read_again_at_each_commit(tmp_path, monkeypat
 def test_no_thread_opens_a_draft_once_they_have_been_removed(tmp_path):
     script = """
     import os, pathlib, sys, threading
-    from opt_prep.storage.drafts import Draft, remove_open_drafts
+    from opt_prep.files.backends import Draft, remove_open_drafts
 
     folder = pathlib.Path(sys.argv[1])
     Draft(folder)

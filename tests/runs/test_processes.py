@@ -66,7 +66,7 @@ def running(tmp_path):
     """A run of two processes, each of which has written a shard."""
     path = write_lines(tmp_path / "pairs.jsonl", make_pairs(1000))
     script = (
-        "import sys, opt_prep; from opt_prep.execution import processes as p;"
+        "import sys, opt_prep; from opt_prep.runs import processes as p;"
         "p._THREADS_A_PROCESS = p._BYTES_A_PROCESS = 1;"
         "opt_prep.select_files(sys.argv[1], out=sys.argv[2], jobs=2, shard_size=1)"
     )

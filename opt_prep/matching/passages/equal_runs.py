@@ -40,7 +40,7 @@ class Runs(NamedTuple):
         return self.firsts[runs] + steps[:, None]
 
 
-class _Stretch(NamedTuple):
+class _Side(NamedTuple):
     """Scratch space for one side of a box: the hash of its first n words, and which words are in a run."""
 
     hashes: Hashes
@@ -102,7 +102,7 @@ def _tiled(keys: Hashes, boxes: Ints, shortest: int) -> Runs:
     room = int((sizes.min(axis=1) // shortest).sum())
     slots = 4 << longest.bit_length()
     first, second = (
-        _Stretch(np.zeros(longest + 1, np.uint64), np.empty(longest, np.bool_)) for _ in range(2)
+        _Side(np.zeros(longest + 1, np.uint64), np.empty(longest, np.bool_)) for _ in range(2)
     )
     places = _RunPlaces(np.empty(slots, np.uint64), np.empty(slots, np.int64), np.empty(longest, np.int64))
     runs = Runs(np.empty(room, np.int64), np.empty((room, 2), np.int64), np.empty(room, np.int64))
@@ -146,20 +146,20 @@ def _compare_sides(keys: Hashes, boxes: Ints, is_turned: Flags) -> None:
 
 
 @step
-def _begin(keys: Hashes, stretch: _Stretch) -> None:
+def _begin(keys: Hashes, stretch: _Side) -> None:
     for word in range(len(keys)):
         stretch.hashes[word + 1] = stretch.hashes[word] * _BASE + keys[word]
         stretch.taken[word] = False
 
 
 @inlined
-def _is_free(stretch: _Stretch, word: int, length: int) -> bool:
+def _is_free(stretch: _Side, word: int, length: int) -> bool:
     """No run so far is shorter than `length`, so one that overlaps these words holds one of their ends."""
     return not (stretch.taken[word] or stretch.taken[word + length - 1])
 
 
 @inlined
-def _run_hash(stretch: _Stretch, word: int, length: int, power: np.uint64) -> np.uint64:
+def _run_hash(stretch: _Side, word: int, length: int, power: np.uint64) -> np.uint64:
     """Never zero, which marks an empty slot."""
     return mix(stretch.hashes[word + length] - stretch.hashes[word] * power) | ONE
 
@@ -173,7 +173,7 @@ def _slot_of(run_hash: np.uint64, places: _RunPlaces, slots: int) -> int:
 
 
 @step
-def _list_places(stretch: _Stretch, words: int, length: int, power: np.uint64, places: _RunPlaces) -> int:
+def _list_places(stretch: _Side, words: int, length: int, power: np.uint64, places: _RunPlaces) -> int:
     """Returns the number of slots that it uses."""
     slots = 2
     while slots < 2 * words:
@@ -191,7 +191,7 @@ def _list_places(stretch: _Stretch, words: int, length: int, power: np.uint64, p
 
 @inlined
 def _first_free_place(
-    run_hash: np.uint64, stretch: _Stretch, length: int, places: _RunPlaces, slots: int
+    run_hash: np.uint64, stretch: _Side, length: int, places: _RunPlaces, slots: int
 ) -> int:
     slot = _slot_of(run_hash, places, slots)
     if not places.hashes[slot]:
@@ -206,8 +206,8 @@ def _tile_round(
     first_keys: Hashes,
     second_keys: Hashes,
     length: int,
-    first: _Stretch,
-    second: _Stretch,
+    first: _Side,
+    second: _Side,
     places: _RunPlaces,
     runs: Runs,
     count: int,
@@ -244,8 +244,8 @@ def _tile_boxes(
     keys: Hashes,
     boxes: Ints,
     shortest: int,
-    first: _Stretch,
-    second: _Stretch,
+    first: _Side,
+    second: _Side,
     places: _RunPlaces,
     runs: Runs,
 ) -> int:

@@ -96,7 +96,7 @@ def test_a_long_item_is_also_held_when_most_of_it_is_aligned(monkeypatch, tokens
     monkeypatch.setattr(reworded.PassageFinder, "of_texts", of_texts)
     monkeypatch.setattr(reworded, "evidence_of", lambda **_: 0.0)
     # Each of these words is one token.
-    words = ("river stone bridge horse market winter garden letter mountain bread " * 11).split()
+    words = ("river stone bridge horse market winter garden letter mountain bread " * 8).split()
     item = " ".join(words[tokens_short:])
     assert bool(removed([" ".join(sorted(words))], against={"q": [item]}, meaning="fast")) == goes
 
