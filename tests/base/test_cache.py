@@ -121,12 +121,11 @@ def test_the_second_process_compiles_for_the_types_that_select_uses(tmp_path):
     script = """
 import opt_prep
 from opt_prep.commands.warming import compile_later_kernels
-from opt_prep.text import sentences, words
-from opt_prep.text.cleaning import markup
-from opt_prep.text.excerpts import _copy_sentences
-from opt_prep.matching import transport as scaling
+from opt_prep.text import markup, sentences, words
+from opt_prep.text.scanned import _copy_sentences
+from opt_prep.matching import transport
 
-kernels = markup.find_markup, sentences._scan_documents, words._scan_sentences, scaling.solve_by_scaling
+kernels = markup.find_markup, sentences._scan_documents, words._scan_sentences, transport.solve_by_scaling
 kernels += (_copy_sentences,)
 compile_later_kernels()
 print(*(len(each.signatures) for each in kernels))
@@ -141,13 +140,13 @@ def test_the_second_process_compiles_for_the_types_that_mine_uses(tmp_path):
     script = """
 import sys, opt_prep
 from opt_prep.commands.warming import compile_passage_kernels
-from opt_prep.matching.passages import edges, growing, numbers, summaries
+from opt_prep.matching.passages import edges, growing
 
-kernels = growing._grow_pairs, edges._trim_to_copies, edges._follow_copies, numbers._are_mostly_letters
+kernels = growing._grow_pairs, edges._trim_to_copies, edges._follow_copies, edges._are_mostly_letters
 compile_passage_kernels()
-print(*(len(each.signatures) for each in (*kernels, summaries._search_pairs)))
+print(*(len(each.signatures) for each in (*kernels, growing._search_pairs)))
 opt_prep.mine(sys.argv[1], out="shards")
-print(*(len(each.signatures) for each in (*kernels, summaries._search_pairs)))
+print(*(len(each.signatures) for each in (*kernels, growing._search_pairs)))
 """
     essays = ROOT / "examples" / "essays"
     printed = subprocess.check_output([sys.executable, "-c", script, essays], cwd=tmp_path, text=True)
