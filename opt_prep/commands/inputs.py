@@ -74,12 +74,12 @@ def extract(request: ExtractRequest) -> ExtractionSummary:
     if not request.inputs:
         raise UsageError("give at least one document, folder or table of documents")
 
-    from opt_prep.corpus.store import DocumentStore
+    from opt_prep.corpus.listing import open_corpus
     from opt_prep.files.row_writer import write_rows
     from opt_prep.runs.stages import TextTable
 
-    documents = DocumentStore(listed(request.inputs), request.part(ReadOptions))
-    check_writable(request.out, documents.locations())
+    documents = open_corpus(listed(request.inputs), request.part(ReadOptions))
+    check_writable(request.out, documents.locations)
     table = TextTable(documents, request.on_error == "skip")
     with show_progress("document", len(documents)) as progress:
         rows = write_rows(Path(request.out), table.schema, table.batches(request.jobs, progress))
@@ -129,7 +129,7 @@ def common(request: CommonRequest) -> "CommonText":
     opened = open_either(listed(request.inputs), reading)
     out = None if request.out == "-" else request.out
     if out:
-        check_writable(out, paths_of(opened) if isinstance(opened, list) else opened.locations())
+        check_writable(out, paths_of(opened) if isinstance(opened, list) else opened.locations)
     indexer = Indexer(settings, reading.on_error == "skip", searchable=False, keeps_texts=False)
     with show_stages() as stages:
         common_text = find_common(opened, indexer, request.min_docs, request.jobs, stages)

@@ -1,4 +1,4 @@
-"""Tables of documents that a caller holds in memory. Light enough for `--help` to import."""
+"""Tables of documents that a caller holds in memory. It imports Arrow late, since `--help` imports it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +8,13 @@ from opt_prep.base.errors import InputError
 
 
 class NamedTable(str):
-    """It goes wherever a path does, under a name that stands for its content."""
+    """A table that goes wherever a path does, under a name that stands for its content."""
 
     table: Any
 
 
 def with_tables_named(given: Any) -> Any:
-    """A path or a list of them, with a `NamedTable` for each Arrow table, frame or mapping of columns."""
+    """Takes an input or a list of them, and makes a `NamedTable` of each table, data frame or mapping."""
     if isinstance(given, list | tuple):
         return list(map(with_tables_named, given))
     if not (isinstance(given, Mapping) or hasattr(given, "__arrow_c_stream__")):
@@ -25,7 +25,8 @@ def with_tables_named(given: Any) -> Any:
         table = pa.table(dict(given) if isinstance(given, Mapping) else given)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(f"the documents do not convert to an Arrow table: {error}") from None
-    named = NamedTable(f"table-{digest(map(_as_stream, table.to_batches()))[:12]}")
+    content = digest(map(_as_stream, table.to_batches()))
+    named = NamedTable(f"table-{content[:12]}")
     named.table = table
     return named
 
@@ -34,6 +35,7 @@ def _as_stream(batch: Any) -> bytes:
     """A batch serialised by itself would lack its columns' names and the values of their dictionaries."""
     import pyarrow as pa
 
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
     return bytes(sink.getvalue())

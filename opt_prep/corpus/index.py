@@ -1,87 +1,53 @@
-"""A kept index as a folder of documents. docs/mining.md gives its format."""
+"""Reads the documents of a kept index, whose format docs/mining.md gives."""
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from opt_prep.base.errors import InputError
 from opt_prep.base.options import PathName
-from opt_prep.corpus.document import Text
+from opt_prep.corpus.corpus import TextReader
+from opt_prep.corpus.document import Document, Text
 from opt_prep.files import access, locations
 from opt_prep.files.folder import BucketFile, FolderStore
 
 INDEX_FORMAT_VERSION = 2
-MANIFEST, ADDITIONS, SEGMENTS, VECTORS = access.INDEX_MANIFEST, "additions", "segments", "vectors"
+MANIFEST = access.INDEX_MANIFEST
+SEGMENTS = "segments"
+VECTORS = "vectors"
+_ADDITIONS = "additions"
 # A segment's buckets: the list of its documents, their postings by the top bits of a hash, and their texts.
-WORD_PAIRS, PATTERNS = range(1, 4097), range(4097, 4097 + 256)
+_DOCUMENT_LIST = 0
+WORD_PAIRS = range(1, 1 + 4096)
+PATTERNS = range(WORD_PAIRS.stop, WORD_PAIRS.stop + 256)
 FIRST_TEXT = PATTERNS.stop
-# In results, it follows the id of a text whose file or row now holds an unrelated one.
-EARLIER_TEXT = " (earlier text)"
+_STORED_COLUMNS = Document._fields.index("notes") + 1
 # No UTF-8 holds this byte. It stands before each sentence of a document that was given as a list.
-_SENTENCE = b"\xff"
-
-
-class Listed(NamedTuple):
-    """One document of a segment. One that could not be read has its `fault`. A vacant place has no id.
-
-    Equal hashes are the same content, and equal ids the same name. Only the same `origin`, and in a table the
-    same id too, are the same place, where a later text may be a new version.
-    """
-
-    id: str
-    # A file's size and time. Empty for a row.
-    version: str = ""
-    fault: str | None = None
-    # Of its text, in two halves.
-    hash: Sequence[int] = (0, 0)
-    word_pairs: int = 0
-    sentences: int = 0
-    # Format 1 ends here. The real path of the file or table, and how the user named it or its folder.
-    origin: str | None = None
-    collection: str = ""
-    lang: str | None = None
-    length: int | None = None
-    page_starts: Sequence[int] = ()
-    notes: Sequence[str] = ()
+_SENTENCE_MARK = b"\xff"
 
 
 @dataclass(frozen=True)
 class Segment(BucketFile):
-    # In an index: the real path that the index had when the segment was added. Empty in format 1.
+    """One file of up to some thousand documents, in an index or among the working files of a search."""
+
+    # In an index, the real path that the index had when the segment was added. It is empty in format 1.
     home: str | None = None
 
-    def documents(self) -> list[Listed]:
-        return [Listed(*each) for each in json.loads(self.read(0))]
+    def documents(self) -> list[Document]:
+        """Its rows, without their texts. A vacant row, whose document was removed, has no id."""
+        return [Document(*columns) for columns in json.loads(self.read(_DOCUMENT_LIST))]
 
-    def text(self, number: int) -> Text:
-        return _from_bucket(self.read(FIRST_TEXT + number))
+    def text(self, position: int) -> Text:
+        return _text_in(self.read(FIRST_TEXT + position))
 
     def texts(self, count: int) -> list[Text]:
-        return list(map(_from_bucket, self.read_each(FIRST_TEXT, FIRST_TEXT + count)))
+        return list(map(_text_in, self.read_each(FIRST_TEXT, FIRST_TEXT + count)))
 
-
-def _from_bucket(stored: bytes) -> Text:
-    return stored.split(_SENTENCE)[1:] if stored.startswith(_SENTENCE) else stored
-
-
-def as_bucket(text: Text) -> bytes:
-    return text if isinstance(text, bytes) else _SENTENCE.join([b"", *text])
-
-
-def real_path(location: str) -> str:
-    """The same for all spellings. A URL's query may be a signature, which changes and is secret."""
-    location = location.removeprefix("file://")
-    return (
-        locations.as_unicode(location.partition("?")[0])
-        if locations.is_remote(location)
-        else os.path.realpath(location)
-    )
-
-
-def is_index(location: str) -> bool:
-    return not locations.is_web(location) and access.look_up(locations.join(location, MANIFEST)) is not None
+    def reader(self, first: int) -> TextReader:
+        """For a corpus in which its first document has this number, and the others follow."""
+        return lambda number, document: document._replace(text=self.text(number - first))
 
 
 class KeptIndex:
@@ -92,17 +58,18 @@ class KeptIndex:
 
     def manifest(self) -> dict[str, Any]:
         manifest = self._load(MANIFEST, "format_version")
-        if (version := manifest["format_version"]) not in range(1, INDEX_FORMAT_VERSION + 1):
+        version = manifest["format_version"]
+        if version not in range(1, INDEX_FORMAT_VERSION + 1):
             raise InputError(f"{self.store.location} has index format {version}; upgrade opt-prep to read it")
         return manifest
 
     def additions(self) -> list[dict[str, Any]]:
-        """One for each command that added documents, in order. `key` stands for all that it was given."""
-        count = len(self.store.entries(ADDITIONS))
+        """One for each command that added documents, in order. Its `key` stands for all that it was given."""
+        count = len(self.store.entries(_ADDITIONS))
         return [self._load(addition_name(number), "key", "segments") for number in range(count)]
 
     def segments(self, but: str | None = None) -> list[Segment]:
-        """In order, without those of the additions that have this key."""
+        """All segments in order, `but` for those of the additions that have this key."""
         return [
             Segment(self.store, name, addition.get("home", ""))
             for addition in self.additions()
@@ -110,15 +77,40 @@ class KeptIndex:
             for name in addition["segments"]
         ]
 
-    def _load(self, name: str, *keys: str) -> dict[str, Any]:
+    def _load(self, name: str, *required_keys: str) -> dict[str, Any]:
         try:
             values = json.loads(self.store.read(name) or b"")
-            if all(key in values for key in keys):
-                return dict(values)
-        except (ValueError, TypeError):
-            pass
-        raise InputError(f"{self.store.locate(name)} is missing or damaged; restore it, or make a new index")
+        except ValueError:
+            values = None
+        if not (isinstance(values, dict) and all(key in values for key in required_keys)):
+            place = self.store.locate(name)
+            raise InputError(f"{place} is missing or damaged; restore it, or make a new index")
+        return values
+
+
+def is_index(location: str) -> bool:
+    return not locations.is_web(location) and access.look_up(locations.join(location, MANIFEST)) is not None
 
 
 def addition_name(number: int) -> str:
-    return f"{ADDITIONS}/{number:06}.json"
+    return f"{_ADDITIONS}/{number:06}.json"
+
+
+def real_path(location: str) -> str:
+    """A path that is the same for all spellings. It drops a URL's query, which may be a secret signature."""
+    location = location.removeprefix("file://")
+    if locations.is_remote(location):
+        return locations.as_unicode(location.partition("?")[0])
+    return os.path.realpath(location)
+
+
+def list_bucket(documents: Iterable[Document]) -> bytes:
+    return json.dumps([document[:_STORED_COLUMNS] for document in documents]).encode()
+
+
+def text_bucket(text: Text) -> bytes:
+    return text if isinstance(text, bytes) else _SENTENCE_MARK.join([b"", *text])
+
+
+def _text_in(bucket: bytes) -> Text:
+    return bucket.split(_SENTENCE_MARK)[1:] if bucket.startswith(_SENTENCE_MARK) else bucket

@@ -24,8 +24,8 @@ from opt_prep.base.schema import SIDES, SPLITS
 from opt_prep.corpus.extraction.kinds import DOCUMENT_SUFFIXES, kind_of
 from opt_prep.corpus.pair_input import PairInput
 from opt_prep.corpus.pair_tables import TableInput
+from opt_prep.corpus.reading import DocumentFolder
 from opt_prep.corpus.roles import PATHS, TEXTS, names_documents
-from opt_prep.corpus.store import DocumentStore
 from opt_prep.files import access, locations, values
 from opt_prep.files.content import HEAD_BYTES, FileContent, JoinedContent
 from opt_prep.files.formats import LinePairTable, open_table
@@ -182,7 +182,7 @@ class FileInput(TableInput):
         ]
         if len(names) != 2:
             return False
-        store = DocumentStore((), self.options, self._folder)
+        store = DocumentFolder(self._folder, self.options)
         return all((" " not in name and not sure) or os.path.isfile(store.location(name)) for name in names)
 
 

@@ -18,7 +18,7 @@ from opt_prep.base.options import listed
 from opt_prep.base.resources import reading_turn
 from opt_prep.base.schema import LABEL_TYPES, SPAN
 from opt_prep.corpus.pair_input import PairInput, sort_out
-from opt_prep.corpus.store import DocumentStore, weighted_size
+from opt_prep.corpus.reading import DocumentFolder, weighted_size
 from opt_prep.files import access, locations
 from opt_prep.files.locations import Fence
 from opt_prep.files.table import Chunk, Faults, Pace, Position
@@ -82,7 +82,7 @@ class CrossInput(PairInput):
         self._firsts = arrays.offsets_of(len(numbers) - (self._own_target < len(numbers)))
 
     def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
-        stores = [DocumentStore((), self.options, side.folder) for side in (self.sources, self.targets)]
+        stores = [DocumentFolder(side.folder, self.options) for side in (self.sources, self.targets)]
         for first in range(start.record, self.size(), _PLANNED_PAIRS):
             sources, targets = self._files_of(np.arange(first, min(first + _PLANNED_PAIRS, self.size())))
             yield Chunk.numbered(
@@ -91,7 +91,7 @@ class CrossInput(PairInput):
 
     def fingerprint(self) -> str:
         return digest(
-            DocumentStore((), self.options, side.folder).fingerprint(side.names)
+            DocumentFolder(side.folder, self.options).fingerprint(side.names)
             for side in (self.sources, self.targets)
         )
 

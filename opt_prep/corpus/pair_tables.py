@@ -15,7 +15,9 @@ from opt_prep.base.errors import InputError
 from opt_prep.base.options import Paths, listed
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.schema import SIDES
+from opt_prep.corpus.listing import DocumentTables
 from opt_prep.corpus.pair_input import PairInput, to_batches
+from opt_prep.corpus.reading import DocumentFolder
 from opt_prep.corpus.roles import (
     IDS,
     TEXTS,
@@ -27,7 +29,6 @@ from opt_prep.corpus.roles import (
     may_be_labels,
     may_be_splits,
 )
-from opt_prep.corpus.store import DocumentStore
 from opt_prep.files import locations, values
 from opt_prep.files.content import FileContent
 from opt_prep.files.locations import ANYWHERE
@@ -38,7 +39,7 @@ from opt_prep.files.table import START, Chunk, ColumnRequest, Faults, Pace, Posi
 _opening = threading.Lock()
 
 
-def open_documents(tables: Paths, options: ReadOptions) -> DocumentStore:
+def open_documents(tables: Paths, options: ReadOptions) -> DocumentTables:
     """A process reads each side's tables once for all of its inputs."""
     versions = tuple((each, FileContent(each).fingerprint()) for each in listed(tables))
     with _opening:
@@ -52,8 +53,8 @@ def _for_tables(options: ReadOptions) -> ReadOptions:
 
 
 @functools.lru_cache(maxsize=2)
-def _open_tables(versions: tuple[tuple[str, str | None], ...], options: ReadOptions) -> DocumentStore:
-    return DocumentStore((), options, tables=[location for location, _ in versions])
+def _open_tables(versions: tuple[tuple[str, str | None], ...], options: ReadOptions) -> DocumentTables:
+    return DocumentTables([location for location, _ in versions], options)
 
 
 # The tables of sentence-transformers: each row has an anchor, a positive and any number of negatives.
@@ -274,14 +275,14 @@ class TableInput(PairInput):
             raise InputError(f"{self.location}: there is no column {name!r} for --keep. {listed}")
         return pa.field(name, kind)
 
-    def _stores(self) -> Sequence[DocumentStore]:
+    def _stores(self) -> Sequence[DocumentTables | DocumentFolder]:
         """The source's and the target's; none when the table holds the documents."""
         if self._roles.holds == IDS:
             return [open_documents(tables, self.options) for tables in self._document_tables]
         return [] if self._roles.holds == TEXTS else [self._files()] * 2
 
-    def _files(self) -> DocumentStore:
-        return DocumentStore((), self.options, self._folder, confined=True)
+    def _files(self) -> DocumentFolder:
+        return DocumentFolder(self._folder, self.options, confined=True)
 
     def _unused(self) -> dict[str, set[str]]:
         """The columns that have no role, each with the beginnings of its first cells."""
@@ -306,7 +307,9 @@ class TableInput(PairInput):
         ]
 
 
-def _look_up(rows: RawRows, roles: ColumnRoles, stores: Sequence[DocumentStore]) -> ColumnRoles:
+def _look_up(
+    rows: RawRows, roles: ColumnRoles, stores: Sequence[DocumentTables | DocumentFolder]
+) -> ColumnRoles:
     """Add the named documents to the rows, as columns that no input can have."""
     added, added_ids = (tuple(f"\0{side}{suffix}" for side in SIDES) for suffix in ("", "_id"))
     for name, given, column, store in zip(roles.documents, roles.document_ids, added, stores, strict=True):

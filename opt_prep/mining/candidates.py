@@ -202,7 +202,7 @@ def _best(search: Search, sources: Ints, targets: Ints, scores: Floats) -> tuple
 
 def _equal_pairs(search: Search) -> tuple[Ints, Ints]:
     """Each source with the first equal document of the library, and with the first of its rivals."""
-    catalogue, numbers = search.catalogue, np.arange(len(search.catalogue.ids))
+    catalogue, numbers = search.catalogue, np.arange(len(search.catalogue.corpus))
     firsts = [np.where(catalogue.originals < search.first_rival, catalogue.originals, numbers)]
     if search.among:
         firsts.append(catalogue.first_equals)
@@ -259,7 +259,7 @@ class CandidateInput(PairInput):
 
     def _text(self, document: int) -> Text:
         if (text := self._texts.get(document)) is None:
-            text = self.search.catalogue.text(document)
+            text = self.search.catalogue.corpus.text(document)
             self._texts.put(document, text, len(as_text(text)))
         return text
 
@@ -278,4 +278,4 @@ class CandidateInput(PairInput):
     def place(self, record: int) -> str:
         file = int(np.searchsorted(self._bounds, record, "right")) - 1
         pair = self._files[file].pairs()[record - self._bounds[file]]
-        return " against ".join(self.search.catalogue.ids[pair[side]] for side in SIDES)
+        return " against ".join(self.search.catalogue.corpus[pair[side]].id for side in SIDES)

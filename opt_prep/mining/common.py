@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from opt_prep.base.errors import InputError
 from opt_prep.base.read_options import ReadOptions
+from opt_prep.corpus.corpus import Corpus
 from opt_prep.corpus.discovery import open_inputs
 from opt_prep.corpus.extraction.kinds import DOCUMENT_SUFFIXES
-from opt_prep.corpus.listing import holds_documents
+from opt_prep.corpus.listing import holds_documents, open_corpus
 from opt_prep.corpus.pair_input import PairInput
-from opt_prep.corpus.store import DocumentStore
 from opt_prep.files import access, locations
 from opt_prep.files.formats import format_named_by
 from opt_prep.mining.catalogue import Catalogue
@@ -35,7 +35,7 @@ class CommonText:
     min_docs: int
 
 
-def open_either(inputs: Sequence[str], reading: ReadOptions) -> DocumentStore | list[PairInput]:
+def open_either(inputs: Sequence[str], reading: ReadOptions) -> Corpus | list[PairInput]:
     """A folder is read for its pairs if it has any."""
     says_pairs = (
         reading.dataset
@@ -47,20 +47,20 @@ def open_either(inputs: Sequence[str], reading: ReadOptions) -> DocumentStore | 
     if says_pairs or not inputs or locations.STDIN in inputs:
         return open_inputs(inputs, reading)
     if all(_names_documents(each, reading) for each in inputs):
-        return DocumentStore(inputs, reading)
+        return open_corpus(inputs, reading)
     try:
         return open_inputs(inputs, reading)
     except InputError as error:
         if any(format_named_by(each) and not _names_documents(each, reading) for each in inputs):
             raise
         try:
-            return DocumentStore(inputs, reading)
+            return open_corpus(inputs, reading)
         except InputError:
             raise error from None
 
 
 def find_common(
-    opened: DocumentStore | list[PairInput],
+    opened: Corpus | list[PairInput],
     indexer: Indexer,
     least: int | None,
     jobs: int | None,
@@ -75,7 +75,7 @@ def find_common(
                 pool.add(batch.target)
                 if progress:
                     progress(len(pool) - known, None)
-            opened = pool.documents
+            opened = pool.corpus
         segments = indexer.plan(opened, pool.store, "documents")
         run_stage(indexer.stage(), RunOptions(jobs=jobs), stages)
         catalogue = Catalogue(segments)

@@ -19,8 +19,8 @@ from opt_prep.base.messages import counted, shortened
 from opt_prep.base.options import PathName
 from opt_prep.base.settings import Settings
 from opt_prep.corpus import index as kept
-from opt_prep.corpus.document import as_text
-from opt_prep.corpus.index import SEGMENTS, VECTORS, KeptIndex, Listed, Segment, real_path
+from opt_prep.corpus.document import Document, as_text
+from opt_prep.corpus.index import SEGMENTS, VECTORS, KeptIndex, Segment, real_path
 from opt_prep.corpus.reading import outermost
 from opt_prep.files import access, locations
 from opt_prep.files.folder import DRAFTS, START_OVER, FolderStore
@@ -186,7 +186,7 @@ class Addition:
 
 def _lacking(catalogue: Catalogue, first_new: int) -> tuple[Flags, Ints]:
     """Which new documents differ from the index's last text in their place, and those last texts."""
-    previous = np.full(len(catalogue.ids), -1)
+    previous = np.full(len(catalogue.corpus), -1)
     np.maximum.at(previous, catalogue.places[:first_new], np.arange(first_new))
     lacking = (previous < 0) | (catalogue.hashes[previous] != catalogue.hashes).any(axis=1)
     lacking[:first_new] = False
@@ -201,7 +201,7 @@ def _log_changes(location: str, catalogue: Catalogue, previous: Ints) -> None:
         (previous[is_unrelated], "kept an earlier, unrelated text under the name of"),
     ):
         if len(documents):
-            example = catalogue.ids[int(documents[0])]
+            example = catalogue.corpus[int(documents[0])].id
             _log.info("%s: %s %s, such as %r", location, what, counted(len(documents), "document"), example)
 
 
@@ -210,7 +210,7 @@ def copy_documents(segment: Segment, to: Segment, wanted: Flags) -> None:
     listed = segment.documents()
     texts = segment.read_each(kept.FIRST_TEXT, kept.FIRST_TEXT + len(wanted))
     for number in np.flatnonzero(~wanted):
-        listed[number] = Listed("")
+        listed[number] = Document("")
         texts[number] = b""
     kept_postings = []
     for buckets in (kept.WORD_PAIRS, kept.PATTERNS):
@@ -229,7 +229,7 @@ class _Version(NamedTuple):
     """One text in the index, by its number in the catalogue."""
 
     number: int
-    listed: Listed
+    listed: Document
     # Of its file or table: as it was recorded, and if it has moved together with the index.
     paths: tuple[str, str]
     # The same number for all that are surely one document.
@@ -267,7 +267,7 @@ def remove_documents(index: KeptIndex, names: Sequence[str], table: str | None =
     with turn_on(index):
         catalogue = Catalogue(_all_segments(index))
         finder = _Finder(index.store.location, catalogue, names, table)
-        is_removed = np.zeros(len(catalogue.ids), np.bool_)
+        is_removed = np.zeros(len(catalogue.corpus), np.bool_)
         for name in names:
             is_removed[finder.versions_of(name)] = True
         # The oldest go first, so that after a kill a name still finds what is left of its document.
@@ -308,7 +308,7 @@ class _Finder:
         for version in _versions_in(catalogue):
             if version.document in self._documents:
                 self._documents[version.document].append(version)
-        groups = np.arange(len(catalogue.ids))
+        groups = np.arange(len(catalogue.corpus))
         for versions in filter(None, self._namesakes.values()):
             groups[[version.number for version in versions]] = versions[-1].number
         # Namesakes that have one number here have much the same text, wherever they lay.
@@ -372,7 +372,7 @@ class _Finder:
         choices = []
         for document in sorted(documents)[:_MOST_CHOICES_SHOWN]:
             version = self._documents[document][-1]
-            words = as_text(self._catalogue.text(version.number)).decode().split()
+            words = as_text(self._catalogue.corpus.text(version.number)).decode().split()
             opening = shortened(" ".join(words), _SHOWN_CHARACTERS)
             choices.append(f"  {version.exact_name}  from {version.paths[0] or 'a table'}: {opening!r}")
         return InputError(

@@ -19,12 +19,11 @@ from opt_prep.base import arrays
 from opt_prep.base.arrays import Flags, Floats, Hashes, Ints
 from opt_prep.base.batch import Documents, PairBatch
 from opt_prep.base.cache import digest
-from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.resources import ordered_map
 from opt_prep.base.schema import MATCHED, SIDES, Row
 from opt_prep.base.settings import Settings
-from opt_prep.corpus.document import Document, Text, as_text, as_texts, document_ids, fingerprints
-from opt_prep.corpus.store import DocumentStore, Member
+from opt_prep.corpus.corpus import Corpus
+from opt_prep.corpus.document import Document, as_text, as_texts, document_ids, fingerprints
 from opt_prep.files.backends import passing_folder, using_temporary_folder
 from opt_prep.files.folder import FolderStore
 from opt_prep.files.table import CHUNK_BYTES
@@ -94,10 +93,7 @@ class DocumentPool:
     def __init__(self, folder: str, settings: Settings, jobs: int | None) -> None:
         self.store, self._settings, self._jobs = FolderStore(folder), settings, jobs
         self._numbers: dict[bytes, int] = {}
-        self.documents = DocumentStore((), ReadOptions())
-        self.ids: list[str] = []
-        # In bytes, and whether it has any text that is not blank.
-        self.sizes = self.documents.sizes
+        self.corpus = Corpus()
         self.filled: list[bool] = []
         self.has_lists = False
         # For each document: the first that differs from it only in case, spaces or punctuation.
@@ -105,7 +101,7 @@ class DocumentPool:
         self._by_letters: dict[str, int] = {}
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.corpus)
 
     def add(self, side: Documents) -> Ints:
         """The numbers of these documents."""
@@ -117,9 +113,9 @@ class DocumentPool:
         new = arrays.numbers(firsts[numbers >= len(self)])
         names = document_ids(side, hashes).take(new).to_pylist()
         for name, text in zip(names, as_texts(side.text.take(new)), strict=True):
-            self.documents.add(Member(str(len(self)), None, Document(text)), len(whole := as_text(text)))
+            whole = as_text(text)
             self._alike.append(self._first_alike(whole))
-            self.ids.append(name)
+            self.corpus.add(Document(name, text=text))
             self.filled.append(bool(whole.strip()))
             self.has_lists |= isinstance(text, list)
         return found
@@ -137,16 +133,16 @@ class DocumentPool:
                     found[place] = tuple(own)
         return found
 
-    def get(self, number: int) -> Text:
-        return self.documents.load(self.documents.members[number]).text
-
     def words(self, numbers: Ints) -> tuple[Ints, Hashes]:
         """The different stems at the start of these documents, each with its document's place among them."""
         scanner, owners, words, first = scanner_for(self._settings), [], [], 0
-        for part in in_segments(((each, self.sizes[each]) for each in numbers.tolist()), CHUNK_BYTES):
+        for part in in_segments(((each, self.corpus.sizes[each]) for each in numbers.tolist()), CHUNK_BYTES):
             scanned = scanner.scan(
                 joined(
-                    [as_text(self.get(each))[:_WORDS_BYTES].decode(errors="ignore").encode() for each in part]
+                    [
+                        as_text(self.corpus.text(each))[:_WORDS_BYTES].decode(errors="ignore").encode()
+                        for each in part
+                    ]
                 ),
                 "document",
             )
@@ -167,7 +163,7 @@ class DocumentPool:
             search = Search(
                 store=store,
                 indexer=indexer,
-                sources=indexer.plan(self.documents, store, "documents", members.tolist()),
+                sources=indexer.plan(self.corpus, store, "documents", members.tolist()),
                 settings=settings,
                 options=MiningOptions(keep_common=True),
                 least=least,
@@ -203,13 +199,13 @@ class DocumentPool:
         self, sources: Ints, targets: Ints, judge: Callable[[list[bytes], list[bytes]], Flags]
     ) -> Flags:
         def judged(pairs: list[tuple[int, int]]) -> Flags:
-            source_texts = [as_text(self.get(source)) for source, _ in pairs]
-            target_texts = [as_text(self.get(target)) for _, target in pairs]
+            source_texts = [as_text(self.corpus.text(source)) for source, _ in pairs]
+            target_texts = [as_text(self.corpus.text(target)) for _, target in pairs]
             return judge(source_texts, target_texts)
 
         pairs = zip(sources.tolist(), targets.tolist(), strict=True)
         parts = in_segments(
-            ((pair, self.sizes[pair[0]] + self.sizes[pair[1]]) for pair in pairs), CHUNK_BYTES
+            ((pair, self.corpus.sizes[pair[0]] + self.corpus.sizes[pair[1]]) for pair in pairs), CHUNK_BYTES
         )
         return np.concatenate([np.empty(0, np.bool_), *ordered_map(judged, parts, self._jobs)])
 
@@ -273,7 +269,7 @@ class NegativeDraw:
     ) -> None:
         self._pool, self._copies, self._barred, self._rng = pool, copies.tolist(), barred, rng
         self._members, targets = np.unique(positives), np.unique(positives[:, 1])
-        by_length = targets[np.argsort(np.take(pool.sizes, targets), kind="stable")]
+        by_length = targets[np.argsort(np.take(pool.corpus.sizes, targets), kind="stable")]
         count = min(max(len(targets) // _TARGETS_A_BAND, 1), _MOST_BANDS)
         self._bands = {
             target: place * count // len(targets) for place, target in enumerate(by_length.tolist())

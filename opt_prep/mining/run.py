@@ -1,10 +1,9 @@
 """A whole run of `mine`: into a folder of shards, or only as far as a table of candidates."""
 
-import itertools
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from opt_prep.base.options import PathName
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.schema import SIDES, SPLITS
 from opt_prep.base.settings import Settings
-from opt_prep.corpus.document import as_text, hex_digits
+from opt_prep.corpus.document import Document, as_text
 from opt_prep.files import locations
 from opt_prep.files.folder import DamagedFileError, FolderStore, OtherRunError, refusal_to_resume
 from opt_prep.files.row_writer import write_rows
@@ -95,43 +94,27 @@ def listed_candidates(search: Search) -> Iterator[pa.RecordBatch]:
         yield pa.RecordBatch.from_arrays([*ids, arrays.numbers(pairs["score"])], schema=LISTED)
 
 
-def _documents(search: Search) -> Iterator[pa.RecordBatch]:
+def _documents(search: Search) -> Iterator[Document]:
+    """The current documents of the search, as its results describe them."""
     catalogue = search.catalogue
     cut_short = {number for file in search.candidate_files() for number in file.counts()[1]}
-    for segment, first in zip(catalogue.segments, catalogue.bounds.tolist(), strict=False):
-        found = {
-            number: each
-            for number, each in enumerate(segment.documents(), first)
-            if catalogue.current[number]
-        }
-        listed, index = (
-            found.values(),
-            None if segment.home is None else os.path.basename(segment.home) or "index",
-        )
+    for segment, first, end in catalogue.spans():
+        index_name = None if segment.home is None else os.path.basename(segment.home) or "index"
         side = "target" if first < search.first_rival else "both" if search.among else "source"
-        # An index of format 1 has neither lengths nor languages.
-        lengths = [
-            len(as_text(catalogue.text(at)).decode()) if each.length is None else each.length
-            for at, each in found.items()
-        ]
-        pages = [each.page_starts for each in listed]
-        notes = [[*each.notes, CUT_SHORT] if at in cut_short else each.notes for at, each in found.items()]
-        columns = {
-            "id": arrays.strings([catalogue.name(number) for number in found]),
-            "collection": arrays.strings([locations.as_unicode(index or each.collection) for each in listed]),
-            "side": arrays.repeated(side, len(found)),
-            "hash": hex_digits(catalogue.hashes[list(found)]),
-            "lang": arrays.strings([each.lang or search.settings.lang for each in listed]),
-            "length": arrays.numbers(np.array(lengths, np.int64)),
-            "page_starts": _lists(pages, arrays.numbers(np.array([*itertools.chain(*pages)], np.int32))),
-            "notes": _lists(notes, arrays.strings([*itertools.chain(*notes)])),
-            "skipped": arrays.strings([each.fault and locations.as_unicode(each.fault) for each in listed]),
-        }
-        yield pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
-
-
-def _lists(lists: Sequence[Sized], values: pa.Array) -> pa.Array:
-    return arrays.lists(values, arrays.offsets_of(list(map(len, lists))))
+        for number in range(first, end):
+            if not catalogue.current[number]:
+                continue
+            document = catalogue.corpus[number]
+            # An index of format 1 has neither lengths nor languages.
+            if document.length is None:
+                document = document._replace(length=len(as_text(catalogue.corpus.text(number)).decode()))
+            yield document._replace(
+                id=catalogue.name(number),
+                collection=index_name or document.collection,
+                side=side,
+                lang=document.lang or search.settings.lang,
+                notes=[*document.notes, CUT_SHORT] if number in cut_short else document.notes,
+            )
 
 
 _log = logging.getLogger(__name__)
@@ -272,7 +255,7 @@ class MiningRun:
         ):
             numbers, coverer = np.flatnonzero(search.catalogue.current), results.coverer
             texts = (
-                (row, search.catalogue.text(numbers[row]))
+                (row, search.catalogue.corpus.text(numbers[row]))
                 for row in np.flatnonzero(coverer.needs_text()).tolist()
             )
             coverer.tally(texts).store_in(results.shards)

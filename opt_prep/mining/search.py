@@ -18,7 +18,7 @@ from opt_prep.base.read_options import TABLE_LAYOUT, ReadOptions
 from opt_prep.base.schema import ALGORITHM_REVISION
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.index import SEGMENTS, WORD_PAIRS, KeptIndex, Segment, is_index, real_path
-from opt_prep.corpus.store import DocumentStore
+from opt_prep.corpus.listing import DocumentInputs, list_inputs
 from opt_prep.files.folder import BucketFile, Claim, FolderStore
 from opt_prep.mining.catalogue import Catalogue, partitions
 from opt_prep.mining.keeping import Addition, is_outdated, language_of
@@ -124,7 +124,7 @@ class Search:
     @functools.cached_property
     def _catalogue(self) -> Catalogue:
         catalogue = Catalogue([*self.targets, *self.sources], self.library)
-        if len(catalogue.ids) >> TARGET_BITS:
+        if len(catalogue.corpus) >> TARGET_BITS:
             raise InputError(f"one run takes at most {2**TARGET_BITS - 1:,} documents; mine them in parts")
         return catalogue
 
@@ -154,7 +154,7 @@ class Collections:
 @dataclass(frozen=True)
 class MiningPlan:
     search: Search
-    collections: list[DocumentStore]
+    collections: list[DocumentInputs]
     indexes: list[KeptIndex]
     description: bytes
 
@@ -189,12 +189,14 @@ def plan_search(
     segment_options = scanning | {name: getattr(reading, name) for name in _READING}
 
     indexer = Indexer(settings, reading.on_error == "skip")
-    target_documents = DocumentStore(library, reading)
-    source_documents = DocumentStore(given.sources, reading)
+    target_documents = list_inputs(library, reading)
+    source_documents = list_inputs(given.sources, reading)
+    target_corpus = target_documents.read()
+    source_corpus = source_documents.read()
     target_key = _key(target_documents.fingerprint(), segment_options)
     source_key = _key(source_documents.fingerprint(), segment_options)
-    targets = indexer.plan(target_documents, store, f"{MINING}/targets-{target_key}")
-    sources = indexer.plan(source_documents, store, f"{MINING}/sources-{source_key}")
+    targets = indexer.plan(target_corpus, store, f"{MINING}/targets-{target_key}")
+    sources = indexer.plan(source_corpus, store, f"{MINING}/sources-{source_key}")
 
     addition_key = None
     if given.index and given.among:

@@ -1,6 +1,13 @@
-"""The first stage: documents are read, scanned and stored as segments, with their postings and texts."""
+"""The first stage of a search: a corpus is read, scanned and stored as segments, with postings and texts.
 
-import json
+The index knows a document by its features, and by the patterns of its sentences. A feature is a pair of
+neighbouring stems, or a phrase. Stems follow the document's language, and so miss a copy in a document of
+another language. A phrase is a few words as they are written, and is the same in any document.
+
+A posting is one number. From the top it has 40 bits of a feature's hash, 12 for the document within its
+segment, and 12 for the block of words where the feature first stands there. The last two are its *place*.
+"""
+
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
@@ -11,14 +18,13 @@ from opt_prep.base import arrays
 from opt_prep.base.arrays import Flags, Hashes, Ints
 from opt_prep.base.batch import Documents
 from opt_prep.base.bits import ZERO, mix
-from opt_prep.base.errors import InputError
 from opt_prep.base.kernels import kernel, step
-from opt_prep.base.messages import without_password
 from opt_prep.base.resources import reading_turn
 from opt_prep.base.settings import Settings
+from opt_prep.corpus.corpus import Corpus
 from opt_prep.corpus.document import Document, Text, as_text, fingerprints
-from opt_prep.corpus.index import PATTERNS, WORD_PAIRS, Listed, Segment, as_bucket
-from opt_prep.corpus.store import DocumentStore
+from opt_prep.corpus.index import PATTERNS, WORD_PAIRS, Segment, list_bucket, text_bucket
+from opt_prep.corpus.listing import refusal_of
 from opt_prep.files.folder import FolderStore, as_buckets
 from opt_prep.files.values import joined
 from opt_prep.runs.stages import Stage
@@ -31,150 +37,30 @@ from opt_prep.text.scanner import scanner_for
 from opt_prep.text.wording import Wording, chained, scan_wording, sentence_patterns
 from opt_prep.text.words import Lexicon, Words, scan_words
 
-# What the index knows of a document: its features, and the patterns of its sentences.
-#
-# A feature is a pair of neighbouring stems, or a phrase. Stems follow the document's language, and so miss a
-# copy in a document of another one. A phrase is a few words as they are written, and is the same anywhere.
-#
-# A posting is one number. From the top: 40 bits of a feature's hash, 12 for the document within its segment,
-# and 12 for the block of words where the feature first stands there.
-
-DOCUMENT_BITS = BLOCK_BITS = 12
+DOCUMENT_BITS = 12
+BLOCK_BITS = 12
 PLACE_BITS = DOCUMENT_BITS + BLOCK_BITS
-_BLOCK_WORDS, _LAST_BLOCK = 32, (1 << BLOCK_BITS) - 1
-_HASH = np.uint64(2**64 - 2**PLACE_BITS)
-# The words of a phrase. Its hash decides whether it is among the one in so many that are kept.
+# A corpus has about so many segments, unless those would have fewer or more bytes than this.
+_USUAL_SEGMENTS = 128
+FEWEST_BYTES = 2 << 20
+_MOST_BYTES = 16 << 20
+_MOST_DOCUMENTS = 1 << DOCUMENT_BITS
+_BLOCK_WORDS = 32
+_BLOCKS = 1 << BLOCK_BITS
+_LAST_BLOCK = _BLOCKS - 1
+_FEATURE_MASK = np.uint64(2**64 - 2**PLACE_BITS)
+# A phrase has so many words. Its hash decides whether it is among the one in so many that are kept.
 _PHRASE_WORDS = 4
 _PHRASE_SAMPLING = np.uint64(4)
-
-
-def word_pair_postings(scanned: Scanned) -> Hashes:
-    """Sorted. The order of a pair's two words does not matter."""
-    postings = np.empty(len(scanned.words.ids), np.uint64)
-    count = _list_word_pairs(scanned.words.ids, scanned.words.bounds[scanned.sentences.bounds], postings)
-    return _first_in_each_document(postings[:count])
-
-
-def phrase_postings(scanned: Scanned, wording: Wording, chosen: Flags) -> Hashes:
-    """Sorted. Those of the chosen sentences, whose blocks are counted in stems, as those of the pairs are."""
-    postings = np.empty(wording.bounds[-1], np.uint64)
-    count = _list_phrases(
-        wording.tokens.keys, wording.bounds, scanned.words.bounds, scanned.sentences.bounds, chosen, postings
-    )
-    return _first_in_each_document(postings[:count])
-
-
-def pattern_postings(patterns: Hashes, documents: Ints, sizes: Ints) -> Hashes:
-    """Sorted. Takes each sentence's pattern, document and bytes, which stand in place of its block."""
-    postings = patterns & _HASH | (documents << BLOCK_BITS | sizes.clip(0, _LAST_BLOCK)).astype(np.uint64)
-    return _first_in_each_document(postings[patterns != 0])
-
-
-def features_of(postings: Hashes) -> Hashes:
-    return postings >> np.uint64(PLACE_BITS)
-
-
-def features_of_sums(sums: Hashes) -> Hashes:
-    """The features of pairs of stems, each given as the sum of its two ids."""
-    hashes = np.empty_like(sums)
-    _mix_all(sums, hashes)
-    return features_of(hashes)
-
-
-def documents_of(places: Ints) -> Ints:
-    return places >> BLOCK_BITS
-
-
-def sizes_of(places: Ints) -> Ints:
-    """Of the sentences of patterns. In index format 1 all count the same."""
-    return np.maximum(places & _LAST_BLOCK, 1)
-
-
-def renumbered(postings: Hashes, documents: Ints) -> Hashes:
-    """With `documents[d]` in place of each document d."""
-    own = documents_of(places_of(postings))
-    return postings ^ ((own ^ documents[own]) << BLOCK_BITS).astype(np.uint64)
-
-
-def places_of(postings: Hashes, first_document: int = 0) -> Ints:
-    """Document and block in one number, with the documents counted from this one."""
-    return (postings & ~_HASH).view(np.int64) + (first_document << BLOCK_BITS)
-
-
-def _first_in_each_document(postings: Hashes) -> Hashes:
-    postings.sort()
-    owners, firsts = postings >> np.uint64(BLOCK_BITS), np.ones(len(postings), np.bool_)
-    np.not_equal(owners[1:], owners[:-1], out=firsts[1:])
-    return postings[firsts]
-
-
-@kernel
-def _list_word_pairs(words: Hashes, bounds: Ints, postings: Hashes) -> int:
-    count = 0
-    for document in range(len(bounds) - 1):
-        for word in range(bounds[document], bounds[document + 1] - 1):
-            # The blocks of a very long document start again from 0, which only blurs where a match is.
-            block = (word - bounds[document]) // _BLOCK_WORDS % (1 << BLOCK_BITS)
-            postings[count] = mix(words[word] + words[word + 1]) & _HASH | np.uint64(
-                document << BLOCK_BITS | block
-            )
-            count += 1
-    return count
-
-
-@step
-def _phrase_hash(tokens: Hashes, first: int) -> np.uint64:
-    state = ZERO
-    for token in range(first, first + _PHRASE_WORDS):
-        state = chained(state, tokens[token])
-    return state
-
-
-@kernel
-def _list_phrases(
-    tokens: Hashes, token_bounds: Ints, stem_bounds: Ints, documents: Ints, chosen: Flags, postings: Hashes
-) -> int:
-    count = 0
-    for document in range(len(documents) - 1):
-        for sentence in range(documents[document], documents[document + 1]):
-            if not chosen[sentence]:
-                continue
-            length = token_bounds[sentence + 1] - token_bounds[sentence]
-            stems = stem_bounds[sentence + 1] - stem_bounds[sentence]
-            stems_before = stem_bounds[sentence] - stem_bounds[documents[document]]
-            for place in range(length - _PHRASE_WORDS + 1):
-                phrase = _phrase_hash(tokens, token_bounds[sentence] + place)
-                if phrase % _PHRASE_SAMPLING == ZERO:
-                    block = (stems_before + place * stems // length) // _BLOCK_WORDS % (1 << BLOCK_BITS)
-                    postings[count] = phrase & _HASH | np.uint64(document << BLOCK_BITS | block)
-                    count += 1
-    return count
-
-
-@kernel
-def _mix_all(numbers: Hashes, mixed: Hashes) -> None:
-    for index in range(len(numbers)):
-        mixed[index] = mix(numbers[index])
-
-
 _Item = TypeVar("_Item")
-_MOST_DOCUMENTS = 1 << DOCUMENT_BITS
-# A collection has about so many segments, unless those would be smaller or larger than this.
-_USUAL_SEGMENTS, FEWEST_BYTES, _MOST_BYTES = 128, 2 << 20, 16 << 20
 
 
-@dataclass(frozen=True, kw_only=True)
-class _TextlessSegment(Segment):
-    """Its texts stay in their store, whose files have no names that could outlast a killed run."""
+class _Task(NamedTuple):
+    """A segment to write, with the numbers of its documents in a corpus, or with an outdated segment."""
 
-    held: DocumentStore
-    numbers_there: Sequence[int]
-
-    def text(self, number: int) -> Text:
-        return self.held.load(self.held.members[self.numbers_there[number]]).text
-
-    def texts(self, count: int) -> list[Text]:
-        return list(map(self.text, range(count)))
+    segment: Segment
+    source: Corpus | Segment
+    numbers: Sequence[int] = ()
 
 
 class _Contents(NamedTuple):
@@ -188,64 +74,81 @@ class _Contents(NamedTuple):
 
 @dataclass
 class Indexer:
-    """Unless `searchable`, only common text can be found in its segments."""
+    """Plans segments, and then writes them all in its `stage`."""
 
     settings: Settings
+    # Whether a document that cannot be read is kept with its fault, in place of ending the run.
     skip: bool = False
+    # Without this, only common text can be found in its segments.
     searchable: bool = True
     keeps_texts: bool = True
-    _parts: list[tuple[Segment, DocumentStore | Segment, Sequence[int]]] = field(default_factory=list)
+    _tasks: list[_Task] = field(default_factory=list)
 
     def plan(
-        self, documents: DocumentStore, store: FolderStore, stem: str, numbers: Sequence[int] | None = None
+        self, corpus: Corpus, store: FolderStore, stem: str, numbers: Sequence[int] | None = None
     ) -> list[Segment]:
         """The segments that will hold these documents, or all. Every process plans the same."""
-        numbers = range(len(documents)) if numbers is None else numbers
-        room = min(max(sum(documents.sizes) // _USUAL_SEGMENTS, FEWEST_BYTES), _MOST_BYTES)
+        if numbers is None:
+            numbers = range(len(corpus))
+        room = min(max(sum(corpus.sizes) // _USUAL_SEGMENTS, FEWEST_BYTES), _MOST_BYTES)
+        sizes = (corpus.sizes[number] for number in numbers)
         segments: list[Segment] = []
-        for own in in_segments(enumerate(documents.sizes[number] for number in numbers), room):
-            name, part = f"{stem}-{len(segments):05}.segment", numbers[own[0] : own[-1] + 1]
-            textless = _TextlessSegment(store, name, held=documents, numbers_there=part)
-            segments.append(Segment(store, name) if self.keeps_texts else textless)
-            self._parts.append((segments[-1], documents, part))
+        for positions in in_segments(enumerate(sizes), room):
+            name = f"{stem}-{len(segments):05}.segment"
+            # A slice of a range takes no memory.
+            members = numbers[positions[0] : positions[-1] + 1]
+            if self.keeps_texts:
+                segment = Segment(store, name)
+            else:
+                segment = _TextlessSegment(store, name, corpus=corpus, members=members)
+            segments.append(segment)
+            self._tasks.append(_Task(segment, corpus, members))
         return segments
 
-    def plan_again(self, kept: Sequence[Segment], store: FolderStore, stem: str) -> list[Segment]:
+    def plan_again(self, outdated: Sequence[Segment], store: FolderStore, stem: str) -> list[Segment]:
         """Segments for the documents of an index, with the words that they have now."""
-        segments = [
-            Segment(store, f"{stem}-{number:05}.segment", each.home) for number, each in enumerate(kept)
-        ]
-        self._parts += ((new, old, ()) for new, old in zip(segments, kept, strict=True))
+        segments = []
+        for number, old in enumerate(outdated):
+            segments.append(Segment(store, f"{stem}-{number:05}.segment", old.home))
+            self._tasks.append(_Task(segments[-1], old))
         return segments
 
     def stage(self) -> Stage:
-        return Stage("document", self._store, range(len(self._parts)))
+        return Stage("document", self._write, range(len(self._tasks)))
 
-    def _store(self, part: int) -> int:
-        segment, documents, numbers = self._parts[part]
-        if segment.exists():
-            return len(numbers)
-        if isinstance(documents, Segment):
-            read = [(each, documents.text(number)) for number, each in enumerate(documents.documents())]
-        else:
-            with reading_turn(documents.is_plain):
-                read = [self._read(documents, number) for number in numbers]
-        listed, texts = zip(*read, strict=True)
+    def _write(self, task_number: int) -> int:
+        task = self._tasks[task_number]
+        if task.segment.exists():
+            return len(task.numbers)
+        documents = self._read(task)
+        texts = [document.text for document in documents]
         languages = languages_of(texts) if self.settings.lang == AUTO else [self.settings.lang] * len(texts)
         contents = self._contents(texts, languages)
         hashes = fingerprints(*Documents(joined(list(map(as_text, texts)))).content())
         described = [
             document._replace(
-                hash=hashes[number].tolist(),
-                word_pairs=int(contents.word_pairs[number]),
-                sentences=int(contents.sentences[number]),
-                lang=languages[number] or UNDETERMINED,
+                hash=hashes[position].tolist(),
+                word_pairs=int(contents.word_pairs[position]),
+                sentences=int(contents.sentences[position]),
+                lang=languages[position] or UNDETERMINED,
             )
-            for number, document in enumerate(listed)
+            for position, document in enumerate(documents)
         ]
-        kept_texts = map(as_bucket, texts if self.keeps_texts else ())
-        write_segment(segment, described, [contents.features, contents.patterns], kept_texts)
-        return len(numbers)
+        kept_texts = map(text_bucket, texts if self.keeps_texts else ())
+        write_segment(task.segment, described, [contents.features, contents.patterns], kept_texts)
+        return len(task.numbers)
+
+    def _read(self, task: _Task) -> list[Document]:
+        if isinstance(task.source, Segment):
+            reader = task.source.reader(first=0)
+            return [reader(position, document) for position, document in enumerate(task.source.documents())]
+        documents = []
+        with reading_turn(task.source.is_plain):
+            for document in map(task.source.read, task.numbers):
+                if document.fault and not self.skip:
+                    raise refusal_of(document.fault)
+                documents.append(document._replace(length=len(as_text(document.text).decode())))
+        return documents
 
     def _contents(self, texts: Sequence[Text], languages: Sequence[str]) -> _Contents:
         features = [np.empty(0, np.uint64)]
@@ -271,36 +174,46 @@ class Indexer:
             sentences=sentences,
         )
 
-    def _read(self, documents: DocumentStore, number: int) -> tuple[Listed, Text]:
-        member, fault = documents.members[number], None
-        try:
-            document = documents.load(member)
-        except InputError as error:
-            if not self.skip:
-                raise refusal_of(str(error)) from None
-            document, fault = Document(b""), str(error)
-        place, entry = member.place, member.place.entry if member.place and not member.document else None
-        return Listed(
-            member.id,
-            f"{entry.size} {entry.version}" if entry else "",
-            fault,
-            origin=documents.origin(member),
-            collection=without_password(place.collection) if place else "",
-            length=len(as_text(document.text).decode()),
-            page_starts=document.page_starts,
-            notes=document.notes,
-        ), document.text
+
+@dataclass(frozen=True, kw_only=True)
+class _TextlessSegment(Segment):
+    """Its texts stay in their corpus, whose files have no names that could outlast a killed run."""
+
+    corpus: Corpus
+    members: Sequence[int]
+
+    def text(self, position: int) -> Text:
+        return self.corpus.text(self.members[position])
+
+    def texts(self, count: int) -> list[Text]:
+        return list(map(self.text, range(count)))
 
 
 def write_segment(
-    segment: Segment, listed: list[Listed], sorted_postings: Iterable[Hashes], texts: Iterable[bytes]
+    segment: Segment, documents: list[Document], sorted_postings: Iterable[Hashes], texts: Iterable[bytes]
 ) -> None:
-    """Takes the postings of features, and those of patterns."""
-    buckets: list[bytes | memoryview] = [json.dumps(listed).encode()]
-    for own, numbers in zip(sorted_postings, (WORD_PAIRS, PATTERNS), strict=True):
-        edges = np.arange(len(numbers), dtype=np.uint64) * np.uint64(2**64 // len(numbers))
-        buckets += as_buckets(own, np.append(np.searchsorted(own, edges), len(own)))
+    """`sorted_postings` are two arrays: those of features, and those of patterns."""
+    buckets: list[bytes | memoryview] = [list_bucket(documents)]
+    for postings, bucket_range in zip(sorted_postings, (WORD_PAIRS, PATTERNS), strict=True):
+        count = len(bucket_range)
+        lowest_hashes = np.arange(count, dtype=np.uint64) * np.uint64(2**64 // count)
+        buckets += as_buckets(postings, np.append(np.searchsorted(postings, lowest_hashes), len(postings)))
     segment.write([*buckets, *texts])
+
+
+def in_segments(sized: Iterable[tuple[_Item, int]], room: int) -> Iterator[list[_Item]]:
+    """Takes items with their sizes, and groups them in order. A group ends once it has filled the `room`."""
+    group: list[_Item] = []
+    used = 0
+    for item, size in sized:
+        group.append(item)
+        used += size
+        if used >= room or len(group) == _MOST_DOCUMENTS:
+            yield group
+            group = []
+            used = 0
+    if group:
+        yield group
 
 
 def languages_of(texts: Sequence[Text]) -> list[str]:
@@ -308,18 +221,72 @@ def languages_of(texts: Sequence[Text]) -> list[str]:
 
 
 def scan_documents(texts: Sequence[Text], settings: Settings, language: str) -> tuple[Scanned, Hashes]:
-    """With nothing ignored and no limit. Also gives each sentence's pattern."""
+    """Scans them with nothing ignored and no limit. Also returns each sentence's pattern."""
     scanned, wording = _scan(texts, settings, language)
     return scanned, sentence_patterns(wording)
 
 
 def features_of_text(text: str, settings: Settings, languages: Iterable[str]) -> Hashes:
-    """Ascending, as the documents of any of these languages have them."""
+    """The features that this text has in a document of any of these languages, in ascending order."""
     parts = [np.empty(0, np.uint64)]
     for language in languages:
         scanned, wording = _scan([text.encode()], settings, language)
         parts += [word_pair_postings(scanned), _phrases(scanned, wording, settings)]
     return np.unique(features_of(np.concatenate(parts)))
+
+
+def word_pair_postings(scanned: Scanned) -> Hashes:
+    """The sorted postings of all pairs of neighbouring stems. The order within a pair does not matter."""
+    postings = np.empty(len(scanned.words.ids), np.uint64)
+    count = _list_word_pairs(scanned.words.ids, scanned.words.bounds[scanned.sentences.bounds], postings)
+    return _first_in_each_document(postings[:count])
+
+
+def phrase_postings(scanned: Scanned, wording: Wording, chosen: Flags) -> Hashes:
+    """The sorted postings of the phrases in the chosen sentences. Their blocks too are counted in stems."""
+    postings = np.empty(wording.bounds[-1], np.uint64)
+    count = _list_phrases(
+        wording.tokens.keys, wording.bounds, scanned.words.bounds, scanned.sentences.bounds, chosen, postings
+    )
+    return _first_in_each_document(postings[:count])
+
+
+def pattern_postings(patterns: Hashes, documents: Ints, sizes: Ints) -> Hashes:
+    """Sorted postings from each sentence's pattern, document and bytes, which stand in place of a block."""
+    places = documents << BLOCK_BITS | sizes.clip(0, _LAST_BLOCK)
+    postings = patterns & _FEATURE_MASK | places.astype(np.uint64)
+    return _first_in_each_document(postings[patterns != 0])
+
+
+def features_of(postings: Hashes) -> Hashes:
+    return postings >> np.uint64(PLACE_BITS)
+
+
+def features_of_sums(sums: Hashes) -> Hashes:
+    """The features of pairs of stems, each of which is given as the sum of its two ids."""
+    hashes = np.empty_like(sums)
+    _mix_all(sums, hashes)
+    return features_of(hashes)
+
+
+def places_of(postings: Hashes, first_document: int = 0) -> Ints:
+    """Each posting's document and block in one number, with the documents counted from this one."""
+    return (postings & ~_FEATURE_MASK).view(np.int64) + (first_document << BLOCK_BITS)
+
+
+def documents_of(places: Ints) -> Ints:
+    return places >> BLOCK_BITS
+
+
+def sizes_of(places: Ints) -> Ints:
+    """The bytes of the sentences at these places of patterns. In index format 1 all count the same."""
+    return np.maximum(places & _LAST_BLOCK, 1)
+
+
+def renumbered(postings: Hashes, documents: Ints) -> Hashes:
+    """The postings with `documents[d]` in place of each document d."""
+    old = documents_of(places_of(postings))
+    return postings ^ ((old ^ documents[old]) << BLOCK_BITS).astype(np.uint64)
 
 
 def _scan(texts: Sequence[Text], settings: Settings, language: str) -> tuple[Scanned, Wording]:
@@ -348,27 +315,75 @@ def _phrases(scanned: Scanned, wording: Wording, settings: Settings) -> Hashes:
 
 
 def _with_english_sentences(scanned: Scanned, lexicon: Lexicon) -> Words:
-    """A sentence with more English stop words than its document's own may be copied from an English one."""
-    own, english = scanned.words, scan_words(scanned.clean.data, *scanned.sentences[:2], lexicon)
-    is_english = np.diff(english.bounds) + 1 < np.diff(own.bounds)
-    bounds = arrays.offsets_of(np.where(is_english, np.diff(english.bounds), np.diff(own.bounds)))
-    ids, chosen = np.empty(bounds[-1], np.uint64), np.repeat(is_english, np.diff(bounds))
-    ids[chosen] = english.ids[np.repeat(is_english, np.diff(english.bounds))]
-    ids[~chosen] = own.ids[np.repeat(~is_english, np.diff(own.bounds))]
-    return Words(ids, bounds)
+    """The document's stems, but English ones for each sentence that has clearly more English stop words.
+
+    Such a sentence may be copied from an English document.
+    """
+    native = scanned.words
+    english = scan_words(scanned.clean.data, scanned.sentences.starts, scanned.sentences.ends, lexicon)
+    native_counts = np.diff(native.bounds)
+    english_counts = np.diff(english.bounds)
+    is_english = english_counts + 1 < native_counts
+    counts = np.where(is_english, english_counts, native_counts)
+    is_english_word = np.repeat(is_english, counts)
+    ids = np.empty(len(is_english_word), np.uint64)
+    ids[is_english_word] = english.ids[np.repeat(is_english, english_counts)]
+    ids[~is_english_word] = native.ids[np.repeat(~is_english, native_counts)]
+    return Words(ids, arrays.offsets_of(counts))
 
 
-def refusal_of(fault: str) -> InputError:
-    return InputError(f"{fault}. With --on-error skip, the other documents are used")
+def _first_in_each_document(postings: Hashes) -> Hashes:
+    """Sorts the postings, and keeps one for each feature and document."""
+    postings.sort()
+    without_blocks = postings >> np.uint64(BLOCK_BITS)
+    is_first = np.ones(len(postings), np.bool_)
+    np.not_equal(without_blocks[1:], without_blocks[:-1], out=is_first[1:])
+    return postings[is_first]
 
 
-def in_segments(sized: Iterable[tuple[_Item, int]], room: int) -> Iterator[list[_Item]]:
-    held: list[_Item] = []
-    used = 0
-    for item, size in sized:
-        held.append(item)
-        if (used := used + size) >= room or len(held) == _MOST_DOCUMENTS:
-            yield held
-            held, used = [], 0
-    if held:
-        yield held
+@kernel
+def _list_word_pairs(words: Hashes, bounds: Ints, postings: Hashes) -> int:
+    count = 0
+    for document in range(len(bounds) - 1):
+        for word in range(bounds[document], bounds[document + 1] - 1):
+            # The blocks of a very long document start again from 0, which only blurs where a match is.
+            block = (word - bounds[document]) // _BLOCK_WORDS % _BLOCKS
+            feature = mix(words[word] + words[word + 1]) & _FEATURE_MASK
+            postings[count] = feature | np.uint64(document << BLOCK_BITS | block)
+            count += 1
+    return count
+
+
+@step
+def _phrase_hash(tokens: Hashes, first: int) -> np.uint64:
+    state = ZERO
+    for token in range(first, first + _PHRASE_WORDS):
+        state = chained(state, tokens[token])
+    return state
+
+
+@kernel
+def _list_phrases(
+    tokens: Hashes, token_bounds: Ints, stem_bounds: Ints, documents: Ints, chosen: Flags, postings: Hashes
+) -> int:
+    count = 0
+    for document in range(len(documents) - 1):
+        for sentence in range(documents[document], documents[document + 1]):
+            if not chosen[sentence]:
+                continue
+            length = token_bounds[sentence + 1] - token_bounds[sentence]
+            stems = stem_bounds[sentence + 1] - stem_bounds[sentence]
+            stems_before = stem_bounds[sentence] - stem_bounds[documents[document]]
+            for position in range(length - _PHRASE_WORDS + 1):
+                phrase = _phrase_hash(tokens, token_bounds[sentence] + position)
+                if phrase % _PHRASE_SAMPLING == ZERO:
+                    block = (stems_before + position * stems // length) // _BLOCK_WORDS % _BLOCKS
+                    postings[count] = phrase & _FEATURE_MASK | np.uint64(document << BLOCK_BITS | block)
+                    count += 1
+    return count
+
+
+@kernel
+def _mix_all(numbers: Hashes, mixed: Hashes) -> None:
+    for index in range(len(numbers)):
+        mixed[index] = mix(numbers[index])

@@ -109,7 +109,7 @@ def _take_survey(search: Search, _task: None) -> int:
         for text, documents, _ in _as_texts(sentences):
             if len(text.encode()) >= _SHORTEST_GROUP_BYTES and documents[-1] >= first:
                 groups.append(DocumentGroup(kind, text, catalogue.names(documents)))  # type: ignore[arg-type]
-    rejected = {catalogue.ids[number]: fault for number, fault in catalogue.faults.items()}
+    rejected = {catalogue.corpus[number].id: fault for number, fault in catalogue.faults.items()}
     documents_read = int(catalogue.current.sum()) - len(rejected)
     survey = Survey(
         documents_read,
@@ -153,7 +153,7 @@ def _leave_little(common: Sequence[Repeated], catalogue: Catalogue, settings: Se
     samples = [_by_content(sentence.documents, catalogue)[:_SAMPLED_HOLDERS] for sentence in common]
     ignoring, shares = replace(settings, ignore_text=[each.text for each in common]), {}
     for part in in_segments(((each, 1) for each in sorted(set().union(*samples))), _RESCANNED):
-        texts = [as_text(catalogue.text(each)) for each in part]
+        texts = [as_text(catalogue.corpus.text(each)) for each in part]
         for document, text, spans in zip(part, texts, ignored_spans(texts, ignoring), strict=True):
             shares[document] = np.diff(spans).sum() / max(len("".join(text.decode().split())), 1)
     return [bool(np.median([shares[each] for each in own]) > _SURVEY_NEARLY_ALL) for own in samples]
@@ -166,7 +166,7 @@ def repeated_sentences(catalogue: Catalogue, least: int, settings: Settings) -> 
         by_first[_by_content(documents, catalogue)[0]][pattern] = documents, shares
     found: list[Repeated] = []
     for first, own in sorted(by_first.items()):
-        text = catalogue.text(first)
+        text = catalogue.corpus.text(first)
         scanned, patterns = scan_documents([text], settings, languages_of([text])[0])
         held = [own.pop(pattern, None) for pattern in segments.features_of(patterns).tolist()]
         texts = scanned.texts(np.flatnonzero(arrays.present(held))).to_pylist()
@@ -205,8 +205,8 @@ def _overlap(first: Ints, second: Ints) -> float:
 
 
 def _frequent_patterns(catalogue: Catalogue, least: int) -> Iterator[tuple[int, Ints, Floats]]:
-    frequent, holders, sizes, totals = [], [], [], np.zeros(len(catalogue.ids))
-    for buckets in partitions(PATTERNS, int(catalogue.sentences.sum())) if catalogue.ids else ():
+    frequent, holders, sizes, totals = [], [], [], np.zeros(len(catalogue.corpus))
+    for buckets in partitions(PATTERNS, int(catalogue.sentences.sum())) if catalogue.corpus else ():
         patterns, places = catalogue.gather(buckets)
         counted = catalogue.is_distinct[segments.documents_of(places)]
         patterns, places = patterns[counted], places[counted]

@@ -84,7 +84,7 @@ class TrainingSet:
         groups = copies[positives]
         splits = split_graph(len(pool), groups[:, 0], groups[:, 1], options.shares(), self._seed)[groups]
         barred, rng = set(map(frozenset, groups.tolist())), np.random.default_rng(self._seed)
-        names, counts, used = _distinct_ids(pool.ids), {}, np.zeros(len(pool), np.bool_)
+        names, counts, used = _distinct_ids(list(pool.corpus.ids())), {}, np.zeros(len(pool), np.bool_)
         for number, split in enumerate(SPLITS):
             if len(own := positives[(splits == number).all(axis=1)]):
                 draw = NegativeDraw(pool, own, options.negatives, copies, barred, rng)
@@ -168,7 +168,7 @@ class TrainingSet:
         """A column of Parquet cannot hold both texts and lists of sentences."""
         pool, name = self._pool, DOCUMENT_FILES[self._pool.has_lists]
         if pool.has_lists:
-            records = ({"id": names[each], "text": pool.get(each)} for each in numbers.tolist())
+            records = ({"id": names[each], "text": pool.corpus.text(each)} for each in numbers.tolist())
             write_whole(
                 folder / name, (json.dumps(each, default=bytes.decode).encode() + b"\n" for each in records)
             )
@@ -177,8 +177,10 @@ class TrainingSet:
         return name
 
     def _texts(self, numbers: Ints, names: list[str]) -> Iterator[pa.RecordBatch]:
-        for part in in_segments(((each, self._pool.sizes[each]) for each in numbers.tolist()), CHUNK_BYTES):
-            texts = joined([as_text(self._pool.get(each)) for each in part])
+        for part in in_segments(
+            ((each, self._pool.corpus.sizes[each]) for each in numbers.tolist()), CHUNK_BYTES
+        ):
+            texts = joined([as_text(self._pool.corpus.text(each)) for each in part])
             yield pa.record_batch([arrays.strings([names[each] for each in part]), texts], schema=_DOCUMENTS)
 
 

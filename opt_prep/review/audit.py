@@ -177,7 +177,7 @@ def _meaning_of_score(name: str, value: float, margin: float) -> str:
 def _cues(facts: SetFacts, rows: Ints, positive: Flags) -> Iterator[tuple[str, str, Floats, bool]]:
     """Name, words, values, and whether a low AUC tells too. That of a cue learnt from other rows does not."""
     documents, sentences = facts.documents[:, rows], facts.sentences[:, rows] * 1.0
-    lengths = np.take(facts.pool.sizes, documents) * 1.0 if facts.has_texts else sentences
+    lengths = np.take(facts.pool.corpus.sizes, documents) * 1.0 if facts.has_texts else sentences
     for index, side in enumerate(SIDES):
         own = documents[index]
         yield f"{side}_sentences", f"the {side}'s number of sentences", sentences[index], True

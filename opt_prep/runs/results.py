@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from opt_prep.base import arrays
 from opt_prep.base.arrays import Flags, Floats
-from opt_prep.base.errors import InputError, UsageError
+from opt_prep.base.errors import UsageError
 from opt_prep.base.options import PathName, Paths, listed, type_checked
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.schema import SIDES, Row
-from opt_prep.corpus.document import Text, as_text, as_texts
+from opt_prep.corpus.document import UNREAD, Text, as_text, as_texts
 from opt_prep.corpus.extraction.kinds import kind_of
 from opt_prep.corpus.pair_input import pairs_of_texts
-from opt_prep.corpus.store import UNREAD, DocumentStore
+from opt_prep.corpus.reading import DocumentFolder
 from opt_prep.runs import description
 from opt_prep.runs.coverage import (
     KINDS,
@@ -36,7 +36,6 @@ from opt_prep.runs.texts import (
     GROUPS,
     OWN_FILE,
     SHARES_FILE,
-    MinedTexts,
     MissingTextsError,
     RowsWithTexts,
     RunDocuments,
@@ -226,7 +225,11 @@ class Results:
 
     @functools.cached_property
     def run_documents(self) -> RunDocuments:
-        return mined_documents(self.shards) if self.is_mined else selected_documents(self.shards, self._moved)
+        return (
+            mined_documents(self.shards, self._moved)
+            if self.is_mined
+            else selected_documents(self.shards, self._moved)
+        )
 
     def has_originals(self) -> bool:
         """Whether documents were compared both with each other and with some that are known to be first."""
@@ -268,8 +271,7 @@ class Results:
 
     def text_of(self, document: int) -> Text:
         """Of a mined document, by its number. Raises `MissingTextsError`."""
-        table = self.run_documents.table
-        return self._mined_texts.text(table["id"][document].as_py(), table["hash"][document].as_py())
+        return self.run_documents.corpus.text(document)
 
     def page_starts(self, row: int, side: int, name: str | None) -> Sequence[int]:
         """Of a row's document with this id, if that is a PDF."""
@@ -279,14 +281,15 @@ class Results:
                 or ()
             )
         for store in self._folders if name and kind_of(name) == "pdf" else ():
-            with contextlib.suppress(InputError):
-                return store.read(str(name)).page_starts
+            document = store.read(str(name))
+            if not document.fault:
+                return document.page_starts
         return ()
 
     @functools.cached_property
-    def _folders(self) -> list[DocumentStore]:
+    def _folders(self) -> list[DocumentFolder]:
         return [
-            DocumentStore((), ReadOptions(), each, confined=True) for each in self.shards.run.document_folders
+            DocumentFolder(each, ReadOptions(), confined=True) for each in self.shards.run.document_folders
         ]
 
     def with_texts(self, split: str | None = None, columns: Sequence[str] | None = None) -> RowsWithTexts:
@@ -323,10 +326,6 @@ class Results:
     @functools.cached_property
     def selected_texts(self) -> SelectedTexts:
         return SelectedTexts(self.shards, self._moved)
-
-    @functools.cached_property
-    def _mined_texts(self) -> MinedTexts:
-        return MinedTexts(self.shards, self._moved)
 
     def _mined_pair(self, place: int) -> list[Any]:
         texts = map(self.text_of, self.run_documents.of_rows[:, place].tolist())

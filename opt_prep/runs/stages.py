@@ -15,9 +15,9 @@ from opt_prep.base import arrays
 from opt_prep.base.errors import InputError
 from opt_prep.base.resources import ordered_map
 from opt_prep.base.schema import METADATA_KEY
-from opt_prep.corpus.document import as_text
+from opt_prep.corpus.corpus import Corpus
+from opt_prep.corpus.document import UNREAD, as_text
 from opt_prep.corpus.extraction.kinds import extractor_version
-from opt_prep.corpus.store import UNREAD, DocumentStore
 from opt_prep.files.values import joined
 from opt_prep.runs.backlog import Stages
 from opt_prep.runs.options import RunOptions
@@ -64,7 +64,7 @@ _BATCH_BYTES = 8 << 20
 class TextTable:
     """The table of `opt-prep extract`. `batches` does the work; `rejected` then says what was skipped."""
 
-    def __init__(self, store: DocumentStore, skip: bool) -> None:
+    def __init__(self, store: Corpus, skip: bool) -> None:
         self._store, self._skip = store, skip
         metadata = {METADATA_KEY: json.dumps({"extractor": extractor_version()})}
         self.schema = pa.schema([("id", pa.string()), ("text", pa.large_string())], metadata)
@@ -90,11 +90,10 @@ class TextTable:
             yield self._batch(held)
 
     def _text(self, number: int) -> bytes | InputError | None:
-        try:
-            document = self._store.load(self._store.members[number])
-            return None if UNREAD in document.notes else as_text(document.text)
-        except InputError as error:
-            return error
+        document = self._store.read(number)
+        if document.fault:
+            return InputError(document.fault)
+        return None if UNREAD in document.notes else as_text(document.text)
 
     def _reject(self, name: str, error: InputError) -> None:
         if not self._skip:

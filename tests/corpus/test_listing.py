@@ -5,7 +5,7 @@ import pytest
 
 import opt_prep
 from opt_prep.base.read_options import ReadOptions
-from opt_prep.corpus.store import DocumentStore
+from opt_prep.corpus.listing import open_corpus
 
 ROWS = pandas.DataFrame({"id": ["a", "b"], "text": ["Owls hunt at dusk.", "Cats nap at noon."]})
 
@@ -17,7 +17,7 @@ def data(tmp_path, monkeypatch):
 
 
 def ids_in(location):
-    return list(DocumentStore([location], ReadOptions()).ids())
+    return list(open_corpus([location], ReadOptions()).ids())
 
 
 @pytest.mark.parametrize("given", ["data", "data/*"])

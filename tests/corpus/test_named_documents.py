@@ -9,8 +9,7 @@ import pytest
 from opt_prep.base.errors import InputError, UsageError
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.corpus import reading as recent
-from opt_prep.corpus.reading import read_document
-from opt_prep.corpus.store import DocumentStore
+from opt_prep.corpus.reading import DocumentFolder, read_document
 from opt_prep.files.table import CHUNK_BYTES
 
 TEXT = "It’s a café.\r\nCome in."
@@ -71,7 +70,7 @@ def test_a_given_encoding_spares_files_that_are_utf8(save):
 
 def test_the_cache_keeps_recent_documents_within_its_bound(save, monkeypatch):
     monkeypatch.setattr(recent, "CACHE_BYTES", 25_000)
-    library = DocumentStore((), ReadOptions(), "")
+    library = DocumentFolder("", ReadOptions())
     for name in "abac":
         library.get(save(name, name * 10_000))
     for name in "abc":

@@ -54,6 +54,8 @@ def test_the_examples_of_fit_are_those_of_single_pairs_in_their_order(job_of):
 def test_the_facts_of_audit_are_in_the_order_of_the_pairs(job_of):
     with document_pool(Settings(), 1) as pool:
         facts = facts_of_inputs(job_of(ROWS), pool, 1)
-        sources = [[sentence.decode() for sentence in pool.get(number)] for number in facts.documents[0]]
+        sources = [
+            [sentence.decode() for sentence in pool.corpus.text(number)] for number in facts.documents[0]
+        ]
     assert facts.ids == [row["id"] for row in ROWS]
     assert sources == SOURCES

@@ -15,8 +15,7 @@ from opt_prep.base.messages import without_password
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.document import as_text
-from opt_prep.corpus.listing import IDS, Place, is_description, is_table
-from opt_prep.corpus.store import DocumentStore
+from opt_prep.corpus.listing import IDS, Place, is_description, is_table, open_corpus
 from opt_prep.files import locations
 from opt_prep.files.table import START, ColumnRequest, Table, plain_name
 from opt_prep.files.text_files import is_utf8
@@ -231,17 +230,16 @@ def _column_of(keys: tuple[str | int, ...]) -> str:
 
 def _items_of_documents(location: str, reading: ReadOptions) -> Iterator[Item]:
     """Of a file, or of all that an index has."""
-    documents = DocumentStore([location], reading)
+    documents = open_corpus([location], reading)
     for number in range(len(documents)):
-        member = documents.members[number]
-        name = without_password(member.id)
-        try:
-            questions = _questions_in(as_text(documents.load(member).text).decode())
-        except InputError as error:
+        document = documents.read(number)
+        name = without_password(document.id)
+        if document.fault:
             if reading.on_error != "skip":
-                raise InputError(f"{error}. With --on-error skip, the other items are used") from None
-            _log.warning("skipped: %s", error)
+                raise InputError(f"{document.fault}. With --on-error skip, the other items are used")
+            _log.warning("skipped: %s", document.fault)
             continue
+        questions = _questions_in(as_text(document.text).decode())
         for row, (text, *options) in enumerate(questions, 1):
             if len(questions) == 1:
                 yield Item(name, name, None, "text", text, tuple(options))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from opt_prep.base.cache import digest
 from opt_prep.base.errors import InputError, UsageError
 from opt_prep.base.read_options import ReadOptions
+from opt_prep.corpus.document import UNREAD
 from opt_prep.corpus.extraction.kinds import PLAIN_SUFFIXES, UNREAD_SUFFIXES, extractor_version
 from opt_prep.corpus.in_memory import NamedTable
 from opt_prep.corpus.listing import (
@@ -19,7 +20,6 @@ from opt_prep.corpus.listing import (
     table_content,
 )
 from opt_prep.corpus.reading import DocumentReader, read_member
-from opt_prep.corpus.store import UNREAD, weighted_size
 from opt_prep.files import access, locations
 from opt_prep.files.grid import any_columns
 from opt_prep.files.table import START, Chunk, ColumnNames, ColumnRequest, Table
@@ -67,7 +67,7 @@ def list_corpus(places: Sequence[Place], reading: ReadOptions) -> list[CorpusFil
                 location=place.location if is_in_memory else locations.anchored(place.location),
                 label=locations.as_unicode(str(place.location)),
                 name=name,
-                size=weighted_size(place.location, (place.entry and place.entry.size) or 0),
+                size=place.size,
                 is_table=is_table(place, reading),
             )
         )

@@ -21,9 +21,9 @@ from opt_prep.base.messages import shortened, without_password
 from opt_prep.base.read_options import DocumentOptions, ReadOptions
 from opt_prep.base.resources import ordered_map
 from opt_prep.base.settings import Settings
+from opt_prep.corpus.corpus import SpilledList
 from opt_prep.corpus.listing import Place
 from opt_prep.corpus.reading import outermost
-from opt_prep.corpus.store import SpilledList
 from opt_prep.files.folder import BucketFile, DamagedFileError, FolderStore
 from opt_prep.files.row_writer import can_be_subset, subset
 from opt_prep.files.writing import refuse_to_replace
