@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from opt_prep.corpus.pair_input import PairInput
     from opt_prep.files.table import Table
     from opt_prep.review.fitting import FitSummary, Gain
-    from opt_prep.review.metrics import Evaluation
+    from opt_prep.review.pairs import Evaluation
     from opt_prep.review.summary import Report
 
 
@@ -109,7 +109,7 @@ def evaluate(request: EvaluateRequest) -> "Report":
 
 def _measure(request: EvaluateRequest) -> "Evaluation":
     from opt_prep.review.evaluating import evaluate_shards
-    from opt_prep.review.summary import evaluate_predictions
+    from opt_prep.review.predictions import evaluate_predictions
     from opt_prep.runs.results import results_among
     from opt_prep.runs.texts import input_paths
 
@@ -136,7 +136,7 @@ def _refuse_options(request: EvaluateRequest, fixed: set[str], what: str) -> Non
 
 
 def _predictions_among(request: EvaluateRequest, inputs: list[str]) -> "dict[str, Table]":
-    from opt_prep.review.summary import open_predictions
+    from opt_prep.review.predictions import open_predictions
 
     reading = request.part(ReadOptions)
     if request.source_col or not inputs or not open_predictions(inputs[0], reading):

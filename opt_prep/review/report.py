@@ -31,11 +31,11 @@ _EARLIER_RELEASE = (
 
 
 def write_report(results: Results, out: PathName, top: int, split: str | None) -> int:
-    """Returns the number of pairs on the page."""
+    """Write the page of a whole folder, and return the number of pairs on it."""
     shards = results.shards
     shards.require(["score"])
-    ours = set(row_schema(kept=optional_fields(shards.settings)).names) - {"links", "label"}
-    columns = [name for name in shards.schema.names if name in ours]
+    standard = set(row_schema(kept=optional_fields(shards.settings)).names) - {"links", "label"}
+    columns = [name for name in shards.schema.names if name in standard]
     has_documents = results.is_mined and "passages" in columns
     has_originals = has_documents and results.has_originals()
     chosen, notes = _best(results, split, columns, top)
@@ -55,9 +55,9 @@ def write_report(results: Results, out: PathName, top: int, split: str | None) -
         documents = None
         if has_documents:
             run = results.run_documents
-            links = {place: pair["link"] for place, pair in pairs.items()}
+            anchors = {place: pair["link"] for place, pair in pairs.items()}
             viewed = set(run.of_rows[:, list(pairs)].ravel().tolist())
-            documents = DocumentViews(results, content, links).entries(list(range(len(run.table))), viewed)
+            documents = DocumentViews(results, content, anchors).entries(list(range(len(run.table))), viewed)
             title = f"{counted(run.read, 'document')} and {title}"
         page = content.page(
             REPORT,
@@ -76,7 +76,7 @@ def write_report(results: Results, out: PathName, top: int, split: str | None) -
 
 
 def write_document(results: Results, out: PathName, name: str) -> int:
-    """One document's page, to hand on. Returns the number of its pairs."""
+    """Write one document's page, which can be handed on, and return the number of its pairs."""
     if not results.is_mined:
         raise UsageError("--document needs the folder of 'opt-prep mine'")
     results.shards.require(["passages"])
@@ -207,7 +207,7 @@ def _cut_offs(results: Results) -> Iterator[str]:
 
 
 def _groups(results: Results) -> Iterator[dict[str, Any]]:
-    """Those of `mine`, in which not every two documents have a row. Ignored text is listed by itself."""
+    """The groups of `mine`, in which not every two documents have a row. Ignored text is listed elsewhere."""
     for group in results.groups().filter(pc.field("kind") != "common")[:_MOST_GROUPS].to_pylist():
         names = group["documents"]
         what = f"documents that hold “{shortened(group['text'])}”" if group["text"] else "exact duplicates"

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 import opt_prep
 from opt_prep.review import export as sorting
-from opt_prep.review.export import Export
+from opt_prep.review.export import Export, as_printed
 from opt_prep.review.export_options import ExportOptions
-from opt_prep.review.export_rows import short
 from opt_prep.runs.results import open_results
 from tests.runs.support import make_pairs
 
@@ -144,16 +143,16 @@ def test_merging_equals_one_stable_sort(parts, top):
 
     parts = [in_order((key, f"{n} {m}\n") for m, key in enumerate(keys)) for n, keys in enumerate(parts)]
     runs = (
-        sorting.Run(
+        sorting._SortedLines(
             np.array([key for key, _ in rows]), pa.array([line for _, line in rows], pa.large_string())
         )
         for rows in parts
     )
-    lines = [line for block in sorting.merged(runs, top or None) for line in block.to_pylist()]
+    lines = [line for block in sorting._merged(runs, top or None) for line in block.to_pylist()]
     assert lines == [line for _, line in in_order(row for rows in parts for row in rows)][: top or None]
 
 
 @given(st.lists(st.none() | st.floats(width=32, allow_nan=False) | st.floats(0, 1, width=32), max_size=20))
 def test_scores_are_rounded_as_printing_rounds_them(values):
     expected = [value if value is None else float(f"{value:.6g}") for value in values]
-    assert short(pa.array(values, pa.float32())).to_pylist() == expected
+    assert as_printed(pa.array(values, pa.float32())).to_pylist() == expected

@@ -1,4 +1,8 @@
-"""What a page holds: its texts and names, each stored once, and the details of its pairs and documents."""
+"""What a page holds: its texts and names, each stored once, and the details of its pairs and documents.
+
+Every place in a text is a code point, and a span does not hold its end. Users' text enters the page only as
+JSON, and the page's policy lets only its own script run.
+"""
 
 import base64
 import collections
@@ -28,8 +32,6 @@ from opt_prep.runs.coverage import ignored_spans
 from opt_prep.text.detection import AUTO, detect_languages
 from opt_prep.text.scanner import scanner_for
 
-# A document as a page needs it. Every place in it is a code point, and a span does not hold its end.
-
 # A text, or a list of sentences.
 Given = str | list[str]
 Span = Sequence[int]
@@ -38,9 +40,22 @@ _REMEMBERED_TEXTS = 256
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _CLOSING_PUNCTUATION = re.compile(r"[.,;:!?”’\")]*")
 
+# So many items share one element. The page parses an element only when it needs one of them.
+_BLOCK_ITEMS = 64
+_BYTES_AT_ONCE = 1 << 20
+# Browsers parse pure ASCII faster, which is worth up to so many times the length.
+_MOST_GROWTH_FOR_ASCII = 1.5
+# The parts of each kind of page, in order. One that is handed on has no word of the others.
+_SHARED = ("text.js", "data.js", "matches.js")
+_DOCUMENT = ("document.html", "document.js")
+_PAIR = ("pair.html", "pair.js", "plan.js")
+REPORT = (*_SHARED, "overview.html", *_DOCUMENT, *_PAIR, "marks.js", "overview.js", "routes.js")
+ONE_PAIR = (*_SHARED, *_PAIR, "alone.js")
+ONE_DOCUMENT = (*_SHARED, *_DOCUMENT, "alone.js")
+
 
 class PageText:
-    """`sentences`, `words` and `ignored` have a start and an end in each row.
+    """A document as a page needs it. `sentences`, `words` and `ignored` have a start and an end in each row.
 
     Its words are those that pieces are made of, so markup and ignored text have none.
     """
@@ -77,7 +92,7 @@ class PageText:
         return slice(first, end)
 
     def are_in(self, spans: Ints, words: slice = slice(None)) -> Flags:
-        """By word: whether it begins in any of these spans."""
+        """For each word, whether it begins in any of these spans."""
         starts = self.words[words, 0]
         is_inside = np.zeros(len(starts), np.bool_)
         for first, end in np.searchsorted(starts, spans).tolist():
@@ -85,7 +100,7 @@ class PageText:
         return is_inside
 
     def spans_of(self, numbers: Ints) -> list[Span]:
-        """Of these ascending words. Neighbours share a span, unless markup or ignored text parts them."""
+        """The spans of these ascending words. Neighbours share one, unless uncompared text parts them."""
         spans: list[list[int]] = []
         previous = None
         for number, (start, end) in zip(numbers.tolist(), self.words[numbers].tolist(), strict=True):
@@ -108,127 +123,17 @@ class PageText:
         return np.array(spans, np.int64).reshape(-1, 2)
 
 
-class TextReader:
-    """Remembers the latest documents, since most are in several pairs."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._remembered = functools.lru_cache(_REMEMBERED_TEXTS)(self._read)
-
-    def read(self, text: Given | Text) -> PageText:
-        if isinstance(text, list):
-            return self._remembered(tuple(map(_decoded, text)))
-        return self._remembered(_decoded(text))
-
-    def _read(self, text: str | tuple[str, ...]) -> PageText:
-        return PageText(text if isinstance(text, str) else list(text), self._settings)
-
-
-def joined(sentences: Sequence[str]) -> tuple[str, Ints]:
-    """The text that `as_text` makes of these sentences, and the span of each."""
-    lengths = np.array([len(sentence) for sentence in sentences], np.int64)
-    starts = offsets_of(lengths + 2)[:-1]
-    return "\n\n".join(sentences), np.column_stack([starts, starts + lengths])
-
-
-def pages_in_words(page_starts: Sequence[int], span: Span | Ints) -> str:
-    """Empty unless the document is a PDF."""
-    first, last = np.searchsorted(page_starts, [span[0], span[1] - 1], "right").tolist()
-    if not first:
-        return ""
-    return f"page {first}" if first == last else f"pages {first} to {last}"
-
-
-def _decoded(text: str | bytes) -> str:
-    return text.decode() if isinstance(text, bytes) else text
-
-
-# The page as bytes. Users' text enters it only as JSON, and its policy lets only its own script run.
-
-# Items in one element. The page parses an element only when it needs one of them.
-BLOCK = 64
-# The parts of each kind of page, in order. One that is handed on has no word of the others.
-_SHARED = ("text.js", "data.js", "matches.js")
-_DOCUMENT = ("document.html", "document.js")
-_PAIR = ("pair.html", "pair.js", "plan.js")
-REPORT = (*_SHARED, "overview.html", *_DOCUMENT, *_PAIR, "marks.js", "overview.js", "routes.js")
-ONE_PAIR = (*_SHARED, *_PAIR, "alone.js")
-ONE_DOCUMENT = (*_SHARED, *_DOCUMENT, "alone.js")
-
-
-class Blocks:
-    """Numbered items of one kind, which wait in a stream until the page's head is written."""
-
-    def __init__(self, kind: str, stream: SpillFile) -> None:
-        self._kind, self._stream, self._count = kind, stream, 0
-
-    def add(self, item: object) -> int:
-        """Returns its number."""
-        block, place = divmod(self._count, BLOCK)
-        opening = (
-            "</script>" if block else ""
-        ) + f'<script id="{self._kind}-{block}" type="application/json">'
-        self._stream.write((("\n" if place else opening) + as_json(item)).encode())
-        self._count += 1
-        return self._count - 1
-
-    def __iter__(self) -> Iterator[bytes]:
-        self._stream.seek(0)
-        while part := self._stream.read(1 << 20):
-            yield part
-        if self._count:
-            yield b"</script>"
-
-
-def as_json(value: object) -> str:
-    """On one line, and with nothing that could end its element or open a comment."""
-    escaped, plain = (
-        json.dumps(value, ensure_ascii=each, separators=(",", ":"), allow_nan=False) for each in (True, False)
-    )
-    # Browsers parse pure ASCII faster, which is worth a little length.
-    text = escaped if len(escaped) < 1.5 * len(plain) else plain
-    return text.replace("<", "\\u003c").encode(errors="backslashreplace").decode()
-
-
-def page_bytes(parts: Sequence[str], title: str, index: dict[str, Any], *blocks: Blocks) -> Iterator[bytes]:
-    """The list can be drawn before the documents, which come last, have been read."""
-    script = '"use strict";\n' + "".join(_asset(name) for name in parts if name.endswith(".js"))
-    yield (
-        Template(_asset("page.html"))
-        .substitute(
-            title=escape(printable(title)),
-            views="".join(_asset(name) for name in parts if name.endswith(".html")),
-            style=_asset("page.css"),
-            index=as_json(index | {"block": BLOCK}),
-            script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
-        .encode()
-    )
-    for each in blocks:
-        yield from each
-    yield b"\n</body>\n</html>\n"
-
-
-def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text("utf-8")
-
-
-@contextlib.contextmanager
-def page_content(settings: Settings) -> Iterator["PageContent"]:
-    with SpillFile() as texts, SpillFile() as pairs, SpillFile() as views:
-        yield PageContent(settings, texts, pairs, views)
-
-
 class PageContent:
+    """Collects what a page will hold. `page` then gives its bytes."""
+
     def __init__(self, settings: Settings, texts: SpillFile, pairs: SpillFile, views: SpillFile) -> None:
         self.settings = settings
-        self.reader = TextReader(settings)
-        self.pairs = Blocks("pair", pairs)
-        self.views = Blocks("view", views)
-        self._texts = Blocks("text", texts)
+        self.reader = _TextReader(settings)
+        self.pairs = _Blocks("pair", pairs)
+        self.views = _Blocks("view", views)
+        self._texts = _Blocks("text", texts)
         self._text_numbers: dict[str, int] = {}
-        self._links: collections.Counter[str] = collections.Counter()
+        self._anchor_counts: collections.Counter[str] = collections.Counter()
         self._names: dict[str, int] = {}
 
     def text(self, text: PageText) -> int:
@@ -245,17 +150,18 @@ class PageContent:
         return self._text_numbers[text.key]
 
     def sentences(self, sentences: Sequence[str]) -> int:
-        """As `text`, for the few sentences that are left of a missing document."""
+        """Puts the few sentences that are left of a missing document into the page, as one text."""
         text, spans = joined(sentences)
         return self._texts.add({"text": text, "sentences": spans.tolist(), "isList": False, "lang": ""})
 
     def name(self, name: str) -> int:
+        """Puts a document's name into the page, and returns its number there."""
         return self._names.setdefault(name, len(self._names))
 
-    def link(self, key: str) -> str:
-        """Equal contents are told apart by a count."""
-        self._links[key] += 1
-        return key if self._links[key] == 1 else f"{key}.{self._links[key]}"
+    def anchor(self, key: str) -> str:
+        """The name of a view in the page's address. Views with equal keys are told apart by a count."""
+        self._anchor_counts[key] += 1
+        return key if self._anchor_counts[key] == 1 else f"{key}.{self._anchor_counts[key]}"
 
     def page(self, parts: Sequence[str], title: str, **index: Any) -> Iterator[bytes]:
         prefix = os.path.commonprefix(list(self._names))  # noqa: RUF071 (names may be URLs, or no paths)
@@ -263,4 +169,104 @@ class PageContent:
         index["names"] = list(self._names)
         # In the units of a browser's strings.
         index["sharedFolder"] = len(folder.encode("utf-16-le", "replace")) // 2
-        return page_bytes(parts, title, index, self.pairs, self.views, self._texts)
+        return _page_bytes(parts, title, index, self.pairs, self.views, self._texts)
+
+
+@contextlib.contextmanager
+def page_content(settings: Settings) -> Iterator["PageContent"]:
+    with SpillFile() as texts, SpillFile() as pairs, SpillFile() as views:
+        yield PageContent(settings, texts, pairs, views)
+
+
+def joined(sentences: Sequence[str]) -> tuple[str, Ints]:
+    """The text that `as_text` makes of these sentences, and the span of each."""
+    lengths = np.array([len(sentence) for sentence in sentences], np.int64)
+    starts = offsets_of(lengths + 2)[:-1]
+    return "\n\n".join(sentences), np.column_stack([starts, starts + lengths])
+
+
+def pages_in_words(page_starts: Sequence[int], span: Span | Ints) -> str:
+    """Say on which pages a span lies. The result is empty unless the document is a PDF."""
+    first, last = np.searchsorted(page_starts, [span[0], span[1] - 1], "right").tolist()
+    if not first:
+        return ""
+    return f"page {first}" if first == last else f"pages {first} to {last}"
+
+
+class _TextReader:
+    """Makes a `PageText` of a document. It remembers the latest, since most are in several pairs."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._remembered = functools.lru_cache(_REMEMBERED_TEXTS)(self._read)
+
+    def read(self, text: Given | Text) -> PageText:
+        if isinstance(text, list):
+            return self._remembered(tuple(map(_decoded, text)))
+        return self._remembered(_decoded(text))
+
+    def _read(self, text: str | tuple[str, ...]) -> PageText:
+        return PageText(text if isinstance(text, str) else list(text), self._settings)
+
+
+def _decoded(text: str | bytes) -> str:
+    return text.decode() if isinstance(text, bytes) else text
+
+
+class _Blocks:
+    """Numbered items of one kind, which wait in a stream until the page's head is written."""
+
+    def __init__(self, kind: str, stream: SpillFile) -> None:
+        self._kind = kind
+        self._stream = stream
+        self._count = 0
+
+    def add(self, item: object) -> int:
+        """Store an item, and return its number."""
+        block, place = divmod(self._count, _BLOCK_ITEMS)
+        if place:
+            before = "\n"
+        else:
+            closing = "</script>" if block else ""
+            before = f'{closing}<script id="{self._kind}-{block}" type="application/json">'
+        self._stream.write((before + _as_json(item)).encode())
+        self._count += 1
+        return self._count - 1
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._stream.seek(0)
+        yield from iter(lambda: self._stream.read(_BYTES_AT_ONCE), b"")
+        if self._count:
+            yield b"</script>"
+
+
+def _as_json(value: object) -> str:
+    """Write JSON on one line, with nothing that could end its element or open a comment."""
+    escaped = json.dumps(value, ensure_ascii=True, separators=(",", ":"), allow_nan=False)
+    plain = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    text = escaped if len(escaped) < _MOST_GROWTH_FOR_ASCII * len(plain) else plain
+    return text.replace("<", "\\u003c").encode(errors="backslashreplace").decode()
+
+
+def _page_bytes(parts: Sequence[str], title: str, index: dict[str, Any], *blocks: _Blocks) -> Iterator[bytes]:
+    """The whole page. The documents come last, so that a browser can draw the list before it has them."""
+    script = '"use strict";\n' + "".join(_asset(name) for name in parts if name.endswith(".js"))
+    yield (
+        Template(_asset("page.html"))
+        .substitute(
+            title=escape(printable(title)),
+            views="".join(_asset(name) for name in parts if name.endswith(".html")),
+            style=_asset("page.css"),
+            index=_as_json(index | {"block": _BLOCK_ITEMS}),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+        .encode()
+    )
+    for of_one_kind in blocks:
+        yield from of_one_kind
+    yield b"\n</body>\n</html>\n"
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")

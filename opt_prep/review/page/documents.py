@@ -30,13 +30,18 @@ from opt_prep.runs.results import Results
 from opt_prep.runs.shards import Shards
 from opt_prep.runs.texts import MissingTextsError
 
-# What a document's view shows of another document: some of its pieces, and nothing between them.
-
 _OMISSION = " […] "
+
+_LISTED_SOURCES = 3
+_REMEMBERED = 256
+_MISSING = "has moved or changed since the run"
 
 
 class Excerpt:
-    """The text of these spans, of which there is at least one, without markup or ignored text."""
+    """What a document's view shows of another document: some of its pieces, and nothing between them.
+
+    There must be at least one span. Markup and ignored text are left out.
+    """
 
     def __init__(self, whole: PageText, spans: Ints) -> None:
         extent = [int(spans.min()), int(spans.max())]
@@ -56,22 +61,12 @@ class Excerpt:
         self._starts = np.array(starts, np.int64)
 
     def places_of(self, places: Ints) -> Ints:
-        """From places in the whole document. One that was left out goes to the nearest edge before it."""
+        """Map places in the whole document into the excerpt. One that is left out goes to the edge before."""
         if not len(self._parts):
             return np.zeros_like(places)
         parts = np.maximum(np.searchsorted(self._parts[:, 0], places, "right") - 1, 0)
         starts = self._parts[parts, 0]
         return self._starts[parts] + np.clip(places, starts, self._parts[parts, 1]) - starts
-
-
-def _in_place_of(whole: PageText, start: int, end: int) -> str:
-    words = whole.words_at([start, end])
-    return _OMISSION if words.stop > words.start else " "
-
-
-_LISTED_SOURCES = 3
-_REMEMBERED = 256
-_MISSING = "has moved or changed since the run"
 
 
 def lacks_pieces(shards: Shards) -> bool:
@@ -81,16 +76,16 @@ def lacks_pieces(shards: Shards) -> bool:
 
 
 class DocumentViews:
-    """`links` lead to the page's pairs, by row. Without them it is a page to hand on.
+    """The documents of a page. `anchors` lead to its pairs, by row. Without them it is a page to hand on.
 
     Of other documents, such a page gets only the file names and the pieces that count for its own document.
     """
 
-    def __init__(self, results: Results, content: PageContent, links: Mapping[int, str] | None) -> None:
+    def __init__(self, results: Results, content: PageContent, anchors: Mapping[int, str] | None) -> None:
         self._results = results
         self._content = content
-        self._links = links or {}
-        self._is_handed_on = links is None
+        self._anchors = anchors or {}
+        self._is_handed_on = anchors is None
         self._table = results.run_documents.table
         self._of_rows = results.run_documents.of_rows
         batches = (batch["passages"] for batch in results.shards.batches(columns=["passages"]))
@@ -101,7 +96,7 @@ class DocumentViews:
         self._pair = functools.lru_cache(_REMEMBERED)(self._read_pair)
 
     def entries(self, numbers: list[int], viewed: set[int]) -> list[dict[str, Any]]:
-        """Those that match most come first, and originals last. Only the `viewed` have their texts."""
+        """List the documents that match most first, and originals last. Only the `viewed` get their texts."""
         answers = self._results.documents().take(numbers).to_pylist()
         entries = [
             self._entry(number, answer, number in viewed)
@@ -121,7 +116,7 @@ class DocumentViews:
         ]
         entry = {
             "name": name,
-            "link": self._content.link((self._table["hash"][number].as_py() or "unread")[:16]),
+            "link": self._content.anchor((self._table["hash"][number].as_py() or "unread")[:16]),
             "shares": shares_by_kind(kinds, [answer[kind] for kind in kinds]) if is_known else None,
             "sources": sources[:_LISTED_SOURCES],
             "moreSources": len(sources[_LISTED_SOURCES:]),
@@ -205,7 +200,7 @@ class DocumentViews:
         return np.concatenate(parts)
 
     def _passage(self, number: int, stretches: Sequence[Stretch], halves: Halves) -> dict[str, Any]:
-        """From the stretches that one passage has in this document."""
+        """Describe one passage, given the stretches that it has in this document."""
         row = stretches[0].row
         side = self._side(number, row)
         other = self._record(int(self._of_rows[1 - side, row]))
@@ -213,7 +208,7 @@ class DocumentViews:
         data = {
             "source": self._name(other["id"]),
             "kind": MATCHED if matched else max(stretches, key=lambda stretch: stretch.size).kind,
-            "pair": self._links.get(row),
+            "pair": self._anchors.get(row),
         }
         pair = self._pair(row)
         if pair is None:
@@ -264,12 +259,17 @@ class DocumentViews:
         return PairPassages([source, target], self._passages[row].as_py(), self._content.settings)
 
 
-def _spans_of(stretches: Sequence[Stretch]) -> arrays.Ints:
+def _in_place_of(whole: PageText, start: int, end: int) -> str:
+    words = whole.words_at([start, end])
+    return _OMISSION if words.stop > words.start else " "
+
+
+def _spans_of(stretches: Sequence[Stretch]) -> Ints:
     return np.array([(stretch.start, stretch.end) for stretch in stretches], np.int64).reshape(-1, 2)
 
 
 def _halves_behind(stretches: Sequence[Stretch], halves: Halves) -> Halves:
-    """Those that lie in these stretches of one passage. Behind a match there are only some that count."""
+    """The halves that lie in these stretches of one passage. For a match, only those that count."""
     first = stretches[0]
     halves = halves[(halves["row"] == first.row) & (halves["passage"] == first.passage)]
     if first.kind == MATCHED:

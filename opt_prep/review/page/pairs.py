@@ -53,7 +53,10 @@ class CoveredSide(NamedTuple):
 
 
 class PagePair:
-    """`texts` are the two documents, or else why they are missing. A caller may add to `details`."""
+    """One pair on its way into a page. A caller may add to `details` before it calls `store`.
+
+    `texts` are the two documents, or else a phrase that says why they are missing.
+    """
 
     def __init__(
         self, content: PageContent, row: Row, texts: Sequence[Given] | str, context: PairContext
@@ -92,7 +95,7 @@ class PagePair:
         return self._entry | {
             "id": None if is_implied else name,
             "key": key,
-            "link": self._content.link(key),
+            "link": self._content.anchor(key),
             "names": [None if name is None else self._content.name(name) for name in names],
             "stored": stored,
         }
@@ -148,7 +151,7 @@ class PagePair:
         }
 
     def _kept(self, side: int) -> list[Span]:
-        """Spans come first, since an earlier version may have numbered the sentences otherwise."""
+        """The kept sentences. Stored spans come first, as an earlier version may number them otherwise."""
         spans = self._row.get(f"{SIDES[side]}_spans")
         if spans:
             return [(span["start"], span["end"]) for span in spans]
@@ -240,7 +243,7 @@ def _told_apart(stretches: list[Stretch], passages: Sequence[Passage]) -> list[S
 
 
 def _lie_in_pieces(row: Row, side: str) -> Flags:
-    """By kept sentence."""
+    """For each kept sentence, whether nearly all of it lies in pieces that count."""
     pieces = [
         (piece[f"{side}_start"], piece[f"{side}_end"])
         for passage in row.get("passages", ())

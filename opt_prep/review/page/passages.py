@@ -1,4 +1,4 @@
-"""The passages of one pair with their pieces, and what a page says of each."""
+"""The passages of one pair with their pieces, what a page says of each, and the stretches that it marks."""
 
 import collections
 import functools
@@ -18,16 +18,16 @@ from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.review.page.content import PageText
 from opt_prep.runs.coverage import COMMON, HALF, KINDS, NONE, Coverage, Halves
 
-WORD_FOR_WORD = "word for word"
+_WORD_FOR_WORD = "word for word"
 # With this share of equal words on either side, a passage is a copy and no rewrite or summary.
-MOSTLY_EQUAL = 0.7
+_MOSTLY_EQUAL = 0.7
 # From this evidence, the page calls a finding strong.
-STRONG_EVIDENCE = 2.0
+_STRONG_EVIDENCE = 2.0
 
 
 @dataclass(frozen=True)
 class Passage:
-    """`spans[side]` and `pieces[piece, side]` are a start and an end."""
+    """A passage of a pair. `spans[side]` and `pieces[piece, side]` are each a start and an end."""
 
     spans: Ints
     kind: str | None
@@ -44,17 +44,50 @@ class Passage:
     def sureness(self) -> str:
         if self.is_weak():
             return "Too weak to count: independent texts can share this much by chance."
-        if self.evidence < STRONG_EVIDENCE:
+        if self.evidence < _STRONG_EVIDENCE:
             return "Likely a real match: it is above what chance gives, but not by far. Read both texts."
         return "Very likely a real match: it is far above what chance gives."
 
 
 class WordCounts(NamedTuple):
-    """Of one side of a passage. Words that only another passage has are left out."""
+    """The words of one side of a passage, without those that only another passage has."""
 
     total: int
     in_pieces: int
     equal: int
+
+
+class Description(NamedTuple):
+    """How a passage matches, and its words by side."""
+
+    manner: str
+    counts: Sequence[WordCounts]
+
+    def amount(self, side: int) -> str:
+        """Say how many words match, as the reader of this side sees it."""
+        counts = self.counts[side]
+        words = counted(counts.total, "word")
+        if self.manner == "translated":
+            return f"{counts.in_pieces:,} of {words} are in paired sentences"
+        if self.manner == _WORD_FOR_WORD:
+            return words
+        if counts.equal == counts.total > 1:
+            return f"all {words} are equal"
+        equal = f"{counts.equal:,} of {words} {'is' if counts.equal == 1 else 'are'} equal"
+        alone = counts.total - counts.in_pieces
+        return f"{equal}, and {alone:,} {'has' if alone == 1 else 'have'} no partner" if alone else equal
+
+
+class Stretch(NamedTuple):
+    """Characters of one of the `KINDS` that belong to one passage of one row. Ignored text has neither."""
+
+    start: int
+    end: int
+    kind: str
+    row: int
+    passage: int
+    # Its characters without the spaces, as shares count them.
+    size: int
 
 
 class PairPassages:
@@ -99,13 +132,13 @@ class PairPassages:
             equal=int(np.count_nonzero(is_here & self._words_in["equal"][side][words])),
         )
 
-    def described(self, passage: Passage) -> "Description":
+    def described(self, passage: Passage) -> Description:
         counts = [self.word_counts(passage, side) for side in (0, 1)]
         return Description(_manner(passage, counts), counts)
 
     @functools.cached_property
     def _words_in(self) -> dict[str, list[Flags]]:
-        """By kind of piece, side and word."""
+        """For each kind of piece, each side and each word, whether the word lies in such a piece."""
         are_in = {}
         for kind in ("equal", "reworded", "translated"):
             pieces = [passage.pieces_of(kind) for passage in self.passages]
@@ -114,29 +147,8 @@ class PairPassages:
         return are_in
 
 
-class Description(NamedTuple):
-    """How a passage matches, and its words by side."""
-
-    manner: str
-    counts: Sequence[WordCounts]
-
-    def amount(self, side: int) -> str:
-        """As the reader of one side sees it."""
-        counts = self.counts[side]
-        words = counted(counts.total, "word")
-        if self.manner == "translated":
-            return f"{counts.in_pieces:,} of {words} are in paired sentences"
-        if self.manner == WORD_FOR_WORD:
-            return words
-        if counts.equal == counts.total > 1:
-            return f"all {words} are equal"
-        equal = f"{counts.equal:,} of {words} {'is' if counts.equal == 1 else 'are'} equal"
-        alone = counts.total - counts.in_pieces
-        return f"{equal}, and {alone:,} {'has' if alone == 1 else 'have'} no partner" if alone else equal
-
-
 def main_manner(manners: Iterable[tuple[str, int]]) -> str:
-    """From the manner and the size of each of some passages. Empty if there are none."""
+    """Say how some passages mostly match, given the manner and the size of each. Empty if there are none."""
     sizes = collections.Counter[str]()
     for manner, size in manners:
         sizes[manner] += size
@@ -172,14 +184,50 @@ def halves_of(passages: Sequence[Passage], side: int) -> Halves:
     return np.concatenate(parts)
 
 
+def stretches_of(coverage: Coverage) -> list[Stretch]:
+    """Cut a document's coverage into stretches, in the order of the text. They hold their inner spaces."""
+    places = np.flatnonzero(coverage.visible)
+    kinds = coverage.kinds[places]
+    owners = np.where(kinds == KINDS.index(COMMON), NONE, coverage.owners[places])
+    # `NONE` picks the last item.
+    rows = np.append(coverage.halves["row"], NONE)[owners]
+    passages = np.append(coverage.halves["passage"], NONE)[owners]
+    begins = np.ones(len(places), np.bool_)
+    begins[1:] = (np.diff(kinds) != 0) | (np.diff(rows) != 0) | (np.diff(passages) != 0)
+    firsts = np.flatnonzero(begins)
+    sizes = np.diff(firsts, append=len(places))
+    return [
+        Stretch(
+            start=int(places[first]),
+            end=int(places[first + size - 1]) + 1,
+            kind=KINDS[kinds[first]],
+            row=int(rows[first]),
+            passage=int(passages[first]),
+            size=size,
+        )
+        for first, size in zip(firsts.tolist(), sizes.tolist(), strict=True)
+        if kinds[first] != NONE
+    ]
+
+
+def shares_by_kind(kinds: Sequence[str], shares: Sequence[float]) -> dict[str, float]:
+    """Round the shares for a page, which takes a kind that is left out as 0."""
+    return {kind: rounded(share) for kind, share in zip(kinds, shares, strict=True) if share}
+
+
+def rounded(share: float) -> float:
+    """Round to four places, but so that only none becomes 0 and only all becomes 1."""
+    return min(max(round(share, 4), 0.0001), 0.9999) if 0 < share < 1 else share
+
+
 def _manner(passage: Passage, counts: Sequence[WordCounts]) -> str:
     if not len(passage.pieces):
         return "no matching words found"
     if all(side.equal == side.total for side in counts):
         starts = passage.pieces_of("equal")[:, :, 0]
         in_order = (np.diff(starts[np.argsort(starts[:, 0]), 1]) > 0).all()
-        return WORD_FOR_WORD if in_order else "copied in another order"
-    if any(side.equal >= MOSTLY_EQUAL * side.total for side in counts):
+        return _WORD_FOR_WORD if in_order else "copied in another order"
+    if any(side.equal >= _MOSTLY_EQUAL * side.total for side in counts):
         return "copied with changes"
     if "translated" in passage.piece_kinds:
         return "translated"
@@ -220,56 +268,5 @@ def _found_again(texts: Sequence[PageText], settings: Settings) -> list[Passage]
 
 
 def _overlap(one: Passage, other: Passage) -> bool:
-    """On both sides."""
+    """Whether two passages overlap on both sides."""
     return bool(((one.spans[:, 0] < other.spans[:, 1]) & (one.spans[:, 1] > other.spans[:, 0])).all())
-
-
-# A document's coverage as the stretches that a page marks.
-
-
-class Stretch(NamedTuple):
-    """Characters of one of the `KINDS` that belong to one passage of one row. Ignored text has neither."""
-
-    start: int
-    end: int
-    kind: str
-    row: int
-    passage: int
-    # Its characters without the spaces, as shares count them.
-    size: int
-
-
-def stretches_of(coverage: Coverage) -> list[Stretch]:
-    """In the order of the text. The spaces between two pieces of one stretch belong to it."""
-    places = np.flatnonzero(coverage.visible)
-    kinds = coverage.kinds[places]
-    owners = np.where(kinds == KINDS.index(COMMON), NONE, coverage.owners[places])
-    # `NONE` picks the last item.
-    rows = np.append(coverage.halves["row"], NONE)[owners]
-    passages = np.append(coverage.halves["passage"], NONE)[owners]
-    begins = np.ones(len(places), np.bool_)
-    begins[1:] = (np.diff(kinds) != 0) | (np.diff(rows) != 0) | (np.diff(passages) != 0)
-    firsts = np.flatnonzero(begins)
-    sizes = np.diff(firsts, append=len(places))
-    return [
-        Stretch(
-            start=int(places[first]),
-            end=int(places[first + size - 1]) + 1,
-            kind=KINDS[kinds[first]],
-            row=int(rows[first]),
-            passage=int(passages[first]),
-            size=size,
-        )
-        for first, size in zip(firsts.tolist(), sizes.tolist(), strict=True)
-        if kinds[first] != NONE
-    ]
-
-
-def shares_by_kind(kinds: Sequence[str], shares: Sequence[float]) -> dict[str, float]:
-    """For a page, which takes a kind that is left out as 0."""
-    return {kind: rounded(share) for kind, share in zip(kinds, shares, strict=True) if share}
-
-
-def rounded(share: float) -> float:
-    """Only none and all become 0 and 1."""
-    return min(max(round(share, 4), 0.0001), 0.9999) if 0 < share < 1 else share
