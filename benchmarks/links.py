@@ -10,7 +10,7 @@ from benchmarks.timing import print_table
 from opt_prep.base import arrays
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.pair_input import pairs_of_texts
-from opt_prep.matching.links import similarities_of, transport_links
+from opt_prep.matching.links_by_meaning import similarities_of, transport_links
 from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.text.pair_languages import by_languages
 
@@ -71,7 +71,7 @@ def _align(row: dict, settings: Settings, is_reordered: bool) -> tuple[np.ndarra
     meaning = finder.meaning(batch, finder.stems(batch))
     tiles, similarities, places = (
         list(meaning.tiles(0)),
-        similarities_of(meaning, 1, meaning.is_full),
+        similarities_of(meaning, meaning.is_full),
         order.argsort(),
     )
     rows, columns, _ = transport_links(meaning, tiles, similarities)

@@ -15,8 +15,8 @@ from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.discovery import open_inputs
 from opt_prep.corpus.pair_input import single_pair
-from opt_prep.matching.links import best_partners, no_prior, order_prior
-from opt_prep.matching.overlap import find_links, letter_runs
+from opt_prep.matching.links import best_partners, letter_runs, no_prior, order_prior
+from opt_prep.matching.overlap import find_entries
 from opt_prep.matching.presets import resolve
 from opt_prep.review.evaluating import evaluate_inputs
 from opt_prep.review.metrics import EACH_ROW, match_statistics
@@ -54,7 +54,7 @@ class Pair:
         overlap = letter_runs(sides, scanner.language.characters).overlap
         bounds = overlap.rows.bounds, overlap.columns.bounds
         prior = order_prior(*best_partners(overlap, no_prior(*bounds)), *bounds)
-        self.plain = to_dense(find_links(overlap, len(row["source"]) * len(row["target"])), 0)
+        self.plain = to_dense(find_entries(overlap, len(row["source"]) * len(row["target"])), 0)
         columns = np.arange(self.plain.shape[1])
         inside = (prior.lows[:, None] <= columns) & (columns <= prior.highs[:, None])
         self.ordered = self.plain * np.where(inside, prior.factors[:, None], 1)

@@ -199,7 +199,7 @@ def _make_request(
     # Settings hold only names, so a model that is already loaded gets one.
     tokenizer = keywords.get("tokenizer")
     if isinstance(tokenizer, LoadedTokenizer):
-        from opt_prep.matching.presets import name_of_loaded
+        from opt_prep.matching.choice import name_of_loaded
 
         keywords["tokenizer"] = name_of_loaded(tokenizer)
     encoder = keywords.get("encoder")

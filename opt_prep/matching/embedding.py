@@ -1,7 +1,6 @@
 """A model that gives sentences vectors, and the paper's other cost, which is the cosine between those."""
 
 import functools
-import itertools
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,19 +13,19 @@ from opt_prep.base.arrays import SparseMatrices, from_dense
 from opt_prep.base.cache import digest
 from opt_prep.base.errors import OptPrepError, require
 from opt_prep.matching.models import VectorCache, Vectors, revision_of, unloadable, users_file
-from opt_prep.matching.overlap import Sides, Similarity, check_links
-from opt_prep.matching.token_table import name_of_table
+from opt_prep.matching.overlap import Sides, Similarity, check_entries
+from opt_prep.matching.presets import LOADED
 
 if TYPE_CHECKING:
     from opt_prep.matching.token_table import TokenTable
 
-# Sentences a batch. They come sorted by length, so little goes on padding.
-_CPU_BATCH, _GPU_BATCH = 32, 256
+# How many sentences are encoded at once. They come sorted by length, so little goes on padding.
+_CPU_BATCH = 32
+_GPU_BATCH = 256
 # Repeated sentences must tie, although BLAS sums the edge of a matrix in another order.
 _DECIMALS = 9
-_LOADED = "loaded:"
-# They have nothing to do with each other.
-_PROBES = (
+# They show what cosine a model gives by chance, and their vectors tell one model from another.
+_UNRELATED_SENTENCES = (
     "The harbour silted up within forty years.",
     "Please restart the printer before you call us.",
     "Two thirds of the patients had a fever.",
@@ -36,123 +35,133 @@ _PROBES = (
     "Every prime above two is odd.",
     "Our team lost again in extra time.",
 )
-_loaded: dict[str, Any] = {}
+
+# The models that were given as objects, by the names that they got.
+_loaded_models: dict[str, Any] = {}
 _loading = threading.RLock()
 
 
 class Encoder:
-    """Its table of tokens and its network are each loaded when first needed. It uses a GPU if it can."""
+    """A model that gives sentences vectors. It uses a GPU if it can.
+
+    Its table of tokens and its network are each loaded when first needed.
+    """
 
     def __init__(self, name: str) -> None:
-        self.name, self._model, self._table = name, _loaded.get(name), list["TokenTable | None"]()
-        if name.startswith(_LOADED) and self._model is None:
+        self.name = name
+        self._model = _loaded_models.get(name)
+        if name.startswith(LOADED) and self._model is None:
             raise OptPrepError(
                 "the encoder was given as an object in another process; save it, and give its folder"
             )
-        self.revision = name.removeprefix(_LOADED) if name in _loaded else revision_of(name)
+        self.revision = name.removeprefix(LOADED) if name in _loaded_models else revision_of(name)
         self._cache = VectorCache(users_file(self.revision[:24]), self._encode)
 
     def table(self) -> "TokenTable | None":
-        """None for an object that does not show one."""
-        from opt_prep.matching.token_table import TokenTable
-
+        """Return the model's table of token vectors, or None for an object that does not show one."""
         with _loading:
-            if not self._table:
-                self._table.append(
-                    _table_of(self._model) if self.name in _loaded else TokenTable.of_model(self.name)
-                )
-        return self._table[0]
+            return self._table
 
     def vectors(self, sentences: Sequence[str]) -> Vectors:
-        """Unit vectors. The batch that a sentence was first encoded in decides their last digits."""
+        """Return unit vectors. The batch that a sentence was first encoded in decides their last digits."""
         # Two empty lines, or two rows of dashes, would otherwise be a perfect match.
-        worded = np.array([any(map(str.isalnum, sentence)) for sentence in sentences])
-        return self._cache.vectors(sentences) * worded[:, None]
+        has_words = np.array([any(map(str.isalnum, sentence)) for sentence in sentences])
+        return self._cache.vectors(sentences) * has_words[:, None]
 
     @functools.cached_property
     def chance_cosine(self) -> float:
-        """Some models give unrelated sentences as much as 0.8."""
-        vectors = self.vectors(_PROBES)
-        return max(round(float((vectors @ vectors.T)[np.triu_indices(len(_PROBES), 1)].mean()), 2), 0.0)
+        """The mean cosine of unrelated sentences, which for some models is as much as 0.8."""
+        vectors = self.vectors(_UNRELATED_SENTENCES)
+        cosines = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
+        return max(round(float(cosines.mean()), 2), 0.0)
 
     def check(self) -> None:
-        if self.name not in _loaded:
+        """Raise if the libraries that run the network are not installed."""
+        if self.name not in _loaded_models:
             require("embedding", "sentence_transformers", "torch")
+
+    @functools.cached_property
+    def _table(self) -> "TokenTable | None":
+        from opt_prep.matching.token_table import TokenTable
+
+        if self.name in _loaded_models:
+            return TokenTable.of_object(self._model)
+        return TokenTable.of_model(self.name)
 
     def _encode(self, sentences: Sequence[str]) -> Vectors:
         with _loading:
-            self._model = self._network() if self._model is None else self._model
+            if self._model is None:
+                self._model = self._load_network()
         return _unit_vectors(self._model, sentences)
 
-    def _network(self) -> Any:
+    def _load_network(self) -> Any:
         from sentence_transformers import SentenceTransformer
         from transformers.utils import logging
 
         logging.disable_progress_bar()
+        revision = None if Path(self.name).is_dir() else self.revision
         try:
-            return SentenceTransformer(
-                self.name, revision=None if Path(self.name).is_dir() else self.revision
-            )
+            return SentenceTransformer(self.name, revision=revision)
         except Exception as error:  # The hub, the weights and the tokenizer each raise their own.
             raise unloadable(self.name, error) from None
 
 
-def load_encoder(name: str) -> Encoder:
-    """Engines with the same encoder share its weights."""
-    with _loading:
-        return _shared(name)
-
-
-def name_of_encoder(model: Any) -> str:
-    """Settings hold only plain values, so an object goes by a hash of what it does."""
-    name = _LOADED + digest([type(model).__qualname__, _unit_vectors(model, _PROBES).round(3).tobytes()])[:24]
-    _loaded[name] = model
-    return name
-
-
-_shared = functools.lru_cache(maxsize=3)(Encoder)
-
-
-def _unit_vectors(model: Any, sentences: Sequence[str]) -> Vectors:
-    options = {}
-    if device := getattr(getattr(model, "device", None), "type", None):
-        options = {"batch_size": _CPU_BATCH if device == "cpu" else _GPU_BATCH, "show_progress_bar": False}
-    return units(np.asarray(model.encode(list(sentences), **options), np.float32))
-
-
-def units(vectors: Vectors) -> Vectors:
-    return vectors / np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), np.float32(1e-9))[:, None]
-
-
-def _table_of(model: Any) -> "TokenTable | None":
-    tokenizer = getattr(getattr(model, "tokenizer", None), "backend_tokenizer", None)
-    if tokenizer is None or not hasattr(model, "named_parameters"):
-        return None
-    from opt_prep.matching.token_table import TokenTable
-
-    parameters = dict(model.named_parameters())
-    name = name_of_table({name: values.shape for name, values in parameters.items()}, tokenizer)
-    if name is None:
-        return None
-    table = parameters[name].detach().float().cpu().numpy().copy()
-    return TokenTable(tokenizer.from_str(tokenizer.to_str()), table)
-
-
 @dataclass(frozen=True)
 class EmbeddingCosine(Similarity):
+    """The similarity of `--cost embedding`, which is the cosine between the vectors of two sentences."""
+
     sides: Sides
     encoder: Encoder
     is_dense = True
 
-    def links_needed(self, max_links: int) -> int:
-        heights, widths = (np.diff(side.sentences.bounds) for side in self.sides)
-        return check_links(int(heights @ widths), len(heights), max_links)
+    def entries_needed(self, max_entries: int) -> int:
+        heights = np.diff(self.sides[0].sentences.bounds)
+        widths = np.diff(self.sides[1].sentences.bounds)
+        entries = int(heights @ widths)
+        check_entries(entries, len(heights), max_entries)
+        return entries
 
     def matrices(self, room: int) -> SparseMatrices:
-        texts = [side.texts().to_pylist() for side in self.sides]
-        vectors = self.encoder.vectors([*itertools.chain(*texts), ""]).astype(np.float64)
-        rows = np.split(vectors, self.sides[0].sentences.bounds[1:])[:-1]
-        columns = np.split(vectors[len(texts[0]) :], self.sides[1].sentences.bounds[1:])[:-1]
-        return from_dense(
-            [(own @ other.T).round(_DECIMALS) for own, other in zip(rows, columns, strict=True)]
-        )
+        source, target = self.sides
+        source_texts = source.texts().to_pylist()
+        target_texts = target.texts().to_pylist()
+        # The encoder needs at least one text, so an empty one is added, and its vector is dropped.
+        vectors = self.encoder.vectors([*source_texts, *target_texts, ""]).astype(np.float64)
+        source_vectors = np.split(vectors, source.sentences.bounds[1:])[:-1]
+        target_vectors = np.split(vectors[len(source_texts) :], target.sentences.bounds[1:])[:-1]
+        cosines = []
+        for rows, columns in zip(source_vectors, target_vectors, strict=True):
+            cosines.append((rows @ columns.T).round(_DECIMALS))
+        return from_dense(cosines)
+
+
+def load_encoder(name: str) -> Encoder:
+    """Return the encoder of this name. Engines with the same encoder share its weights."""
+    with _loading:
+        return _shared_encoder(name)
+
+
+def name_of_encoder(model: Any) -> str:
+    """Name a model object by a hash of what it computes, since settings hold only plain values."""
+    vectors = _unit_vectors(model, _UNRELATED_SENTENCES).round(3)
+    name = LOADED + digest([type(model).__qualname__, vectors.tobytes()])[:24]
+    _loaded_models[name] = model
+    return name
+
+
+def units(vectors: Vectors) -> Vectors:
+    """Scale each row to a length of 1. A row of zeros stays as it is."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return vectors / np.maximum(lengths, np.float32(1e-9))[:, None]
+
+
+_shared_encoder = functools.lru_cache(maxsize=3)(Encoder)
+
+
+def _unit_vectors(model: Any, sentences: Sequence[str]) -> Vectors:
+    options = {}
+    # Only a model of sentence-transformers has a device, and takes these options.
+    device = getattr(getattr(model, "device", None), "type", None)
+    if device:
+        options = {"batch_size": _CPU_BATCH if device == "cpu" else _GPU_BATCH, "show_progress_bar": False}
+    return units(np.asarray(model.encode(list(sentences), **options), np.float32))

@@ -1,4 +1,7 @@
-"""The whole way from a batch of pairs to its rows, under fixed settings."""
+"""The whole way from a batch of pairs to its rows: scan, compare, score and choose.
+
+Modules that only some options need are imported late, since loading their kernels takes time.
+"""
 
 import contextlib
 import functools
@@ -19,17 +22,8 @@ from opt_prep.base.settings import Settings
 from opt_prep.matching.choice import choose, window_for
 from opt_prep.matching.comparison import Comparison, Scores
 from opt_prep.matching.embedding import EmbeddingCosine, load_encoder
-from opt_prep.matching.overlap import (
-    TOO_LARGE,
-    BatchTooLargeError,
-    LinkBudget,
-    Sides,
-    Similarity,
-    letter_runs,
-    plain_words,
-    weighted_words,
-)
-from opt_prep.matching.presets import check_fits, preset_for, resolve
+from opt_prep.matching.overlap import TOO_LARGE, EntryBudget, Sides, Similarity, plain_words, weighted_words
+from opt_prep.matching.presets import preset_for, resolve
 from opt_prep.matching.rows import build_rows
 from opt_prep.matching.selectors import BLIND_SELECTORS, SELECTORS
 from opt_prep.matching.terms import Terms, index_terms
@@ -40,160 +34,219 @@ from opt_prep.text.scanner import Scanner
 if TYPE_CHECKING:
     from opt_prep.matching.meaning import Meaning
     from opt_prep.matching.passages.finder import PassageFinder
+    from opt_prep.matching.ranker import Ranker
 
 _Result = TypeVar("_Result")
 
 
-class SplitBatchError(Exception):
-    """Its argument is the parts that the batch must be taken in."""
-
-
 class Engine:
-    """Scans, compares, scores and chooses. Threads may share one.
+    """Turns pairs into rows under fixed settings. Threads may share one engine.
 
-    A row depends on its own pair and the settings, and on nothing else.
+    A row depends on its own pair and the settings, and on nothing else. `select`, `with_passages` and
+    `compare` take a batch whose pairs are all in the same languages, and raise `PairError` if it holds a bad
+    pair or is too large. `in_parts` applies them to any batch.
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings = resolve(settings)
-        self.times = StageTimes()
+        settings = resolve(settings)
         preset = preset_for(settings)
-        rules: dict[str, Any] = {"drop_stop_words": preset.drop_stop_words, "stem": preset.stem}
-        # By language.
-        self.scanner = functools.cache(functools.partial(Scanner, settings, **rules))
-        # Passages are found in the same words under every preset.
-        self._stem_scanner = (
-            self.scanner if all(rules.values()) else functools.cache(functools.partial(Scanner, settings))
-        )
-        self._tables_hash = self.scanner(ENGLISH).tables_hash()
-        self._budget = LinkBudget()
+        self.settings = settings
+        self.times = StageTimes()
+        self._budget = EntryBudget()
         self._weighted = preset.weighted
+
+        # These two take a language, and return its scanner.
+        self.scanner = functools.cache(
+            functools.partial(Scanner, settings, drop_stop_words=preset.drop_stop_words, stem=preset.stem)
+        )
+        self._stem_scanner = self.scanner
+        if not (preset.drop_stop_words and preset.stem):
+            # Passages are found in stems without stop words, under every preset.
+            self._stem_scanner = functools.cache(functools.partial(Scanner, settings))
+        self._tables_hash = self.scanner(ENGLISH).tables_hash()
+
+        # A model, ranker or tokenizer that does not load must stop the run before it writes anything.
         self._encoder = load_encoder(str(settings.encoder)) if settings.cost == "embedding" else None
-        self._models = {self._encoder.name: self._encoder.revision} if self._encoder else {}
-        if self._encoder:
-            self._encoder.check()
-        if settings.meaning != "off":
-            from opt_prep.matching.meaning import check_models
-
-            self._models |= check_models(settings)
-        self._ranker = None
-        if settings.ranker:
-            from opt_prep.matching.ranker import Ranker
-
-            check_fits(json.loads(str(settings.ranker)), settings)
-            self._ranker = functools.cache(lambda lang: Ranker(settings, self.scanner(lang)))
-        # A tokenizer that does not load must stop the run before it writes anything.
-        window_for(self.settings)
+        self._model_revisions = self._check_models()
+        self._ranker = self._load_ranker() if settings.ranker else None
+        window_for(settings)
 
     def description(self) -> dict[str, Any]:
-        """All that decides the rows, as shards record it."""
-        return {
+        """Return all that decides the rows, as shards record it."""
+        description = {
             "format_version": FORMAT_VERSION,
             "algorithm": ALGORITHM_REVISION,
             "settings": self.settings.to_dict(),
             "word_tables": self._tables_hash,
-        } | ({"models": self._models} if self._models else {})
+        }
+        if self._model_revisions:
+            description["models"] = self._model_revisions
+        return description
+
+    def in_parts(
+        self, work: Callable[[PairBatch], _Result], loaded: LoadedPairs
+    ) -> tuple[list[_Result], list[Reject]]:
+        """Apply `work` to all pairs. Return its results, and the rejects in the order of the input.
+
+        Each batch is first divided by language, so the results need not follow the order of the input.
+        A part on which `work` fails is halved until the halves pass. A single pair that fails is rejected.
+        """
+        results = []
+        rejects = list(loaded.rejects)
+        stack = [batch for batch in reversed(loaded.batches) if len(batch)]
+        while stack:
+            batch = stack.pop()
+            try:
+                parts = self._divide_by_language(batch)
+                if len(parts) == 1:
+                    results.append(work(parts[0]))
+                else:
+                    stack += reversed(parts)
+            except PairError as error:
+                if len(batch) == 1:
+                    rejects.append(Reject(int(batch.records[0]), str(error)))
+                else:
+                    first_half, second_half = np.array_split(np.arange(len(batch)), 2)
+                    stack += [batch.take(second_half), batch.take(first_half)]
+        return results, sorted(rejects, key=lambda reject: reject.record)
 
     def select(self, batch: PairBatch, shape: pa.Schema) -> pa.RecordBatch:
-        """The batch's rows. It raises what `compare` does."""
+        """Return the batch's rows, with the columns of `shape`."""
         with self.compare(batch) as comparison:
             with self.times.stage("solve"):
                 scores = self.score(comparison, self.settings)
             with self.times.stage("rows"):
-                return build_rows(comparison, scores, choose(comparison, scores, self.settings), shape)
+                kept = choose(comparison, scores, self.settings)
+                return build_rows(comparison, scores, kept, shape)
 
     def with_passages(self, batch: PairBatch) -> PairBatch:
-        """The pairs that have any, with those columns among the kept ones. It raises what `compare` does."""
+        """Return the pairs that have a passage, with the columns of passages among their kept columns."""
+        batch = self._with_languages(batch)
         with _refusing_too_large(), self.times.stage("passages"):
-            batch = self.in_one_language(batch)
             columns = self._finder().of_batch(batch)
-        found = np.flatnonzero(np.diff(offsets_in(columns["passages"])))
-        return replace(batch, kept=batch.kept | columns).take(found)
-
-    def score(self, comparison: Comparison, settings: Settings) -> Scores:
-        """`settings` may differ from the engine's in the selector and its options."""
-        scores = SELECTORS[settings.selector](comparison, settings)
-        return self._ranker(comparison.sides[0].lang).rescore(comparison, scores) if self._ranker else scores
+        passage_counts = np.diff(offsets_in(columns["passages"]))
+        return replace(batch, kept=batch.kept | columns).take(np.flatnonzero(passage_counts))
 
     @contextlib.contextmanager
     def compare(self, batch: PairBatch) -> Iterator[Comparison]:
-        """The pairs' similarities. Their memory counts against the threads' budget until the block ends.
+        """Compare the sentences of each pair.
 
-        Raises `PairError` for a bad pair, and `SplitBatchError` for pairs that must part; see `in_parts`.
+        The similarities count against the threads' budget of memory until the `with` block ends.
         """
+        batch = self._with_languages(batch)
         with _refusing_too_large():
             with self.times.stage("scan"):
-                batch = self.in_one_language(batch)
                 sides = scan_pairs(batch, self.settings.lang, self.scanner)
             with self.times.stage("index"):
                 terms = index_terms(*sides)
                 similarity = self._similarity(sides, terms)
-                links = similarity.links_needed(self.settings.max_links)
-            with self._budget.hold(links):
-                matches, meaning = self._matches(batch, sides, terms)
-                in_context = self._weighted and not similarity.is_dense
-                if similarity.is_dense or self.settings.selector in BLIND_SELECTORS:
-                    meaning = None
-                with self.times.stage("compare"):
-                    matrices = similarity.matrices(links)
-                    if meaning and meaning.is_translated:
-                        from opt_prep.matching.weak_pairs import with_translations
+                entries = similarity.entries_needed(self.settings.max_links)
+            with self._budget.hold(entries):
+                yield self._comparison(batch, sides, terms, similarity, entries)
 
-                        matrices = with_translations(matrices, meaning)
-                    comparison = Comparison(
-                        batch,
-                        sides,
-                        terms,
-                        matrices,
-                        matches,
-                        is_dense=similarity.is_dense,
-                        in_context=in_context,
-                    )
-                    if meaning and meaning.is_full and not meaning.is_translated:
-                        from opt_prep.matching.weak_pairs import with_encoder
+    def score(self, comparison: Comparison, settings: Settings) -> Scores:
+        """Score each sentence. `settings` may differ from the engine's in the selector and its options."""
+        scores = SELECTORS[settings.selector](comparison, settings)
+        if self._ranker:
+            return self._ranker(comparison.sides[0].lang).rescore(comparison, scores)
+        return scores
 
-                        comparison.similarities = with_encoder(comparison, meaning)
-                yield comparison
+    def _check_models(self) -> dict[str, str]:
+        """Check that the models can be used, and return the revision of each."""
+        revisions = {}
+        if self._encoder:
+            self._encoder.check()
+            revisions[self._encoder.name] = self._encoder.revision
+        if self.settings.meaning != "off":
+            from opt_prep.matching.meaning import check_models
 
-    def in_one_language(self, batch: PairBatch) -> PairBatch:
+            revisions |= check_models(self.settings)
+        return revisions
+
+    def _load_ranker(self) -> Callable[[str], "Ranker"]:
+        """Return a function from a language to the ranker, whose words are stemmed for that language."""
+        from opt_prep.matching.ranker import Ranker, check_fits
+
+        settings = self.settings
+        scanner = self.scanner
+        check_fits(json.loads(str(settings.ranker)), settings)
+        return functools.cache(lambda lang: Ranker(settings, scanner(lang)))
+
+    def _divide_by_language(self, batch: PairBatch) -> list[PairBatch]:
         for_meaning = self.settings.meaning != "off"
-        if self.settings.lang != AUTO and not for_meaning:
-            return batch
-        parts = by_languages(batch, for_meaning=for_meaning)
+        if batch.languages or (self.settings.lang != AUTO and not for_meaning):
+            return [batch]
+        with _refusing_too_large(), self.times.stage("scan"):
+            return by_languages(batch, for_meaning=for_meaning)
+
+    def _with_languages(self, batch: PairBatch) -> PairBatch:
+        """Detect the languages of a batch that has not come through `in_parts`, such as a single pair."""
+        parts = self._divide_by_language(batch)
         if len(parts) > 1:
-            raise SplitBatchError(parts)
+            raise ValueError("the pairs of a batch are in different languages; use Engine.in_parts")
         return parts[0]
 
     def _similarity(self, sides: Sides, terms: Terms) -> Similarity:
-        """That by which sentences are kept."""
+        """Return the measure by which sentences are kept."""
         if self._encoder:
             return EmbeddingCosine(sides, self._encoder)
         return weighted_words(terms) if self._weighted else plain_words(terms)
 
+    def _comparison(
+        self, batch: PairBatch, sides: Sides, terms: Terms, similarity: Similarity, entries: int
+    ) -> Comparison:
+        matches, meaning = self._passages(batch, sides, terms)
+        if self.settings.links:
+            matches |= self._links(sides, meaning)
+        if similarity.is_dense or self.settings.selector in BLIND_SELECTORS:
+            # Meaning adds nothing to an encoder's cosines, or for a selector that ignores the words.
+            meaning = None
+        with self.times.stage("compare"):
+            matrices = similarity.matrices(entries)
+            if meaning and meaning.is_translated:
+                matrices = meaning.add_translations(matrices)
+            comparison = Comparison(
+                batch,
+                sides,
+                terms,
+                matrices,
+                matches,
+                is_dense=similarity.is_dense,
+                in_context=self._weighted and not similarity.is_dense,
+            )
+            if meaning and meaning.is_full and not meaning.is_translated:
+                comparison.similarities = meaning.add_encoder(comparison)
+        return comparison
+
+    def _passages(
+        self, batch: PairBatch, sides: Sides, terms: Terms
+    ) -> tuple[dict[str, pa.Array], "Meaning | None"]:
+        """Return the columns of passages if the rows still need them, and the meaning if that is on."""
+        needs_passages = self.settings.passages and "passages" not in batch.kept
+        if not needs_passages and self.settings.meaning == "off":
+            return {}, None
+        with self.times.stage("passages"):
+            finder = self._finder()
+            if self._stem_scanner is self.scanner:
+                stems = sides
+                meaning = finder.meaning(batch, stems, terms)
+            else:
+                stems = finder.stems(batch)
+                meaning = finder.meaning(batch, stems, None)
+            columns = finder.columns(batch, stems, meaning) if needs_passages else {}
+        return columns, meaning
+
+    def _links(self, sides: Sides, meaning: "Meaning | None") -> dict[str, pa.Array]:
+        from opt_prep.matching.links import letter_runs, link_columns
+
+        with self.times.stage("links"):
+            characters = self.scanner(sides[0].lang).language.characters
+            return link_columns(sides, letter_runs(sides, characters), meaning)
+
     def _finder(self) -> "PassageFinder":
-        """Imported late, since loading a module of kernels takes time."""
         from opt_prep.matching.passages.finder import PassageFinder
 
         return PassageFinder(self.settings, self._stem_scanner)
-
-    def _matches(
-        self, batch: PairBatch, sides: Sides, terms: Terms
-    ) -> tuple[dict[str, pa.Array], "Meaning | None"]:
-        settings, columns, meaning = self.settings, dict[str, pa.Array](), None
-        lacks_passages = settings.passages and "passages" not in batch.kept
-        if lacks_passages or settings.meaning != "off":
-            with self.times.stage("passages"):
-                finder = self._finder()
-                stems = sides if self._stem_scanner is self.scanner else finder.stems(batch)
-                meaning = finder.meaning(batch, stems, terms if stems is sides else None)
-                columns |= finder.columns(batch, stems, meaning) if lacks_passages else {}
-        if settings.links:
-            from opt_prep.matching.links import link_columns
-
-            with self.times.stage("links"):
-                letters = letter_runs(sides, self.scanner(sides[0].lang).language.characters)
-                columns |= link_columns(sides, letters, meaning)
-        return columns, meaning
 
 
 @contextlib.contextmanager
@@ -202,25 +255,3 @@ def _refusing_too_large() -> Iterator[None]:
         yield
     except MemoryError:
         raise PairError(f"the pair {TOO_LARGE}") from None
-
-
-def in_parts(work: Callable[[PairBatch], _Result], loaded: LoadedPairs) -> tuple[list[_Result], list[Reject]]:
-    """The results of `work` on the batches, and all rejects, in order.
-
-    Pairs in other languages are taken apart, so they come later. A batch that is too large or holds a bad
-    pair is halved until its parts pass or are single pairs.
-    """
-    results, rejects, pending = [], list(loaded.rejects), list(filter(len, reversed(loaded.batches)))
-    while pending:
-        part = pending.pop()
-        try:
-            results.append(work(part))
-        except SplitBatchError as error:
-            pending += reversed(error.args[0])
-        except (BatchTooLargeError, PairError) as error:
-            if len(part) == 1:
-                rejects.append(Reject(int(part.records[0]), str(error)))
-            else:
-                first, second = np.array_split(np.arange(len(part)), 2)
-                pending += [part.take(second), part.take(first)]
-    return results, sorted(rejects, key=lambda reject: reject.record)

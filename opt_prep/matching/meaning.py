@@ -1,58 +1,309 @@
-"""A batch's sentences by what they mean: all from the table of tokens, and chosen ones from the encoder."""
+"""Similarities by meaning, and what they add to the similarities by words.
+
+There are two sources. A model's table of token vectors is quick, so it sees all sentences. Its network,
+the encoder, is slow, so it sees only chosen ones.
+"""
 
 import copy
 import functools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from opt_prep.base.arrays import Flags, Ints
+from opt_prep.base.arrays import Flags, Floats, Ints, SparseMatrices
 from opt_prep.base.errors import require
 from opt_prep.base.kernels import kernel
 from opt_prep.base.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, Settings
+from opt_prep.matching.comparison import Comparison
 from opt_prep.matching.embedding import Encoder, load_encoder, units
 from opt_prep.matching.models import Vectors, is_downloaded
 from opt_prep.matching.overlap import (
     Overlap,
     RowScratch,
     Sides,
-    check_links,
+    check_entries,
     compare_row,
     invert,
     new_scratch,
 )
+from opt_prep.matching.terms import document_cosines
 from opt_prep.text.detection import AUTO, ENGLISH, may_be_one_language
 from opt_prep.text.scanned import Scanned
 
-# A document's mean is its subject and its language. It is taken away as far as it is known, so less
-# for one that is shorter than so many tokens.
-_CENTRING_TOKENS = 100
-# A sentence's background is its mean similarity, less its best, among so many more that have 0.
-_BACKGROUND_SENTENCES = 3
-# A larger pair is compared in parts, which share some sentences.
-_TILE, _TILE_MARGIN = 2048, 48
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# What shared words count for beside tokens, and the encoder beside both.
+_WORDS_SHARE = 0.25
+ENCODER_SHARE = 0.65
 # The token vectors of a translation are that much less alike than those of a rewrite.
 _ACROSS_LANGUAGES = 1.4
-# What shared words, and the encoder, count for in a similarity.
-WORDS_SHARE, ENCODER_SHARE = 0.25, 0.65
+# A document's mean vector is its subject and its language. It is taken away as far as it is known, so less
+# for a document that is shorter than so many tokens.
+_CENTRING_TOKENS = 100
+# A sentence's background is its mean similarity, less its best, among so many more sentences that have 0.
+_BACKGROUND_SENTENCES = 3
+# A pair with more sentences on a side is compared in blocks, which overlap by some sentences.
+_BLOCK_SENTENCES = 2048
+_BLOCK_OVERLAP = 48
+
+# For the kept sentences, the encoder counts as far as the words leave in doubt which those are. That goes
+# by the similarity of a pair's third best sentence. The encoder has no weight where that is strong, and its
+# usual weight where it is weak. The weight rises by this power, and goes on rising below the weak one.
+_STRONG_BY_WORDS = 0.4
+_WEAK_BY_WORDS = 0.25
+_ENCODER_WEIGHT = 0.13
+_ENCODER_WEIGHT_POWER = 2.5
+# A lower weight would change hardly any choice.
+_LEAST_ENCODER_WEIGHT = 0.02
+# The encoder sees many sentences of each side if the documents' cosine says that they have one subject.
+# It cannot say that of a query, which has only a few sentences.
+_MANY_SENTENCES = 300
+_ONE_SUBJECT = 0.42
+_QUERY_SENTENCES = 3
+# Of another pair the encoder sees a few sentences, if by tokens two of them are this alike.
+_FEW_SENTENCES = 5
+_ALIKE_BY_TOKENS = 0.35
+# What tokens add to words in choosing the sentences that the encoder sees.
+_TOKENS_SHARE = 0.3
+
+
+class _Gain(NamedTuple):
+    """What a sentence gains from one source of meaning.
+
+    A short sentence says little, however close its vector is. So one with fewer than `full_tokens` counts
+    by a `power` of its share of them.
+    """
+
+    entries: int
+    full_tokens: int
+    power: float
+
+
+_TOKEN_GAIN = _Gain(entries=2, full_tokens=20, power=0.5)
+_ENCODER_GAIN = _Gain(entries=5, full_tokens=45, power=0.75)
 
 
 class Tile(NamedTuple):
-    """Part of a pair. Sentences are numbered through the batch."""
+    """A block of one pair's similarities. Sentences are numbered through the batch."""
 
     pair: int
     rows: slice
     columns: slice
 
 
+class Cells(NamedTuple):
+    """Some source sentences, each with a target sentence and a value. They are numbered through the batch."""
+
+    rows: Ints
+    columns: Ints
+    values: Floats
+
+    @staticmethod
+    def joined(parts: Sequence["Cells"]) -> "Cells":
+        return Cells(
+            np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)]),
+            np.concatenate([np.empty(0, np.int64), *(part.columns for part in parts)]),
+            np.concatenate([np.empty(0), *(part.values for part in parts)]),
+        )
+
+    def take(self, chosen: Ints | Flags) -> "Cells":
+        return Cells(self.rows[chosen], self.columns[chosen], self.values[chosen])
+
+    def distinct(self) -> Ints:
+        """Return the place where each cell first stands, in the order of rows and then columns."""
+        return np.unique(self.rows << 32 | self.columns, return_index=True)[1]
+
+
+class _SideVectors(NamedTuple):
+    """For each sentence of a side: its centred unit vector by tokens, and its number of tokens."""
+
+    vectors: Vectors
+    lengths: Ints
+
+
+class Meaning:
+    """The meaning of the sentences of one batch, whose pairs are all in the same `languages`.
+
+    `overlap` is that of their weighted words. The sides must know the language of each sentence.
+    """
+
+    def __init__(
+        self, sides: Sides, overlap: Overlap, languages: tuple[str, str], settings: Settings
+    ) -> None:
+        self.sides = sides
+        self.bounds = sides[0].sentences.bounds, sides[1].sentences.bounds
+        # Whether the documents as wholes are in two languages. For their sentences, see `are_translated`.
+        self.is_translated = languages[0] != languages[1]
+        self._languages = np.unique(np.concatenate([languages, sides[0].languages, sides[1].languages]))
+        names = self._languages.tolist()
+        self._are_different = np.array(
+            [[not may_be_one_language(one, other) for other in names] for one in names]
+        )
+        self._encoder = encoder_for(settings, names)
+        # Whether the encoder runs.
+        self.is_full = settings.meaning == "full" or not self._encoder.table()
+        most_cells = int(np.max(np.diff(self.bounds[0]) * np.diff(self.bounds[1])))
+        check_entries(most_cells, pairs=1, max_entries=settings.max_links, entry_bytes=0)
+        self._overlap = overlap
+        self._scratch = new_scratch(overlap)
+
+    def are_translated(self, sources: Ints, targets: Ints) -> Flags:
+        """Return whether each of these source sentences is in another language than its target sentence."""
+        return self._are_different[self._language_numbers(0, sources), self._language_numbers(1, targets)]
+
+    def turned(self) -> "Meaning":
+        """Return the same meaning with the sides swapped."""
+        turned = copy.copy(self)
+        turned.sides = self.sides[::-1]
+        turned.bounds = self.bounds[::-1]
+        turned._vectors = self._vectors[::-1]
+        turned._overlap = self._overlap.turned()
+        turned._scratch = new_scratch(turned._overlap)
+        return turned
+
+    def lengths(self, side: int) -> Ints:
+        """Return the number of tokens in each sentence of a side."""
+        return self._vectors[side].lengths
+
+    def tiles(self, pair: int) -> Iterator[Tile]:
+        """Yield blocks that cover the pair. All but the largest pairs are one block."""
+        for rows in _overlapping_slices(self.bounds[0], pair):
+            for columns in _overlapping_slices(self.bounds[1], pair):
+                yield Tile(pair, rows, columns)
+
+    def cheap(self, block: Tile) -> tuple[Vectors, Vectors]:
+        """Return a block's similarities by tokens and words together, and those by words alone."""
+        source, target = self._vectors
+        mixed = source.vectors[block.rows] @ target.vectors[block.columns].T
+        words = np.empty_like(mixed)
+        # By each language and column: whether a row in that language is in another one than the column.
+        across = np.ascontiguousarray(self._are_different[:, self._language_numbers(1, block.columns)])
+        _mix_in_words(
+            self._overlap,
+            block.pair,
+            block.rows.start,
+            block.columns.start,
+            self._language_numbers(0, block.rows),
+            across,
+            self._scratch,
+            words,
+            mixed,
+        )
+        return mixed, words
+
+    def encoded(self, wanted: Sequence[tuple[Ints, Ints]]) -> Iterator[Vectors]:
+        """Yield a matrix of the encoder's cosines for each choice of source and target sentences.
+
+        They are scaled so that unrelated sentences have about 0. All sentences are encoded in one call.
+        """
+        if not wanted:
+            return
+        sources = np.unique(np.concatenate([rows for rows, _ in wanted]))
+        targets = np.unique(np.concatenate([columns for _, columns in wanted]))
+        texts = self.sides[0].texts(sources).to_pylist() + self.sides[1].texts(targets).to_pylist()
+        # A model that knows letter case makes little of a sentence in capitals.
+        vectors = self._encoder.vectors([text.lower() if text.isupper() else text for text in texts])
+        source_vectors, target_vectors = np.split(vectors, [len(sources)])
+        chance = self._encoder.chance_cosine
+        for rows, columns in wanted:
+            row_vectors = source_vectors[np.searchsorted(sources, rows)]
+            column_vectors = target_vectors[np.searchsorted(targets, columns)]
+            cosines = row_vectors @ column_vectors.T
+            yield ((cosines - chance) / (1 - chance)).astype(np.float32, copy=False)
+
+    def add_translations(self, matrices: SparseMatrices) -> SparseMatrices:
+        """Raise the similarities of a translated batch by tokens. In one language that made the choice worse.
+
+        An entry grows by its tokens' share of what it lacks to 1.
+        """
+        pairs = range(len(self.bounds[0]) - 1)
+        cells = Cells.joined([self._strongest_by_tokens(pair) for pair in pairs])
+        by_words, by_tokens = _as_scipy(matrices, cells)
+        by_tokens = by_tokens.minimum(1)
+        gains = by_tokens - by_tokens.multiply(by_words.minimum(1))
+        return _from_scipy(matrices, by_words + gains)
+
+    def add_encoder(self, comparison: Comparison) -> SparseMatrices:
+        """Return the comparison's similarities, with the encoder's added for the pairs that are in doubt.
+
+        This comes after the adjustment for context, which suits runs of copied words and blurs meaning.
+        """
+        wanted = []
+        weights = []
+        for pair, cosine in enumerate(document_cosines(comparison.terms)):
+            sources = np.arange(self.bounds[0][pair], self.bounds[0][pair + 1])
+            targets = np.arange(self.bounds[1][pair], self.bounds[1][pair + 1])
+            source_bests = comparison.best[0][sources]
+            target_bests = comparison.best[1][targets]
+            weight = _encoder_weight(source_bests, target_bests)
+            shorter = min(len(sources), len(targets))
+            if weight < _LEAST_ENCODER_WEIGHT or not shorter:
+                continue
+            cells = self._strongest_by_tokens(pair)
+            if cosine >= _ONE_SUBJECT or shorter <= _QUERY_SENTENCES:
+                most = _MANY_SENTENCES
+            elif cells.values.max(initial=0) >= _ALIKE_BY_TOKENS:
+                most = _FEW_SENTENCES
+            else:
+                continue
+            # A side gets the room that the other leaves.
+            source_room = 2 * most - min(len(targets), most)
+            target_room = 2 * most - min(len(sources), most)
+            rows = _likeliest(sources, source_bests, cells.rows, cells.values, source_room)
+            columns = _likeliest(targets, target_bests, cells.columns, cells.values, target_room)
+            wanted.append((rows, columns))
+            weights.append(weight)
+
+        gains = []
+        for (rows, columns), weight, cosines in zip(wanted, weights, self.encoded(wanted), strict=True):
+            values = weight * self._damped(standing_out(cosines), rows, columns, _ENCODER_GAIN)
+            gains.append(strongest(values, rows, columns, _ENCODER_GAIN.entries))
+        by_words, by_encoder = _as_scipy(comparison.similarities, Cells.joined(gains))
+        return _from_scipy(comparison.similarities, by_words + by_encoder)
+
+    @functools.cached_property
+    def _vectors(self) -> list[_SideVectors]:
+        sides = []
+        for side in self.sides:
+            vectors, lengths = sentence_sums(side, self._encoder)
+            mean = np.empty(vectors.shape[1], np.float32)
+            for language in self._languages:
+                _centre(vectors, lengths, side.languages == language, side.sentences.bounds, mean)
+            sides.append(_SideVectors(units(vectors), lengths))
+        return sides
+
+    def _language_numbers(self, side: int, sentences: Ints | slice) -> Ints:
+        """Return the place of each sentence's language among those of the batch."""
+        return np.searchsorted(self._languages, self.sides[side].languages[sentences])
+
+    def _strongest_by_tokens(self, pair: int) -> Cells:
+        parts = []
+        for block in self.tiles(pair):
+            rows = np.r_[block.rows]
+            columns = np.r_[block.columns]
+            mixed, _ = self.cheap(block)
+            values = self._damped(standing_out(mixed), rows, columns, _TOKEN_GAIN)
+            parts.append(strongest(values, rows, columns, _TOKEN_GAIN.entries))
+        return Cells.joined(parts)
+
+    def _damped(self, values: Vectors, rows: Ints, columns: Ints, gain: _Gain) -> Vectors:
+        """Lower the values of short sentences."""
+        row_shares = np.minimum(self.lengths(0)[rows] / gain.full_tokens, 1).astype(np.float32)
+        column_shares = np.minimum(self.lengths(1)[columns] / gain.full_tokens, 1).astype(np.float32)
+        return values * (row_shares**gain.power)[:, None] * column_shares**gain.power
+
+
 def encoder_for(settings: Settings, languages: Sequence[str]) -> Encoder:
-    is_english = all(each in (ENGLISH, "") for each in languages)
-    return load_encoder(str(settings.encoder or (DEFAULT_ENCODER if is_english else MULTILINGUAL_ENCODER)))
+    """Return the user's encoder, or else the default one for these languages."""
+    is_english = all(language in (ENGLISH, "") for language in languages)
+    default = DEFAULT_ENCODER if is_english else MULTILINGUAL_ENCODER
+    return load_encoder(str(settings.encoder or default))
 
 
 def check_models(settings: Settings) -> dict[str, str]:
-    """The revision of each model that a run may use and that is at hand, of which there must be one.
+    """Check that a run has a model, and return the revision of each one that it may use and has at hand.
 
     Any other is fetched when a pair needs it.
     """
@@ -67,134 +318,94 @@ def check_models(settings: Settings) -> dict[str, str]:
 
 
 def sentence_sums(side: Scanned, encoder: Encoder) -> tuple[Vectors, Ints]:
-    """As `TokenTable.sums`."""
-    if table := encoder.table():
+    """Return each sentence's vector, which is longer for a longer sentence, and its number of tokens."""
+    table = encoder.table()
+    if table:
         return table.sums(side)
+    # Without a table the network stands in, and a word counts as two tokens.
     lengths = 2 * np.diff(side.words.bounds)
-    return encoder.vectors([*side.texts().to_pylist(), ""])[:-1] * lengths[:, None].astype(
-        np.float32
-    ), lengths
-
-
-class Meaning:
-    """For one batch, whose pairs are all in the same languages. `overlap` is that of their weighted words."""
-
-    def __init__(
-        self, sides: Sides, overlap: Overlap, languages: tuple[str, str], settings: Settings
-    ) -> None:
-        """The sides must know the `languages` of their sentences."""
-        self.sides = sides
-        self._overlap = overlap
-        present = np.unique(np.concatenate([languages, sides[0].languages, sides[1].languages])).tolist()
-        self._present = np.array(present)
-        self._differ = np.array(
-            [[not may_be_one_language(one, other) for other in present] for one in present]
-        )
-        self._encoder = encoder_for(settings, present)
-        # Of the documents as wholes. For their stretches, see `are_translated`.
-        self.is_translated = languages[0] != languages[1]
-        self.is_full = settings.meaning == "full" or not self._encoder.table()
-        self.bounds = sides[0].sentences.bounds, sides[1].sentences.bounds
-        check_links(int(np.max(np.diff(self.bounds[0]) * np.diff(self.bounds[1]))), 1, settings.max_links, 0)
-        self._scratch = new_scratch(overlap)
-
-    @functools.cached_property
-    def _sums(self) -> list[tuple[Vectors, Ints]]:
-        found = [sentence_sums(side, self._encoder) for side in self.sides]
-        for (vectors, lengths), side in zip(found, self.sides, strict=True):
-            mean = np.empty(vectors.shape[1], np.float32)
-            for language in self._present:
-                _centre(vectors, lengths, side.languages == language, side.sentences.bounds, mean)
-        return [(units(vectors), lengths) for vectors, lengths in found]
-
-    def are_translated(self, sources: Ints, targets: Ints) -> Flags:
-        """Whether these sentences of the source are in other languages than these of the target."""
-        return self._differ[self._languages_of(0, sources), self._languages_of(1, targets)]
-
-    def _languages_of(self, side: int, sentences: Ints | slice) -> Ints:
-        """As places among those that are present."""
-        return np.searchsorted(self._present, self.sides[side].languages[sentences])
-
-    def turned(self) -> "Meaning":
-        """The same, with the sides swapped."""
-        turned = copy.copy(self)
-        turned.sides = self.sides[::-1]
-        turned.bounds = self.bounds[::-1]
-        turned._sums = self._sums[::-1]
-        turned._overlap = self._overlap.turned()
-        turned._scratch = new_scratch(turned._overlap)
-        return turned
-
-    def lengths(self, side: int) -> Ints:
-        """Of the sentences, in tokens."""
-        return self._sums[side][1]
-
-    def tiles(self, pair: int) -> Iterator[Tile]:
-        rows, columns = (
-            [
-                slice(start, min(start + _TILE, end))
-                for start in range(first, max(end - _TILE_MARGIN, first + 1), _TILE - _TILE_MARGIN)
-            ]
-            if end > first
-            else []
-            for first, end in (bounds[pair : pair + 2].tolist() for bounds in self.bounds)
-        )
-        return (Tile(pair, own, other) for own in rows for other in columns)
-
-    def cheap(self, tile: Tile) -> tuple[Vectors, Vectors]:
-        """The similarities by tokens and words together, and those by words."""
-        mixed = self._sums[0][0][tile.rows] @ self._sums[1][0][tile.columns].T
-        words = np.empty_like(mixed)
-        # By each language and column: whether a row in that language is in another one than the column.
-        across = np.ascontiguousarray(self._differ[:, self._languages_of(1, tile.columns)])
-        _mix_in_words(
-            self._overlap,
-            tile.pair,
-            tile.rows.start,
-            tile.columns.start,
-            self._languages_of(0, tile.rows),
-            across,
-            self._scratch,
-            words,
-            mixed,
-        )
-        return mixed, words
-
-    def encoded(self, wanted: Sequence[tuple[Ints, Ints]]) -> Iterator[Vectors]:
-        """For each choice of source and target sentences, their cosines by the encoder, above chance."""
-        if not wanted:
-            return
-        chosen = [np.unique(np.concatenate(own)) for own in zip(*wanted, strict=True)]
-        texts = [
-            # A model that knows letter case makes little of a sentence in capitals.
-            text.lower() if text.isupper() else text
-            for side, own in zip(self.sides, chosen, strict=True)
-            for text in side.texts(own).to_pylist()
-        ]
-        vectors, chance = (
-            np.split(self._encoder.vectors(texts), [len(chosen[0])]),
-            self._encoder.chance_cosine,
-        )
-        for own in wanted:
-            rows, columns = (
-                each[np.searchsorted(known, at)] for each, known, at in zip(vectors, chosen, own, strict=True)
-            )
-            yield ((rows @ columns.T - chance) / (1 - chance)).astype(np.float32, copy=False)
+    vectors = encoder.vectors([*side.texts().to_pylist(), ""])[:-1]
+    return vectors * lengths[:, None].astype(np.float32), lengths
 
 
 def standing_out(similarities: Vectors) -> Vectors:
-    """In place: by how much of what is left to 1 each exceeds the backgrounds of its two sentences."""
+    """Turn each similarity s into `(s - b) / (1 - b)` in place, for the background b of its sentences."""
+    height, width = similarities.shape
     _stand_out(
-        similarities,
-        np.empty((2, similarities.shape[1]), np.float32),
-        np.empty(len(similarities), np.float32),
+        similarities, np.empty(height, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
     )
     return similarities
 
 
+def strongest(values: Vectors, rows: Ints, columns: Ints, count: int) -> Cells:
+    """Return the cells above 0 that are among the `count` best of their row or of their column.
+
+    `rows` and `columns` are the sentences that the matrix `values` belongs to.
+    """
+    height, width = values.shape
+    row_floors = np.sort(values, axis=1)[:, -min(count, width)]
+    column_floors = np.sort(values, axis=0)[-min(count, height)]
+    floors = np.minimum(column_floors, row_floors[:, None])
+    row_places, column_places = np.nonzero(values > np.maximum(floors - 1e-6, 0))
+    # Many equal sentences would all be among the best, so only a sample of those is taken.
+    step = len(row_places) // (2 * count * (height + width)) + 1
+    row_places = row_places[::step]
+    column_places = column_places[::step]
+    return Cells(
+        rows[row_places], columns[column_places], values[row_places, column_places].astype(np.float64)
+    )
+
+
+def _overlapping_slices(bounds: Ints, document: int) -> list[slice]:
+    first, end = bounds[document : document + 2].tolist()
+    if first == end:
+        return []
+    starts = range(first, max(end - _BLOCK_OVERLAP, first + 1), _BLOCK_SENTENCES - _BLOCK_OVERLAP)
+    return [slice(start, min(start + _BLOCK_SENTENCES, end)) for start in starts]
+
+
+def _encoder_weight(source_bests: Floats, target_bests: Floats) -> float:
+    """Weigh the encoder for one pair, given the best similarity of each of its sentences by words."""
+    third_best = min(np.sort(bests)[-3:].min(initial=1) for bests in (source_bests, target_bests))
+    doubt = max(_STRONG_BY_WORDS - third_best, 0) / (_STRONG_BY_WORDS - _WEAK_BY_WORDS)
+    return _ENCODER_WEIGHT * doubt**_ENCODER_WEIGHT_POWER
+
+
+def _likeliest(
+    sentences: Ints, by_words: Floats, cell_sentences: Ints, cell_values: Floats, room: int
+) -> Ints:
+    """Choose the sentences of one document that the encoder sees, by their best words and best tokens."""
+    by_tokens = np.zeros(len(sentences))
+    np.maximum.at(by_tokens, cell_sentences - sentences[0], cell_values)
+    order = np.argsort(-by_words - _TOKENS_SHARE * by_tokens, kind="stable")
+    return np.sort(sentences[order[:room]])
+
+
+def _as_scipy(matrices: SparseMatrices, cells: Cells) -> tuple["csr_array", "csr_array"]:
+    """Return both as SciPy's matrices of one shape, in which the pairs lie one below the other."""
+    from scipy.sparse import csr_array
+
+    cells = cells.take(cells.distinct())
+    pairs = np.searchsorted(matrices.row_bounds, cells.rows, "right") - 1
+    columns = cells.columns - matrices.column_bounds[pairs]
+    shape = matrices.row_bounds[-1], np.diff(matrices.column_bounds).max()
+    return (
+        csr_array((matrices.values, matrices.columns.view(np.int32), matrices.link_bounds), shape),
+        csr_array((cells.values, (cells.rows, columns)), shape),
+    )
+
+
+def _from_scipy(like: SparseMatrices, matrix: "csr_array") -> SparseMatrices:
+    return like._replace(
+        link_bounds=matrix.indptr.astype(np.int64),
+        columns=matrix.indices.astype(np.uint32),
+        values=matrix.data,
+    )
+
+
 @kernel
 def _centre(vectors: Vectors, lengths: Ints, chosen: Flags, bounds: Ints, mean: Vectors) -> None:
-    """Takes the mean of each document's chosen sentences from them."""
+    """Subtract the mean of each document's chosen sentences from them."""
     for document in range(len(bounds) - 1):
         mean[:] = 0.0
         tokens = _CENTRING_TOKENS
@@ -222,7 +433,9 @@ def _mix_in_words(
     words: Vectors,
     mixed: Vectors,
 ) -> None:
-    first_term, first = overlap.term_bounds[pair], overlap.columns.bounds[pair]
+    """Fill `words` for the block whose corner is (`top`, `left`), and mix them into `mixed`."""
+    first_term = overlap.term_bounds[pair]
+    first = overlap.columns.bounds[pair]
     invert(overlap.columns, pair, first_term, overlap.term_bounds[pair + 1], scratch)
     norms = overlap.column_norms[first : overlap.columns.bounds[pair + 1]]
     for row in range(len(words)):
@@ -232,28 +445,33 @@ def _mix_in_words(
         for column in range(words.shape[1]):
             words[row, column] = values[column]
             tokens = mixed[row, column]
-            with_words = tokens + np.float32(WORDS_SHARE) * (words[row, column] - tokens)
+            with_words = tokens + np.float32(_WORDS_SHARE) * (words[row, column] - tokens)
             mixed[row, column] = (
                 tokens * np.float32(_ACROSS_LANGUAGES) if is_translated[column] else with_words
             )
 
 
 @kernel
-def _stand_out(values: Vectors, columns: Vectors, rows: Vectors) -> None:
+def _stand_out(values: Vectors, row_halves: Vectors, column_halves: Vectors, bests: Vectors) -> None:
+    """A cell's background is half of its row's and half of its column's. The other arrays are scratch."""
     height, width = values.shape
-    sums, bests = columns[0], columns[1]
-    sums[:], bests[:] = 0.0, -1.0
+    column_halves[:] = 0.0
+    bests[:] = -1.0
     for row in range(height):
-        total, best = np.float32(0.0), np.float32(-1.0)
+        total = np.float32(0.0)
+        best = np.float32(-1.0)
         for column in range(width):
-            total, best = total + values[row, column], max(best, values[row, column])
+            total += values[row, column]
+            best = max(best, values[row, column])
         for column in range(width):
-            sums[column] += values[row, column]
+            column_halves[column] += values[row, column]
             bests[column] = max(bests[column], values[row, column])
-        rows[row] = (total - best) / (width - 1 + _BACKGROUND_SENTENCES) / 2
+        row_halves[row] = (total - best) / (width - 1 + _BACKGROUND_SENTENCES) / 2
     for column in range(width):
-        sums[column] = (sums[column] - bests[column]) / (height - 1 + _BACKGROUND_SENTENCES) / 2
+        column_halves[column] = (
+            (column_halves[column] - bests[column]) / (height - 1 + _BACKGROUND_SENTENCES) / 2
+        )
     for row in range(height):
         for column in range(width):
-            background = rows[row] + sums[column]
+            background = row_halves[row] + column_halves[column]
             values[row, column] = (values[row, column] - background) / (np.float32(1.0) - background)

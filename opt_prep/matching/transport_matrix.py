@@ -1,4 +1,4 @@
-"""The solver on one plain cost matrix."""
+"""`partial_transport`: the solver for users, on one plain cost matrix."""
 
 import math
 from dataclasses import dataclass, field
@@ -24,15 +24,14 @@ class Transport:
     rounds: int
     _similarities: SparseMatrices = field(repr=False)
     _potentials: tuple[Floats, Floats] = field(repr=False)
-    _link_masses: Floats = field(repr=False)
+    _entry_masses: Floats = field(repr=False)
 
     def plan(self) -> Floats:
         """Build the M x N plan."""
         matrices = self._similarities
         plan = np.exp(np.add.outer(*self._potentials))
-        plan[np.repeat(np.arange(len(plan)), np.diff(matrices.link_bounds)), matrices.columns] = (
-            self._link_masses
-        )
+        rows = np.repeat(np.arange(len(plan)), np.diff(matrices.link_bounds))
+        plan[rows, matrices.columns] = self._entry_masses
         return plan
 
 
@@ -64,28 +63,35 @@ def partial_transport(
     costs = _numbers("cost", cost)
     if costs.ndim != 2 or costs.size == 0:
         raise UsageError(f"cost must be a matrix with at least one entry, but has the shape {costs.shape}")
-    rounds = (1000 if method == "dykstra" else 10) if iters is None else iters
+    usual_rounds = 1000 if method == "dykstra" else 10
+    rounds = usual_rounds if iters is None else iters
     if not (0 < eps <= 1 and 0 < reg < math.inf and tol > 0 and rounds > 0):
         raise UsageError(f"need 0 < eps <= 1 and reg, tol, iters above 0; got {eps}, {reg}, {tol}, {rounds}")
-    (rows, row_total), (columns, column_total) = (
-        _caps(row_caps, len(costs)),
-        _caps(column_caps, costs.shape[1]),
+    height, width = costs.shape
+    checked_row_caps = _caps(row_caps, height)
+    checked_column_caps = _caps(column_caps, width)
+    matrices, background = _as_similarities(costs)
+    problems = Problems(
+        similarities=matrices,
+        background=background,
+        row_caps=checked_row_caps,
+        column_caps=checked_column_caps,
+        masses=np.array([eps * min(checked_row_caps.sum(), checked_column_caps.sum())]),
+        reg=float(reg),
+        threshold=-math.inf,
     )
-    matrices, background = _compress(costs)
-    mass = np.array([eps * min(row_total, column_total)])
-    problems = Problems(matrices, background, rows, columns, mass, float(reg), -math.inf)
-    plans = solve(problems, Method(method == "dykstra", rounds, float(tol)))
-    plans.row_masses.flags.writeable = plans.column_masses.flags.writeable = False
-    # Shifted so that they give the plan where there is no link.
-    potentials = plans.row_potentials + background / reg, plans.column_potentials
+    plans = solve(problems, Method(dykstra=method == "dykstra", rounds=rounds, tolerance=float(tol)))
+    plans.row_masses.flags.writeable = False
+    plans.column_masses.flags.writeable = False
     return Transport(
-        plans.row_masses,
-        plans.column_masses,
-        bool(plans.converged[0]),
-        int(plans.rounds[0]),
-        matrices,
-        potentials,
-        plans.link_masses,
+        row_mass=plans.row_masses,
+        column_mass=plans.column_masses,
+        converged=bool(plans.converged[0]),
+        rounds=int(plans.rounds[0]),
+        _similarities=matrices,
+        # Shifted so that they give the plan in the cells that have no stored entry.
+        _potentials=(plans.row_potentials + background / reg, plans.column_potentials),
+        _entry_masses=plans.link_masses,
     )
 
 
@@ -96,30 +102,37 @@ def _numbers(name: str, given: ArrayLike) -> Floats:
         raise UsageError(f"{name} must hold numbers: {error}") from None
 
 
-def _caps(given: ArrayLike | None, count: int) -> tuple[Floats, float]:
+def _caps(given: ArrayLike | None, count: int) -> Floats:
     if given is None:
-        return np.ones(count), count
+        return np.ones(count)
     caps = _numbers("caps", given).copy()
     if caps.shape != (count,) or not (np.isfinite(caps) & (caps > 0)).all():
         raise UsageError(f"caps must be {count} finite numbers above 0, one for each row or column of cost")
-    return caps, caps.sum()
+    return caps
 
 
-def _compress(costs: Floats) -> tuple[SparseMatrices, float]:
-    """The negated costs, with the worst one as the background."""
+def _as_similarities(costs: Floats) -> tuple[SparseMatrices, float]:
+    """Return the negated costs as a sparse matrix, and its background, which is the worst of them."""
     height, width = costs.shape
-    bounds = np.array([[0, height], [0, width]])
-    links = np.zeros(height + 1, np.int64), np.empty(costs.size, np.uint32), np.empty(costs.size)
-    worst = _store_links(costs, SparseMatrices(bounds[0], bounds[1], *links))
+    matrices = SparseMatrices(
+        row_bounds=np.array([0, height]),
+        column_bounds=np.array([0, width]),
+        link_bounds=np.zeros(height + 1, np.int64),
+        columns=np.empty(costs.size, np.uint32),
+        values=np.empty(costs.size),
+    )
+    worst = _store_entries(costs, matrices)
     if not math.isfinite(worst):
         raise UsageError("cost holds NaN or an infinity")
-    count = links[0][-1]
-    return SparseMatrices(bounds[0], bounds[1], links[0], links[1][:count], links[2][:count]), -worst
+    count = matrices.link_bounds[-1]
+    return matrices._replace(columns=matrices.columns[:count], values=matrices.values[:count]), -worst
 
 
 @kernel
-def _store_links(costs: Floats, matrices: SparseMatrices) -> float:
-    worst, finite = -math.inf, True
+def _store_entries(costs: Floats, matrices: SparseMatrices) -> float:
+    """Store all costs but the worst. Return that, or NaN if a cost is not finite."""
+    worst = -math.inf
+    finite = True
     for row in range(len(costs)):
         for cost in costs[row]:
             worst = max(worst, cost)
@@ -127,7 +140,8 @@ def _store_links(costs: Floats, matrices: SparseMatrices) -> float:
     count = np.uint64(0)
     for row in range(len(costs)):
         for column in range(costs.shape[1]):
-            matrices.columns[count], matrices.values[count] = column, -costs[row, column]
+            matrices.columns[count] = column
+            matrices.values[count] = -costs[row, column]
             count += np.uint64(costs[row, column] < worst)
         matrices.link_bounds[row + 1] = count
     return worst if finite else math.nan

@@ -24,7 +24,8 @@ from opt_prep.base.settings import Settings
 from opt_prep.corpus.pair_input import PairInput
 from opt_prep.matching.choice import choose, rank_sides
 from opt_prep.matching.comparison import Comparison, Scores
-from opt_prep.matching.presets import check_fits, resolve, with_files_read
+from opt_prep.matching.presets import resolve, with_files_read
+from opt_prep.matching.ranker import check_fits
 from opt_prep.matching.rows import build_rows
 from opt_prep.review.metrics import (
     LinkTally,

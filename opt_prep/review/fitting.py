@@ -19,14 +19,17 @@ from opt_prep.base.schema import SIDES
 from opt_prep.corpus.document import document_ids
 from opt_prep.matching.comparison import Comparison, rank, weighted_sums
 from opt_prep.matching.engine import Engine
-from opt_prep.matching.presets import (
+from opt_prep.matching.presets import preset_for
+from opt_prep.matching.ranker import (
     FEATURES,
     FITTED_WITH,
     RANKER_FORMAT_VERSION,
     RARITY_FEATURES,
-    preset_for,
+    document_maxima,
+    rarity_features,
+    sentence_features,
+    term_sums,
 )
-from opt_prep.matching.ranker import document_maxima, rarity_features, sentence_features, term_sums
 from opt_prep.matching.rows import gold_sentences
 from opt_prep.review import metrics
 from opt_prep.review.metrics import Groups

@@ -22,7 +22,6 @@ from opt_prep.corpus.document import fingerprints
 from opt_prep.files.backends import SpillFile
 from opt_prep.files.content import fill
 from opt_prep.files.table import Chunk
-from opt_prep.matching.engine import in_parts
 from opt_prep.mining.splitting import components, deal
 from opt_prep.runs.description import Unit
 from opt_prep.runs.job import Job
@@ -151,7 +150,9 @@ def over_batches(
     """
 
     def work_on_batch(batch: PairBatch) -> tuple[list[_Result], list[Reject]]:
-        parts, rejects = in_parts(lambda part: (part.records, work(part)), LoadedPairs([batch], []))
+        parts, rejects = job.engine.in_parts(
+            lambda part: (part.records, work(part)), LoadedPairs([batch], [])
+        )
         results = [result for _, result in parts]
         if len(parts) < 2:
             return results, rejects

@@ -25,7 +25,7 @@ from opt_prep.base.settings import Settings
 from opt_prep.corpus.pair_input import PairInput
 from opt_prep.files.locations import anchored
 from opt_prep.files.table import START, USUAL_PACE, Chunk, Pace, Position
-from opt_prep.matching.engine import Engine, in_parts
+from opt_prep.matching.engine import Engine
 from opt_prep.runs.description import Unit
 from opt_prep.runs.options import DEFAULT_SHARD_SIZE
 
@@ -227,7 +227,7 @@ class Job:
     def _select(self, unit: Unit, chunk: Chunk) -> ChunkResult:
         with self.engine.times.stage("parse"):
             loaded = self.inputs[unit.file].load_what_fits(chunk)
-        selected, rejects = in_parts(self._select_batch, loaded)
+        selected, rejects = self.engine.in_parts(self._select_batch, loaded)
         self.check_rejects(unit, rejects)
         blanks = 0 if chunk.blanks is None else int(chunk.blanks.sum())
         counts = sum(

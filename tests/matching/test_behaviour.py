@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from opt_prep import InputError, select
-from opt_prep.matching.overlap import LinkBudget
+from opt_prep.matching.overlap import EntryBudget
 from opt_prep.matching.presets import PRESETS
 from opt_prep.matching.selectors import SELECTORS
 
@@ -126,7 +126,7 @@ def test_a_pair_past_a_limit_names_the_option(limit):
 
 
 def test_pairs_wait_for_the_shared_budget():
-    budget, entered = LinkBudget(10), threading.Event()
+    budget, entered = EntryBudget(10), threading.Event()
 
     def large():
         with budget.hold(99):

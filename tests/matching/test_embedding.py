@@ -33,9 +33,9 @@ def test_a_row_does_not_depend_on_its_batch_or_the_cache(monkeypatch, tmp_path):
     found = []
     for name, table in (("together", together), ("alone", together.slice(1, 1))):
         monkeypatch.setattr(embedding, "users_file", lambda model, name=name: tmp_path / name)
-        embedding._shared.cache_clear()
+        embedding._shared_encoder.cache_clear()
         found += opt_prep.select_table(table, k=1, cost="embedding").drop_columns("id").to_pylist()
-    embedding._shared.cache_clear()
+    embedding._shared_encoder.cache_clear()
     assert found[1] == found[2]
     assert found[1]["source_text"] == found[3]["source_text"]
     assert found[1]["score"] == pytest.approx(found[3]["score"], abs=1e-5)

@@ -10,7 +10,7 @@ from opt_prep.base.arrays import to_dense
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.pair_input import single_pair
 from opt_prep.matching.engine import Engine
-from opt_prep.matching.presets import FEATURES, RARITY_FEATURES
+from opt_prep.matching.ranker import FEATURES, RARITY_FEATURES
 from tests.prose import Writer
 
 

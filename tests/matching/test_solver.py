@@ -116,7 +116,7 @@ def test_with_a_threshold_only_what_is_worth_it_moves(either_solver):
 
 def test_the_level_fills_exactly_the_mass():
     sums = np.exp(np.random.default_rng(2).normal(0, 8, 40))
-    level = transport.fill_level(transport.Axis(np.ones(40), np.ones(40), sums), 17.5, None)
+    level = transport._fill_level(transport._Axis(np.ones(40), np.ones(40), sums), 17.5, None)
     assert np.minimum(level * sums, 1).sum() == pytest.approx(17.5)
 
 

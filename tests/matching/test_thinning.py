@@ -6,7 +6,7 @@ from opt_prep.base import arrays
 from opt_prep.base.arrays import to_dense
 from opt_prep.base.settings import Settings
 from opt_prep.matching import overlap as thinning
-from opt_prep.matching.overlap import find_links, weighted_words
+from opt_prep.matching.overlap import find_entries, weighted_words
 from opt_prep.matching.terms import index_terms
 from opt_prep.text.scanner import Scanner
 
@@ -41,8 +41,8 @@ def test_thinning_equals_its_twin_and_keeps_every_best_link(height, width):
         )
     ).overlap
     dense, thin = (
-        to_dense(find_links(overlap, height * width), 0),
-        to_dense(thinning.thinned_links(overlap), 0),
+        to_dense(find_entries(overlap, height * width), 0),
+        to_dense(thinning.strongest_entries(overlap), 0),
     )
     np.testing.assert_array_equal(thin, plain_thinning(dense))
     for axis in (0, 1):
@@ -52,7 +52,7 @@ def test_thinning_equals_its_twin_and_keeps_every_best_link(height, width):
 def test_links_of_a_repeated_sentence_grow_in_step_with_the_text():
     text = "The owl hunts mice at night. " * 3000
     similarity = similarity_of(text, text)
-    assert len(similarity.matrices(similarity.links_needed(10**9)).values) < 40 * 3000
+    assert len(similarity.matrices(similarity.entries_needed(10**9)).values) < 40 * 3000
     found = opt_prep.select(text, text + "The moon drives the tides.")
     assert found.target_sentences[0] == "The owl hunts mice at night."
     assert found.converged

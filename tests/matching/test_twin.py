@@ -173,5 +173,5 @@ def test_alignments(k):
 
 def test_a_row_does_not_depend_on_its_batch(monkeypatch):
     together = [row for row, _, _ in rows()]
-    monkeypatch.setattr("opt_prep.matching.overlap.BATCH_LINKS", 1)
+    monkeypatch.setattr("opt_prep.matching.overlap.BATCH_ENTRIES", 1)
     assert [row for row, _, _ in rows()] == together

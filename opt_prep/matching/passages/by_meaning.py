@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.base.arrays import Floats, Ints
-from opt_prep.matching.links import similarities_of, transport_links
+from opt_prep.matching.links_by_meaning import similarities_of, transport_links
 from opt_prep.matching.meaning import Meaning, Tile
 from opt_prep.matching.overlap import Sides
 from opt_prep.matching.passages.rewrites import CLOSE_COPY, Rewrites, find_rewrites
@@ -93,9 +93,7 @@ def _same_sentences(rewrites: Rewrites, meaning: Meaning) -> SameMeaning:
         top, bottom, left, right = rewrites.blocks[run].tolist()
         tile = Tile(int(rewrites.pairs[run]), slice(top, bottom), slice(left, right))
         with_encoder = meaning.is_full and rewrites.shared_words[run] < CLOSE_COPY
-        rows, columns, similarities = transport_links(
-            meaning, [tile], similarities_of(meaning, 1, with_encoder)
-        )
+        rows, columns, similarities = transport_links(meaning, [tile], similarities_of(meaning, with_encoder))
         sentences.append(np.column_stack([rows, columns])[similarities >= LEAST_SIMILARITY])
         odds.append(np.full(len(sentences[-1]), rewrites.odds[run]))
     return SameMeaning(np.concatenate(sentences), np.concatenate(odds))
