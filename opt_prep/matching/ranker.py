@@ -73,7 +73,8 @@ class Ranker:
     def __init__(self, settings: Settings, scanner: Scanner) -> None:
         stored = json.loads(str(settings.ranker))
         self._models = [stored[side] for side in SIDES]
-        source_cues, target_cues = [model["cues"] if model else {} for model in self._models]
+        cues: list[dict[str, float]] = [model["cues"] if model else {} for model in self._models]
+        source_cues, target_cues = cues
         words = list(dict.fromkeys([*stored["rarity"], *source_cues, *target_cues]))
         self._rarities = _by_place(words, stored["rarity"], default=1.0)
         self._cues = _by_place(words, source_cues, default=0.0), _by_place(words, target_cues, default=0.0)
