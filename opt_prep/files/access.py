@@ -16,7 +16,9 @@ from opt_prep.files.web import WebBackend, fetch, served_as
 
 # The hidden folder by which a folder of shards is known.
 STATE_FOLDER = ".opt-prep"
+# The file by which an index is known.
 INDEX_MANIFEST = "opt-prep-index.json"
+_SMALL_FILE_BYTES = 1 << 20
 _WEB_READERS = 4
 _LOCAL = LocalBackend()
 
@@ -30,7 +32,7 @@ def backend_of(location: str) -> Backend:
 
 
 def declared_type(location: str, most: float = math.inf) -> tuple[str, str | None]:
-    """The suffix and the encoding that a web server gives a file. Nothing for any other."""
+    """Return the suffix and the encoding that a web server gives a file. Other files have neither."""
     if not is_web(location):
         return "", None
     with reading(location):
@@ -40,19 +42,20 @@ def declared_type(location: str, most: float = math.inf) -> tuple[str, str | Non
 
 
 def codec_for(label: str) -> str | None:
-    """As browsers read the label. None for an unknown one, and for Unicode's own, which prove themselves."""
+    """Return Python's name for the encoding that browsers mean by this label.
+
+    The result is None for an unknown label, and for UTF-8 and UTF-16, which the bytes themselves show.
+    """
     import webencodings
 
-    found = webencodings.lookup(label)
-    return (
-        None
-        if not found or found.name.startswith(("utf", "replacement", "x-user"))
-        else found.codec_info.name
-    )
+    encoding = webencodings.lookup(label)
+    if not encoding or encoding.name.startswith(("utf", "replacement", "x-user")):
+        return None
+    return encoding.codec_info.name
 
 
 def is_pipe(location: str) -> bool:
-    """Whether it can be read only once."""
+    """Tell whether this input can be read only once."""
     if location == STDIN:
         return True
     return not (is_remote(location) or os.path.isfile(location)) and os.path.exists(location)
@@ -73,17 +76,20 @@ def reading(location: str) -> Iterator[None]:
 
 
 def read_bytes(location: str) -> bytes:
-    """A small file, as stored."""
+    """Read a whole file as it is stored, without decompressing it."""
     try:
-        return read_small(location, 1 << 20) or backend_of(location).read(location)
+        return read_small(location, _SMALL_FILE_BYTES) or backend_of(location).read(location)
     except Exception:
-        # Entered only now, since a corpus has thousands of files.
+        # `reading` is entered only after a failure, since it would slow a corpus of many small files.
         with reading(location):
             raise
 
 
 def read_small(location: str, most: int) -> bytes | None:
-    """A small local file in the fewest calls to the system. None for all else, a failure included."""
+    """Read a local file of under `most` bytes in the fewest system calls.
+
+    The result is None for any other file, and after a failure.
+    """
     try:
         if is_remote(location) or location == STDIN:
             return None
@@ -101,50 +107,55 @@ def read_small(location: str, most: int) -> bytes | None:
 
 
 def look_up(location: str) -> Entry | None:
+    """Return the kind, size and version of a file or folder, or None if it does not exist."""
     with reading(location), contextlib.suppress(FileNotFoundError, NotADirectoryError):
         return backend_of(location).look_up(location)
     return None
 
 
 def look_up_many(locations: Iterable[str], most: float = math.inf) -> dict[str, Entry | None]:
-    """None also for what cannot be reached. A store is asked once a folder rather than once a file.
+    """Look up many files at once. A file that is absent or cannot be reached has the entry None.
 
-    A web server's files are fetched, each up to `most` bytes.
+    A remote store is asked once for each folder. A web server's files are fetched, each up to `most` bytes.
     """
+    entries: dict[str, Entry | None] = dict.fromkeys(locations)
     listings: dict[str, dict[str, Entry]] = {}
-    found: dict[str, Entry | None] = dict.fromkeys(locations)
 
     def fetch_if_there(url: str) -> None:
         with contextlib.suppress(OSError):
             fetch(url, most)
 
-    list(ordered_map(fetch_if_there, filter(is_web, found), _WEB_READERS))
-    for location in found:
+    list(ordered_map(fetch_if_there, filter(is_web, entries), _WEB_READERS))
+    for location in entries:
         with contextlib.suppress(InputError):
             if is_remote(location) and not is_web(location):
                 folder = parent(location)
                 if folder not in listings:
+                    # If the listing fails, this empty one keeps it from being tried again.
                     listings[folder] = {}
                     listings[folder] = children(folder)
-                found[location] = listings[folder].get(base_name(location))
-            found[location] = found[location] or look_up(location)
-    return found
+                entries[location] = listings[folder].get(base_name(location))
+            entries[location] = entries[location] or look_up(location)
+    return entries
 
 
 def children(folder: str) -> dict[str, Entry]:
-    """A folder's entries by name, sorted."""
+    """Return a folder's entries by name, sorted."""
     with reading(folder):
         return dict(sorted(backend_of(folder).children(folder).items()))
 
 
 def names_in(folder: str) -> list[str]:
-    """As `children`, but a local folder's files are not asked for their sizes."""
+    """Return the sorted names in a folder. This is quicker than `children`, which also asks for sizes."""
     with reading(folder):
         return sorted(backend_of(folder).names_in(folder))
 
 
 def identity(location: str) -> tuple[int, int] | str | None:
-    """Equal for all spellings of a file or folder, links included. None for a device, or if it is absent."""
+    """Return a key that is equal for all spellings of one file or folder, also through links.
+
+    It is None for a device, and for a local path that does not exist.
+    """
     location = location.removeprefix("file://")
     if is_remote(location):
         return location.rstrip("/")
@@ -154,47 +165,51 @@ def identity(location: str) -> tuple[int, int] | str | None:
         return None
     if stat.S_ISREG(status.st_mode) and status.st_ino:
         return status.st_dev, status.st_ino
-    return (
-        os.path.realpath(location) if stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode) else None
-    )
+    if stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):
+        return os.path.realpath(location)
+    return None
 
 
 def lies_in(location: str, folder: str) -> bool:
-    """Whether it lies at any depth of a folder, which is given by its `identity`."""
-    if is_remote(location := location.removeprefix("file://")):
+    """Tell whether a file lies at any depth of a folder, which is given by its `identity`."""
+    location = location.removeprefix("file://")
+    if is_remote(location):
         return location.startswith(f"{folder}/")
     real = os.path.realpath("/dev/stdin" if location == STDIN else location)
     return real.startswith(os.path.join(folder, ""))
 
 
 def walk(folder: str) -> Iterator[tuple[str, Entry]]:
-    """The visible files at any depth, by their relative names."""
+    """Yield the visible files at any depth of a folder, with their relative names."""
     entries = children(folder)
-    for name, entry in () if holds_shards(entries) else entries.items():
+    if holds_shards(entries):
+        return
+    for name, entry in entries.items():
         if is_hidden(name):
             continue
         if not entry.is_folder:
             yield name, entry
         elif not loops_back(join(folder, name)):
-            yield from ((f"{name}/{inner}", each) for inner, each in walk(join(folder, name)))
+            for inner_name, inner_entry in walk(join(folder, name)):
+                yield f"{name}/{inner_name}", inner_entry
 
 
 def holds_shards(names: Container[str]) -> bool:
-    """Shards that were written beside their input are no input of the next run."""
+    """Tell whether a folder with these entries holds shards, which are no input of a later run."""
     return STATE_FOLDER in names
 
 
 def loops_back(folder: str) -> bool:
-    """Whether this is a link to a folder above itself."""
+    """Tell whether this is a symbolic link to a folder above itself."""
     if is_remote(folder) or not os.path.islink(folder):
         return False
-    return os.path.join(os.path.realpath(parent(folder)), "").startswith(
-        os.path.join(os.path.realpath(folder), "")
-    )
+    holder = os.path.join(os.path.realpath(parent(folder)), "")
+    target = os.path.join(os.path.realpath(folder), "")
+    return holder.startswith(target)
 
 
 def expand(pattern: str) -> list[str]:
-    """What a glob matches, sorted. Nothing when it is no glob."""
+    """Return the sorted matches of a glob. A name without wildcards has none."""
     if not glob.has_magic(pattern):
         return []
     with reading(pattern):

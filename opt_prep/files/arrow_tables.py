@@ -1,4 +1,4 @@
-"""Parquet files, Arrow files and streams, and tables in memory."""
+"""Parquet files, Arrow files and streams, and Arrow tables and pandas frames in memory."""
 
 import contextlib
 import functools
@@ -34,25 +34,28 @@ from opt_prep.files.values import as_classic, as_documents, is_bytes, is_list, p
 
 _log = logging.getLogger(__name__)
 ARROW_FILE_MAGIC = b"ARROW1"
+# The names that Parquet's footer has for a compression, where the writer wants others.
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
-_PROBED_ROWS, _MOST_ROWS = 16, 4096
+# A row group's first batch has at most so many rows, and later ones grow up to `_MOST_ROWS`.
+_PROBED_ROWS = 16
+_MOST_ROWS = 4096
+
+_BINARY = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary(), pa.string_view(): pa.binary_view()}
 
 
 class _ArrowTable(Table):
-    """Offsets are record numbers."""
+    """A table that comes as Arrow batches. Its offsets are record numbers."""
 
     def __init__(self, schema: pa.Schema, options: ReadOptions) -> None:
         super().__init__()
-        self.names, self._schema, self._limit_mb = (
-            schema.names,
-            schema.remove_metadata(),
-            options.max_record_mb,
-        )
+        self.names = schema.names
+        self._schema = schema.remove_metadata()
+        self._limit_mb = options.max_record_mb
         self._class_labels = _class_labels(schema)
 
     @abstractmethod
     def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
-        """Batches with their first records' numbers, from this record or from some way before it."""
+        """Yield batches with their first records' numbers, from this record or from some way before it."""
 
     def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
         most = _MOST_ROWS * request.pace.scale
@@ -111,16 +114,48 @@ class MemoryTable(_ArrowTable):
         return pq.ParquetWriter(sink, self._table.schema)
 
 
+class FrameTable(MemoryTable):
+    """A pandas frame, whose cells may be any Python objects.
+
+    A column that Arrow cannot convert is spelled out cell by cell, so that an odd cell costs only its row.
+    """
+
+    def __init__(self, frame: Any, options: ReadOptions) -> None:
+        self._odd_columns: dict[str, list[Any]] = {}
+        names = []
+        columns = []
+        for name, series in _named_series(frame):
+            names.append(name)
+            try:
+                columns.append(pa.array(series, from_pandas=True))
+            except (pa.ArrowException, TypeError, ValueError, OverflowError):
+                cells = [
+                    None if missing else cell for cell, missing in zip(series, series.isna(), strict=True)
+                ]
+                self._odd_columns[name] = cells
+                columns.append(values.joined([_spelled_out(cell) for cell in cells]))
+        super().__init__(pa.Table.from_arrays(columns, names=names), options)
+
+    def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
+        rows = super().parse(chunk, request)
+        for name in request.documents:
+            if name in self._odd_columns:
+                _read_documents(self._odd_columns[name][chunk.first : chunk.first + chunk.count], name, rows)
+        return rows
+
+
 class ParquetTable(_ArrowTable):
     def __init__(self, content: FileContent, options: ReadOptions) -> None:
         self.content = content
         with self._open() as file:
             super().__init__(file.schema_arrow, options)
-            self._count, self._groups = file.metadata.num_rows, file.num_row_groups
+            self._count = file.metadata.num_rows
+            self._groups = file.num_row_groups
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             _check_count("its row groups hold", sum(group.num_rows for group in groups), self._count)
-            group = file.metadata.row_group(0) if file.num_row_groups else None
-            self._has_long_rows = bool(group and group.total_byte_size > 1024 * (group.num_rows + 1024))
+            first = file.metadata.row_group(0) if self._groups else None
+            # Over a kilobyte for each row, beyond a megabyte for the group itself.
+            self._has_long_rows = bool(first and first.total_byte_size > 1024 * (first.num_rows + 1024))
 
     def size(self) -> int:
         return self._count
@@ -133,25 +168,29 @@ class ParquetTable(_ArrowTable):
     def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
         readers = pace.readers if self.shares_reading() else 1
         with self._open() as file:
-            footer, row_bytes = file.metadata, 0
+            footer = file.metadata
             sizes = [footer.row_group(index).num_rows for index in range(file.num_row_groups)]
+            # The size of a row in the latest batch.
+            row_bytes = 0
 
-            def of_group(index: int, first: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+            def read_group(index: int, first: int) -> Iterator[tuple[int, pa.RecordBatch]]:
                 nonlocal row_bytes
                 # The stated size is too low where a dictionary holds repeated documents.
                 stated = footer.row_group(index).total_byte_size // sizes[index]
-                with self._open(footer) if readers > 1 else contextlib.nullcontext(file) as own:
-                    for number, batch in _numbered(
-                        _decode(own, index, names, max(stated, row_bytes), pace), first
-                    ):
+                # Threads cannot share an open file.
+                with self._open(footer) if readers > 1 else contextlib.nullcontext(file) as group_file:
+                    decoded = _decode(group_file, index, names, max(stated, row_bytes), pace)
+                    for number, batch in _numbered(decoded, first):
                         row_bytes = batch.get_total_buffer_size() // len(batch)
                         yield number, batch
 
-            bounds = enumerate(itertools.pairwise(itertools.accumulate(sizes, initial=0)))
-            yield from chained(
-                (of_group(index, first) for index, (first, end) in bounds if end > max(record, first)),
-                readers,
+            bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+            groups = (
+                read_group(index, first)
+                for index, (first, end) in enumerate(bounds)
+                if end > max(record, first)
             )
+            yield from chained(groups, readers)
 
     def whole_batches(self) -> Iterator[pa.RecordBatch]:
         with self._open(int96_unit=self._int96_unit) as file:
@@ -162,7 +201,7 @@ class ParquetTable(_ArrowTable):
 
         with self._open(int96_unit=self._int96_unit) as file:
             codec = file.metadata.row_group(0).column(0).compression if self._groups else "SNAPPY"
-            # The writer can only give this type to all timestamps or to none.
+            # The writer can only give the type INT96 to all timestamps or to none.
             has_others = any(column.logical_type.type == "TIMESTAMP" for column in file.schema)
             return pq.ParquetWriter(
                 sink,
@@ -173,10 +212,14 @@ class ParquetTable(_ArrowTable):
 
     @functools.cached_property
     def _int96_unit(self) -> str:
-        """Spark's timestamps have nanoseconds and any year. Arrow's have one or the other."""
+        """The unit that loses nothing of Spark's INT96 timestamps.
+
+        They have nanoseconds and any year, and Arrow's have only one or the other.
+        """
         with self._open(int96_unit="ns") as fine, self._open(int96_unit="us") as coarse:
             paths = [column.path for column in fine.schema if column.physical_type == "INT96"]
-            has_nanoseconds = has_far_years = False
+            has_nanoseconds = False
+            has_far_years = False
             for path in paths:
                 batches = (file.iter_batches(_MOST_ROWS, columns=[path]) for file in (fine, coarse))
                 for fine_batch, coarse_batch in zip(*batches, strict=True):
@@ -184,9 +227,8 @@ class ParquetTable(_ArrowTable):
                     is_far = np.abs(microseconds) >= 2**63 // 1000
                     has_far_years |= bool(is_far.any())
                     # Both sides wrap around alike.
-                    has_nanoseconds |= bool(
-                        (_innermost_numbers(fine_batch.column(0)) - 1000 * microseconds).any()
-                    )
+                    nanoseconds = _innermost_numbers(fine_batch.column(0))
+                    has_nanoseconds |= bool((nanoseconds - 1000 * microseconds).any())
         if has_nanoseconds and has_far_years:
             raise InputError(
                 f"{self.content.label} has INT96 timestamps with nanoseconds, and years before 1677 or after "
@@ -214,8 +256,11 @@ class ParquetTable(_ArrowTable):
 
 
 class IpcTable(_ArrowTable):
+    """An Arrow file or stream."""
+
     def __init__(self, content: FileContent, head: bytes, options: ReadOptions) -> None:
-        self.content, self._is_stream = content, not head.startswith(ARROW_FILE_MAGIC)
+        self.content = content
+        self._is_stream = not head.startswith(ARROW_FILE_MAGIC)
         with self._open() as reader:
             super().__init__(reader.schema, options)
 
@@ -224,8 +269,8 @@ class IpcTable(_ArrowTable):
 
     def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
         with self._open() as reader:
-            stored = reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
-            for first, batch in _numbered((each.select(names) for each in stored), 0):
+            selected = (batch.select(names) for batch in self._stored_batches(reader))
+            for first, batch in _numbered(selected, 0):
                 # Kernels trust these offsets, so check them. Bad UTF-8 is only its own row's fault.
                 for column in batch.columns:
                     binary = _BINARY.get(column.type)
@@ -234,11 +279,15 @@ class IpcTable(_ArrowTable):
 
     def whole_batches(self) -> Iterator[pa.RecordBatch]:
         with self._open() as reader:
-            yield from reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
+            yield from self._stored_batches(reader)
 
     def writer_like(self, sink: Any) -> Any:
+        new_writer = pa.ipc.new_stream if self._is_stream else pa.ipc.new_file
         with self._open() as reader:
-            return (pa.ipc.new_stream if self._is_stream else pa.ipc.new_file)(sink, reader.schema)
+            return new_writer(sink, reader.schema)
+
+    def _stored_batches(self, reader: Any) -> Iterator[pa.RecordBatch]:
+        return reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[Any]:
@@ -255,12 +304,9 @@ class IpcTable(_ArrowTable):
                 yield pa.ipc.open_file(file, options=options)
 
 
-_BINARY = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary(), pa.string_view(): pa.binary_view()}
-
-
 @contextlib.contextmanager
 def _native_file(content: FileContent) -> Iterator[Any]:
-    """Arrow reads a local file itself, without the GIL."""
+    """Open a file for Arrow. It reads a plain local one by itself, without the GIL."""
     if content.is_pipe or content.compression or locations.is_remote(content.location):
         with content.random_access() as file:
             yield file
@@ -270,25 +316,27 @@ def _native_file(content: FileContent) -> Iterator[Any]:
 
 
 def _decode(file: Any, group: int, names: list[str], row_bytes: int, pace: Pace) -> Iterator[pa.RecordBatch]:
-    """A row group in batches of about a chunk's size, each sized by the one before."""
+    """Yield a row group in batches of about a chunk's size, each sized by the one before."""
     rows = min(CHUNK_BYTES // max(row_bytes, 1) + 1, _PROBED_ROWS)
-    declared, found = file.metadata.row_group(group).num_rows, 0
+    declared = file.metadata.row_group(group).num_rows
+    decoded = 0
     for batch in file.iter_batches(rows, [group], names, use_threads=False):
         # Arrow does not check a dictionary's indices as it decodes them. Texts are checked row by row later.
         for column in batch.columns:
             if not is_bytes(column.type.value_type if is_list(column.type) else column.type):
                 column.validate(full=True)
-        if (found := found + len(batch)) > declared:
+        decoded += len(batch)
+        if decoded > declared:
             break
         yield batch.select(names)
         fitting = CHUNK_BYTES * pace.scale * len(batch) // max(batch.get_total_buffer_size(), 1) + 1
         rows = min(fitting, 4 * rows, _MOST_ROWS * pace.scale)
         file.reader.set_batch_size(rows)
-    _check_count(f"row group {group + 1} gives", found, declared)
+    _check_count(f"row group {group + 1} gives", decoded, declared)
 
 
 def _innermost_numbers(column: pa.Array) -> arrays.Ints:
-    """Of a column that has one leaf of timestamps, however it is nested."""
+    """Return the timestamps of a column that has one leaf of them, however it is nested."""
     while not pa.types.is_timestamp(column.type):
         if pa.types.is_struct(column.type):
             column = column.field(column.type.num_fields - 1)
@@ -298,7 +346,7 @@ def _innermost_numbers(column: pa.Array) -> arrays.Ints:
 
 
 def _class_labels(schema: pa.Schema) -> set[str]:
-    """The columns in which Hugging Face's libraries write -1 for no label."""
+    """Return the columns in which Hugging Face's libraries write -1 for no label."""
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         whole = (field.name for field in schema if pa.types.is_integer(field.type))
@@ -307,9 +355,9 @@ def _class_labels(schema: pa.Schema) -> set[str]:
         return set()
 
 
-def _check_count(what: str, found: int, declared: int) -> None:
-    if found != declared:
-        raise OSError(f"it is damaged: {what} {found:,} rows, but its footer declares {declared:,}")
+def _check_count(what: str, actual: int, declared: int) -> None:
+    if actual != declared:
+        raise OSError(f"it is damaged: {what} {actual:,} rows, but its footer declares {declared:,}")
 
 
 def _numbered(batches: Iterator[pa.RecordBatch], first: int) -> Iterator[tuple[int, pa.RecordBatch]]:
@@ -324,7 +372,7 @@ def _row_sizes(batch: pa.RecordBatch) -> arrays.Ints:
 
 
 def _cell_sizes(column: pa.Array) -> arrays.Ints:
-    """The bytes of each cell: exact for texts and sentence lists, else the column's mean."""
+    """Return the bytes of each cell: exact for texts and sentence lists, and else the column's mean."""
     if is_bytes(column.type):
         return np.diff(arrays.offsets_in(column))
     if is_list(column.type) and is_bytes(column.type.value_type):
@@ -336,49 +384,20 @@ def _cell_sizes(column: pa.Array) -> arrays.Ints:
     return np.full(len(column), min(column.nbytes // len(column), CHUNK_BYTES // 16))
 
 
-# pandas frames, whose cells may be any Python objects.
-
-
-class FrameTable(MemoryTable):
-    """A column that Arrow cannot convert is spelled out cell by cell, so an odd cell costs only its row."""
-
-    def __init__(self, frame: Any, options: ReadOptions) -> None:
-        self._odd_columns: dict[str, list[Any]] = {}
-        names, columns = [], []
-        for name, series in _named_series(frame):
-            names.append(name)
-            try:
-                columns.append(pa.array(series, from_pandas=True))
-            except (pa.ArrowException, TypeError, ValueError, OverflowError):
-                cells = [
-                    None if missing else cell for cell, missing in zip(series, series.isna(), strict=True)
-                ]
-                self._odd_columns[name] = cells
-                columns.append(
-                    values.joined(
-                        [_encoded(cell if isinstance(cell, bytes) else values.spell(cell)) for cell in cells]
-                    )
-                )
-        super().__init__(pa.Table.from_arrays(columns, names=names), options)
-
-    def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
-        rows = super().parse(chunk, request)
-        for name in request.documents:
-            if name in self._odd_columns:
-                _read_documents(self._odd_columns[name][chunk.first : chunk.first + chunk.count], name, rows)
-        return rows
-
-
 def _named_series(frame: Any) -> list[tuple[str, Any]]:
-    """The columns, and the levels of an index that does more than count, as `pyarrow.table` names them."""
-    found = [(str(name).encode(errors="backslashreplace").decode(), series) for name, series in frame.items()]
-    for level, name in enumerate(() if type(frame.index).__name__ == "RangeIndex" else frame.index.names):
-        own = name is not None and str(name) not in dict(found)
-        found.append((str(name) if own else f"__index_level_{level}__", frame.index.get_level_values(level)))
-    return found
+    """Return the columns, and the levels of an index that does more than count, named as by `pa.table`."""
+    named = [(str(name).encode(errors="backslashreplace").decode(), series) for name, series in frame.items()]
+    if type(frame.index).__name__ == "RangeIndex":
+        return named
+    for level, name in enumerate(frame.index.names):
+        has_free_name = name is not None and str(name) not in dict(named)
+        column_name = str(name) if has_free_name else f"__index_level_{level}__"
+        named.append((column_name, frame.index.get_level_values(level)))
+    return named
 
 
 def _read_documents(cells: Sequence[Any], name: str, rows: RawRows) -> None:
+    """Add the cells that are lists of sentences to `rows`, and reject those that are no documents."""
     lists: list[list[bytes] | None] = [None] * len(cells)
     for row, cell in enumerate(cells):
         items = cell.tolist() if hasattr(cell, "tolist") else cell
@@ -392,6 +411,9 @@ def _read_documents(cells: Sequence[Any], name: str, rows: RawRows) -> None:
     rows.lists[name] = values.sentence_lists(lists)
 
 
-def _encoded(text: str | bytes | None) -> bytes | None:
-    """Half of a surrogate pair becomes bytes that are not UTF-8, which are refused with their row."""
-    return text.encode(errors="surrogatepass") if isinstance(text, str) else text
+def _spelled_out(cell: object) -> bytes | None:
+    if isinstance(cell, bytes):
+        return cell
+    text = values.spell(cell)
+    # Half of a surrogate pair becomes bytes that are not UTF-8, which are refused with their row.
+    return None if text is None else text.encode(errors="surrogatepass")

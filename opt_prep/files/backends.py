@@ -1,4 +1,4 @@
-"""What every kind of storage offers, and how a local file system does it."""
+"""The interface of every kind of storage, its local implementation, and the temporary files of both."""
 
 import contextlib
 import glob
@@ -16,42 +16,33 @@ from typing import Any, BinaryIO, NamedTuple
 
 from opt_prep.base.errors import OptPrepError
 
-# Files that are still being written, under a name that no reader looks for.
-
+# The unfinished files and folders of this process, which are removed if a signal ends it.
 _open_drafts: set[Path] = set()
 # Re-entrant, since a signal's handler may run in the thread that holds it.
 _opening = threading.RLock()
 
 
-def remove_open_drafts() -> None:
-    """For a process that is about to exit without unwinding. Its other threads can open no more."""
-    _opening.acquire()
-    for path in list(_open_drafts):
-        with contextlib.suppress(OSError):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+class Entry(NamedTuple):
+    """What a store says about a path. `version` changes when a file is written."""
 
-
-@contextlib.contextmanager
-def passing_folder(path: Path, mode: int = 0o777) -> Iterator[None]:
-    """A new folder that is gone after the block, also when a signal ends the process."""
-    with _opening:
-        path.mkdir(mode, parents=True)
-        _open_drafts.add(path)
-    try:
-        yield
-    finally:
-        shutil.rmtree(path, ignore_errors=True)
-        _open_drafts.discard(path)
+    is_folder: bool
+    size: int | None
+    version: str
 
 
 class Draft:
-    """A new local file on its way to its final name. Arrow writes to it as to any stream."""
+    """A local file that is still being written, under a name that no reader looks for.
+
+    Arrow writes to it as to any stream.
+    """
 
     # Arrow closes its writer even after a failure, and must find the stream open.
     closed = False
 
     def __init__(self, folder: Path) -> None:
-        self.path, self.size, self.digest = folder / f".opt-prep-{os.urandom(8).hex()}", 0, hashlib.sha256()
+        self.path = folder / f".opt-prep-{os.urandom(8).hex()}"
+        self.size = 0
+        self.digest = hashlib.sha256()
         with _opening:
             _open_drafts.add(self.path)
             self._stream = self.path.open("xb")
@@ -77,21 +68,11 @@ class Draft:
             self._stream.close()
 
     def discard(self) -> None:
-        for step in (self._stream.close, self.path.unlink):
-            with contextlib.suppress(OSError):
-                step()
+        with contextlib.suppress(OSError):
+            self._stream.close()
+        with contextlib.suppress(OSError):
+            self.path.unlink()
         _open_drafts.discard(self.path)
-
-
-# What every kind of storage offers.
-
-
-class Entry(NamedTuple):
-    """What a store says about a path. `version` changes when a file is written."""
-
-    is_folder: bool
-    size: int | None
-    version: str
 
 
 class Backend(ABC):
@@ -121,7 +102,7 @@ class Backend(ABC):
 
     @abstractmethod
     def children(self, folder: str) -> dict[str, Entry]:
-        """A folder's entries by name. Raises `NotADirectoryError` for a file."""
+        """Return a folder's entries by name. A file raises `NotADirectoryError`."""
 
     def names_in(self, folder: str) -> list[str]:
         return list(self.children(folder))
@@ -141,7 +122,7 @@ class Backend(ABC):
 
     @abstractmethod
     def create(self, draft: Draft, location: str, staging: str) -> None:
-        """As `publish`, unless the file exists. Of several processes that try at once, one wins."""
+        """Publish the draft unless the file exists. Of several processes that try at once, one wins."""
 
     def sync(self, folder: str) -> None:  # noqa: B027
         """Make what was published in this folder survive a power cut."""
@@ -151,45 +132,9 @@ class Backend(ABC):
         return contextlib.nullcontext()
 
 
-# Temporary files whose failure says what to do.
-
-
-@contextlib.contextmanager
-def using_temporary_folder() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OptPrepError(
-            f"cannot write to the temporary folder {tempfile.tempdir or ''}: {error.strerror or error}. "
-            "Make room there, or set TMPDIR to another folder"
-        ) from None
-
-
-class SpillFile(tempfile.SpooledTemporaryFile[bytes]):
-    """Stays in memory up to a size, and then moves to a file without a name in the temporary folder."""
-
-    def __init__(self, memory_bytes: int = 32 << 20) -> None:
-        super().__init__(max(memory_bytes, 1))
-
-    def write(self, data: Any) -> int:
-        """Appends, wherever the position was. A full disk shows here and never later."""
-        with using_temporary_folder():
-            self.seek(0, io.SEEK_END)
-            super().write(data)
-            self.flush()
-        return len(data)
-
-    def __exit__(self, *_: object) -> None:
-        with contextlib.suppress(OSError):
-            self.close()
-
-    __del__ = __exit__
-
-
-# A local or shared file system, where a rename is atomic.
-
-
 class LocalBackend(Backend):
+    """A local or shared file system, where a rename is atomic."""
+
     def open(self, location: str) -> BinaryIO:
         return open(location, "rb")
 
@@ -197,16 +142,16 @@ class LocalBackend(Backend):
         return _entry(os.stat(location))
 
     def children(self, folder: str) -> dict[str, Entry]:
-        found = {}
+        entries = {}
         with os.scandir(folder) as listing:
-            for each in listing:
+            for child in listing:
                 try:
-                    found[each.name] = _entry(each.stat())
+                    entries[child.name] = _entry(child.stat())
                 except OSError:
                     # A broken link stays listed, and reading it says so. A file that has just gone does not.
-                    if os.path.lexists(each):
-                        found[each.name] = Entry(False, None, "")
-        return found
+                    if os.path.lexists(child):
+                        entries[child.name] = Entry(False, None, "")
+        return entries
 
     def names_in(self, folder: str) -> list[str]:
         return os.listdir(folder)
@@ -244,6 +189,63 @@ class LocalBackend(Backend):
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+
+class SpillFile(tempfile.SpooledTemporaryFile[bytes]):
+    """A temporary file that stays in memory up to a size, and then moves to the temporary folder."""
+
+    def __init__(self, memory_bytes: int = 32 << 20) -> None:
+        super().__init__(max(memory_bytes, 1))
+
+    def write(self, data: Any) -> int:
+        """Append the data, wherever the position was. A full disk shows here and never later."""
+        with using_temporary_folder():
+            self.seek(0, io.SEEK_END)
+            super().write(data)
+            self.flush()
+        return len(data)
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            self.close()
+
+    __del__ = __exit__
+
+
+def remove_open_drafts() -> None:
+    """Clean up before the process exits without unwinding. No other thread can open a draft afterwards."""
+    _opening.acquire()
+    for path in list(_open_drafts):
+        with contextlib.suppress(OSError):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+
+@contextlib.contextmanager
+def passing_folder(path: Path, mode: int = 0o777) -> Iterator[None]:
+    """Make a folder that is removed after the block, also when a signal ends the process."""
+    with _opening:
+        path.mkdir(mode, parents=True)
+        _open_drafts.add(path)
+    try:
+        yield
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+        _open_drafts.discard(path)
+
+
+@contextlib.contextmanager
+def using_temporary_folder() -> Iterator[None]:
+    """Turn a failure to write a temporary file into an error that says what to do."""
+    try:
+        yield
+    except OSError as error:
+        raise OptPrepError(
+            f"cannot write to the temporary folder {tempfile.tempdir or ''}: {error.strerror or error}. "
+            "Make room there, or set TMPDIR to another folder"
+        ) from None
 
 
 def _entry(status: os.stat_result) -> Entry:

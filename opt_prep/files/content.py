@@ -16,86 +16,18 @@ from opt_prep.base.messages import without_password
 from opt_prep.files import access, locations
 from opt_prep.files.backends import SpillFile
 
-# Compressed streams, known by their first bytes.
-
-_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ\0": "xz"}
-# pzstd begins with a frame that holds no data. bzip2 has a block, or for an empty stream the end.
-_MAGIC |= {b"\x50\x2a\x4d\x18": "zstd"}
-_MAGIC |= {b"BZh%d%s" % (level, block): "bzip2" for level in range(1, 10) for block in (b"1AY", b"\x17rE")}
+# Compressed streams are known by their first bytes.
+_MAGIC = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    # pzstd begins with a frame that holds no data.
+    b"\x50\x2a\x4d\x18": "zstd",
+    b"\xfd7zXZ\0": "xz",
+    # After its level, bzip2 has a block, or the end of an empty stream.
+    **{b"BZh%d%s" % (level, block): "bzip2" for level in range(1, 10) for block in (b"1AY", b"\x17rE")},
+}
 _MAGICS = tuple(_MAGIC)
 _READ_BYTES = 1 << 18
-
-
-def compression_of(head: bytes) -> str | None:
-    if not head.startswith(_MAGICS):
-        return None
-    return next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
-
-
-def decompressed(stream: Any, compression: str) -> Any:
-    """A stream with `readinto`, which raises on any damage that the format can show."""
-    if compression == "zstd":
-        return pa.CompressedInputStream(stream, "zstd")
-    if compression == "gzip":
-        import gzip
-
-        return gzip.open(stream)
-    import bz2
-    import lzma
-
-    return _JoinedStreams(stream, bz2.BZ2Decompressor if compression == "bzip2" else lzma.LZMADecompressor)
-
-
-def compressed(blocks: Iterable[bytes], compression: str) -> Iterator[bytes]:
-    if compression == "zstd":
-        # Frames may follow each other.
-        yield from (pa.compress(block, "zstd", asbytes=True) for block in blocks)
-        return
-    import bz2
-    import lzma
-    import zlib
-
-    kinds: dict[str, Any] = {
-        "gzip": lambda: zlib.compressobj(wbits=31),
-        "bzip2": bz2.BZ2Compressor,
-        "xz": lzma.LZMACompressor,
-    }
-    compressor = kinds[compression]()
-    yield from map(compressor.compress, blocks)
-    yield compressor.flush()
-
-
-class _JoinedStreams(io.RawIOBase):
-    """Python's own readers take a damaged later stream for trailing rubbish, and end without a word."""
-
-    def __init__(self, stream: Any, new_decompressor: Callable[[], Any]) -> None:
-        self._stream, self._new_decompressor = stream, new_decompressor
-        self._decompressor = new_decompressor()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while len(buffer):
-            packed = b""
-            if self._decompressor.eof:
-                if not (packed := self._after_padding(self._decompressor.unused_data)):
-                    break
-                self._decompressor = self._new_decompressor()
-            elif self._decompressor.needs_input and not (packed := self._stream.read(_READ_BYTES)):
-                raise EOFError("the compressed data is cut short")
-            if data := self._decompressor.decompress(packed, len(buffer)):
-                buffer[: len(data)] = data
-                return len(data)
-        return 0
-
-    def _after_padding(self, packed: bytes) -> bytes:
-        """Zero bytes may stand between streams and after the last."""
-        while not packed.lstrip(b"\0"):
-            if not (packed := self._stream.read(_READ_BYTES)):
-                break
-        return packed.lstrip(b"\0")
-
 
 # How much of a file decides its format, encoding and columns.
 HEAD_BYTES = 64 << 10
@@ -104,7 +36,10 @@ _HASHED_BYTES = 4 << 20
 
 
 class FileContent:
-    """One file or pipe, opened as often as needed and always under its compression. It holds no open file."""
+    """One file or pipe, which can be opened again and again. It holds no open file.
+
+    Once `probe` has found a compression, everything that is read is decompressed.
+    """
 
     def __init__(self, location: str) -> None:
         self.location = locations.anchored(location)
@@ -120,7 +55,7 @@ class FileContent:
         return self._pipe is not None
 
     def probe(self) -> bytes:
-        """Find the compression, and return the first bytes under it."""
+        """Find the compression, and return the first bytes after decompressing."""
         head = self.head()
         self.compression = compression_of(head)
         return self.head() if self.compression else head
@@ -131,13 +66,13 @@ class FileContent:
 
     @contextlib.contextmanager
     def open(self, offset: int = 0) -> Iterator[Any]:
-        """A stream with `readinto`. A failure inside the block is reported as a failure to read."""
+        """Give a stream with `readinto`. A failure inside the block is reported as a failure to read."""
         with access.reading(self.label), contextlib.ExitStack() as stack:
             stream: Any = stack.enter_context(
                 self._pipe.replay() if self._pipe else access.backend_of(self.location).open(self.location)
             )
             if self.compression:
-                stream = stack.enter_context(decompressed(stream, self.compression))
+                stream = stack.enter_context(_decompressed(stream, self.compression))
             if self.can_seek():
                 stream.seek(offset)
             else:
@@ -146,7 +81,7 @@ class FileContent:
 
     @contextlib.contextmanager
     def random_access(self) -> Iterator[Any]:
-        """A file that can seek, if need be a temporary copy."""
+        """Give a file that can seek, which is a temporary copy if need be."""
         if self._pipe and not self.compression:
             with access.reading(self.label):
                 yield self._pipe.whole()
@@ -161,7 +96,7 @@ class FileContent:
                 yield copy
 
     def stop_keeping(self) -> None:
-        """The next reading is the last, so a pipe need not keep what it gives."""
+        """Announce that the next reading is the last, so that a pipe need not keep what it gives."""
         if self._pipe:
             self._pipe.stop_keeping()
 
@@ -170,6 +105,7 @@ class FileContent:
         return entry.size if entry else None
 
     def fingerprint(self) -> str | None:
+        """Return a text that changes when the file does. A pipe has none."""
         if self._pipe:
             return None
         data = access.read_small(self.location, HEAD_BYTES)
@@ -199,26 +135,139 @@ class JoinedContent(FileContent):
         yield io.BytesIO(b"".join(parts)[offset:])
 
 
+class WholeReads(io.RawIOBase):
+    """A stream whose reads are short only at its end. Arrow takes a pipe's short read for the end."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.reached_end = False
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        # In parts, since a damaged file may ask for more than memory holds.
+        parts = []
+        while size:
+            part = read(self._stream, min(size, 64 << 20) if size > 0 else 1 << 20)
+            if not part:
+                break
+            parts.append(part)
+            size -= len(part)
+        self.reached_end |= size > 0
+        return b"".join(parts)
+
+
+def compression_of(head: bytes) -> str | None:
+    if not head.startswith(_MAGICS):
+        return None
+    return next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
+
+
+def compressed(blocks: Iterable[bytes], compression: str) -> Iterator[bytes]:
+    if compression == "zstd":
+        # Each block becomes a zstd frame, and frames may follow each other.
+        for block in blocks:
+            yield pa.compress(block, "zstd", asbytes=True)
+        return
+    import bz2
+    import lzma
+    import zlib
+
+    compressor: Any
+    if compression == "gzip":
+        compressor = zlib.compressobj(wbits=31)
+    elif compression == "bzip2":
+        compressor = bz2.BZ2Compressor()
+    else:
+        compressor = lzma.LZMACompressor()
+    yield from map(compressor.compress, blocks)
+    yield compressor.flush()
+
+
 def fill(stream: Any, buffer: memoryview) -> int:
-    """Read until the buffer is full or the stream ends."""
+    """Read until the buffer is full or the stream ends, and return the number of bytes."""
     filled = 0
-    while filled < len(buffer) and (count := stream.readinto(buffer[filled:])):
+    while filled < len(buffer):
+        count = stream.readinto(buffer[filled:])
+        if not count:
+            break
         filled += count
     return filled
 
 
 def read(stream: Any, size: int) -> bytes:
+    """Read `size` bytes, or fewer only where the stream ends."""
     buffer = memoryview(bytearray(size))
     return bytes(buffer[: fill(stream, buffer)])
 
 
 def skip(stream: Any, count: int) -> None:
-    while count and (passed := len(read(stream, min(count, 1 << 20)))):
+    """Pass over `count` bytes of a stream that cannot seek."""
+    while count:
+        passed = len(read(stream, min(count, 1 << 20)))
+        if not passed:
+            break
         count -= passed
 
 
+def _decompressed(stream: Any, compression: str) -> Any:
+    """Return a stream with `readinto`, which raises on any damage that the format can show."""
+    if compression == "zstd":
+        return pa.CompressedInputStream(stream, "zstd")
+    if compression == "gzip":
+        import gzip
+
+        return gzip.open(stream)
+    import bz2
+    import lzma
+
+    return _JoinedStreams(stream, bz2.BZ2Decompressor if compression == "bzip2" else lzma.LZMADecompressor)
+
+
+class _JoinedStreams(io.RawIOBase):
+    """A reader of bzip2 or xz streams that follow each other in one file.
+
+    Python's own readers take a damaged later stream for trailing rubbish, and end without an error.
+    """
+
+    def __init__(self, stream: Any, new_decompressor: Callable[[], Any]) -> None:
+        self._stream = stream
+        self._new_decompressor = new_decompressor
+        self._decompressor = new_decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while len(buffer):
+            packed = b""
+            if self._decompressor.eof:
+                packed = self._after_padding(self._decompressor.unused_data)
+                if not packed:
+                    break
+                self._decompressor = self._new_decompressor()
+            elif self._decompressor.needs_input:
+                packed = self._stream.read(_READ_BYTES)
+                if not packed:
+                    raise EOFError("the compressed data is cut short")
+            data = self._decompressor.decompress(packed, len(buffer))
+            if data:
+                buffer[: len(data)] = data
+                return len(data)
+        return 0
+
+    def _after_padding(self, packed: bytes) -> bytes:
+        """Pass over the zero bytes that may stand between streams and after the last."""
+        while not packed.lstrip(b"\0"):
+            packed = self._stream.read(_READ_BYTES)
+            if not packed:
+                break
+        return packed.lstrip(b"\0")
+
+
 class _Pipe:
-    """Keeps what detection has read, so that reading can start again from the first byte."""
+    """A pipe that keeps what detection has read, so that reading can start again from the first byte."""
 
     def __init__(self, location: str) -> None:
         if location == locations.STDIN:
@@ -227,7 +276,9 @@ class _Pipe:
         else:
             self.stream = io.FileIO(location)
         self.kept = SpillFile()
-        self.keeping, self.spent = True, False
+        self.keeping = True
+        # Whether bytes were read that are not kept.
+        self.spent = False
 
     def stop_keeping(self) -> None:
         self.keeping = False
@@ -245,6 +296,8 @@ class _Pipe:
 
 
 class _Replay(io.RawIOBase):
+    """A stream of what a pipe has kept, and then of the rest of the pipe."""
+
     def __init__(self, pipe: _Pipe) -> None:
         self._pipe = pipe
 
@@ -253,7 +306,8 @@ class _Replay(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         pipe = self._pipe
-        if count := pipe.kept.readinto(buffer):
+        count = pipe.kept.readinto(buffer)
+        if count:
             return count
         count = pipe.stream.readinto(buffer)
         if pipe.keeping:
@@ -261,22 +315,3 @@ class _Replay(io.RawIOBase):
         else:
             pipe.spent = True
         return count
-
-
-class WholeReads(io.RawIOBase):
-    """Arrow takes a short read, which pipes give, for the end of the file."""
-
-    def __init__(self, stream: Any) -> None:
-        self._stream, self.reached_end = stream, False
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        # In parts, since a damaged file may ask for more than memory holds.
-        parts = []
-        while size and (part := read(self._stream, min(size, 64 << 20) if size > 0 else 1 << 20)):
-            parts.append(part)
-            size -= len(part)
-        self.reached_end |= size > 0
-        return b"".join(parts)

@@ -1,4 +1,8 @@
-"""A folder that is written to. Wherever it lies, a file appears under its name whole or not at all."""
+"""The folder that a run writes to, on a disk or in a remote store.
+
+`FolderStore` makes each file appear whole or not at all. On top of it, `Claim` decides whether a command may
+resume the work that it finds there, and `BucketFile` stores data of which a reader needs only a part.
+"""
 
 import contextlib
 import hashlib
@@ -21,6 +25,17 @@ from opt_prep.files.backends import Draft
 
 DRAFTS = f"{STATE_FOLDER}/drafts"
 
+START_OVER = "Give --overwrite to start again, or choose another --out."
+_MOST_CHANGES_NAMED = 8
+# A run's description ends with a token that is unique to it, within this many bytes.
+_TOKEN_BYTES = 256
+
+_NUMBER = np.dtype("<u8")
+# A bucket file begins with one number, and then has two for each boundary.
+_COUNT_BYTES = _NUMBER.itemsize
+_BOUNDARY_BYTES = 2 * _NUMBER.itemsize
+_WRITE_BYTES = 4 << 20
+
 
 class FolderStore:
     """A path, or the URL of any store that fsspec knows. It can be pickled.
@@ -35,22 +50,23 @@ class FolderStore:
         self._staging = self._path(DRAFTS)
 
     def locate(self, name: str) -> str:
-        """The path or URL of a file, spelled as the user spelled the folder's."""
+        """Return the path or URL of a file, spelled as the user spelled the folder's."""
         scheme, path, chain = locations.split_url(self.location)
         return f"{scheme}{path.rstrip('/')}/{name}{chain}"
 
     def entries(self, folder: str = "") -> dict[str, int]:
-        """The names directly inside a folder, with their sizes. Empty when it does not exist."""
+        """Return the names directly inside a folder, with their sizes. A missing folder has none."""
         with contextlib.suppress(FileNotFoundError), self._failures():
-            found = self._backend.children(self._path(folder))
-            return {posixpath.join(folder, name): entry.size or 0 for name, entry in found.items()}
+            children = self._backend.children(self._path(folder))
+            return {posixpath.join(folder, name): entry.size or 0 for name, entry in children.items()}
         return {}
 
     def all_files(self, folder: str) -> list[str]:
-        """At any depth, by their names relative to that folder."""
+        """Return the files at any depth of a folder, by their names relative to it."""
         return [name for name, _ in walk(self._path(folder))] if self.exists(folder) else []
 
     def read(self, name: str) -> bytes | None:
+        """Return a file's content, or None if it does not exist."""
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._failures():
             return self._backend.read(self._path(name))
         return None
@@ -121,36 +137,37 @@ class FolderStore:
         return self._backend.failures(self.location)
 
 
-# The one way to resume.
-#
-# A run's description is written once, by whoever comes first. Its work is files that appear whole or not at
-# all. A later command whose description would give the same work keeps those files, and makes the missing
-# ones.
-
-START_OVER = "Give --overwrite to start again, or choose another --out."
-_MOST_CHANGES_NAMED, _TOKEN_BYTES = 8, 256
-
-
 class OtherRunError(OptPrepError):
     """A folder holds work that this command cannot keep."""
 
 
 class Claim:
-    """`changes` takes a stored description, and says why its work would differ from that of `description`."""
+    """A command's right to write to a folder, and the one way in which runs resume.
+
+    A run's description is written once, under `name`, by whoever comes first. A later command whose
+    description would give the same work keeps the files that are there, and makes the missing ones.
+    `changes` takes a stored description, and says why its work would differ from that of `description`.
+    """
 
     def __init__(
         self, store: FolderStore, name: str, description: bytes, changes: Callable[[bytes], list[str]]
     ) -> None:
-        self._store, self._name, self._description, self._changes = store, name, description, changes
+        self._store = store
+        self._name = name
+        self._description = description
+        self._changes = changes
         # The stored description, once it has been accepted.
         self.held: bytes | None = None
 
     def check(self) -> bool:
-        """Whether the folder holds this run already. Writes nothing."""
-        if (stored := self._store.read(self._name)) is None:
+        """Tell whether the folder holds this run already, and raise if it holds another. It only reads."""
+        stored = self._store.read(self._name)
+        if stored is None:
             return False
-        if stored != self.held and (changes := self._changes(stored)):
-            raise refusal_to_resume(self._store, changes)
+        if stored != self.held:
+            changes = self._changes(stored)
+            if changes:
+                raise refusal_to_resume(self._store, changes)
         self.held = stored
         return True
 
@@ -172,20 +189,11 @@ class Claim:
 
 
 def refusal_to_resume(store: FolderStore, changes: list[str]) -> OtherRunError:
-    if (more := len(changes) - _MOST_CHANGES_NAMED) > 0:
+    more = len(changes) - _MOST_CHANGES_NAMED
+    if more > 0:
         changes = [*changes[:_MOST_CHANGES_NAMED], f"and {more:,} more changes"]
     head = f"{store.location} holds another run, which this one cannot resume:"
     return OtherRunError(head, *(f"  {change}" for change in changes), START_OVER)
-
-
-# A file of numbered buckets, any run of which can be read and checked by itself.
-#
-# It holds the number of buckets, then for each boundary its offset in the data and the CRC-32 of the data up
-# to
-# there, and then the data. The numbers are little-endian and have 64 bits.
-
-NUMBER = np.dtype("<u8")
-_WRITE_BYTES = 4 << 20
 
 
 class DamagedFileError(InputError):
@@ -194,6 +202,13 @@ class DamagedFileError(InputError):
 
 @dataclass(frozen=True)
 class BucketFile:
+    """A file of numbered buckets, any range of which can be read and checked by itself.
+
+    It holds the number of buckets, then a pair of numbers for each boundary, and then the data. A pair is
+    the boundary's offset in the data, and the CRC-32 of the data up to there. All numbers are little-endian
+    and have 64 bits.
+    """
+
     store: FolderStore
     name: str
 
@@ -201,15 +216,21 @@ class BucketFile:
         return self.store.exists(self.name)
 
     def write(self, buckets: Sequence[Any]) -> None:
-        """Each bucket is bytes, or an array of bytes."""
-        boundaries = [(0, 0)]
+        """Write the whole file. Each bucket is bytes, or an array of bytes."""
+        size = 0
+        checksum = 0
+        boundaries = [(size, checksum)]
         for bucket in buckets:
-            boundaries.append((boundaries[-1][0] + len(bucket), zlib.crc32(bucket, boundaries[-1][1])))
+            size += len(bucket)
+            checksum = zlib.crc32(bucket, checksum)
+            boundaries.append((size, checksum))
+        # Buckets are joined, since thousands of small writes would each let go of the interpreter's lock.
+        at_once = max(len(buckets) * _WRITE_BYTES // (size + 1), 1)
         try:
             with self.store.draft() as draft:
-                draft.write(np.append(len(buckets), boundaries).astype(NUMBER).tobytes())
-                for start in range(0, len(buckets), step := _joined_at_once(len(buckets), boundaries[-1][0])):
-                    draft.write(b"".join(buckets[start : start + step]))
+                draft.write(np.append(len(buckets), boundaries).astype(_NUMBER).tobytes())
+                for start in range(0, len(buckets), at_once):
+                    draft.write(b"".join(buckets[start : start + at_once]))
                 self.store.publish(draft, self.name)
         except OSError as error:
             raise OptPrepError(
@@ -218,34 +239,44 @@ class BucketFile:
             ) from error
 
     def read(self, first: int, end: int | None = None) -> bytes:
-        """One bucket, or those up to `end` in one piece."""
+        """Read one bucket, or the buckets from `first` up to `end` in one piece."""
         end = first + 1 if end is None else end
-        try:
-            head = np.frombuffer(self.store.read_range(self.name, 0, 8), NUMBER)
-            entries = np.frombuffer(self.store.read_range(self.name, 8 + 16 * first, 24 + 16 * end), NUMBER)
-            (start, before), (stop, after) = entries[:2].tolist(), entries[2 * (end - first) :].tolist()
-            base = 24 + 16 * int(head[0])
-            data = self.store.read_range(self.name, base + start, base + stop)
-            if len(data) == stop - start and zlib.crc32(data, before) == after:
+        # Damaged numbers can fail in any of these ways before the checksum is compared.
+        with contextlib.suppress(FileNotFoundError, ValueError, IndexError, OverflowError, MemoryError):
+            count = int(self._numbers_between(0, _COUNT_BYTES)[0])
+            data_start = _boundary_position(count + 1)
+            boundaries = self._boundaries(first, end)
+            start, checksum_before = boundaries[0].tolist()
+            stop, checksum_after = boundaries[end - first].tolist()
+            data = self.store.read_range(self.name, data_start + start, data_start + stop)
+            if len(data) == stop - start and zlib.crc32(data, checksum_before) == checksum_after:
                 return data
-        except (FileNotFoundError, ValueError, IndexError, OverflowError, MemoryError):
-            pass
         raise DamagedFileError(f"{self.store.locate(self.name)} is missing or damaged")
 
     def read_each(self, first: int, end: int) -> list[bytes]:
+        """Read the buckets from `first` up to `end`, each by itself."""
         data = self.read(first, end)
-        edges = np.frombuffer(self.store.read_range(self.name, 8 + 16 * first, 24 + 16 * end), NUMBER)[::2]
-        return [data[start:stop] for start, stop in itertools.pairwise((edges - edges[0]).tolist())]
+        offsets, _ = self._boundaries(first, end).T
+        return [data[start:stop] for start, stop in itertools.pairwise((offsets - offsets[0]).tolist())]
 
     def numbers(self, first: int, end: int | None = None) -> Hashes:
-        return np.frombuffer(self.read(first, end), NUMBER)
+        """Read buckets that were made by `as_buckets`, as one array."""
+        return np.frombuffer(self.read(first, end), _NUMBER)
 
+    def _boundaries(self, first: int, last: int) -> Hashes:
+        """Return a row of offset and checksum for each boundary from `first` through `last`."""
+        return self._numbers_between(_boundary_position(first), _boundary_position(last + 1)).reshape(-1, 2)
 
-def _joined_at_once(buckets: int, size: int) -> int:
-    """Thousands of small writes would each let go of the interpreter's lock."""
-    return max(buckets * _WRITE_BYTES // (size + 1), 1)
+    def _numbers_between(self, start: int, end: int) -> Hashes:
+        return np.frombuffer(self.store.read_range(self.name, start, end), _NUMBER)
 
 
 def as_buckets(numbers: Hashes, bounds: Ints) -> list[memoryview]:
-    data, edges = np.ascontiguousarray(numbers, NUMBER).view(np.uint8).data, (8 * bounds).tolist()
-    return [data[start:end] for start, end in itertools.pairwise(edges)]
+    """Cut an array into buckets for a `BucketFile`. Bucket i holds `numbers[bounds[i]:bounds[i + 1]]`."""
+    data = np.ascontiguousarray(numbers, _NUMBER).view(np.uint8).data
+    offsets = (_NUMBER.itemsize * bounds).tolist()
+    return [data[start:end] for start, end in itertools.pairwise(offsets)]
+
+
+def _boundary_position(boundary: int) -> int:
+    return _COUNT_BYTES + _BOUNDARY_BYTES * boundary

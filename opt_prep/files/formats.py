@@ -1,4 +1,4 @@
-"""Two text files whose lines are paired, as in parallel corpora."""
+"""Open a file as the table of its format, or two text files as a table that pairs their lines."""
 
 import logging
 import re
@@ -16,17 +16,20 @@ from opt_prep.files.content import HEAD_BYTES, FileContent
 from opt_prep.files.csv_table import CsvTable
 from opt_prep.files.json_table import JsonTable
 from opt_prep.files.table import START, Chunk, ColumnRequest, Faults, HeaderTest, Position, RawRows, Table
-from opt_prep.files.text_files import UTF8, Frame, FramedTable, TextFile, after_bom, is_blank, is_utf8
+from opt_prep.files.text_files import UTF8, FramedTable, RecordBlock, TextFile, after_bom, is_blank, is_utf8
 from opt_prep.files.values import joined
-
-# Which format a file has, by its first bytes and its name.
 
 _log = logging.getLogger(__name__)
 _SUFFIXES = {
     **{f".{name}": name for name in INPUT_FORMATS},
-    **{".tab": "tsv", ".ndjson": "jsonl", ".pq": "parquet", ".feather": "arrow", ".arrows": "arrow"},
+    ".tab": "tsv",
+    ".ndjson": "jsonl",
+    ".pq": "parquet",
+    ".feather": "arrow",
+    ".arrows": "arrow",
     ".xlsm": "xlsx",
 }
+_JSON_START = re.compile(rb'\s*(\{\s*"|\[\s*[{\]])')
 _MAGIC = {b"PAR1": "parquet", ARROW_FILE_MAGIC: "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\x03\x04": "xlsx"}
 _IF_DOCUMENT = ". If it is one document, name it in a table of pairs"
 _FOREIGN = {
@@ -36,23 +39,10 @@ _FOREIGN = {
 }
 
 
-def format_named_by(location: str) -> str | None:
-    return _SUFFIXES.get(locations.suffix_of(location))
-
-
-def foreign_kind(head: bytes) -> str | None:
-    """What a file is that people take for text or a table, but that is neither."""
-    return next((kind for magic, kind in _FOREIGN.items() if head.startswith(magic)), None)
-
-
-def refuse_foreign(label: str, head: bytes) -> None:
-    if kind := foreign_kind(head):
-        raise InputError(f"{label} is {kind}; save it as one of {', '.join(INPUT_FORMATS)}{_IF_DOCUMENT}")
-
-
 def open_table(content: FileContent, options: ReadOptions, is_header: HeaderTest) -> Table:
+    """Open a table. The options decide its format, or else its first bytes, its name or its server."""
     head = content.probe()
-    refuse_foreign(content.label, head)
+    _refuse_foreign(content.label, head)
     by_magic = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
     served, charset = access.declared_type(content.location)
     if served == ".html" and head.lstrip().startswith(b"<") and not options.input_format:
@@ -72,27 +62,96 @@ def open_table(content: FileContent, options: ReadOptions, is_header: HeaderTest
         from opt_prep.files.sheet_table import SheetTable
 
         return SheetTable(content, options, is_header)
-    is_plain = head.isascii() or not is_utf8(head, whole=False)
-    text = TextFile(content, head, options.encoding or (charset if is_plain else None))
-    if options.encoding and text.encoding != UTF8 and not head.isascii() and is_utf8(head, whole=False):
+    # A server's charset is not believed against bytes that are clearly UTF-8.
+    is_clearly_utf8 = not head.isascii() and is_utf8(head, whole=False)
+    text = TextFile(content, head, options.encoding or (None if is_clearly_utf8 else charset))
+    if options.encoding and text.encoding != UTF8 and is_clearly_utf8:
         _log.warning(
             "%s looks like UTF-8, but is read as %s, as --encoding says", content.label, text.encoding
         )
     head = text.head(head)
     if is_blank(head):
         _log.warning("%s is empty", content.label)
-    looks_like_json = re.match(rb'\s*(\{\s*"|\[\s*[{\]])', head[after_bom(head) :])
+    looks_like_json = _JSON_START.match(head, after_bom(head))
     # An empty file has no records in any format, and JSON asks for no header.
     if name in ("json", "jsonl") or is_blank(head) or (looks_like_json and not options.input_format):
         return JsonTable(text, head, options, is_header, name == "jsonl")
     return CsvTable(text, head, options, is_header, "\t" if name == "tsv" else ",")
 
 
+def format_named_by(location: str) -> str | None:
+    return _SUFFIXES.get(locations.suffix_of(location))
+
+
+def foreign_kind(head: bytes) -> str | None:
+    """Name the kind of a file that people take for text or a table, but that is neither."""
+    return next((kind for magic, kind in _FOREIGN.items() if head.startswith(magic)), None)
+
+
+class LinePairTable(Table):
+    """Two text files whose lines are paired, as in parallel corpora.
+
+    Its offsets are line numbers, so a later start passes over the lines before it.
+    """
+
+    def __init__(self, contents: Sequence[FileContent], options: ReadOptions) -> None:
+        super().__init__()
+        self._files = [_Lines(content, options) for content in contents]
+        self.names = list(SIDES)
+        self.notes = list(dict.fromkeys(note for file in self._files for note in file.notes))
+
+    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+        source_chunks = self._files[0].skim(request, START)
+        target_chunks = self._files[1].skim(request, START)
+        source = next(source_chunks, None)
+        target = next(target_chunks, None)
+        done = 0
+        while source and target:
+            count = min(source.count, target.count)
+            if done + count > start.record:
+                sizes = source.sizes[:count] + target.sizes[:count]
+                chunk = Chunk.numbered(done, sizes, (source.between(0, count), target.between(0, count)))
+                yield chunk.between(max(start.record - done, 0), count)
+            source = _after(count, source, source_chunks)
+            target = _after(count, target, target_chunks)
+            done += count
+        if source or target:
+            source_lines = done + _count_lines(source, source_chunks)
+            target_lines = done + _count_lines(target, target_chunks)
+            source_label, target_label = (file.text.content.label for file in self._files)
+            raise InputError(
+                "--line-pairs needs the same number of lines in both files, "
+                f"but {source_label} has {source_lines:,} and {target_label} has {target_lines:,}"
+            )
+
+    def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
+        rows = RawRows(chunk.count, {})
+        for side, file, lines in zip(SIDES, self._files, chunk.content, strict=True):
+            side_rows = file.parse(lines.between(chunk.part.start, chunk.part.stop), ColumnRequest((side,)))
+            rows.columns |= side_rows.columns
+            for row, cause in side_rows.faults.items():
+                rows.faults.setdefault(row, f"in {file.text.content.label}, {cause}")
+        return rows
+
+    def first_row(self, names: Sequence[str]) -> list[object]:
+        return []
+
+    def size(self) -> None:
+        return None
+
+
+def _refuse_foreign(label: str, head: bytes) -> None:
+    kind = foreign_kind(head)
+    if kind:
+        raise InputError(f"{label} is {kind}; save it as one of {', '.join(INPUT_FORMATS)}{_IF_DOCUMENT}")
+
+
 class _Lines(FramedTable):
     """Every line is a record, an empty one too. A record includes its line ending."""
 
     def __init__(self, content: FileContent, options: ReadOptions) -> None:
-        refuse_foreign(content.label, raw := content.probe())
+        raw = content.probe()
+        _refuse_foreign(content.label, raw)
         super().__init__(TextFile(content, raw, options.encoding), options)
         head = self.text.head(raw)
         self.body = after_bom(head)
@@ -106,59 +165,18 @@ class _Lines(FramedTable):
             ends = np.append(ends, len(data))
         return np.append(0, ends)[:-1], ends
 
-    def split(self, frame: Frame, request: ColumnRequest, faults: Faults) -> RawRows:
-        lines = [frame.record(row).rstrip(b"\r\n") for row in range(len(frame.starts))]
+    def split(self, block: RecordBlock, request: ColumnRequest, faults: Faults) -> RawRows:
+        lines = [block.record(row).rstrip(b"\r\n") for row in range(len(block.starts))]
         return RawRows(len(lines), {request.names[0]: joined(lines)}, faults)
 
     def first_row(self, names: Sequence[str]) -> list[object]:
         return []
 
 
-class LinePairTable(Table):
-    """Offsets are line numbers, so a later start passes over the lines before it."""
+def _after(count: int, chunk: Chunk, later: Iterator[Chunk]) -> Chunk | None:
+    """Return what is left of a chunk after so many lines, or else the next chunk."""
+    return chunk.between(count, chunk.count) if chunk.count > count else next(later, None)
 
-    def __init__(self, contents: Sequence[FileContent], options: ReadOptions) -> None:
-        super().__init__()
-        self._files = [_Lines(content, options) for content in contents]
-        self.names = list(SIDES)
-        self.notes = list(dict.fromkeys(note for file in self._files for note in file.notes))
 
-    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
-        streams = [file.skim(request, START) for file in self._files]
-        (source, target), done = (next(stream, None) for stream in streams), 0
-        while source and target:
-            count = min(source.count, target.count)
-            both = source.between(0, count), target.between(0, count)
-            if done + count > start.record:
-                chunk = Chunk.numbered(done, both[0].sizes + both[1].sizes, both)
-                yield chunk.between(max(start.record - done, 0), count)
-            source, target = (
-                each.between(count, each.count) if each.count > count else next(stream, None)
-                for each, stream in zip((source, target), streams, strict=True)
-            )
-            done += count
-        if rest := source or target:
-            longer = done + rest.count + sum(chunk.count for stream in streams for chunk in stream)
-            counts = (longer, done) if source else (done, longer)
-            lengths = (
-                f"{file.text.content.label} has {count:,}"
-                for file, count in zip(self._files, counts, strict=True)
-            )
-            raise InputError(
-                f"--line-pairs needs the same number of lines in both files, but {' and '.join(lengths)}"
-            )
-
-    def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
-        rows = RawRows(chunk.count, {})
-        for side, file, lines in zip(SIDES, self._files, chunk.content, strict=True):
-            own = file.parse(lines.between(chunk.part.start, chunk.part.stop), ColumnRequest((side,)))
-            rows.columns |= own.columns
-            for row, cause in own.faults.items():
-                rows.faults.setdefault(row, f"in {file.text.content.label}, {cause}")
-        return rows
-
-    def first_row(self, names: Sequence[str]) -> list[object]:
-        return []
-
-    def size(self) -> None:
-        return None
+def _count_lines(current: Chunk | None, later: Iterator[Chunk]) -> int:
+    return (current.count if current else 0) + sum(chunk.count for chunk in later)

@@ -1,4 +1,7 @@
-"""The one HTTP client. It is imported only when something is fetched."""
+"""The one HTTP client. It is imported only when something is fetched.
+
+It builds on requests, which obeys the proxy variables.
+"""
 
 import io
 import string
@@ -10,19 +13,17 @@ import urllib3
 
 from opt_prep import __version__
 
-#
-# requests obeys the proxy variables, and its time limit is on each wait and not on the whole transfer.
-
+# The limit is on each wait, and not on the whole transfer.
 _WAIT_SECONDS = 120
 # 202 says that the content is not ready yet.
-_PASSING_STATUSES = (202, 408, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (202, 408, 429, 500, 502, 503, 504)
 # A machine that is offline should hear so at once, so only answers are tried again.
 _RETRY = urllib3.Retry(
     connect=0,
     read=0,
     other=0,
     status=3,
-    status_forcelist=_PASSING_STATUSES,
+    status_forcelist=_TRANSIENT_STATUSES,
     backoff_factor=1,
     retry_after_max=60,
     raise_on_status=False,
@@ -30,22 +31,24 @@ _RETRY = urllib3.Retry(
 _ADVICE = {
     401: "it needs credentials",
     403: "access is refused, or a signed URL has expired",
-    **dict.fromkeys(_PASSING_STATUSES, "try again later"),
+    **dict.fromkeys(_TRANSIENT_STATUSES, "try again later"),
 }
 
 
 class Body(io.RawIOBase):
-    """What a GET gives. Every failure is an `OSError` whose message is a cause."""
+    """The body of the answer to a GET request. Every failure is an `OSError` that gives the cause."""
 
     def __init__(self, url: str) -> None:
         self._raw: Any = io.BytesIO()
         response = _get(url)
-        self._raw, headers, status = response.raw, response.headers, response.status_code
+        self._raw = response.raw
+        status = response.status_code
         if status not in (200, 203):
             self.close()
             cause = f"the server answered {status} {response.reason}; {_ADVICE.get(status, 'check the URL')}"
             raise FileNotFoundError(cause) if status in (404, 410) else OSError(cause)
-        self.size, self.content_type = self._raw.length_remaining, headers.get("Content-Type", "")
+        self.size = self._raw.length_remaining
+        self.content_type = response.headers.get("Content-Type", "")
 
     def readable(self) -> bool:
         return True
@@ -74,14 +77,18 @@ def _get(url: str) -> requests.Response:
                 response = session.get(url, stream=True, timeout=_WAIT_SECONDS, allow_redirects=False)
             except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
                 raise OSError(f"the server cannot be reached ({_root_cause(error)})") from None
-            if not (target := session.get_redirect_target(response)):
+            target = session.get_redirect_target(response)
+            if not target:
                 return response
             url = urljoin(url, target)
     raise OSError("the server redirects without end")
 
 
 class _AsWritten(requests.adapters.HTTPAdapter):
-    """requests and urllib3 both respell escapes such as %7E and %2f, which breaks a signed URL."""
+    """An adapter that sends a URL as it was written.
+
+    requests and urllib3 both respell escapes such as %7E and %2f, which breaks a signed URL.
+    """
 
     def __init__(self, url: str) -> None:
         super().__init__(max_retries=_RETRY)
@@ -105,6 +112,6 @@ class _AsWritten(requests.adapters.HTTPAdapter):
 
 
 def _root_cause(error: BaseException) -> object:
-    """The outer exceptions repeat the URL."""
+    """Return the innermost exception. The outer ones only repeat the URL."""
     inner = error.__cause__ or error.__context__
     return _root_cause(inner) if inner else error

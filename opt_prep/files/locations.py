@@ -1,10 +1,10 @@
-"""How paths and URLs are spelled. Nothing here touches a file."""
+"""How paths and URLs are spelled and taken apart, and which of them a table may name."""
 
-import itertools
 import os
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from opt_prep.base.errors import InputError
@@ -18,33 +18,50 @@ _URL = re.compile(
 )
 _PLAIN_SUFFIX = re.compile(r"\w(\.[a-z0-9]+)\Z")
 
+# As a folder of `--allow-paths`, this allows every location.
+ANYWHERE = "*"
+
+
+class UrlParts(NamedTuple):
+    """A location in three parts. A local path has only `path`."""
+
+    # With its slashes, as in `s3://`.
+    scheme: str
+    # With the host or bucket.
+    path: str
+    # The rest of a chain, as in `::a.zip`.
+    chain: str
+
 
 def is_remote(location: str) -> bool:
     return "://" in location and bool(_URL.fullmatch(location))
 
 
 def is_web(location: str) -> bool:
-    """A web server may support neither ranges nor listings, and its URLs are taken as they are."""
+    """Tell whether this is a web server's URL, which has no listing and is never respelled."""
     return location.startswith(("http://", "https://"))
 
 
-def split_url(location: str) -> tuple[str, str, str]:
-    """The scheme with its slashes, the host and path, and the rest of a chain. A local path has one part."""
-    found = _URL.fullmatch(location) if "://" in location else None
-    if found and is_web(location):
-        return found["scheme"], location[found.end("scheme") :], ""
-    return (found["scheme"], found["path"], found["chain"] or "") if found else ("", location, "")
+def split_url(location: str) -> UrlParts:
+    match = _URL.fullmatch(location) if "://" in location else None
+    if not match:
+        return UrlParts("", location, "")
+    if is_web(location):
+        return UrlParts(match["scheme"], location[match.end("scheme") :], "")
+    return UrlParts(match["scheme"], match["path"], match["chain"] or "")
 
 
 def join(folder: str, name: str) -> str:
-    if is_remote(name) or not is_remote(folder):
-        return name if is_remote(name) else os.path.join(folder, name)
+    if is_remote(name):
+        return name
+    if not is_remote(folder):
+        return os.path.join(folder, name)
     scheme, path, chain = split_url(folder)
     return scheme + posixpath.normpath(f"{path}/{name}" if path else name) + chain
 
 
 def anchored(location: str) -> str:
-    """The same place for a process with another working directory."""
+    """Spell a location so that it is the same place for a process with another working directory."""
     scheme, path, chain = split_url(location)
     if chain:
         return f"{scheme}{path}::{anchored(chain[2:])}"
@@ -52,7 +69,7 @@ def anchored(location: str) -> str:
 
 
 def normalised(location: str) -> str:
-    """Anchored, and without dots for folders or a URL's query."""
+    """Spell a location in full, without `.` and `..`, and without a URL's query or password."""
     if not is_remote(location):
         return os.path.abspath(location)
     return join(parent(as_unicode(location)), base_name(location))
@@ -66,11 +83,12 @@ def parent(location: str) -> str:
 
 
 def base_name(location: str) -> str:
-    return os.path.basename(_without_query(location, split_url(location)[1]).rstrip("/" + os.sep))
+    path = _without_query(location, split_url(location).path)
+    return os.path.basename(path.rstrip("/" + os.sep))
 
 
 def suffix_of(location: str) -> str:
-    """Under that of a compression, if it has one."""
+    """Return a file's suffix in lower case. That of `pairs.csv.gz` is `.csv`."""
     # A short cut, since this is asked several times for each file of a collection.
     plain = _PLAIN_SUFFIX.search(location, max(len(location) - 12, 0))
     if plain and "://" not in location and plain[1] not in COMPRESSED_SUFFIXES:
@@ -80,69 +98,76 @@ def suffix_of(location: str) -> str:
 
 
 def shared_folder(locations: list[str]) -> str:
-    """The deepest folder that holds them all, as far as their spelling shows."""
-    columns = zip(*(_without_chain(each).split("/")[:-1] for each in locations), strict=False)
-    shared = itertools.takewhile(lambda parts: len(set(parts)) == 1, columns)
-    chains = {split_url(each)[2] for each in locations}
-    return "".join(f"{parts[0]}/" for parts in shared) + chains.pop() if len(chains) == 1 else ""
+    """Return the deepest folder that holds all these files, as far as their spelling shows."""
+    chains = {split_url(location).chain for location in locations}
+    if len(chains) != 1:
+        return ""
+    folders = [_without_chain(location).split("/")[:-1] for location in locations]
+    shared = ""
+    for names in zip(*folders, strict=False):
+        if len(set(names)) > 1:
+            break
+        shared += f"{names[0]}/"
+    return shared + chains.pop()
 
 
 def relative(location: str, shared: str) -> str:
-    return (
-        _without_chain(location)[len(_without_chain(shared)) :] if shared else location.replace(os.sep, "/")
-    )
+    """Return what follows a `shared_folder` in this location, with forward slashes."""
+    if not shared:
+        return location.replace(os.sep, "/")
+    return _without_chain(location)[len(_without_chain(shared)) :]
 
 
 def is_hidden(name: str) -> bool:
-    """Dot files, and what Office, Windows and macOS leave behind."""
+    """Tell whether this is a dot file, or one that Office, Windows or macOS leaves behind."""
     return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
 def as_unicode(name: str) -> str:
-    """A file's name may hold bytes that are not UTF-8, and a URL a password, but an id may not."""
+    """Make a name fit to be an id: drop a URL's password, and escape the bytes that are not UTF-8."""
     return without_password(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _without_chain(location: str) -> str:
-    return "".join(split_url(location)[:2]).replace(os.sep, "/")
-
-
-def _without_query(location: str, path: str) -> str:
-    return path.partition("?")[0] if is_web(location) else path
-
-
-# Where the files may lie that a table names. The table may come from someone else.
-
-ANYWHERE = "*"
-
-
 class Fence:
+    """The folders under which a table may name files. It guards against a table from someone else."""
+
     def __init__(self, folders: Sequence[str]) -> None:
-        self._is_open, self._roots = (
-            ANYWHERE in folders,
-            [_resolved(anchored(each or ".")) for each in folders],
-        )
+        self._allows_all = ANYWHERE in folders
+        self._roots = [_resolved(anchored(folder or ".")) for folder in folders]
 
     def check(self, location: str, cell: str) -> str:
-        """Returns the location, if it lies under one of the folders once links are followed."""
+        """Return the location if it lies under one of the folders once links are followed, or else raise."""
         scheme, path, chain = _resolved(anchored(location))
-        if self._is_open or any(
-            (scheme, chain) == (root[0], root[2]) and path.startswith(root[1]) for root in self._roots
-        ):
+        if self._allows_all:
             return location
+        for root in self._roots:
+            if scheme == root.scheme and chain == root.chain and path.startswith(root.path):
+                return location
         raise InputError(
             f"{shortened(cell, 200)!r} lies outside the folder of its table; "
             "if it may be read, name its folder or URL with --allow-paths"
         )
 
 
-def _resolved(location: str) -> tuple[str, str, str]:
-    """As `split_url`. The path ends with a separator, so that `a/` is no start of `ab/`."""
+def _without_chain(location: str) -> str:
+    scheme, path, _ = split_url(location)
+    return (scheme + path).replace(os.sep, "/")
+
+
+def _without_query(location: str, path: str) -> str:
+    return path.partition("?")[0] if is_web(location) else path
+
+
+def _resolved(location: str) -> UrlParts:
+    """Find where a location really leads. The path ends with a separator, so `a/` is no start of `ab/`."""
     scheme, path, chain = split_url(location)
     if not scheme or (scheme == "file://" and not chain):
-        return "", os.path.join(os.path.realpath(path.replace("\0", "")), ""), ""
+        real_path = os.path.realpath(path.replace("\0", ""))
+        return UrlParts("", os.path.join(real_path, ""), "")
     if is_web(location):
         host, _, rest = path.partition("?")[0].partition("/")
         # A server may decode the path before it follows it.
-        path = host + "/" + posixpath.normpath("/" + unquote(rest).replace("\\", "/")).strip("/")
-    return scheme, posixpath.join(posixpath.normpath("/" + path.lstrip("/")), ""), chain
+        decoded = unquote(rest).replace("\\", "/")
+        path = host + "/" + posixpath.normpath("/" + decoded).strip("/")
+    path = posixpath.normpath("/" + path.lstrip("/"))
+    return UrlParts(scheme, posixpath.join(path, ""), chain)

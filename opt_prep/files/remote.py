@@ -23,7 +23,10 @@ _OBJECT_STORES = ("s3:", "s3a:", "gs:", "gcs:", "abfs:", "abfss:", "az:")
 
 
 class RemoteBackend(Backend):
-    """Holds no connection, so each process uses its own credentials. Drafts wait in the temporary folder."""
+    """A store behind fsspec. Its drafts wait in the temporary folder.
+
+    It holds no connection, so each process uses its own credentials.
+    """
 
     def __init__(self, location: str) -> None:
         require("s3", "fsspec", *(["s3fs"] if location.startswith(("s3:", "s3a:")) else []))
@@ -56,19 +59,21 @@ class RemoteBackend(Backend):
         store, path = _resolve(folder)
         listing = {info["name"].strip("/"): _entry(info) for info in store.ls(path, detail=True)}
         # Some tools mark a folder with an empty object of its name.
-        if (itself := listing.pop(path.strip("/"), None)) and not itself.is_folder and itself.size:
+        itself = listing.pop(path.strip("/"), None)
+        if itself and not itself.is_folder and itself.size:
             raise NotADirectoryError(folder)
         return {posixpath.basename(name): entry for name, entry in listing.items()}
 
     def glob(self, pattern: str) -> list[str]:
         """A store's paths lack the URL's host and chain, so matches are joined to the pattern's own start."""
         scheme, path, chain = locations.split_url(pattern)
-        folder = scheme + re.split(r"[*?[]", path)[0].rpartition("/")[0] + chain
+        before_wildcards = re.split(r"[*?[]", path)[0]
+        folder = scheme + before_wildcards.rpartition("/")[0] + chain
         store, root = _resolve(folder)
-        matches = store.glob(_resolve(pattern)[1])
-        return [
-            locations.join(folder, each.strip("/")[len(root.strip("/")) :].strip("/")) for each in matches
-        ]
+        _, pattern_path = _resolve(pattern)
+        root_length = len(root.strip("/"))
+        names = [match.strip("/")[root_length:].strip("/") for match in store.glob(pattern_path)]
+        return [locations.join(folder, name) for name in names]
 
     def remove(self, location: str) -> None:
         store, path = _resolve(location)
@@ -84,7 +89,7 @@ class RemoteBackend(Backend):
         if self._has_objects:
             store.put_file(str(draft.path), target)
             return
-        uploaded = _resolve(locations.join(staging, draft.path.name))[1]
+        _, uploaded = _resolve(locations.join(staging, draft.path.name))
         for path in (uploaded, target):
             store.makedirs(posixpath.dirname(path), exist_ok=True)
         store.put_file(str(draft.path), uploaded)
@@ -115,6 +120,7 @@ class RemoteBackend(Backend):
 
 
 def _resolve(location: str) -> tuple[Any, str]:
+    """Return the fsspec file system of a location, and its path there."""
     import fsspec
 
     scheme, member, chain = locations.split_url(location)
@@ -130,7 +136,7 @@ def _resolve(location: str) -> tuple[Any, str]:
 
 @functools.lru_cache(maxsize=32)
 def _open_archive(root: str, version: object) -> Any:
-    """Its list of members is read once by each thread, and not once for each document."""
+    """Open a zip or tar file. The cache lets each thread list its members once, and not for each document."""
     import fsspec
 
     return fsspec.core.url_to_fs(root, skip_instance_cache=True)[0]

@@ -30,6 +30,8 @@ class _Broken(str):
 
 
 class SheetTable(MemoryTable, Grid):
+    """The one sheet of a workbook whose header fits, or else its first sheet that is not empty."""
+
     def __init__(self, content: FileContent, options: ReadOptions, is_header: HeaderTest) -> None:
         sheets = _read_workbook(content, options.sheet)
         headers = {name: find_header(_top_rows(cells), is_header, options) for name, cells in sheets.items()}
@@ -38,20 +40,27 @@ class SheetTable(MemoryTable, Grid):
             raise InputError(
                 f"{content.label}: the sheets {_listed(fitting)} all fit; choose one with --sheet"
             )
-        name = (fitting or [name for name, cells in sheets.items() if cells] or list(sheets))[0]
-        header = headers[name] or unrecognised_header(_top_rows(sheets[name]), is_header, options)
+        filled = [name for name, cells in sheets.items() if cells]
+        name = (fitting or filled or list(sheets))[0]
+        cells = sheets[name]
+        header = headers[name] or unrecognised_header(_top_rows(cells), is_header, options)
         header.check(content.label)
-        self._numbers = list(sheets[name])[header.rows :]
-        self._header_row = list(sheets[name])[header.rows - 1] if header.rows and sheets[name] else 0
-        super().__init__(_as_table(sheets[name], self._numbers, header), options)
+
+        filled_rows = list(cells)
+        # The numbers that the spreadsheet shows for the header and for each record.
+        self._header_row = filled_rows[header.rows - 1] if header.rows and cells else 0
+        self._numbers = filled_rows[header.rows :]
+        super().__init__(_as_table(cells, self._numbers, header), options)
         self.header = header
-        self._broken = {
-            (record, header.names[column]): str(cell)
-            for record, number in enumerate(self._numbers)
-            for column, cell in sheets[name][number].items()
-            if isinstance(cell, _Broken) and column < len(header.names)
-        }
-        self.notes += [f"sheet {name!r}"] * (len(sheets) > 1) + header.notes()
+        # What is wrong with a cell, by its record and the name of its column.
+        self._broken: dict[tuple[int, str], str] = {}
+        for record, number in enumerate(self._numbers):
+            for column, cell in cells[number].items():
+                if isinstance(cell, _Broken) and column < len(header.names):
+                    self._broken[record, header.names[column]] = str(cell)
+        if len(sheets) > 1:
+            self.notes.append(f"sheet {name!r}")
+        self.notes += header.notes()
 
     def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
         gaps = np.diff([self._header_row, *self._numbers]) - 1
@@ -60,12 +69,13 @@ class SheetTable(MemoryTable, Grid):
 
     def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
         rows = super().parse(chunk, request)
-        for row, record in enumerate(chunk.records.tolist() if self._broken else ()):
-            for name in rows.columns:
-                if cell := self._broken.get((record, name)):
-                    rows.faults.setdefault(
-                        row, f"{name!r} holds {cell}; correct it in the spreadsheet, and save"
-                    )
+        if self._broken:
+            for row, record in enumerate(chunk.records.tolist()):
+                for name in rows.columns:
+                    cell = self._broken.get((record, name))
+                    if cell:
+                        cause = f"{name!r} holds {cell}; correct it in the spreadsheet, and save"
+                        rows.faults.setdefault(row, cause)
         return self.interpret(rows, request)
 
     def locate(self, record: int) -> str:
@@ -73,6 +83,7 @@ class SheetTable(MemoryTable, Grid):
 
 
 def _read_workbook(content: FileContent, chosen: str | None) -> dict[str, _Cells]:
+    """Read the chosen sheet, or else all visible ones, by name."""
     import openpyxl
 
     with content.random_access() as file, warnings.catch_warnings(action="ignore"):
@@ -86,7 +97,8 @@ def _read_workbook(content: FileContent, chosen: str | None) -> dict[str, _Cells
         if chosen is not None and chosen not in names:
             raise InputError(f"{content.label} has no sheet {chosen!r}; its sheets are {_listed(names)}")
         visible = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        return {name: _read_sheet(book[name]) for name in ([chosen] if chosen else visible or names)}
+        wanted = [chosen] if chosen else visible or names
+        return {name: _read_sheet(book[name]) for name in wanted}
 
 
 def _read_sheet(sheet: Any) -> _Cells:
@@ -102,14 +114,15 @@ def _read_sheet(sheet: Any) -> _Cells:
     # The streaming reader shows neither formulas without a stored result nor merged cells.
     with sheet._get_source() as stream:
         xml = stream.read()
-    for found in _FORMULA.finditer(xml):
-        row, column = coordinate_to_tuple(found[1].decode())
-        if row in cells and b't="str"' not in found[0]:
+    for match in _FORMULA.finditer(xml):
+        row, column = coordinate_to_tuple(match[1].decode())
+        if row in cells and b't="str"' not in match[0]:
             cells[row].setdefault(column - 1, _Broken("a formula without a stored result"))
-    for found in _MERGED.finditer(xml):
-        column, top, _, bottom = range_boundaries(found[1].decode())
-        for row in filter(cells.__contains__, range(top + 1, bottom + 1)):
-            cells[row][column - 1] = cells.get(top, {}).get(column - 1, "")
+    for match in _MERGED.finditer(xml):
+        column, top, _, bottom = range_boundaries(match[1].decode())
+        for row in range(top + 1, bottom + 1):
+            if row in cells:
+                cells[row][column - 1] = cells.get(top, {}).get(column - 1, "")
     return cells
 
 
@@ -119,18 +132,20 @@ def _cell_text(cell: Any) -> str:
         return _Broken(f"the error {value}")
     if isinstance(value, str):
         # Excel stores a control character as _x000D_.
-        return re.sub("_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), value)
+        return re.sub("_x(00[01][0-9A-F])_", lambda match: chr(int(match[1], 16)), value)
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float) and float(value).is_integer() and abs(value) < 1e21:
         # An id such as 007 is the number 7 in the format 000.
-        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
+        digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0
+        return str(int(value)).zfill(digits)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return str(value.date())
     return str(value)
 
 
 def _top_rows(cells: _Cells) -> list[list[str]]:
+    """Return the rows among which the header is looked for, each with at least three cells."""
     rows = list(cells.values())[:SEARCHED_ROWS]
     return [[row.get(column, "") for column in range(max(3, max(row) + 1))] for row in rows]
 

@@ -1,4 +1,8 @@
-"""What every format is turned into: chunks of records, parsed into raw columns."""
+"""The interface that every format of table has.
+
+A table is read in two steps. One thread finds where the records are, and hands them on in chunks. Any
+thread can then parse a chunk into `RawRows`, which are Arrow columns under the table's own names.
+"""
 
 from __future__ import annotations
 
@@ -17,10 +21,15 @@ from opt_prep.base import arrays
 from opt_prep.base.arrays import Flags, Ints
 from opt_prep.base.errors import InputError
 
-# The portions in which records travel from the thread that finds them to the threads that parse them.
-
 # About how much text a chunk holds.
 CHUNK_BYTES = 4 << 20
+
+# How many column names a message lists, and how much of each.
+_SHOWN_NAMES = 30
+_SHOWN_CHARACTERS = 40
+
+# Tells a header from the titles and notes above it.
+HeaderTest = Callable[[Sequence[str]], bool]
 
 
 class Position(NamedTuple):
@@ -69,8 +78,8 @@ class Chunk:
 
     @classmethod
     def numbered(cls, first: int, sizes: Ints, content: Any = None, documents: Any = None) -> Chunk:
-        """For a reader whose offsets are record numbers."""
-        return cls(first, first + np.arange(len(sizes)), sizes, content, 0, documents)
+        """Make a chunk for a reader whose offsets are record numbers."""
+        return cls(first, first + np.arange(len(sizes)), sizes, content, documents=documents)
 
     @property
     def count(self) -> int:
@@ -86,11 +95,11 @@ class Chunk:
 
     @property
     def part(self) -> slice:
-        """Its records among those of `content`."""
+        """The slice of `content` that holds this chunk's records."""
         return slice(self.skipped, self.skipped + self.count)
 
     def between(self, start: int, stop: int) -> Chunk:
-        """Some of its records, counted from its own first."""
+        """Return some of the records, counted from this chunk's first."""
         return replace(
             self,
             first=self.first + start,
@@ -102,93 +111,15 @@ class Chunk:
 
     def cut(self, unit_size: int, pace: Pace = USUAL_PACE) -> Iterator[Chunk]:
         """Chunks of about the pace's size, none of which crosses a multiple of `unit_size` records."""
-        ends, start, size = arrays.offsets_of(self.sizes), 0, CHUNK_BYTES * pace.scale
+        ends = arrays.offsets_of(self.sizes)
+        size = CHUNK_BYTES * pace.scale
+        start = 0
         while start < self.count:
             stop = min(start + unit_size - (self.first + start) % unit_size, self.count)
             if ends[stop] - ends[start] > size * 3 // 2:
                 stop = min(int(np.searchsorted(ends, ends[start] + size)), stop)
             yield self.between(start, stop)
             start = stop
-
-
-# A table's column names, however they are spelled.
-
-_SHOWN_NAMES = 30
-
-
-@functools.lru_cache(maxsize=1024)
-def plain_name(name: str) -> str:
-    """`Text 1`, `text_1` and `TEXT1` are one name."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
-
-
-class ColumnNames:
-    """A table's column names, for looking up. Errors are `InputError`s that do not name the file."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = list(names)
-        # The names as spelled, by their plain forms.
-        self.plain: dict[str, list[str]] = {}
-        for name in names:
-            self.plain.setdefault(plain_name(name), []).append(name)
-
-    def has(self, name: str) -> bool:
-        return plain_name(name) in self.plain
-
-    def find(self, *choices: str) -> str | None:
-        """The column for the first of these names that is there."""
-        for choice in filter(self.has, choices):
-            spellings = self.plain[plain_name(choice)]
-            found = [name for name in spellings if name == choice] or spellings
-            if len(found) > 1:
-                raise InputError(
-                    f"{len(found)} columns are called {choice!r}; rename all but one. {self.listed()}"
-                )
-            return found[0]
-        return None
-
-    def require(self, name: str, option: str) -> str:
-        if (found := self.find(name)) is None:
-            raise InputError(f"there is no column {name!r} for {option}. {self.listed()}")
-        return found
-
-    def optional(self, *choices: str) -> str | None:
-        """The name under which to ask for a column that records may lack."""
-        return self.find(*choices)
-
-    def listed(self) -> str:
-        shown = [repr(f"{name[:40]}..." if len(name) > 40 else name) for name in self.names[:_SHOWN_NAMES]]
-        more = ", ..." if len(self.names) > _SHOWN_NAMES else ""
-        listed = f"Columns found: {', '.join(shown) or 'none'}{more}"
-        return (
-            f"{listed} (this is not UTF-8; if it is text, give --encoding)" if "\ufffd" in listed else listed
-        )
-
-
-class OpenColumnNames(ColumnNames):
-    """The names in the first records of a table whose later records may bring others."""
-
-    def __init__(self, names: Sequence[str], comes_later: Callable[[str], bool]) -> None:
-        super().__init__(names)
-        self._comes_later = comes_later
-
-    def require(self, name: str, option: str) -> str:
-        return name if not self.has(name) and self._comes_later(name) else super().require(name, option)
-
-    def optional(self, *choices: str) -> str:
-        return self.find(*choices) or choices[0]
-
-
-# Tells a header from the titles and notes above it.
-HeaderTest = Callable[[Sequence[str]], bool]
-
-
-class Faults(dict[int, str]):
-    """Why rows are rejected, by their index. The first cause found stands."""
-
-    def add(self, rows: Flags | Ints, cause: str) -> None:
-        for row in (np.flatnonzero(rows) if rows.dtype == np.bool_ else rows).tolist():
-            self.setdefault(row, cause)
 
 
 @dataclass(frozen=True)
@@ -204,6 +135,16 @@ class ColumnRequest:
     # Other names that a column may have in later records of a table without a header, the best first.
     fallbacks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     pace: Pace = USUAL_PACE
+
+
+class Faults(dict[int, str]):
+    """Why rows are rejected, by their index. The first cause found stands."""
+
+    def add(self, rows: Flags | Ints, cause: str) -> None:
+        """Reject rows, which are given as a mask or as indices."""
+        indices = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+        for row in indices.tolist():
+            self.setdefault(row, cause)
 
 
 @dataclass
@@ -236,23 +177,23 @@ class Table(ABC):
 
     @abstractmethod
     def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
-        """Any thread may call this, with a chunk from `skim` or a part of one."""
+        """Parse a chunk from `skim`, or a part of one. Any thread may call this."""
 
     def cells(self, chunk: Chunk, request: ColumnRequest) -> tuple[dict[str, list[Any]], Faults]:
-        """By column, the cells as Python's values, with their lists and objects."""
+        """Parse a chunk into Python's values, by column. Cells may be lists and objects."""
         rows = self.parse(chunk, request)
         columns = {name: _as_python(column, name, rows.faults) for name, column in rows.columns.items()}
         return columns, rows.faults
 
     def all_names(self) -> list[str]:
-        """With those that only later records have, which may take a pass over the file."""
+        """Return the names with those that only later records have. This may take a pass over the file."""
         return self.names
 
     def may_hold_text(self, name: str) -> bool:
         return True
 
     def shares_reading(self) -> bool:
-        """Whether it has work for several readers by itself."""
+        """Tell whether this one table has work for several reading threads."""
         return False
 
     def notes_on(self, request: ColumnRequest) -> list[str]:
@@ -260,19 +201,93 @@ class Table(ABC):
 
     @abstractmethod
     def first_row(self, names: Sequence[str]) -> list[object]:
-        """These cells of the first record, as far as they are cheap to get; else nothing."""
+        """Return these cells of the first record, or an empty list if they are costly to get."""
 
     @abstractmethod
     def size(self) -> int | None:
-        """The value that offsets run up to."""
+        """Return the value that offsets run up to, if it is known."""
 
     def column_type(self, name: str) -> pa.DataType | None:
-        """The type that a kept column gets. None when no record has that column."""
+        """Return the type that a kept column gets, or None if no record has that column."""
         return pa.string()
 
     def locate(self, record: int) -> str | None:
-        """Where an editor shows this record, when that is not its number. It may read the file again."""
+        """Say where an editor shows this record, if that is not its number. This may read the file again."""
         return None
+
+
+class ColumnNames:
+    """A table's column names, to look up in any spelling. Its errors do not name the file."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = list(names)
+        # The names as spelled, by their plain forms.
+        self.plain: dict[str, list[str]] = {}
+        for name in names:
+            self.plain.setdefault(plain_name(name), []).append(name)
+
+    def has(self, name: str) -> bool:
+        return plain_name(name) in self.plain
+
+    def find(self, *choices: str) -> str | None:
+        """Return the table's spelling of the first of these names that it has."""
+        for choice in filter(self.has, choices):
+            spellings = self.plain[plain_name(choice)]
+            matches = [name for name in spellings if name == choice] or spellings
+            if len(matches) > 1:
+                raise InputError(
+                    f"{len(matches)} columns are called {choice!r}; rename all but one. {self.listed()}"
+                )
+            return matches[0]
+        return None
+
+    def require(self, name: str, option: str) -> str:
+        """Return the table's spelling of the column that an option names, or raise."""
+        column = self.find(name)
+        if column is None:
+            raise InputError(f"there is no column {name!r} for {option}. {self.listed()}")
+        return column
+
+    def optional(self, *choices: str) -> str | None:
+        """Return the name under which to ask for a column that records may lack."""
+        return self.find(*choices)
+
+    def listed(self) -> str:
+        """List the columns for a message."""
+        shown = []
+        for name in self.names[:_SHOWN_NAMES]:
+            is_long = len(name) > _SHOWN_CHARACTERS
+            shown.append(repr(f"{name[:_SHOWN_CHARACTERS]}..." if is_long else name))
+        if len(self.names) > _SHOWN_NAMES:
+            shown.append("...")
+        listed = f"Columns found: {', '.join(shown) or 'none'}"
+        if "\ufffd" in listed:
+            listed += " (this is not UTF-8; if it is text, give --encoding)"
+        return listed
+
+
+class OpenColumnNames(ColumnNames):
+    """The names in the first records of a table whose later records may bring others."""
+
+    def __init__(self, names: Sequence[str], comes_later: Callable[[str], bool]) -> None:
+        super().__init__(names)
+        self._comes_later = comes_later
+
+    def require(self, name: str, option: str) -> str:
+        return name if not self.has(name) and self._comes_later(name) else super().require(name, option)
+
+    def optional(self, *choices: str) -> str:
+        return self.find(*choices) or choices[0]
+
+
+@functools.lru_cache(maxsize=1024)
+def plain_name(name: str) -> str:
+    """Reduce a column's name to a form in which `Text 1`, `text_1` and `TEXT1` are equal."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def too_large(what: str, limit_mb: int) -> str:
+    return f"{what} is over the limit of {limit_mb:,} MB; --max-record-mb raises it"
 
 
 def _as_python(column: pa.Array, name: str, faults: Faults) -> list[Any]:
@@ -284,7 +299,3 @@ def _as_python(column: pa.Array, name: str, faults: Faults) -> list[Any]:
             faults.setdefault(row, f"{name!r} cannot be read: {error}")
             cells.append(None)
     return cells
-
-
-def too_large(what: str, limit_mb: int) -> str:
-    return f"{what} is over the limit of {limit_mb:,} MB; --max-record-mb raises it"

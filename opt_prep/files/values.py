@@ -1,4 +1,9 @@
-"""Raw columns of any Arrow type as what a batch holds. A cell that does not fit becomes its row's fault."""
+"""What the cells of a table mean, in whichever type or spelling a file has them.
+
+Raw columns become documents, labels, sentence numbers and kept columns. A cell that does not fit becomes a
+fault of its row, and never an exception. Cells may also hold lists and objects, such as the turns of a chat,
+and a CSV file or a sheet may spell those out as text.
+"""
 
 import ast
 import contextlib
@@ -21,29 +26,61 @@ from opt_prep.base.schema import LABEL_TYPES, SPAN
 from opt_prep.files.table import ColumnNames, Faults, RawRows
 from opt_prep.files.text_files import is_utf8
 
-# Arrow stores the same values in several ways. The readers work on the classic one, with offsets.
+_LARGEST_GOLD = 2**31 - 1
+# Sentence numbers as a cell spells them, such as `[0, 4]` or `0;4`.
+_GOLD_TEXT = re.compile(r"[\[(]?[\d\s,;]*[\])]?")
+
+# A turn of a chat, or a part of one, has its text under one of the first keys, and says whose it is.
+TEXT_KEYS = ("content", "value", "text")
+_ROLE_KEYS = ("role", "from", "type")
+_ROLES = ("system", "developer", "user", "human", "assistant", "gpt", "model", "tool", "text")
+
+# A cell of a CSV file or a sheet may spell a list of sentences, as JSON or as Python prints it.
+_STRING = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
+_STRINGS = re.compile(_STRING)
+# NumPy prints no commas between the items.
+_LIST = re.compile(rf"\s*\[(?:\s*+{_STRING}\s*+,?)*+\s*\]\s*")
+_OPENING = re.compile(rb"\s*\[")
+# The first cell may be cut short.
+_BEGINNING = re.compile(rf"\s*\[\s*(\]\s*\Z|{_STRING}\s*(\]\s*\Z|,?\s*([\"']|\Z))|(?!{_STRING})[\"'])")
+
+# Spreadsheets write booleans in their own language.
+_TRUE = ("true", "yes", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar", "истина")
+_FALSE = ("false", "no", "falsch", "faux", "falso", "onwaar", "ложь")
+_TRUTH_VALUES = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
+_NO_LABEL = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_NUMBER = re.compile(r"[+-]?(\d{1,400}([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,3})?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+# In the CDA benchmark, this byte labels the sentence of the next visible character.
+_MARK = 1
+_SPACE = ord(" ")
 
 
-def classic_type(kind: pa.DataType) -> pa.DataType:
-    """The type without views or run-end encoding, at any depth."""
-    if kind in (pa.string_view(), pa.binary_view()):
-        return pa.large_string() if kind == pa.string_view() else pa.large_binary()
-    if pa.types.is_run_end_encoded(kind):
-        return classic_type(kind.value_type)
-    if _is_list_view(kind) or _has_items(kind):
-        items = classic_type(kind.value_type)
-        return kind if _has_items(kind) and items == kind.value_type else pa.large_list(items)
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, classic_type(kind.value_type), kind.ordered)
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(classic_type(field.type)) for field in kind])
-    return kind
+class FieldPath(NamedTuple):
+    """A column, and the keys that lead into its cells. A number picks one element of a list, from 0."""
+
+    column: str
+    keys: tuple[str, ...] = ()
+
+    def name(self) -> str:
+        return ".".join([self.column, *self.keys])
+
+    def inside(self, cell: Any) -> Any:
+        """Return what the keys lead to in this cell, or None if it lacks them."""
+        for key in self.keys:
+            cell = _value_under(key, cell)
+        return cell
 
 
 def as_classic(column: pa.Array) -> pa.Array:
-    """The column in its `classic_type`. Arrow's own casts do not cover every nesting of these."""
+    """Store a column in the classic way, with offsets, which is the one that the readers work on.
+
+    Arrow also has views and run-end encoding, and its own casts do not cover every nesting of these.
+    """
     kind = column.type
-    if kind == (wanted := classic_type(kind)):
+    wanted = _classic_type(kind)
+    if kind == wanted:
         return column
     import pyarrow.compute as pc
 
@@ -62,22 +99,6 @@ def as_classic(column: pa.Array) -> pa.Array:
     return column.cast(wanted)
 
 
-def _run_numbers(column: pa.Array) -> np.ndarray:
-    return np.searchsorted(column.run_ends.to_numpy(), column.offset + np.arange(len(column)), "right")
-
-
-def _is_list_view(kind: pa.DataType) -> bool:
-    return pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
-
-
-def _has_items(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-
-
-_LARGEST_GOLD = 2**31 - 1
-_GOLD_TEXT = re.compile(r"[\[(]?[\d\s,;]*[\])]?")
-
-
 def is_bytes(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
@@ -87,8 +108,9 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The type without its way of storage."""
-    if pa.types.is_dictionary(kind := classic_type(kind)):
+    """Return the type of the values, whichever way they are stored."""
+    kind = _classic_type(kind)
+    if pa.types.is_dictionary(kind):
         return plain_type(kind.value_type)
     return pa.string() if kind == pa.large_string() else kind
 
@@ -102,20 +124,22 @@ def not_a_document(name: str) -> str:
 
 
 def as_text(column: pa.Array, name: str, faults: Faults, *, empty_is_null: bool = False) -> pa.Array:
-    """Any column as `pa.string()`, with buffers of its own size."""
+    """Convert any column to `pa.string()`, with buffers of its own size."""
     if not is_bytes(column.type):
         try:
             column = column.cast(pa.large_string())
         except pa.ArrowException:
             column = arrays.strings([spell(value) for value in column.to_pylist()])
     column = _valid_utf8(column, np.arange(len(column)), name, faults)
-    offsets, valid = arrays.offsets_in(column), arrays.validity(column)
-    valid = valid & (np.diff(offsets) > 0) if empty_is_null else valid
+    offsets = arrays.offsets_in(column)
+    valid = arrays.validity(column)
+    if empty_is_null:
+        valid = valid & (np.diff(offsets) > 0)
     return arrays.text(arrays.bytes_in(column)[offsets[0] : offsets[-1]], offsets - offsets[0], valid)
 
 
 def as_documents(column: pa.Array, name: str, faults: Faults) -> pa.Array:
-    """Strings or lists of strings, without copying them."""
+    """Convert a column to strings or lists of strings, without copying them."""
     kind = column.type
     if pa.types.is_fixed_size_list(kind) or (is_list(kind) and not is_bytes(kind.value_type)):
         if plain_type(kind.value_type) in (pa.string(), pa.null()):
@@ -137,12 +161,12 @@ def as_documents(column: pa.Array, name: str, faults: Faults) -> pa.Array:
 
 
 def as_gold(column: pa.Array, name: str, faults: Faults) -> pa.Array | None:
-    """Sentence numbers, sorted and distinct, from lists or from texts such as `[0, 4]` and `0;4`."""
+    """Convert lists, or texts that spell them, to sorted and distinct sentence numbers."""
     if column.null_count == len(column):
         return None
-    cells = (
-        column if is_list(column.type) else as_text(column, name, faults, empty_is_null=True)
-    ).to_pylist()
+    if not is_list(column.type):
+        column = as_text(column, name, faults, empty_is_null=True)
+    cells = column.to_pylist()
     for row, cell in enumerate(cells):
         if isinstance(cell, str) and _GOLD_TEXT.fullmatch(cell.strip()):
             cell = [int(number[:20]) for number in re.findall(r"\d+", cell)]
@@ -154,23 +178,22 @@ def as_gold(column: pa.Array, name: str, faults: Faults) -> pa.Array | None:
 
 
 def as_kept(column: pa.Array, field: pa.Field, faults: Faults) -> pa.Array:
+    """Convert a column of `--keep` to the type of its field in the output."""
     if field.type == pa.string():
         return as_text(column, field.name, faults)
-    if column.null_count == len(column):
-        return pa.nulls(len(column), field.type)
-    try:
-        return column.cast(field.type)
-    except pa.ArrowException:
-        if len(column) == 1:
-            faults.setdefault(
-                0, f"{field.name!r} is not of the type {field.type}, as it is in the first rows"
-            )
-            return pa.nulls(1, field.type)
-    parts = []
+    converted = _cast(column, field.type)
+    if converted is not None:
+        return converted
+    # Some cell does not fit, so each is tried by itself.
+    cells = []
     for row in range(len(column)):
-        parts.append(as_kept(column.slice(row, 1), field, own := Faults()))
-        faults.add(np.array([row] * len(own), np.int64), own.get(0, ""))
-    return pa.concat_arrays(parts)
+        cell = _cast(column.slice(row, 1), field.type)
+        if cell is None:
+            cause = f"{field.name!r} is not of the type {field.type}, as it is in the first rows"
+            faults.setdefault(row, cause)
+            cell = pa.nulls(1, field.type)
+        cells.append(cell)
+    return pa.concat_arrays(cells)
 
 
 def int_lists(lists: Sequence[Sequence[Any] | None]) -> pa.Array:
@@ -180,74 +203,29 @@ def int_lists(lists: Sequence[Sequence[Any] | None]) -> pa.Array:
 
 
 def joined(texts: Sequence[bytes | None]) -> pa.Array:
-    """Texts that are UTF-8 already, as one array."""
+    """Make one array of texts that are UTF-8 already."""
     valid = arrays.present(texts) if None in texts else None
     filled: Any = texts if valid is None else [text or b"" for text in texts]
     return arrays.text(b"".join(filled), arrays.offsets_of(list(map(len, filled))), valid, large=True)
 
 
-def sentence_lists(lists: Sequence[list[bytes] | None]) -> pa.Array:
-    sentences = joined([sentence for each in lists for sentence in each or ()])
-    return arrays.lists(
-        sentences, arrays.offsets_of([len(each or ()) for each in lists]), arrays.present(lists)
-    )
-
-
-def _is_sentence_number(value: object) -> bool:
-    return (
-        isinstance(value, int | float)
-        and type(value) is not bool
-        and 0 <= value <= _LARGEST_GOLD
-        and value % 1 == 0
-    )
+def sentence_lists(documents: Sequence[list[bytes] | None]) -> pa.Array:
+    sentences = joined([sentence for document in documents for sentence in document or ()])
+    offsets = arrays.offsets_of([len(document or ()) for document in documents])
+    return arrays.lists(sentences, offsets, arrays.present(documents))
 
 
 def spell(value: object) -> str | None:
-    if value is None or not isinstance(value, list | dict):
-        return None if value is None else str(value)
-    return json.dumps(value, default=str, ensure_ascii=False)
-
-
-def _valid_utf8(column: pa.Array, rows: arrays.Ints, name: str, faults: Faults) -> pa.Array:
-    """Strings or bytes as valid strings. Cell i belongs to `rows[i]`."""
-    offsets, data, valid = arrays.offsets_in(column), arrays.bytes_in(column), arrays.validity(column)
-    texts = arrays.text(data, offsets, valid, large=True)
-    try:
-        texts.validate(full=True)
-    except pa.ArrowInvalid:
-        cells = [data[start:end].tobytes() for start, end in itertools.pairwise(offsets)]
-        good = np.array([is_utf8(cell) for cell in cells], np.bool_)
-        faults.add(rows[~good & valid], f"{name!r} is not valid UTF-8")
-        return joined([cell if keep else None for cell, keep in zip(cells, good & valid, strict=True)])
-    return texts
-
-
-# Cells that hold lists and objects, such as the turns of a chat.
-
-# A turn of a chat, or a part of one, has its text under one of the first keys, and says whose it is.
-TEXT_KEYS = ("content", "value", "text")
-_ROLE_KEYS = ("role", "from", "type")
-_ROLES = ("system", "developer", "user", "human", "assistant", "gpt", "model", "tool", "text")
-
-
-class FieldPath(NamedTuple):
-    """A column, and the keys that lead into its cells. A number picks one element of a list, from 0."""
-
-    column: str
-    keys: tuple[str, ...] = ()
-
-    def name(self) -> str:
-        return ".".join([self.column, *self.keys])
-
-    def inside(self, cell: Any) -> Any:
-        """None if the cell lacks it."""
-        for key in self.keys:
-            cell = _value_under(key, cell)
-        return cell
+    """Write any value as text, and lists and objects as JSON."""
+    if value is None:
+        return None
+    if isinstance(value, list | dict):
+        return json.dumps(value, default=str, ensure_ascii=False)
+    return str(value)
 
 
 def field_path(columns: ColumnNames, name: str, option: str) -> FieldPath:
-    """`name` is that of a column, its number from 1, or a dotted path such as `meta.title`."""
+    """Look up what an option names: a column, its number from 1, or a dotted path such as `meta.title`."""
     if columns.has(name):
         return FieldPath(columns.require(name, option))
     if name.isdecimal() and 0 < int(name) <= len(columns.names):
@@ -257,12 +235,12 @@ def field_path(columns: ColumnNames, name: str, option: str) -> FieldPath:
 
 
 def role_of(turn: dict[str, Any]) -> str | None:
-    """None for an object that is no turn of a chat."""
+    """Return whose turn of a chat this is, or None for any other object."""
     return next((turn[key] for key in _ROLE_KEYS if turn.get(key) in _ROLES), None)
 
 
 def texts_in(value: Any) -> list[str]:
-    """All that a value says, in order. A list of sentences is one text, and a chat has one for each turn."""
+    """List the texts of a value, in order. A list of sentences is one, and a chat has one for each turn."""
     if value is None:
         return []
     if isinstance(value, bytes):
@@ -282,6 +260,163 @@ def texts_in(value: Any) -> list[str]:
     return texts
 
 
+def begins_as_list(cell: object) -> bool:
+    return isinstance(cell, str) and bool(_BEGINNING.match(cell))
+
+
+def spelled_value(cell: str) -> Any:
+    """Return the list or object that a cell spells, if it has some text, and otherwise the cell."""
+    if not cell.startswith(("[", "{")) or not _STRINGS.search(cell):
+        return cell
+    sentences = _sentences(cell)
+    if sentences:
+        return [sentence.decode() for sentence in sentences]
+    for parse in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            value = parse(cell)
+            return value if isinstance(value, list | dict) and texts_in(value) else cell
+    return cell
+
+
+def read_lists(rows: RawRows, name: str, among_texts: bool) -> None:
+    """Put the cells of a column that spell lists of sentences into `rows.lists`.
+
+    Any other cell stays a text. If the column is `among_texts`, so do `["Quote"]` and `[]`.
+    """
+    column = rows.columns[name]
+    offsets = arrays.offsets_in(column)
+    data = arrays.bytes_in(column)
+    filled = np.flatnonzero(np.diff(offsets))
+    first_bytes = data[offsets[filled]]
+    may_be_list = (first_bytes == ord("[")) | (first_bytes <= _SPACE)
+    lists: list[list[bytes] | None] = [None] * rows.count
+    for row in filled[may_be_list].tolist():
+        if _OPENING.match(data.data, offsets[row]):
+            sentences = _sentences(column[row].as_py())
+            lists[row] = None if among_texts and len(sentences or ()) < 2 else sentences
+    if lists.count(None) < rows.count:
+        rows.lists[name] = sentence_lists(lists)
+
+
+def read_labels(column: pa.Array, label_type: str, name: str, faults: Faults) -> pa.Array:
+    """Convert a column of any type to labels, however they are spelled. An empty cell is no label."""
+    whole = label_type == "int"
+    if column.type == LABEL_TYPES[label_type] == pa.int64():
+        return column
+    if column.type == LABEL_TYPES[label_type] == pa.float64():
+        numbers = arrays.values_of(column, np.float64)
+        if not np.isinf(numbers).any():
+            return arrays.numbers(numbers, arrays.validity(column) & ~np.isnan(numbers))
+    texts = as_text(column, name, faults, empty_is_null=True)
+    if label_type == "string":
+        return texts
+    dtype = np.int64 if whole else np.float64
+    # Most labels are single digits, which need no loop.
+    if (np.diff(arrays.offsets_in(texts)) == 1).all():
+        digits = arrays.bytes_in(texts) - np.uint8(ord("0"))
+        if (digits <= 9).all():
+            return arrays.numbers(digits.astype(dtype))
+    written = texts.to_pylist()
+    meanings = {text: _meaning(text or "", whole) for text in set(written)}
+    values = [meanings[text] for text in written]
+    for row, value in enumerate(values):
+        if isinstance(value, str):
+            faults.setdefault(row, value)
+            values[row] = None
+    return arrays.numbers(np.array([value or 0 for value in values], dtype), arrays.present(values))
+
+
+def is_binary_label(text: str) -> bool:
+    return _meaning(text[:40], whole=True) in (0, 1)
+
+
+def is_number(text: str) -> bool:
+    """Tell whether a cell spells a number or a truth value, or says that there is none."""
+    return not isinstance(_meaning(text[:40], whole=False), str)
+
+
+def take_marks(texts: pa.Array, positive: Flags) -> tuple[pa.Array, pa.Array]:
+    """Take the CDA benchmark's marks out of texts.
+
+    The result is the texts with a space for each mark, and for each `positive` text a list of empty spans
+    at its marks, in code points.
+    """
+    offsets = arrays.offsets_in(texts)
+    data = arrays.bytes_in(texts)[offsets[0] : offsets[-1]].copy()
+    offsets = offsets - offsets[0]
+    places = np.empty(len(data), np.int32)
+    bounds = np.zeros(len(offsets), np.int64)
+    _take_marks(data, offsets, positive, places, bounds)
+    marks = arrays.numbers(places[: bounds[-1]].copy())
+    spans = arrays.lists(arrays.structs(SPAN, marks, marks), bounds, np.diff(bounds) > 0)
+    return arrays.text(data, offsets, large=True), spans
+
+
+def _classic_type(kind: pa.DataType) -> pa.DataType:
+    """Return the type without views or run-end encoding, at any depth."""
+    if kind == pa.string_view():
+        return pa.large_string()
+    if kind == pa.binary_view():
+        return pa.large_binary()
+    if pa.types.is_run_end_encoded(kind):
+        return _classic_type(kind.value_type)
+    if _is_list_view(kind) or _has_items(kind):
+        items = _classic_type(kind.value_type)
+        return kind if _has_items(kind) and items == kind.value_type else pa.large_list(items)
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _classic_type(kind.value_type), kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_classic_type(field.type)) for field in kind])
+    return kind
+
+
+def _run_numbers(column: pa.Array) -> np.ndarray:
+    return np.searchsorted(column.run_ends.to_numpy(), column.offset + np.arange(len(column)), "right")
+
+
+def _is_list_view(kind: pa.DataType) -> bool:
+    return pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
+
+
+def _has_items(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Return the column in another type, or None if Arrow cannot convert it."""
+    if column.null_count == len(column):
+        return pa.nulls(len(column), kind)
+    try:
+        return column.cast(kind)
+    except pa.ArrowException:
+        return None
+
+
+def _is_sentence_number(value: object) -> bool:
+    return (
+        isinstance(value, int | float)
+        and type(value) is not bool
+        and 0 <= value <= _LARGEST_GOLD
+        and value % 1 == 0
+    )
+
+
+def _valid_utf8(column: pa.Array, rows: arrays.Ints, name: str, faults: Faults) -> pa.Array:
+    """Convert strings or bytes to valid strings. If cell i is bad, the row `rows[i]` is rejected."""
+    offsets = arrays.offsets_in(column)
+    data = arrays.bytes_in(column)
+    valid = arrays.validity(column)
+    texts = arrays.text(data, offsets, valid, large=True)
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        cells = [data[start:end].tobytes() for start, end in itertools.pairwise(offsets)]
+        good = np.array([is_utf8(cell) for cell in cells], np.bool_)
+        faults.add(rows[~good & valid], f"{name!r} is not valid UTF-8")
+        return joined([cell if keep else None for cell, keep in zip(cells, good & valid, strict=True)])
+    return texts
+
+
 def _value_under(key: str, value: Any) -> Any:
     if isinstance(value, dict):
         return value.get(key)
@@ -292,49 +427,6 @@ def _value_under(key: str, value: Any) -> Any:
     # Objects keep the texts of a list apart, as they were.
     inner = [_value_under(key, element) for element in value]
     return [{"text": element} for element in inner if element is not None] or None
-
-
-# Sentence lists in the cells of a CSV file or a sheet, written as JSON or as Python prints them.
-
-_STRING = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
-_STRINGS = re.compile(_STRING)
-# NumPy prints no commas between the items.
-_LIST = re.compile(rf"\s*\[(?:\s*+{_STRING}\s*+,?)*+\s*\]\s*")
-_OPENING = re.compile(rb"\s*\[")
-# The first cell may be cut short.
-_BEGINNING = re.compile(rf"\s*\[\s*(\]\s*\Z|{_STRING}\s*(\]\s*\Z|,?\s*([\"']|\Z))|(?!{_STRING})[\"'])")
-
-
-def begins_as_list(cell: object) -> bool:
-    return isinstance(cell, str) and bool(_BEGINNING.match(cell))
-
-
-def spelled_value(cell: str) -> Any:
-    """The list or object with some text that a cell spells, or else the cell."""
-    if not cell.startswith(("[", "{")) or not _STRINGS.search(cell):
-        return cell
-    if sentences := _sentences(cell):
-        return [sentence.decode() for sentence in sentences]
-    for parse in (json.loads, ast.literal_eval):
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            value = parse(cell)
-            return value if isinstance(value, list | dict) and texts_in(value) else cell
-    return cell
-
-
-def read_lists(rows: RawRows, name: str, among_texts: bool) -> None:
-    """A cell that is not a list of strings stays a text. So does `["Quote"]` or `[]` among texts."""
-    column = rows.columns[name]
-    offsets, data = arrays.offsets_in(column), arrays.bytes_in(column)
-    filled = np.flatnonzero(np.diff(offsets))
-    firsts = data[offsets[filled]]
-    lists: list[list[bytes] | None] = [None] * rows.count
-    for row in filled[(firsts == ord("[")) | (firsts <= ord(" "))].tolist():
-        if _OPENING.match(data.data, offsets[row]):
-            sentences = _sentences(column[row].as_py())
-            lists[row] = None if among_texts and len(sentences or ()) < 2 else sentences
-    if lists.count(None) < rows.count:
-        rows.lists[name] = sentence_lists(lists)
 
 
 def _sentences(cell: str) -> list[bytes] | None:
@@ -355,58 +447,11 @@ def _unquote(written: str) -> str:
         return ast.literal_eval(written)
 
 
-# Labels, however a spreadsheet or a program spelled them.
-
-# Spreadsheets write booleans in their own language.
-_TRUE = ("true", "yes", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar", "истина")
-_FALSE = ("false", "no", "falsch", "faux", "falso", "onwaar", "ложь")
-_WORDS = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
-_NUMBER = re.compile(r"[+-]?(\d{1,400}([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,3})?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-
-
-def read_labels(column: pa.Array, label_type: str, name: str, faults: Faults) -> pa.Array:
-    """A column of any type as labels. An empty cell is no label."""
-    whole = label_type == "int"
-    if column.type == LABEL_TYPES[label_type] == pa.int64():
-        return column
-    if column.type == LABEL_TYPES[label_type] == pa.float64():
-        numbers = arrays.values_of(column, np.float64)
-        if not np.isinf(numbers).any():
-            return arrays.numbers(numbers, arrays.validity(column) & ~np.isnan(numbers))
-    texts = as_text(column, name, faults, empty_is_null=True)
-    if label_type == "string":
-        return texts
-    dtype = np.int64 if whole else np.float64
-    if (np.diff(arrays.offsets_in(texts)) == 1).all():
-        digits = arrays.bytes_in(texts) - np.uint8(ord("0"))
-        if (digits <= 9).all():
-            return arrays.numbers(digits.astype(dtype))
-    written = texts.to_pylist()
-    meanings = {text: _meaning(text or "", whole) for text in set(written)}
-    values = [meanings[text] for text in written]
-    for row, value in enumerate(values):
-        if isinstance(value, str):
-            faults.setdefault(row, value)
-            values[row] = None
-    return arrays.numbers(np.array([value or 0 for value in values], dtype), arrays.present(values))
-
-
-def is_binary_label(text: str) -> bool:
-    return _meaning(text[:40], whole=True) in (0, 1)
-
-
-def is_number(text: str) -> bool:
-    """Whether it spells a number or a truth value, or says that there is none."""
-    return not isinstance(_meaning(text[:40], whole=False), str)
-
-
 def _meaning(text: str, whole: bool) -> int | float | str | None:
-    """A label's value, None for no label, or the cause of its rejection."""
+    """Return a label's value, None for no label, or a text that says why it is rejected."""
     plain = text.strip().lower().replace("−", "-")
-    if plain in _MISSING or plain in _WORDS:
-        return _WORDS.get(plain)
+    if plain in _NO_LABEL or plain in _TRUTH_VALUES:
+        return _TRUTH_VALUES.get(plain)
     shown = f"the label {text[:40]!r}"
     if not _NUMBER.fullmatch(plain):
         return f"{shown} is not a number; --label-type string keeps it as text"
@@ -415,40 +460,29 @@ def _meaning(text: str, whole: bool) -> int | float | str | None:
             f"{shown} could have a decimal comma or a thousands separator; write it with a point or without"
         )
     number = Decimal(plain.replace(",", "."))
-    if not (abs(number) < 2**63 if whole else math.isfinite(number)):
+    fits = abs(number) < 2**63 if whole else math.isfinite(number)
+    if not fits:
         return f"{shown} is too large; --label-type string keeps it as text"
     if whole and number != int(number):
         return f"{shown} is not a whole number; --label-type float allows it"
     return int(number) if whole else float(number)
 
 
-# The CDA benchmark's `\x01` marks, each of which labels the sentence of the next visible character.
-
-_MARK, _SPACE = 1, 32
-
-
-def take_marks(texts: pa.Array, positive: Flags) -> tuple[pa.Array, pa.Array]:
-    """The texts with spaces for marks, and the marks of positive pairs as empty passages."""
-    offsets = arrays.offsets_in(texts)
-    data, offsets = arrays.bytes_in(texts)[offsets[0] : offsets[-1]].copy(), offsets - offsets[0]
-    places, bounds = np.empty(len(data), np.int32), np.zeros(len(offsets), np.int64)
-    _take_marks(data, offsets, positive, places, bounds)
-    found = arrays.numbers(places[: bounds[-1]].copy())
-    passages = arrays.lists(arrays.structs(SPAN, found, found), bounds, np.diff(bounds) > 0)
-    return arrays.text(data, offsets, large=True), passages
-
-
 @kernel
 def _take_marks(data: Bytes, offsets: Ints, positive: Flags, places: np.ndarray, bounds: Ints) -> None:
     count = 0
     for document in range(len(offsets) - 1):
-        counted, place, end = offsets[document], 0, offsets[document + 1]
+        # `place` is the number of code points before the byte `counted`.
+        counted = offsets[document]
+        place = 0
+        end = offsets[document + 1]
         mark = find_byte(data, counted, end, _MARK)
         while mark < end:
             data[mark] = _SPACE
             if positive[document]:
                 place += count_code_points(data, counted, mark)
-                places[count], counted = place, mark
+                places[count] = place
+                counted = mark
                 count += 1
             mark = find_byte(data, mark, end, _MARK)
         bounds[document + 1] = count

@@ -12,15 +12,17 @@ from opt_prep.files.backends import Draft, passing_folder
 
 
 def refuse_to_replace(outputs: Iterable[str | os.PathLike[str]], inputs: Iterable[str]) -> None:
-    """The one check that keeps every command from writing over, or deleting, what it reads.
+    """Raise if a command would write over, or delete, what it reads. Every command checks this here.
 
     An output is a file that would be replaced, or a folder whose files would be removed. `inputs` is gone
     through only if an output exists, so it may be a generator that is slow.
     """
-    doomed = {key: os.fspath(each) for each in outputs if (key := access.identity(os.fspath(each)))}
-    folders = [key for key in doomed if isinstance(key, str)]
-    for location in inputs if doomed else ():
-        if access.identity(location) in doomed or any(access.lies_in(location, folder) for folder in folders):
+    existing = {access.identity(os.fspath(output)) for output in outputs} - {None}
+    if not existing:
+        return
+    folders = [key for key in existing if isinstance(key, str)]
+    for location in inputs:
+        if access.identity(location) in existing or any(access.lies_in(location, key) for key in folders):
             name = "standard input" if location == locations.STDIN else location
             raise UsageError(
                 f"{name} is an input, and would be overwritten or removed; choose another output"
@@ -41,7 +43,7 @@ def check_writable(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> 
 
 @contextlib.contextmanager
 def whole_file(path: str | os.PathLike[str]) -> Iterator[Draft]:
-    """A stream that takes this name when the block ends without an error. Until then an old file stays."""
+    """Give a stream that takes this name if the block ends without an error. Until then an old file stays."""
     target = Path(path).resolve()
     with Draft(target.parent) as draft:
         yield draft
@@ -51,20 +53,22 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Draft]:
 
 @contextlib.contextmanager
 def whole_folder(path: str | os.PathLike[str], replacing: bool = False) -> Iterator[Path]:
-    """A folder that takes this name, if the block ends without an error."""
+    """Give a new folder that takes this name if the block ends without an error."""
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     with passing_folder(draft):
         yield draft
         old = draft.with_suffix(".old")
-        if target.exists():
-            target.rename(old) if replacing else target.rmdir()
+        if target.exists() and replacing:
+            target.rename(old)
+        elif target.exists():
+            target.rmdir()
         draft.rename(target)
         shutil.rmtree(old, ignore_errors=True)
 
 
 def write_whole(path: str | os.PathLike[str], blocks: Iterable[bytes | memoryview]) -> None:
-    """A pipe or a device cannot be replaced, so it is written to directly."""
+    """Write a file whole or not at all. A pipe or a device cannot be replaced, and is written to directly."""
     check_writable(path)
     is_device = Path(path).exists() and not Path(path).is_file()
     with open(path, "wb") if is_device else whole_file(path) as stream:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from opt_prep.base import arrays
 from opt_prep.files import csv_table
 from opt_prep.files.csv_table import NO_QUOTE, Dialect
-from opt_prep.files.text_files import Frame
+from opt_prep.files.text_files import RecordBlock
 
 PIECES = st.sampled_from(['"', '""', ",", ";", "\n", "\r", "\r\n", " ", "a", "é", "\0", "x" * 63])
 TEXTS = st.lists(PIECES, max_size=25).map("".join)
@@ -18,8 +18,8 @@ TEXTS = st.lists(PIECES, max_size=25).map("".join)
 def parse(text, dialect):
     """The records' fields, and None for a malformed record."""
     data = arrays.read_only(text.encode())
-    frame = Frame(data, *csv_table.find_records(data, dialect, True))
-    fields = csv_table.split_fields(frame, dialect, 26)
+    block = RecordBlock(data, *csv_table.find_records(data, dialect, True))
+    fields = csv_table.split_fields(block, dialect, 26)
     columns = [
         arrays.text(*csv_table.unquote(data, starts, ends, dialect)).to_pylist()
         for starts, ends in zip(fields.starts, fields.ends, strict=True)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from opt_prep.base import arrays
 from opt_prep.base.errors import InputError
 from opt_prep.files import json_table, text_files
-from opt_prep.files.text_files import Frame
+from opt_prep.files.text_files import RecordBlock
 
 TEXTS = st.lists(st.sampled_from(['"', "\\", "\n", "}", "]", ",", "😀", "é", "x" * 61]) | st.text()).map(
     "".join
@@ -36,7 +36,7 @@ def depth_of(value):
 @given(VALUES)
 def test_depths_agree_with_a_plain_count(value):
     data = arrays.read_only(json.dumps(value).encode())
-    assert json_table.depths(Frame(data, np.array([0]), np.array([len(data)]))) == [depth_of(value)]
+    assert json_table.depths(RecordBlock(data, np.array([0]), np.array([len(data)]))) == [depth_of(value)]
 
 
 def test_nan_is_null_and_half_an_emoji_is_one_unknown_character(save, read):

@@ -1,1 +1,5 @@
-"""Document files to the text that a reader sees. Each kind of file has a module with an `extract`."""
+"""The text that a reader sees in a document file.
+
+`kinds` names the extractor that a file needs, and `workers` runs it in another process. Each of `pdf`,
+`docx`, `odt`, `rtf`, `html` and `markdown` has a function `extract`.
+"""

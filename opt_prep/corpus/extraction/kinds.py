@@ -1,4 +1,8 @@
-"""Which files need an extractor, and what the extractors have in common."""
+"""The kinds of document files, and what their extractors have in common.
+
+That is the result of an extractor, and the way in which its text shows that a paragraph is set apart. A
+course site's receipt is plain text, and is recognised here too.
+"""
 
 import html
 import re
@@ -32,6 +36,42 @@ _WHOLE_PAGE = re.compile(
     rb"(?is)(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)[\s>]"
 )
 
+# Comments are matched too, so that a declaration inside one is passed over.
+_DECLARED_ENCODING = re.compile(
+    rb"(?is)<!--.*?-->|<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*[\"']?\s*([\w:.-]+)"
+)
+_SEARCHED_BYTES = 1 << 16
+
+# Begins a paragraph that its file calls a block quote. No plain text is indented so by chance.
+QUOTE_INDENT = "\u2003\t"
+# Begins a paragraph that is only indented against the body, as it would in plain text.
+PLAIN_INDENT = "\t"
+# In points. Half a centimetre is the least that an indent button gives.
+LEAST_INDENT = 14
+_BODY_SHARE = 1 / 3
+_LENGTH = re.compile(r"(-?\d*\.?\d+)([a-z]*)")
+_POINTS = {
+    "twip": 0.05,
+    "px": 0.75,
+    "pt": 1,
+    "mm": 2.835,
+    "pc": 12,
+    "em": 12,
+    "rem": 12,
+    "cm": 28.35,
+    "in": 72,
+}
+
+EMPTY_RECEIPT = "is a course site's receipt, with no answer typed into it"
+_STAMPED_NAME = re.compile(r"_\d{4}(?:-\d\d){5}\.txt$")
+_ENGLISH_FORM = re.compile(rb"(?s)Name: .{0,500}\nDate Submitted: .{0,500}\nSubmission Field:")
+_RECEIPT_HEAD = re.compile(r"(?:[^\n:：]{1,40}[:：].*\n){3,12}+\s*")
+_SECTION_LABEL = re.compile(r"(?m)^\w[^\n:：<.]{0,40}[:：][^\S\n]*$")
+# In an empty section stands one short sentence that says so.
+_STOCK_SENTENCE = re.compile(r"[^\n.!?。]{0,120}[.。]?")
+_BLOCK_TAG = re.compile(r"(?i)</?(?:p|div|li|h\d|tr|br)\b[^<>]*>")
+_TAG = re.compile(r"(?i)</?(?!blockquote)[a-z][^<>]*>")
+
 
 class ExtractionError(Exception):
     """The message follows the file's name, as in "is encrypted"."""
@@ -57,8 +97,17 @@ class ExtractionLimits(NamedTuple):
         return ExtractionError(f"unpacks to over {self.unpacked_mb:,} MB; --max-record-mb raises that limit")
 
 
+class ShownParagraph(NamedTuple):
+    """A paragraph as a word processor or a browser shows it."""
+
+    text: str
+    # In points, of the line that begins furthest left. None in a list or a table, where it says nothing.
+    indent: float | None = None
+    is_quote: bool = False
+
+
 def kind_of(location: str, head: bytes = b"", served: str = "") -> str | None:
-    """The name of its extractor's module, or None for plain text.
+    """Return the name of the module that extracts a file, or None for plain text.
 
     The first bytes decide, then the suffix that a server's type stands for, and then the name.
     """
@@ -80,55 +129,20 @@ def extractor_version() -> str:
     return ", ".join([f"revision {_REVISION}", *(f"{name} {metadata.version(name)}" for name in _LIBRARIES)])
 
 
-# The encoding that a web page declares.
-
-_DECLARED = re.compile(rb"(?is)<!--.*?-->|<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*[\"']?\s*([\w:.-]+)")
-_SEARCHED_BYTES = 1 << 16
-
-
 def declared_encoding(page: bytes) -> str | None:
-    label = next(filter(None, _DECLARED.findall(page[:_SEARCHED_BYTES])), b"")
+    """Return the encoding that a web page or an XML file declares."""
+    label = next(filter(None, _DECLARED_ENCODING.findall(page[:_SEARCHED_BYTES])), b"")
     return codec_for(label.decode())
 
 
-# How extracted text shows that a paragraph is set apart from the body.
-
-# Begins a paragraph that its file calls a block quote. No plain text is indented so by chance.
-QUOTE_INDENT = "\u2003\t"
-# Begins a paragraph that is only indented against the body, as it would in plain text.
-PLAIN_INDENT = "\t"
-# In points. Half a centimetre is the least that an indent button gives.
-LEAST_INDENT = 14
-_BODY_SHARE = 1 / 3
-_LENGTH = re.compile(r"(-?\d*\.?\d+)([a-z]*)")
-_POINTS = {
-    "twip": 0.05,
-    "px": 0.75,
-    "pt": 1,
-    "mm": 2.835,
-    "pc": 12,
-    "em": 12,
-    "rem": 12,
-    "cm": 28.35,
-    "in": 72,
-}
-
-
-class ShownParagraph(NamedTuple):
-    text: str
-    # In points, of the line that begins furthest left. None in a list or a table, where it says nothing.
-    indent: float | None = None
-    is_quote: bool = False
-
-
 def points(length: str, default_unit: str = "") -> float:
-    """A length such as `1.27cm`. It is 0 if it cannot be read."""
+    """Convert a length such as `1.27cm` to points. It is 0 if it cannot be read."""
     parsed = _LENGTH.fullmatch(length.strip().lower())
     return float(parsed[1]) * _POINTS.get(parsed[2] or default_unit, 0) if parsed else 0.0
 
 
 def body_indent(indents_and_lengths: Iterable[tuple[float, int]]) -> float:
-    """The least indent that a third of the text does not exceed."""
+    """Return the least indent that a third of the text does not exceed."""
     ordered = sorted(indents_and_lengths)
     missing = _BODY_SHARE * sum(length for _, length in ordered)
     for indent, length in ordered:
@@ -139,7 +153,7 @@ def body_indent(indents_and_lengths: Iterable[tuple[float, int]]) -> float:
 
 
 def joined_text(paragraphs: Sequence[ShownParagraph]) -> str:
-    """With blank lines between the paragraphs, and an indent before those that are set apart."""
+    """Join paragraphs with blank lines, and indent those that are set apart from the body."""
     body = body_indent((indent, len(text)) for text, indent, _ in paragraphs if indent is not None)
     texts = []
     for text, indent, is_quote in paragraphs:
@@ -152,29 +166,17 @@ def joined_text(paragraphs: Sequence[ShownParagraph]) -> str:
     return "\n\n".join(texts)
 
 
-# The form that Blackboard puts beside each student's files. Only what the student typed into it is text.
-#
-# In any language, the form has a few lines of `Label: value`, and then three sections under a `Label:` each:
-# the answer, the comments and the files.
-
-EMPTY_RECEIPT = "is a course site's receipt, with no answer typed into it"
-_STAMPED_NAME = re.compile(r"_\d{4}(?:-\d\d){5}\.txt$")
-_ENGLISH_FORM = re.compile(rb"(?s)Name: .{0,500}\nDate Submitted: .{0,500}\nSubmission Field:")
-_HEAD = re.compile(r"(?:[^\n:：]{1,40}[:：].*\n){3,12}+\s*")
-_SECTION = re.compile(r"(?m)^\w[^\n:：<.]{0,40}[:：][^\S\n]*$")
-# In an empty section stands one short sentence that says so.
-_STOCK_SENTENCE = re.compile(r"[^\n.!?。]{0,120}[.。]?")
-_BLOCK_TAG = re.compile(r"(?i)</?(?:p|div|li|h\d|tr|br)\b[^<>]*>")
-_TAG = re.compile(r"(?i)</?(?!blockquote)[a-z][^<>]*>")
-
-
 def typed_into_receipt(location: str, data: bytes) -> bytes | None:
-    """None for any other text. Both are in UTF-8."""
+    """Return what a student typed into Blackboard's receipt, or None for any other text. Both are in UTF-8.
+
+    In any language, a receipt has a few lines of `Label: value`, and then three sections under a `Label:`
+    each: the answer, the comments and the files.
+    """
     if not (_STAMPED_NAME.search(location) or _ENGLISH_FORM.match(data)):
         return None
     text = data.decode().replace("\r\n", "\n")
-    head = _HEAD.match(text)
-    labels = list(_SECTION.finditer(text, head.end())) if head else []
+    head = _RECEIPT_HEAD.match(text)
+    labels = list(_SECTION_LABEL.finditer(text, head.end())) if head else []
     if not head or len(labels) < 3 or labels[0].start() != head.end():
         return None
     # The answer may have lines that look like labels.

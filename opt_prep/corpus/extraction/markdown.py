@@ -16,14 +16,14 @@ _FRONT_MATTER = re.compile(r"\A---\r?\n[\w-]+:.*\n((?:[\w -]+:.*|[ \t#-].*|\r?)\
 _FORMATTING = re.compile(
     r"(?i)<!--|</?(a|abbr|b|big|br|cite|code|del|em|font|i|img|ins|kbd|mark|q|s|small|span|strong|sub|sup|tt|u)\b"
 )
+# Tags that hide all that follows them until they are closed.
 _SWALLOWING = re.compile(rf"(?i)<({'|'.join(UNSEEN)}|template|textarea|plaintext|!--)(?![\w-])")
 
 
 def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
     # Line breaks stay, so that `--lines` can judge them. Beyond its limit on nesting, it drops the text.
-    renderer = MarkdownIt("commonmark", {"breaks": True, "maxNesting": sys.maxsize}).enable(
-        ["table", "strikethrough"]
-    )
+    renderer = MarkdownIt("commonmark", {"breaks": True, "maxNesting": sys.maxsize})
+    renderer.enable(["table", "strikethrough"])
     renderer.add_render_rule("html_inline", _inline_tag)
     renderer.add_render_rule("html_block", _block_of_html)
     try:
@@ -45,6 +45,7 @@ def _block_of_html(renderer: Any, tokens: Sequence[Token], place: int, *_: Any) 
     """A tag that would hide all after it, since it is never closed, is text."""
     block = tokens[place].content
     for name in set(_SWALLOWING.findall(block.lower())):
-        if ("-->" if name == "!--" else f"</{name}") not in block.lower():
+        closing = "-->" if name == "!--" else f"</{name}"
+        if closing not in block.lower():
             return f"<pre>{escape(block)}</pre>"
     return block

@@ -138,7 +138,8 @@ class _ContentReader:
         if element.name == "table-row":
             output += table_row(element.output)
         elif element.name in ("p", "h") and element.paragraph and not element.paragraph.is_hidden:
-            if text := "".join(element.paragraph.pieces).strip():
+            text = "".join(element.paragraph.pieces).strip()
+            if text:
                 properties = element.paragraph.properties
                 indent = None if element.is_in_list else _indent_of(properties)
                 output.append(ShownParagraph(text, indent, "quote" in properties))
@@ -160,7 +161,8 @@ class _ContentReader:
                 self._style["quote"] = "yes"
         elif name in ("text-properties", "paragraph-properties") and self._open[-1].name == "style":
             self._style.update(attributes)
-            if font := attributes.get("font-name") or attributes.get("font-family"):
+            font = attributes.get("font-name") or attributes.get("font-family")
+            if font:
                 self._style["font"] = font
         elif name == "changed-region":
             self._change = attributes.get("id", "")

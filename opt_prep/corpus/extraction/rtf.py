@@ -131,7 +131,10 @@ def extract(data: bytes, limits: ExtractionLimits) -> DocumentText:
 def _tokens(source: bytes) -> Iterator[bytes | tuple[str, int | None]]:
     """Bytes of text, and control words with their numbers. Braces and signs count as words."""
     position = 0
-    while token := _TOKEN.search(source, position):
+    while True:
+        token = _TOKEN.search(source, position)
+        if not token:
+            return
         position = token.end()
         if token["text"]:
             yield token["text"].removeprefix(b"\\")

@@ -19,12 +19,42 @@ from opt_prep.base.errors import OptPrepError
 from opt_prep.base.resources import python_command
 from opt_prep.corpus.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
 
-# What a worker process does. See `workers`.
-
+# How much memory a worker may take.
 _MEMORY_BYTES = 4 << 30
+
+_idle: list["subprocess.Popen[bytes]"] = []
+
+if hasattr(os, "register_at_fork"):
+    # A child must not talk to its parent's workers.
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def extract_text(kind: str, data: bytes, limits: ExtractionLimits) -> DocumentText:
+    """Have a worker extract one file. HTML and Markdown must be given in UTF-8."""
+    worker = _take_worker()
+    started = time.monotonic()
+    assert worker.stdin and worker.stdout
+    try:
+        pickle.dump((kind, data, limits), worker.stdin)
+        worker.stdin.flush()
+        answer = pickle.load(worker.stdout)
+    except BaseException as error:
+        _end(worker)
+        if not isinstance(error, OSError | EOFError | pickle.UnpicklingError):
+            raise
+        if time.monotonic() - started >= limits.seconds:
+            raise ExtractionError(
+                f"took over {limits.seconds:,} s to extract; --max-extract-seconds raises that limit"
+            ) from None
+        raise ExtractionError("is damaged or too large: it crashed the extractor") from None
+    _idle.append(worker)
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
 
 
 def serve() -> None:
+    """Be a worker: answer each pickled request on standard input with its text, or with an exception."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with contextlib.suppress(ImportError, OSError, ValueError):
         import resource
@@ -34,6 +64,7 @@ def serve() -> None:
     # Whatever a library prints must not get among the answers.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # This byte tells the parent that the worker has started.
     answers.write(b"!")
     answers.flush()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
@@ -59,39 +90,19 @@ def _answer(kind: str, data: bytes, limits: ExtractionLimits) -> DocumentText | 
         return ExtractionError(f"is damaged ({str(error)[:200] or type(error).__name__})")
 
 
-_idle: list["subprocess.Popen[bytes]"] = []
-
-
-def extract_text(kind: str, data: bytes, limits: ExtractionLimits) -> DocumentText:
-    """HTML and Markdown are given in UTF-8."""
-    worker, started = _take_worker(), time.monotonic()
-    assert worker.stdin and worker.stdout
-    try:
-        pickle.dump((kind, data, limits), worker.stdin)
-        worker.stdin.flush()
-        answer = pickle.load(worker.stdout)
-    except BaseException as error:
-        _end(worker)
-        if not isinstance(error, OSError | EOFError | pickle.UnpicklingError):
-            raise
-        if time.monotonic() - started >= limits.seconds:
-            raise ExtractionError(
-                f"took over {limits.seconds:,} s to extract; --max-extract-seconds raises that limit"
-            ) from None
-        raise ExtractionError("is damaged or too large: it crashed the extractor") from None
-    _idle.append(worker)
-    if isinstance(answer, Exception):
-        raise answer
-    return answer
-
-
 def _take_worker() -> "subprocess.Popen[bytes]":
+    """Take an idle worker that is still alive, or start a new one."""
+    # The list is not tested first, since another thread may empty it in between.
     with contextlib.suppress(IndexError):
-        while (worker := _idle.pop()).poll() is not None:
+        while True:
+            worker = _idle.pop()
+            if worker.poll() is None:
+                return worker
             _end(worker)
-        return worker
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    worker = subprocess.Popen(python_command("opt_prep.corpus.extraction.workers", "serve"), **pipes)  # type: ignore[call-overload]
+    command = python_command("opt_prep.corpus.extraction.workers", "serve")
+    worker = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
     assert worker.stdout
     if not worker.stdout.read(1):
         _end(worker)
@@ -101,6 +112,7 @@ def _take_worker() -> "subprocess.Popen[bytes]":
 
 def _end(worker: "subprocess.Popen[bytes]") -> None:
     worker.kill()
+    # Leaving this block closes its pipes and waits for it.
     with contextlib.suppress(OSError, ValueError), worker:
         pass
 
@@ -109,8 +121,3 @@ def _end(worker: "subprocess.Popen[bytes]") -> None:
 def _end_idle_workers() -> None:
     while _idle:
         _end(_idle.pop())
-
-
-if hasattr(os, "register_at_fork"):
-    # A child must not talk to its parent's workers.
-    os.register_at_fork(after_in_child=_idle.clear)
