@@ -8,8 +8,8 @@ import pytest
 import opt_prep
 from opt_prep.base.errors import InputError
 from opt_prep.corpus.reading import read_document
-from opt_prep.files import backends, web
 from opt_prep.files import http as client
+from opt_prep.files import web
 from opt_prep.files.web import fetching_once
 
 BODY = b"source,target\n" + b"Owls hunt.,Owls nap.\n" * 5000
@@ -100,7 +100,7 @@ def test_the_proxy_variables_count(server, read, monkeypatch):
 def test_a_table_costs_one_request_and_a_changed_one_is_not_resumed(server, tmp_path, monkeypatch):
     assert opt_prep.select_files(f"{server.url}/a.csv", out=tmp_path / "shards").rows == 5000
     assert len(server.requests) == 1
-    monkeypatch.setattr(backends, "_sessions", [backends._Session()])
+    monkeypatch.setattr(web, "_session", web._Session())
     monkeypatch.setitem(globals(), "BODY", BODY[:-5] + b"fly.\n")
     with pytest.raises(opt_prep.OptPrepError, match="has changed"):
         opt_prep.select_files(f"{server.url}/a.csv", out=tmp_path / "shards")
