@@ -18,7 +18,7 @@ from dask_jobqueue import SLURMCluster
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--nodes", type=int, default=4, help="Slurm jobs to submit, one worker each")
-    parser.add_argument("--cores", type=int, default=4, help="cores of each; a core does one unit at a time")
+    parser.add_argument("--cores", type=int, default=4, help="cores of each; a core runs one rank at a time")
     parser.add_argument("--memory", default="8GB", help="memory of each")
     parser.add_argument("--walltime", default="04:00:00", help="time limit of each")
     parser.add_argument("--queue", help="the Slurm partition")

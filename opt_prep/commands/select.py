@@ -76,11 +76,11 @@ def select_files(request: SelectRequest) -> "Summary":
     job = request.job()
 
     from opt_prep.runs.description import origin_of
-    from opt_prep.runs.processes import write_on_all_cores
+    from opt_prep.runs.selecting import write_shards
 
     origin = origin_of(listed(request.inputs), request.part(ReadOptions))
     with show_progress("pair") as progress:
-        return write_on_all_cores(job, os.fspath(request.out), running, progress, origin)
+        return write_shards(job, request.out, running, progress, origin, may_start_processes=True)
 
 
 @library_call(_StreamingRequest)

@@ -21,7 +21,7 @@ from opt_prep.base.messages import counted, printable, without_password
 from opt_prep.files.backends import remove_open_drafts
 
 if TYPE_CHECKING:
-    from opt_prep.runs.backlog import Stages
+    from opt_prep.runs.stages import Stages
 
 # Whether the program is at work, and not a caller of the library.
 in_command = contextvars.ContextVar("in_command", default=False)

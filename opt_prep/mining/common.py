@@ -17,11 +17,10 @@ from opt_prep.mining.catalogue import Catalogue
 from opt_prep.mining.pool import document_pool
 from opt_prep.mining.segments import Indexer
 from opt_prep.mining.survey import repeated_sentences
-from opt_prep.runs.backlog import Stages
 from opt_prep.runs.job import checked_batches
 from opt_prep.runs.options import RunOptions
 from opt_prep.runs.selecting import least_documents
-from opt_prep.runs.stages import run_stage
+from opt_prep.runs.stages import Stages, run_stage
 
 _log = logging.getLogger(__name__)
 

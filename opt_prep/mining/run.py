@@ -31,12 +31,12 @@ from opt_prep.mining.search import PLAN, Collections, MiningPlan, Search, plan_s
 from opt_prep.mining.segments import refusal_of
 from opt_prep.mining.survey import find_common_text
 from opt_prep.runs import description
-from opt_prep.runs.backlog import Stages
 from opt_prep.runs.description import Origin, can_be_recorded
 from opt_prep.runs.inventory import verify_shards
 from opt_prep.runs.options import RunOptions
-from opt_prep.runs.shard_folder import clear, refuse_foreign
-from opt_prep.runs.stages import Stage, run_stage
+from opt_prep.runs.record import refuse_foreign
+from opt_prep.runs.shard_folder import clear
+from opt_prep.runs.stages import Stage, Stages, run_stage
 from opt_prep.runs.texts import CUT_SHORT, SHARES_FILE, DocumentGroup, record_run
 
 # The stages of mining, in order. `select` then makes rows of the candidates.

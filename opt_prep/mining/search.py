@@ -25,7 +25,8 @@ from opt_prep.mining.keeping import Addition, is_outdated, language_of
 from opt_prep.mining.options import MiningOptions
 from opt_prep.mining.segments import Indexer
 from opt_prep.mining.votes import TARGET_BITS
-from opt_prep.runs.description import MINING, changed_options
+from opt_prep.runs.description import MINING
+from opt_prep.runs.record import Fact, RunRecord, claim_folder
 from opt_prep.runs.texts import DocumentGroup
 from opt_prep.text.scanner import scanner_for
 
@@ -159,19 +160,16 @@ class MiningPlan:
     description: bytes
 
     def claim(self) -> Claim:
-        return Claim(self.search.store, PLAN, self.description, self._changes)
+        return claim_folder(self.search.store, PLAN, self.description, _read_record)
 
-    def _changes(self, stored: bytes) -> list[str]:
-        try:
-            old, new = json.loads(stored), json.loads(self.description)
-            changes = list(changed_options(old["options"], new["options"]))
-            if old["version"] != new["version"]:
-                changes.append("opt-prep or its word tables have changed")
-            if not changes and old["documents"] != new["documents"]:
-                changes.append("the documents or the index have changed")
-        except (ValueError, KeyError, TypeError):
-            return [f"{PLAN} is damaged"]
-        return changes
+
+def _read_record(content: bytes) -> RunRecord:
+    stored = json.loads(content)
+    return RunRecord(
+        options=stored["options"],
+        versions={"version": Fact(stored["version"], "opt-prep or its word tables have changed")},
+        digests={"documents": Fact(stored["documents"], "the documents or the index have changed")},
+    )
 
 
 def plan_search(

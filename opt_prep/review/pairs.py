@@ -174,7 +174,7 @@ def over_batches(
         job.log_rejects(unit, rejects)
         return results, len(rejects)
 
-    return ordered_map(work_on_chunk, job.chunks(jobs), jobs)
+    return ordered_map(work_on_chunk, job.chunks(), jobs)
 
 
 def grouped_folds(documents: Hashes) -> Folds:

@@ -1,48 +1,119 @@
-"""Run a backlog's units on a `dask.distributed` cluster. Workers read the inputs and commit the shards."""
+"""Ranks, and the tasks of stages, on the workers of a `dask.distributed` cluster.
+
+Workers read the inputs and write to the folder themselves. Dask runs a lost worker's tasks again on the
+others, and they go on from the files that are there.
+"""
 
 import contextlib
 import copy
 import functools
-import itertools
 import logging
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import distributed
 from distributed.comm import CommClosedError
 
 from opt_prep.base.errors import InputError, OptPrepError
-from opt_prep.base.settings import Settings
 from opt_prep.corpus.pair_input import PairInput
 from opt_prep.files.locations import anchored
-from opt_prep.files.table import Position
 from opt_prep.files.web import begin_run, fetching_once
 from opt_prep.matching.engine import Engine
-from opt_prep.runs.backlog import Backlog, Committed, Progress, changed_input, check_unchanged, write_units
-from opt_prep.runs.description import Unit
-from opt_prep.runs.job import Job, pace_for
+from opt_prep.runs.job import Job
 from opt_prep.runs.options import RunOptions
+from opt_prep.runs.ranks import RankReport, RemoteRun, Share, check_unchanged
 from opt_prep.runs.shard_folder import ShardFolder
+from opt_prep.runs.stages import Progress
 
 _log = logging.getLogger(__name__)
-_cached_engine, _making_engine = functools.lru_cache(maxsize=2)(Engine), threading.Lock()
-# Every task reads a compressed file from its start, so more tasks would only add to the work.
-_TASKS_A_COMPRESSED_FILE = 16
+# Spare ranks give work to workers that join later. But all ranks that share a file read through it, so there
+# are only many where there are many files.
+_FEWEST_RANKS = 16
+_MOST_RANKS_FOR_FILES = 1024
+_POLL_SECONDS = 0.005
 _SHARING = "inputs and --out must be on a file system or store that all workers share"
+# A worker's threads share one engine.
+_cached_engine = functools.lru_cache(maxsize=2)(Engine)
+_making_engine = threading.Lock()
 
 
-class _Extent(NamedTuple):
-    unit: Unit
-    start: Position
-    records: int
+def run_on_dask(
+    job: Job, folder: ShardFolder, how: RunOptions, progress: Progress | None
+) -> list[RankReport]:
+    """Runs one rank for each thread of the cluster, or more."""
+    with _connect(how.scheduler) as client:
+        with folder.writing():
+            folder.store.prepare()
+        threads = sum(client.nthreads().values())
+        count = max(threads, _FEWEST_RANKS, min(len(job.inputs), _MOST_RANKS_FOR_FILES))
+        run = RemoteRun(list(map(_portable, job.inputs)), job.engine.settings, folder, how.jobs or 1)
+        ranks = _Ranks(run, count, how, topic=f"opt-prep-{uuid.uuid4().hex}")
+        if progress:
+            client.subscribe_topic(ranks.topic, _progress_handler(progress, count))
+        return list(_map(client, ranks.write, range(count)))
 
 
-class _Setup(NamedTuple):
-    folder: ShardFolder
-    settings: Settings
-    jobs: int
+def map_on_dask(work: Callable[[Any], int], items: Sequence[Any], scheduler: str) -> Iterator[int]:
+    """Yields `work(item)` for each item, in any order."""
+    with _connect(scheduler) as client:
+        yield from _map(client, functools.partial(_fetching_once, work), items)
+
+
+@dataclass(frozen=True)
+class _Ranks:
+    """The ranks of one run, as the workers get them."""
+
+    run: RemoteRun
+    count: int
+    how: RunOptions
+    # The topic of the events by which the ranks report their progress.
+    topic: str
+
+    def write(self, rank: int) -> RankReport:
+        folder = self.run.folder
+        begin_run(folder.run.token)
+        sizes = folder.input_sizes()
+        # The command may itself be one rank of a job array.
+        share_of_command = Share(self.how.rank or 0, self.how.world_size or 1, sizes)
+        share = Share(rank, self.count, sizes, within=share_of_command)
+        if not folder.store.is_prepared():
+            raise OptPrepError(f"a worker cannot see {folder.store.location}; {_SHARING}")
+        try:
+            for file in share.files():
+                check_unchanged(self.run.inputs[file], folder.run.inputs[file])
+        except InputError as error:
+            raise InputError(f"on a worker, {error}. Note that {_SHARING}.") from None
+        with _making_engine:
+            engine = _cached_engine(self.run.settings)
+        job = self.run.job(engine)
+        _check_same_rows(job.description, folder.run.description())
+        return self.run.write_rank(job, share, functools.partial(self._report, rank))
+
+    def _report(self, rank: int, records: int, share_done: float | None) -> None:
+        worker = distributed.get_worker()
+        # Dask cannot interrupt a task, so a rank would go on for hours after its command has ended.
+        task = worker.state.tasks.get(worker.get_current_task())
+        if task is None or task.state == "cancelled":
+            raise OptPrepError("the command that began this rank has ended")
+        worker.log_event(self.topic, [rank, records, share_done])
+
+
+def _progress_handler(progress: Progress, ranks: int) -> Callable[[Any], None]:
+    shares_done: dict[int, float] = {}
+
+    def handle(event: Any) -> None:
+        _time, (rank, records, share_done) = event
+        if share_done is None:
+            progress(records, None)
+        else:
+            shares_done[rank] = share_done
+            progress(records, sum(shares_done.values()) / ranks)
+
+    return handle
 
 
 class _Opaque:
@@ -52,67 +123,28 @@ class _Opaque:
         self.value = value
 
 
-def run_on_dask(
-    job: Job, backlog: Backlog, folder: ShardFolder, how: RunOptions, progress: Progress | None
-) -> Iterator[Committed]:
-    """Yields each unit once it is committed. Dask runs a lost worker's units again, which does no harm."""
-    if not backlog.files:
-        return
-    with _connect(how.scheduler) as client:
-        with folder.writing():
-            folder.store.prepare()
-        submit = functools.partial(client.submit, pure=False)
-        setup = _send(client, _Setup(folder, job.engine.settings, how.jobs or 1))
-        inputs = {file: _send(client, _portable(job.inputs[file])) for file in backlog.files}
-        skims = {submit(_skim, setup, inputs[n], n, backlog.start(n), priority=1): n for n in backlog.files}
-        running, total, done = distributed.as_completed(list(skims), loop=client.loop), 0, 0
-        for future in _while_connected(client, running):
-            result = future.result()
-            if future in skims:
-                file, (extents, length) = skims.pop(future), result
-                backlog.learn_length(file, length)
-                wanted = [extent for extent in extents if backlog.wants(extent.unit)]
-                total += sum(extent.records for extent in wanted)
-                tasks = _in_tasks(wanted, folder.run.inputs[file].size)
-                running.update([submit(_run_units, setup, inputs[file], task) for task in tasks])
-                continue
-            for committed in result:
-                done += committed.counts.records
-                if progress:
-                    progress(committed.counts.records, None if skims else done / total)
-                yield committed
-    for file in backlog.files:
-        check_unchanged(job.inputs[file], folder.run.inputs[file])
-
-
-def map_on_dask(work: Callable[[Any], int], items: Sequence[Any], scheduler: str) -> Iterator[int]:
-    """`work` goes to each worker once. Results come in any order."""
-    with _connect(scheduler) as client:
-        sent = _send(client, work)
-        futures = [client.submit(_call, sent, _Opaque(item), pure=False) for item in items]
-        running = distributed.as_completed(futures, loop=client.loop)
-        yield from (future.result() for future in _while_connected(client, running))
-
-
-def _while_connected(client: distributed.Client, running: distributed.as_completed) -> Iterator[Any]:
-    """Dask does not cancel a task that is submitted just as the scheduler is lost, so that one never ends."""
+def _map(client: distributed.Client, work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    # As the result of a task, `work` is sent once to each worker, and outlives the worker that holds it.
+    sent_work = client.submit(getattr, _Opaque(work), "value", pure=False)
+    futures = [client.submit(_call, sent_work, _Opaque(item), pure=False) for item in items]
+    running = distributed.as_completed(futures, loop=client.loop)
+    # Dask does not cancel a task that is submitted just as the scheduler is lost, so waiting might never end.
     while not running.is_empty():
         if running.has_ready():
-            yield next(running)
+            yield next(running).result()
         elif client.status == "running":
-            time.sleep(0.005)
+            time.sleep(_POLL_SECONDS)
         else:
             raise CommClosedError
 
 
-def _send(client: distributed.Client, value: Any) -> distributed.Future:
-    """As the result of a task, a value is sent once a worker and outlives the worker that holds it."""
-    return client.submit(getattr, _Opaque(value), "value", pure=False)
-
-
 def _call(work: Callable[[Any], object], item: _Opaque) -> object:
+    return work(item.value)
+
+
+def _fetching_once(work: Callable[[Any], int], item: Any) -> int:
     with fetching_once():
-        return work(item.value)
+        return work(item)
 
 
 @contextlib.contextmanager
@@ -127,7 +159,8 @@ def _connect(scheduler: str | None) -> Iterator[distributed.Client]:
                 _log.info("Waiting for workers to join %s.", scheduler)
             yield client
         except Exception as error:
-            if (cause := _dask_failure(error, client)) is None:
+            cause = _dask_failure(error, client)
+            if cause is None:
                 raise
             advice = "Finished shards are kept: run the same command again to do the rest."
             raise OptPrepError(f"{cause}. {advice}") from error
@@ -155,7 +188,7 @@ def _without_tracebacks() -> Iterator[None]:
 
 
 def _dask_failure(error: Exception, client: distributed.Client) -> str | None:
-    """None for an error that is not the cluster's."""
+    """Says what went wrong with the cluster. Returns None for an error that is not the cluster's."""
     if isinstance(error, distributed.KilledWorker):
         return "one task was on several workers when they died; they may need more memory"
     if isinstance(error, ImportError):
@@ -167,57 +200,14 @@ def _dask_failure(error: Exception, client: distributed.Client) -> str | None:
 
 
 def _portable(pair_input: PairInput) -> PairInput:
-    """Workers have their own working directories."""
+    """Makes the input's path absolute, since workers have their own working directories."""
     moved = copy.copy(pair_input)
     moved.location = anchored(pair_input.location)
     return moved
 
 
-def _in_tasks(extents: list[_Extent], input_size: int | None) -> list[list[_Extent]]:
-    """An input that does not know its size cannot seek either."""
-    size = max(-(-len(extents) // _TASKS_A_COMPRESSED_FILE), 1) if input_size is None else 1
-    return [extents[start : start + size] for start in range(0, len(extents), size)]
-
-
-def _skim(setup: _Setup, pair_input: PairInput, file: int, start: Position) -> tuple[list[_Extent], int]:
-    """A file's units from a position on, and its number of records."""
-    begin_run(setup.folder.run.token)
-    try:
-        check_unchanged(pair_input, setup.folder.run.inputs[file])
-    except InputError as error:
-        raise InputError(f"on a worker, {error}. Note that {_SHARING}.") from None
-    size, extents = setup.folder.run.shard_size, []
-    for number, group in itertools.groupby(pair_input.chunks(size, start), lambda c: c.first // size):
-        found = [(chunk.position, chunk.count) for chunk in group]
-        extents.append(_Extent(Unit(file, number), found[0][0], sum(count for _, count in found)))
-    return extents, start.record + sum(extent.records for extent in extents)
-
-
-def _run_units(setup: _Setup, pair_input: PairInput, extents: list[_Extent]) -> list[Committed]:
-    folder, run, file = setup.folder, setup.folder.run, extents[0].unit.file
-    begin_run(run.token)
-    if not folder.store.is_prepared():
-        raise OptPrepError(f"a worker cannot see {folder.store.location}; {_SHARING}")
-    with _making_engine:
-        engine = _cached_engine(setup.settings)
-    # A job finds an input by its number in the run, and this one needs no other.
-    inputs = [pair_input] * (file + 1)
-    job = Job(inputs, setup.settings, run.shard_size, engine, run.min_score, run.needs_passage)
-    _check_same_rows(job.description, run.description())
-    records = {extent.unit: extent.records for extent in extents}
-    end = extents[-1].start.record + extents[-1].records
-    found = pair_input.chunks(run.shard_size, extents[0].start, pace_for(setup.jobs))
-    chunks = itertools.takewhile(lambda chunk: chunk.first < end, found)
-    numbered = ((Unit(file, chunk.first // run.shard_size), chunk) for chunk in chunks)
-    results = job.results(setup.jobs, (each for each in numbered if each[0] in records))
-    committed = list(write_units(job, folder, results, records.__getitem__, 1))
-    if len(committed) != len(extents):
-        raise changed_input(pair_input)
-    return committed
-
-
 def _check_same_rows(worker: dict[str, Any], client: dict[str, Any]) -> None:
-    """Each lists only the models that it has downloaded, and those may differ."""
+    """Compares two descriptions of an engine. Each lists only the models that its machine has."""
     if worker | {"models": None} != client | {"models": None}:
         raise OptPrepError(
             "a worker would give other rows than this process; install the same versions of opt-prep, "

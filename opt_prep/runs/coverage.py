@@ -1,4 +1,9 @@
-"""One document's characters: which of them match, and where each came from."""
+"""Which characters of a document match, and which other document each came from.
+
+A piece of a passage has a span in each of its two documents. A *half* is the piece as seen from one of them.
+`read_halves` gathers all halves of a run, and `cover` lays those of one document over its text. Quotations,
+references and ignored text may match without being copied, so they are kinds of their own.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,33 +22,18 @@ from opt_prep.runs.quotations import Span, quoted_spans
 from opt_prep.runs.references import reference_spans
 from opt_prep.runs.shards import Shards
 
-# The parts of a document that may match without being copied: quotations, references and ignored text.
-
-__all__ = ["Span", "ignored_spans", "quoted_spans", "reference_spans"]
-
-
-def ignored_spans(texts: Sequence[bytes], settings: Settings) -> list[Ints]:
-    """For each text, starts and ends."""
-    found = [np.empty((0, 2), np.int64)] * len(texts)
-    if not settings.ignore_text:
-        return found
-    # Only now, since they load the kernels.
-    from opt_prep.text.detection import detect_languages
-    from opt_prep.text.pair_languages import positions_by
-    from opt_prep.text.scanner import scanner_for
-
-    for language, own in positions_by(detect_languages(joined(texts))).items():
-        spans = scanner_for(settings, language).ignored_spans(joined([texts[each] for each in own]))
-        for place, each in zip(own, spans, strict=True):
-            found[place] = each
-    return found
-
-
-# Every piece of a run, seen from each of its two documents, and whether it counts there.
+# What a character may be. Only the first counts for a source.
+MATCHED = "matched"
+QUOTED = "quoted"
+REFERENCES = "references"
+COMMON = "common"
+POSSIBLE = "possible"
+KINDS = (MATCHED, QUOTED, REFERENCES, COMMON, POSSIBLE)
+NONE = -1
 
 # Offsets are code points of a document, whose sentences are joined by blank lines if it is a list.
 # `first` and `last` are the sentences of the whole passage.
-EDGES = ("start", "end", "first", "last")
+_EDGES = ("start", "end", "first", "last")
 HALF = np.dtype(
     [
         ("document", np.int64),
@@ -51,7 +41,7 @@ HALF = np.dtype(
         ("row", np.int64),
         # Passages are numbered through the run.
         ("passage", np.int64),
-        *((f"{side}{edge}", np.int32) for side in ("", "other_") for edge in EDGES),
+        *((f"{side}{edge}", np.int32) for side in ("", "other_") for edge in _EDGES),
         ("is_equal", np.bool_),
         ("is_translated", np.bool_),
         # False if its passage is weak, or if an original explains it.
@@ -62,13 +52,101 @@ HALF = np.dtype(
 Halves = NDArray[Any]
 
 # Two people who reword one text do not arrive at so many equal characters in a row.
-LONG_RUN = 60
+_LONG_RUN = 60
 # So many characters of a passage between classmates must be left beside an original's, unless that is half.
-LEAST_LEFT = 120
+_LEAST_LEFT = 120
+_IS_SPACE = np.array([chr(point).isspace() for point in range(0x3002)])
+_BLANK_LINE = len("\n\n")
+
+
+class Coverage(NamedTuple):
+    """One document, by code point. A character that nothing matches has `NONE` in the first three arrays."""
+
+    # Its place in `KINDS`.
+    kinds: Int32s
+    # The document that it matches.
+    sources: Int32s
+    # The half through which it does, as a place in `halves`.
+    owners: Int32s
+    # False for white space, which counts in no share.
+    visible: Flags
+    # The document's halves, all with offsets.
+    halves: Halves
+
+    def shares(self) -> list[float]:
+        """Returns the share of each of `KINDS` in the document."""
+        length = self._visible_length()
+        return [int(np.count_nonzero(self._is_of_kind(kind))) / length for kind in KINDS]
+
+    def source_shares(self) -> list[tuple[int, float]]:
+        """Returns each document that it matches, with the share that goes to that one."""
+        sources, source_of_half = np.unique(self.halves["other"], return_inverse=True)
+        matched_by_half = np.bincount(self.owners[self._is_of_kind(MATCHED)], minlength=len(self.halves))
+        shares = np.bincount(source_of_half, matched_by_half) / self._visible_length()
+        by_source = zip(sources.tolist(), shares.tolist(), strict=True)
+        return [(source, share) for source, share in by_source if share]
+
+    def unexplained(self, is_original: Flags) -> dict[int, float]:
+        """Returns, by row of the shards, the share that counts in its pieces and that no original has.
+
+        A long run of equal words is explained only by the same words, and any other piece by a rewording too.
+        """
+        of_originals = self.halves[is_original[self.halves["other"]]]
+        is_matched = self._is_of_kind(MATCHED)
+        is_new = is_matched & ~_inside_halves(of_originals, len(is_matched))
+        is_new_wording = is_matched & ~_inside_halves(of_originals[of_originals["is_equal"]], len(is_matched))
+        length = self._visible_length()
+        counting = self.halves[self.halves["counts"]]
+        shares = dict.fromkeys(self.halves["row"].tolist(), 0.0)
+        for halves, is_counted in (
+            (counting, is_new),
+            (counting[_are_long_runs(counting)], is_new_wording & ~is_new),
+        ):
+            rows, amounts = _amounts_by(halves["row"], halves, offsets_of(is_counted))
+            for row, amount in zip(rows.tolist(), amounts.tolist(), strict=True):
+                shares[row] += amount / length
+        return shares
+
+    def _is_of_kind(self, kind: str) -> Flags:
+        return self.visible & (self.kinds == KINDS.index(kind))
+
+    def _visible_length(self) -> int:
+        """At least 1, so that it can divide."""
+        return int(np.count_nonzero(self.visible)) or 1
+
+
+def cover(text: Text, halves: Halves, ignored: Ints, is_original: Flags, ranks: Ints) -> Coverage:
+    """Lays a document's halves and its `ignored` spans over its text.
+
+    A character goes to a piece that counts, if any does. That is an original's if it can be, and else one of
+    the document that explains most. `is_original` and `ranks` are by document. The ranks break ties, and do
+    not depend on the order of the files.
+    """
+    whole = as_text(text).decode()
+    points = np.frombuffer(whole.encode("utf-32-le"), "<u4")
+    visible = points > ord(" ")
+    wide = np.flatnonzero(points > 0x7F)
+    visible[wide] = ~_IS_SPACE.take(points[wide], mode="clip")
+    if isinstance(text, list):
+        halves = _with_offsets(halves, text)
+    kinds, sources, owners = np.full((3, len(points)), NONE, np.int32)
+    if len(halves):
+        order = _weakest_first(halves, is_original, ranks, len(points))
+        order = order[~halves["is_explained"][order]]
+        for half, (start, end) in zip(order.tolist(), halves[order][["start", "end"]].tolist(), strict=True):
+            owners[start:end] = half
+        is_owned = owners != NONE
+        sources[is_owned] = halves["other"][owners[is_owned]]
+        counts = halves["counts"][owners[is_owned]]
+        kinds[is_owned] = np.where(counts, KINDS.index(MATCHED), KINDS.index(POSSIBLE))
+        for kind, spans in ((QUOTED, quoted_spans(whole)), (REFERENCES, reference_spans(whole))):
+            kinds[_inside(spans, len(points)) & is_owned] = KINDS.index(kind)
+    kinds[_inside(ignored.tolist(), len(points))] = KINDS.index(COMMON)
+    return Coverage(kinds, sources, owners, visible, halves)
 
 
 def read_halves(shards: Shards, of_rows: Ints, is_original: Flags) -> Halves:
-    """Sorted by document. `of_rows[side, row]` is a document."""
+    """Returns both halves of every piece of a run, sorted by document. `of_rows[side, row]` is a document."""
     halves = np.concatenate([np.empty(0, HALF), *_stored_halves(shards, of_rows)])
     if is_original.any():
         halves["is_explained"] = _are_explained(halves, is_original)
@@ -76,16 +154,34 @@ def read_halves(shards: Shards, of_rows: Ints, is_original: Flags) -> Halves:
     return halves[np.argsort(halves["document"], kind="stable")]
 
 
-def are_long_runs(halves: Halves) -> Flags:
-    return halves["is_equal"] & (halves["end"] - halves["start"] >= LONG_RUN)
+def ignored_spans(texts: Sequence[bytes], settings: Settings) -> list[Ints]:
+    """Returns, for each text, the starts and ends of what the settings ignore, with the shape (spans, 2)."""
+    spans_by_text = [np.empty((0, 2), np.int64)] * len(texts)
+    if not settings.ignore_text:
+        return spans_by_text
+    # Only now, since they load the kernels.
+    from opt_prep.text.detection import detect_languages
+    from opt_prep.text.pair_languages import positions_by
+    from opt_prep.text.scanner import scanner_for
+
+    for language, positions in positions_by(detect_languages(joined(texts))).items():
+        in_language = joined([texts[position] for position in positions])
+        scanned = scanner_for(settings, language).ignored_spans(in_language)
+        for position, spans in zip(positions, scanned, strict=True):
+            spans_by_text[position] = spans
+    return spans_by_text
+
+
+def _are_long_runs(halves: Halves) -> Flags:
+    return halves["is_equal"] & (halves["end"] - halves["start"] >= _LONG_RUN)
 
 
 def _are_explained(halves: Halves, is_original: Flags) -> Flags:
-    """Whether each is between two classmates who only have it from the same original."""
+    """Returns whether each half is between two classmates who only have it from the same original."""
     of_originals = halves[is_original[halves["other"]]]
     taken = SpanSet(*_spans(of_originals))
     taken_exactly = SpanSet(*_spans(of_originals[of_originals["is_equal"]]))
-    is_long_run = are_long_runs(halves)
+    is_long_run = _are_long_runs(halves)
 
     def left_over(starts: Ints, ends: Ints) -> Ints:
         explained = np.where(is_long_run, taken_exactly.overlap(starts, ends), taken.overlap(starts, ends))
@@ -96,17 +192,20 @@ def _are_explained(halves: Halves, is_original: Flags) -> Flags:
     left = left_over(starts, ends)
     least_left = np.minimum(left, left_over(other_starts, other_ends))
     shorter = np.minimum(ends - starts, other_ends - other_starts)
-    is_explained = np.where(is_long_run, least_left < LONG_RUN // 2, 2 * least_left <= shorter)
+    is_explained = np.where(is_long_run, least_left < _LONG_RUN // 2, 2 * least_left <= shorter)
 
-    passages = np.unique(halves["passage"] * len(is_original) + halves["document"], return_inverse=True)[1]
+    # What is left of a passage in one document may be too little to count.
+    _, passages = np.unique(halves["passage"] * len(is_original) + halves["document"], return_inverse=True)
     left_of_passage = np.bincount(passages, np.where(is_explained, 0, left))
-    is_remnant = (left_of_passage < LEAST_LEFT) & (2 * left_of_passage < np.bincount(passages, ends - starts))
+    is_remnant = (left_of_passage < _LEAST_LEFT) & (
+        2 * left_of_passage < np.bincount(passages, ends - starts)
+    )
     are_classmates = ~is_original[halves["document"]] & ~is_original[halves["other"]]
     return are_classmates & (is_explained | is_remnant[passages])
 
 
 def _spans(halves: Halves, whose: str = "document") -> tuple[Ints, Ints]:
-    """On one line, on which each document has a stretch of its own."""
+    """Returns starts and ends on one number line, on which each document has a stretch of its own."""
     prefix = "" if whose == "document" else "other_"
     origins = halves[whose] << 32
     return origins + halves[f"{prefix}start"], origins + halves[f"{prefix}end"]
@@ -140,7 +239,7 @@ def _stored_halves(shards: Shards, of_rows: Ints) -> Iterator[Halves]:
 
 
 def _pieces_of(passages: pa.Array) -> tuple[pa.Array, Ints, Flags]:
-    """The pieces, the passage of each, and which passages count.
+    """Returns the pieces, the passage of each, and which passages count.
 
     Shards of earlier releases have neither pieces nor evidence. There, a passage is one piece, and counts.
     """
@@ -152,107 +251,22 @@ def _pieces_of(passages: pa.Array) -> tuple[pa.Array, Ints, Flags]:
 
 
 def _offsets(column: pa.Array) -> Ints:
-    """A passage between lists of sentences has none, and gets -1."""
+    """A passage between lists of sentences has no offsets, and gets -1."""
     return np.where(arrays.validity(column), arrays.values_of(column, np.int32), -1)
-
-
-# What a character may be. Only the first counts for a source.
-KINDS = MATCHED, QUOTED, REFERENCES, COMMON, POSSIBLE = (
-    "matched",
-    "quoted",
-    "references",
-    "common",
-    "possible",
-)
-NONE = -1
-_IS_SPACE = np.array([chr(point).isspace() for point in range(0x3002)])
-
-
-class Coverage(NamedTuple):
-    """By code point: its place in `KINDS`, the document that it matches and by which half, or else `NONE`."""
-
-    kinds: Int32s
-    sources: Int32s
-    owners: Int32s
-    visible: Flags
-    # The document's halves of pieces, all with offsets.
-    halves: Halves
-
-    def shares(self) -> list[float]:
-        total = int(np.count_nonzero(self.visible)) or 1
-        return [
-            int(np.count_nonzero(self.visible & (self.kinds == kind))) / total for kind in range(len(KINDS))
-        ]
-
-    def source_shares(self) -> list[tuple[int, float]]:
-        sources, places = np.unique(self.halves["other"], return_inverse=True)
-        by_half = np.bincount(self.owners[self.visible & (self.kinds == 0)], minlength=len(places))
-        shares = np.bincount(places, by_half) / (np.count_nonzero(self.visible) or 1)
-        return [each for each in zip(sources.tolist(), shares.tolist(), strict=True) if each[1]]
-
-    def unexplained(self, is_original: Flags) -> dict[int, float]:
-        """By row: the share that counts in its pieces, and that no original has.
-
-        A long run of equal words is explained only by the same words, and any other piece by a rewording too.
-        """
-        of_originals = self.halves[is_original[self.halves["other"]]]
-        is_matched = self.visible & (self.kinds == KINDS.index(MATCHED))
-        is_new = is_matched & ~_inside_halves(of_originals, len(is_matched))
-        is_new_wording = is_matched & ~_inside_halves(of_originals[of_originals["is_equal"]], len(is_matched))
-        total = np.count_nonzero(self.visible) or 1
-        counting = self.halves[self.halves["counts"]]
-        shares = dict.fromkeys(self.halves["row"].tolist(), 0.0)
-        for halves, is_counted in (
-            (counting, is_new),
-            (counting[are_long_runs(counting)], is_new_wording & ~is_new),
-        ):
-            rows, amounts = _amounts_by(halves["row"], halves, offsets_of(is_counted))
-            for row, amount in zip(rows.tolist(), amounts.tolist(), strict=True):
-                shares[row] += amount / total
-        return shares
-
-
-def cover(text: Text, halves: Halves, ignored: Ints, is_original: Flags, ranks: Ints) -> Coverage:
-    """A character goes to a piece that counts, if any does.
-
-    That is an original's if it can be, and else one of the document that explains most. `ranks` break ties,
-    and do not depend on the order of the files.
-    """
-    whole = as_text(text).decode()
-    points = np.frombuffer(whole.encode("utf-32-le"), "<u4")
-    visible = points > ord(" ")
-    wide = np.flatnonzero(points > 0x7F)
-    visible[wide] = ~_IS_SPACE.take(points[wide], mode="clip")
-    if isinstance(text, list):
-        halves = _with_offsets(halves, text)
-    kinds, sources, owners = np.full((3, len(points)), NONE, np.int32)
-    if len(halves):
-        order = _weakest_first(halves, is_original, ranks, len(points))
-        order = order[~halves["is_explained"][order]]
-        for half, (start, end) in zip(order.tolist(), halves[order][["start", "end"]].tolist(), strict=True):
-            owners[start:end] = half
-        is_owned = owners != NONE
-        sources[is_owned] = halves["other"][owners[is_owned]]
-        counts = halves["counts"][owners[is_owned]]
-        kinds[is_owned] = np.where(counts, KINDS.index(MATCHED), KINDS.index(POSSIBLE))
-        for kind, spans in ((QUOTED, quoted_spans(whole)), (REFERENCES, reference_spans(whole))):
-            kinds[_inside(spans, len(points)) & is_owned] = KINDS.index(kind)
-    kinds[_inside(ignored.tolist(), len(points))] = KINDS.index(COMMON)
-    return Coverage(kinds, sources, owners, visible, halves)
 
 
 def _with_offsets(halves: Halves, sentences: list[bytes]) -> Halves:
     """Earlier releases stored only the numbers of a list's sentences."""
-    edges = offsets_of([len(sentence.decode()) + 2 for sentence in sentences])
+    edges = offsets_of([len(sentence.decode()) + _BLANK_LINE for sentence in sentences])
     halves = halves.copy()
     is_unknown = halves["start"] < 0
     halves["start"][is_unknown] = edges[halves["first"][is_unknown]]
-    halves["end"][is_unknown] = edges[halves["last"][is_unknown] + 1] - 2
+    halves["end"][is_unknown] = edges[halves["last"][is_unknown] + 1] - _BLANK_LINE
     return halves
 
 
 def _weakest_first(halves: Halves, is_original: Flags, ranks: Ints, length: int) -> Ints:
-    """Of two sources that explain as much, the one with more equal words is the stronger."""
+    """Orders the halves. Of two sources that explain as much, the one with more equal words is stronger."""
     others = halves["other"]
     sources, numbers = np.unique(others, return_inverse=True)
     explained = np.zeros(len(sources))
@@ -265,7 +279,10 @@ def _weakest_first(halves: Halves, is_original: Flags, ranks: Ints, length: int)
 
 
 def _amounts_by(groups: Ints, halves: Halves, sums: Ints) -> tuple[Ints, Floats]:
-    """The distinct groups, and what the halves of each cover. `sums[n]` is the worth of n characters."""
+    """Returns the distinct groups, and how much the halves of each cover together.
+
+    `groups` has one number for each half. `sums[n]` is how many of the document's first n characters count.
+    """
     distinct, numbers = np.unique(groups, return_inverse=True)
     origins = numbers * (sums[-1] + 1)
     covered = SpanSet(origins + sums[halves["start"]], origins + sums[halves["end"]])
@@ -278,7 +295,10 @@ def _inside_halves(halves: Halves, length: int) -> Flags:
 
 
 def _inside(spans: Iterable[Span], length: int) -> Flags:
-    inside, reached = np.zeros(length, np.bool_), 0
+    """Returns whether each of `length` characters lies in any of the spans."""
+    inside = np.zeros(length, np.bool_)
+    reached = 0
     for start, end in sorted(spans):
-        inside[max(start, reached) : end], reached = True, max(end, reached)
+        inside[max(start, reached) : end] = True
+        reached = max(end, reached)
     return inside

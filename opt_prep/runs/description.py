@@ -1,53 +1,66 @@
-"""What a folder's rows were made from, and whether another command would make the same rows."""
+"""The format of a shard folder: the names of its files, and `run.json`, which says how its rows were made.
+
+docs/shards.md describes the format.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NamedTuple
 
 from opt_prep import __version__
 from opt_prep.base import cache
 from opt_prep.base.errors import InputError
-from opt_prep.base.options import flag, listed
+from opt_prep.base.options import listed
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.schema import FORMAT_VERSION, SPLITS
-from opt_prep.base.settings import Settings
 from opt_prep.corpus.datasets import dataset_paths
 from opt_prep.files import access, locations
-from opt_prep.files.access import STATE_FOLDER as STATE
 from opt_prep.files.folder import FolderStore
+from opt_prep.runs.record import DECLARED_OPTIONS, Fact, RecordedInput, RunRecord
 
-# The names inside a shard folder. docs/shards.md describes them.
-
+STATE = access.STATE_FOLDER
 SUCCESS = "_SUCCESS"
 # Only in a finished folder without rows, so that a query finds its columns.
 EMPTY = "train/empty.parquet"
 RUN = f"{STATE}/run.json"
 # Keeps an emptied folder recognisable on stores where empty folders do not exist.
 CLEARED = f"{STATE}/cleared"
-LENGTHS, RECORDS, REJECTS = (f"{STATE}/{name}" for name in ("lengths", "units", "rejects"))
+LENGTHS = f"{STATE}/lengths"
+RECORDS = f"{STATE}/units"
+REJECTS = f"{STATE}/rejects"
 # What `mine` adds. Readers of Parquet pass over names that begin with an underscore.
-COMMON, GROUPS, MINING = "_common.txt", "_groups.jsonl", f"{STATE}/mining"
+COMMON = "_common.txt"
+GROUPS = "_groups.jsonl"
+MINING = f"{STATE}/mining"
 RESULTS = f"{STATE}/results"
 # The key under which a shard's footer lists the record that gave each row.
 ROW_RECORDS = b"opt_prep.records"
 
 _SHARD = re.compile(rf"(?:{'|'.join(SPLITS)})/part-(\d{{5,}})-(\d{{5,}})\.parquet")
 _STATE_FILE = re.compile(r".*/(\d{5,})-(\d{5,})(?:\.\w+)*")
+_PATH_OPTIONS = ("docs", "source_docs", "target_docs")
+# A limit decides whether a record gives a row, but never what is in one.
+_LIMITS = [name for name, option in DECLARED_OPTIONS.items() if option.about.resume == "limit"]
+_DEFAULTS = {name: option.default for name, option in DECLARED_OPTIONS.items()}
 
 
 class Unit(NamedTuple):
-    """Up to `shard_size` consecutive records of one input."""
+    """Up to `shard_size` consecutive records of one input. Its rows make one shard."""
 
     file: int
     number: int
 
     def __str__(self) -> str:
         return f"{self.file:05}-{self.number:05}"
+
+
+def unit_count(records: int, shard_size: int) -> int:
+    return (records + shard_size - 1) // shard_size
 
 
 def shard_name(unit: Unit, split: str) -> str:
@@ -59,111 +72,20 @@ def rejects_name(unit: Unit) -> str:
 
 
 def length_name(file: int, records: int) -> str:
-    """The name says it all, so one listing gives the length of every input."""
+    """The file is empty and its name holds the length, so one listing gives the length of every input."""
     return f"{LENGTHS}/{file:05}-{records:05}"
 
 
 def unit_of_shard(name: str) -> Unit | None:
-    """None for a file that opt-prep would not have named so."""
+    """Returns None for a file that opt-prep would not have named so."""
     match = _SHARD.fullmatch(name)
     return Unit(int(match[1]), int(match[2])) if match else None
 
 
 def numbers_in(name: str) -> tuple[int, int] | None:
-    """The two numbers that start the name of a record or a length."""
+    """Returns the two numbers that start the name of a commit record or a length."""
     match = _STATE_FILE.fullmatch(name)
     return (int(match[1]), int(match[2])) if match else None
-
-
-def unit_count(records: int, shard_size: int) -> int:
-    return -(-records // shard_size)
-
-
-# The local paths in `run.json`. A folder of shards gets handed on, so it holds none in full.
-#
-# It holds the way from the folder to each. The user's cache has the paths, for a folder that moves.
-
-
-def hide_paths(values: dict[str, Any], folder: str) -> None:
-    known: dict[str, str] = {}
-    real = None if locations.is_remote(folder) else os.path.realpath(folder)
-
-    def hidden(path: str) -> str:
-        if not os.path.isabs(path):
-            return path
-        way = f"unknown-{len(known)}/{os.path.basename(path)}"
-        # A way through the root would spell out the whole path.
-        if real and _top(real) == _top(path):
-            way = os.path.relpath(path, real)
-        known[way] = path
-        return way
-
-    _change_paths(values, hidden)
-    if known:
-        cache.store("places", values["token"], json.dumps(known).encode())
-
-
-def restore_paths(values: dict[str, Any], folder: str) -> None:
-    """Earlier releases stored whole paths, which stay as they are."""
-    known = json.loads(cache.load("places", values.get("token")) or b"{}")
-
-    real = os.path.realpath(folder)
-
-    def restored(way: str) -> str:
-        if not is_moved and os.path.exists(known.get(way, "")):
-            return known[way]
-        return way if locations.is_remote(way) else os.path.normpath(os.path.join(real, way))
-
-    # A folder that was copied together with its inputs finds the copies.
-    is_moved = all(os.path.exists(os.path.join(folder, way)) for way in known)
-    _change_paths(values, restored)
-
-
-def _top(path: str) -> list[str]:
-    return path.split(os.sep)[:2]
-
-
-def _change_paths(values: dict[str, Any], change: Callable[[str], str]) -> None:
-    def changed(location: str) -> str:
-        scheme, member, chain = locations.split_url(location)
-        return f"{scheme}{member}::{changed(chain[2:])}" if chain else change(location)
-
-    origin = values.get("origin") or {}
-    for paths in (
-        values.get("tables"),
-        values.get("document_folders"),
-        origin.get("inputs"),
-        *origin.get("paths", {}).values(),
-    ):
-        (paths or [])[:] = map(changed, paths or [])
-    if origin.get("mined_in"):
-        origin["mined_in"] = change(origin["mined_in"])
-
-
-_DECLARED = Settings.declared() | ReadOptions.declared()
-# A limit decides whether a record gives a row, but never what is in one.
-_LIMITS = [name for name, each in _DECLARED.items() if each.about.resume == "limit"]
-_FREE_TO_CHANGE = {name for name, each in _DECLARED.items() if each.about.resume != "compared"}
-_CONTENTS = {
-    "ignore_text": "the text of --ignore has changed",
-    "ranker": "the content of --ranker has changed",
-}
-_DEFAULTS = {name: each.default for name, each in _DECLARED.items()}
-
-
-def from_fields(kind: Any, values: Mapping[str, Any]) -> Any:
-    """A dataclass from stored values, less those that a later version added."""
-    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})
-
-
-@dataclass(frozen=True)
-class RecordedInput:
-    name: str
-    split: str
-    # None for a stream.
-    fingerprint: str | None
-    # What its reader's offsets run up to: bytes or rows. None when that is not known.
-    size: int | None
 
 
 @dataclass(frozen=True)
@@ -175,6 +97,25 @@ class Origin:
     paths: dict[str, list[str]]
     # For `mine`, whose documents' ids are their paths: the folder that those are relative to.
     mined_in: str | None = None
+
+
+def origin_of(inputs: Sequence[str], reading: ReadOptions) -> Origin | None:
+    """Returns None if any of the places cannot be recorded."""
+    if reading.dataset:
+        inputs = dataset_paths(reading)
+    paths = {name: listed(getattr(reading, name)) for name in _PATH_OPTIONS if getattr(reading, name)}
+    for places in (inputs, *paths.values()):
+        if not all(map(can_be_recorded, places)):
+            return None
+    anchored_paths = {name: list(map(locations.anchored, places)) for name, places in paths.items()}
+    return Origin(list(map(locations.anchored, inputs)), anchored_paths)
+
+
+def can_be_recorded(location: str) -> bool:
+    """A pipe cannot be read again, and a URL with a query or a user's name may hold a secret."""
+    if locations.is_remote(location):
+        return "?" not in location and "@" not in location
+    return os.path.isdir(location) or not access.is_pipe(location)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,70 +148,78 @@ class RunDescription:
     token: str = field(default_factory=lambda: os.urandom(8).hex())
 
     def to_json(self, store: FolderStore) -> bytes:
-        hide_paths(values := asdict(self), store.location)
+        values = asdict(self)
+        _hide_paths(values, store.location)
         return json.dumps(values, indent=1).encode() + b"\n"
 
     @classmethod
     def from_json(cls, content: bytes, store: FolderStore) -> RunDescription:
         place = store.locate(RUN)
+        damaged = InputError(f"{place} is damaged; run its command again with --overwrite")
         try:
             values = json.loads(content)
             version = values["format_version"]
-            if version <= FORMAT_VERSION:
-                restore_paths(values, store.location)
-                values["inputs"] = [from_fields(RecordedInput, each) for each in values["inputs"]]
-                values["origin"] = values.get("origin") and from_fields(Origin, values["origin"])
-                run = from_fields(cls, values)
-                if run._is_sound():
-                    return run
-                raise ValueError
+            run = cls._from_values(values, store) if version <= FORMAT_VERSION else None
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise InputError(f"{place} is damaged; run its command again with --overwrite") from None
-        raise InputError(f"{place} has format version {version}; upgrade opt-prep to read it")
+            raise damaged from None
+        if run is None:
+            raise InputError(f"{place} has format version {version}; upgrade opt-prep to read it")
+        if not run._is_sound():
+            raise damaged
+        return run
 
     def description(self) -> dict[str, Any]:
-        """What every shard's Parquet metadata holds."""
-        names = ("format_version", "algorithm", "settings", "word_tables")
-        return {name: getattr(self, name) for name in names} | (
-            {"models": self.models} if self.models else {}
-        )
+        """Returns what every shard's Parquet metadata holds."""
+        metadata = {
+            "format_version": self.format_version,
+            "algorithm": self.algorithm,
+            "settings": self.settings,
+            "word_tables": self.word_tables,
+        }
+        if self.models:
+            metadata["models"] = self.models
+        return metadata
 
     def storing(self) -> dict[str, Any]:
-        """The options that decide which rows and columns lie in which shard."""
-        return {name: getattr(self, name) for name in ("shard_size", "columns", "min_score")}
+        """Returns the options that decide which rows and columns lie in which shard."""
+        return {"shard_size": self.shard_size, "columns": self.columns, "min_score": self.min_score}
 
     def limits(self) -> dict[str, int]:
         options = self.settings | self.reading
         return {name: options[name] for name in _LIMITS if name in options}
 
-    def changes_since(self, old: RunDescription) -> list[str]:
-        """Why this run's rows might differ from the old one's."""
-        options = list(changed_options(old._options(), self._options()))
-        # Another revision may bundle the same files in another way.
-        changes = [
-            *options,
-            *(_changed_inputs(old.inputs, self.inputs) if old.algorithm == self.algorithm else ()),
-        ]
-        if len(changes) > len(options) and old.extractor and self.extractor not in (None, old.extractor):
-            changes.append(f"the extractor of documents was {old.extractor} and is now {self.extractor}")
-        if old.format_version != self.format_version:
-            changes.append(f"the format version was {old.format_version} and is now {self.format_version}")
-        if old.algorithm != self.algorithm:
-            changes.append(
-                f"the algorithm revision was {old.algorithm} ({old.written_by}) and is now {self.algorithm}"
-            )
-        for name in sorted(old.models.keys() & self.models.keys()):
-            if old.models[name] != self.models[name]:
-                changes.append(f"the model {name} had the revision {old.models[name]}")
-        if old.word_tables != self.word_tables and not options:
-            changes.append("the word tables changed, as they may with another spaCy, stemmer or Python")
-        return changes
+    def record(self) -> RunRecord:
+        """Returns the part that another command must match to resume this run."""
+        versions = {
+            "format": Fact(
+                self.format_version, f"the format version was {self.format_version} and is now {{new}}"
+            ),
+            "algorithm": Fact(
+                self.algorithm,
+                f"the algorithm revision was {self.algorithm} ({self.written_by}) and is now {{new}}",
+            ),
+        }
+        for name, revision in sorted(self.models.items()):
+            versions[f"model {name}"] = Fact(revision, f"the model {name} had the revision {revision}")
+        word_tables = Fact(
+            self.word_tables, "the word tables changed, as they may with another spaCy, stemmer or Python"
+        )
+        return RunRecord(
+            # An option that a later version added had its default value.
+            options=_DEFAULTS | self.settings | self.reading | self.storing(),
+            versions=versions,
+            inputs=self.inputs,
+            extractor=self.extractor,
+            digests={"word tables": word_tables},
+        )
 
-    def _options(self) -> dict[str, Any]:
-        # An option that a later version added had its default value.
-        options = _DEFAULTS | self.settings | self.reading
-        # Through JSON, so that tuples equal the lists that they are stored as.
-        return json.loads(json.dumps(options | self.storing()))
+    @classmethod
+    def _from_values(cls, values: dict[str, Any], store: FolderStore) -> RunDescription:
+        _restore_paths(values, store.location)
+        values["inputs"] = [from_fields(RecordedInput, stored) for stored in values["inputs"]]
+        if values.get("origin"):
+            values["origin"] = from_fields(Origin, values["origin"])
+        return from_fields(cls, values)
 
     def _is_sound(self) -> bool:
         return (
@@ -278,54 +227,76 @@ class RunDescription:
             and isinstance(self.reading, dict)
             and isinstance(self.shard_size, int)
             and self.shard_size > 0
-            and all(each.split in SPLITS for each in self.inputs)
+            and all(recorded.split in SPLITS for recorded in self.inputs)
         )
 
 
-def changed_options(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
-    for name in {**old, **new}:
-        if name not in _FREE_TO_CHANGE and old.get(name) != new.get(name):
-            was, now = _shown(old.get(name)), _shown(new.get(name))
-            yield _CONTENTS.get(name) or f"{flag(name)} was {was} and is now {now}"
+def from_fields(kind: Any, values: Mapping[str, Any]) -> Any:
+    """Makes a dataclass from stored values, and passes over those that a later version added."""
+    names = {declared.name for declared in fields(kind)}
+    return kind(**{name: value for name, value in values.items() if name in names})
 
 
-def _shown(value: object) -> str:
-    if value is None or value == []:
-        return "not set"
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+def _hide_paths(values: dict[str, Any], folder: str) -> None:
+    """Makes the local paths in `run.json` relative to its folder, since shards get handed on to others.
+
+    The whole paths go into the user's cache, so that a folder that is moved still finds its inputs.
+    """
+    whole_paths: dict[str, str] = {}
+    real_folder = None if locations.is_remote(folder) else os.path.realpath(folder)
+
+    def hidden(path: str) -> str:
+        if not os.path.isabs(path):
+            return path
+        # A relative path that leads through the root would spell out the whole path.
+        if real_folder and _top_folder(real_folder) == _top_folder(path):
+            relative = os.path.relpath(path, real_folder)
+        else:
+            relative = f"unknown-{len(whole_paths)}/{os.path.basename(path)}"
+        whole_paths[relative] = path
+        return relative
+
+    _change_paths(values, hidden)
+    if whole_paths:
+        cache.store("places", values["token"], json.dumps(whole_paths).encode())
 
 
-def _changed_inputs(old: list[RecordedInput], new: list[RecordedInput]) -> Iterator[str]:
-    old_names, new_names = ([each.name for each in inputs] for inputs in (old, new))
-    if old_names != new_names:
-        gone, added = sorted({*old_names} - {*new_names}), sorted({*new_names} - {*old_names})
-        yield from (f"the input {name} is no longer given" for name in gone)
-        yield from (f"the input {name} is new" for name in added)
-        if not gone and not added:
-            yield "the inputs come in another order or number"
-        return
-    for before, now in zip(old, new, strict=True):
-        if before.fingerprint != now.fingerprint:
-            yield f"the input {now.name} has changed"
-        if before.split != now.split:
-            yield f"the split of {now.name} was {before.split} and is now {now.split}"
+def _restore_paths(values: dict[str, Any], folder: str) -> None:
+    """Undoes `_hide_paths`. Earlier releases stored whole paths, which stay as they are."""
+    whole_paths = json.loads(cache.load("places", values.get("token")) or b"{}")
+    real_folder = os.path.realpath(folder)
+    # A folder that was copied together with its inputs finds the copies.
+    inputs_came_along = all(os.path.exists(os.path.join(folder, relative)) for relative in whole_paths)
+
+    def restored(relative: str) -> str:
+        if not inputs_came_along and os.path.exists(whole_paths.get(relative, "")):
+            return whole_paths[relative]
+        if locations.is_remote(relative):
+            return relative
+        return os.path.normpath(os.path.join(real_folder, relative))
+
+    _change_paths(values, restored)
 
 
-# Which places of a command may be recorded, so that its documents can be read again.
-
-_PATH_OPTIONS = ("docs", "source_docs", "target_docs")
-
-
-def origin_of(inputs: Sequence[str], reading: ReadOptions) -> Origin | None:
-    inputs = dataset_paths(reading) if reading.dataset else inputs
-    paths = {name: listed(getattr(reading, name) or ()) for name in _PATH_OPTIONS}
-    if not all(map(can_be_recorded, [*inputs, *(each for own in paths.values() for each in own)])):
-        return None
-    anchored = {name: list(map(locations.anchored, own)) for name, own in paths.items() if own}
-    return Origin(list(map(locations.anchored, inputs)), anchored)
+def _top_folder(path: str) -> list[str]:
+    return path.split(os.sep)[:2]
 
 
-def can_be_recorded(location: str) -> bool:
-    if locations.is_remote(location):
-        return not any(mark in location for mark in "?@")
-    return os.path.isdir(location) or not access.is_pipe(location)
+def _change_paths(values: dict[str, Any], change: Callable[[str], str]) -> None:
+    """Applies `change` to every path in the values of `run.json`, in place."""
+
+    def changed(location: str) -> str:
+        scheme, member, chain = locations.split_url(location)
+        if chain:
+            # In `zip://member::archive`, only the archive has a path.
+            return f"{scheme}{member}::{changed(chain.removeprefix('::'))}"
+        return change(location)
+
+    origin = values.get("origin") or {}
+    path_lists = [values.get("tables"), values.get("document_folders"), origin.get("inputs")]
+    path_lists += origin.get("paths", {}).values()
+    for paths in path_lists:
+        if paths:
+            paths[:] = map(changed, paths)
+    if origin.get("mined_in"):
+        origin["mined_in"] = change(origin["mined_in"])

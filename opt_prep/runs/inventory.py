@@ -1,4 +1,7 @@
-"""What a shard folder holds at one moment, while other processes may be writing to it."""
+"""Checks the shards of a folder against their commit records, while other processes may be writing to it.
+
+A run uses this to resume and to finish, a reader to refuse a damaged folder, and `verify` to report on one.
+"""
 
 from __future__ import annotations
 
@@ -15,12 +18,13 @@ from opt_prep.files.folder import FolderStore
 from opt_prep.runs import description
 from opt_prep.runs.description import RECORDS, RunDescription, Unit, from_fields
 
-# Commit records. Each is named after its own checksum, so two writers of one unit never collide.
+MISSING = "is missing"
+_MOST_UNWRITTEN_NAMED = 100
 
 
 @dataclass(frozen=True, kw_only=True)
 class CommitRecord:
-    """What one unit gave."""
+    """What one unit gave. Its file is named after its checksum, so two writers of a unit never collide."""
 
     counts: dict[str, int]
     # Of its shard; None for a unit without rows.
@@ -41,26 +45,19 @@ class CommitRecord:
 
     def as_file(self, unit: Unit) -> tuple[str, bytes]:
         content = json.dumps(asdict(self)).encode()
-        return _name(unit, content), content
+        return _record_name(unit, content), content
 
     @classmethod
     def from_file(cls, unit: Unit, name: str, content: bytes | None) -> CommitRecord | None:
-        """None when the file is damaged or gone."""
-        if content is None or name != _name(unit, content):
+        """Returns None when the file is damaged or gone."""
+        if content is None or name != _record_name(unit, content):
             return None
         return from_fields(cls, json.loads(content))
 
 
-def _name(unit: Unit, content: bytes) -> str:
-    return f"{RECORDS}/{unit}.{hashlib.sha256(content).hexdigest()[:16]}.json"
-
-
-MISSING = "is missing"
-
-
 @dataclass
 class Findings:
-    """Each unit that was asked about is in one of these, in the order asked."""
+    """Each unit that was examined is in one of these, in the order in which they were given."""
 
     committed: dict[Unit, CommitRecord] = field(default_factory=dict)
     # With what is wrong with its shard.
@@ -69,6 +66,7 @@ class Findings:
 
 
 def read_run(store: FolderStore) -> RunDescription:
+    """Reads a folder's `run.json`, or says why this is no folder of shards."""
     content = store.read(description.RUN)
     if content is not None:
         return RunDescription.from_json(content, store)
@@ -87,60 +85,64 @@ def read_run(store: FolderStore) -> RunDescription:
 
 
 def list_splits(store: FolderStore) -> dict[str, int]:
+    """Returns the files in the folders of the splits, with their sizes."""
     return {name: size for split in SPLITS for name, size in store.entries(split).items()}
 
 
 class Inventory:
-    """Shards are compared with their records by size, and by checksum where `checksum` says so.
+    """A folder's files at one moment.
 
-    A writer puts down a record, then its shard, and at last `_SUCCESS`. Looking in the opposite order never
-    mistakes work in progress for damage.
+    Shards are compared with their records by size, and by checksum where `checksum` says so. A writer puts
+    down a record, then its shard, and at last `_SUCCESS`. Listing them in the opposite order never mistakes
+    work in progress for damage.
     """
 
     def __init__(
         self, store: FolderStore, run: RunDescription, checksum: Callable[[Unit], bool] | None = None
     ) -> None:
-        self._store, self._run = store, run
+        self._store = store
+        self._run = run
         self.marked_finished = store.read(description.SUCCESS) is not None
+
         self._sizes = list_splits(store)
-        self._present = {
-            unit
-            for name in self._sizes
-            if (unit := description.unit_of_shard(name))
-            and self._has_input(unit)
-            and name == self.shard(unit)
-        }
-        chosen = filter(checksum, self._present) if checksum else ()
-        self._digests = {unit: store.sha256(self.shard(unit)) for unit in chosen}
+        self._units_with_shards: set[Unit] = set()
+        self._digests: dict[Unit, str | None] = {}
+        for name in self._sizes:
+            unit = description.unit_of_shard(name)
+            if unit and unit.file < len(run.inputs) and name == self.shard(unit):
+                self._units_with_shards.add(unit)
+                if checksum and checksum(unit):
+                    self._digests[unit] = store.sha256(name)
+
         self.record_names: dict[Unit, list[str]] = defaultdict(list)
         for name in sorted(store.entries(description.RECORDS)):
-            if (numbers := description.numbers_in(name)) and self._has_input(Unit(*numbers)):
+            numbers = description.numbers_in(name)
+            if numbers and Unit(*numbers).file < len(run.inputs):
                 self.record_names[Unit(*numbers)].append(name)
+        self._records: dict[Unit, list[CommitRecord]] = {}
         self.reject_lists = store.entries(description.REJECTS)
         # The number of records of each input that has been read to its end.
         self.lengths = dict(filter(None, map(description.numbers_in, store.entries(description.LENGTHS))))
-        self._records: dict[Unit, list[CommitRecord]] = {}
 
     def shard(self, unit: Unit) -> str:
         return description.shard_name(unit, self._run.inputs[unit.file].split)
 
     def unread_inputs(self) -> list[int]:
-        """The inputs whose number of units is not known yet."""
+        """Returns the inputs whose number of units is not known yet."""
         return [file for file in range(len(self._run.inputs)) if file not in self.lengths]
 
     def units(self) -> list[Unit]:
-        """All that are known so far, in order."""
-        planned = {
-            Unit(file, number)
-            for file, records in self.lengths.items()
-            if file < len(self._run.inputs)
-            for number in range(description.unit_count(records, self._run.shard_size))
-        }
-        seen = (unit for unit in {*self.record_names, *self._present} if unit.file not in self.lengths)
-        return sorted(planned.union(seen))
+        """Returns all units that are known so far, in order."""
+        seen = {*self.record_names, *self._units_with_shards}
+        units = {unit for unit in seen if unit.file not in self.lengths}
+        for file, records in self.lengths.items():
+            if file < len(self._run.inputs):
+                count = description.unit_count(records, self._run.shard_size)
+                units.update(Unit(file, number) for number in range(count))
+        return sorted(units)
 
     def strays(self) -> list[str]:
-        """Files of someone else's that readers of a split's folder would take for shards."""
+        """Returns the files of someone else's that readers of a split's folder would take for shards."""
         others = self._sizes.keys() - {self.shard(unit) for unit in self.units()} - {description.EMPTY}
         return sorted(name for name in others if name.endswith(".parquet") and "/." not in name)
 
@@ -152,56 +154,61 @@ class Inventory:
         return len(self.examine(units).committed) == len(units)
 
     def examine(self, units: Iterable[Unit]) -> Findings:
-        asked, findings = list(units), Findings()
-        self._load([unit for unit in asked if unit not in self._records])
-        for unit in asked:
-            verdict = self._judge(unit)
-            if isinstance(verdict, CommitRecord):
-                findings.committed[unit] = verdict
-            elif verdict:
-                findings.faulty[unit] = verdict
+        units = list(units)
+        self._load_records([unit for unit in units if unit not in self._records])
+        findings = Findings()
+        for unit in units:
+            record = self._fitting_record(unit)
+            fault = self._fault_of_rejects(unit, record) if record else self._fault_of_shard(unit)
+            if fault:
+                findings.faulty[unit] = fault
+            elif record:
+                findings.committed[unit] = record
             else:
                 findings.unwritten.append(unit)
         return findings
 
-    def _has_input(self, unit: Unit) -> bool:
-        return unit.file < len(self._run.inputs)
-
-    def _load(self, units: list[Unit]) -> None:
+    def _load_records(self, units: list[Unit]) -> None:
         files = [(unit, name) for unit in units for name in self.record_names.get(unit, ())]
+        contents = self._store.read_many([name for _, name in files])
         self._records |= {unit: [] for unit in units}
-        for (unit, name), content in zip(
-            files, self._store.read_many([name for _, name in files]), strict=True
-        ):
-            if record := CommitRecord.from_file(unit, name, content):
+        for (unit, name), content in zip(files, contents, strict=True):
+            record = CommitRecord.from_file(unit, name, content)
+            if record:
                 self._records[unit].append(record)
 
-    def _judge(self, unit: Unit) -> CommitRecord | str | None:
-        records, size = self._records[unit], self._sizes.get(self.shard(unit))
+    def _fitting_record(self, unit: Unit) -> CommitRecord | None:
+        """Returns the record that describes the unit's shard, or that says that it has none."""
+        size = self._sizes.get(self.shard(unit))
+        for record in self._records[unit]:
+            if size is None or record.sha256 is None:
+                fits = size is None and record.sha256 is None
+            elif unit in self._digests:
+                fits = record.sha256 == self._digests[unit]
+            else:
+                fits = record.size == size
+            if fits:
+                return record
+        return None
+
+    def _fault_of_shard(self, unit: Unit) -> str | None:
+        """Says why no record fits. Returns None for a unit that is only not written yet."""
+        records = self._records[unit]
+        size = self._sizes.get(self.shard(unit))
         if size is None:
-            fitting = [record for record in records if record.sha256 is None]
             # In an unfinished folder, a record without a shard is a commit that was, or still is, under way.
-            fault = MISSING if self.marked_finished else None
-        elif not records:
-            fitting, fault = [], "is damaged: its commit record is missing or unreadable"
-        else:
-            fitting = [record for record in records if self._describes(record, unit, size)]
-            fault = "is damaged: its checksum differs from its record's"
-            if all(record.size != size for record in records):
-                fault = f"is damaged: it has {size:,} bytes in place of {records[0].size:,}"
-        if fitting and fitting[0].rejected and not self.reject_lists.get(description.rejects_name(unit)):
-            return f"has lost its list of skipped rows, {description.rejects_name(unit)}"
-        return fitting[0] if fitting else fault
+            return MISSING if self.marked_finished else None
+        if not records:
+            return "is damaged: its commit record is missing or unreadable"
+        if all(record.size != size for record in records):
+            return f"is damaged: it has {size:,} bytes in place of {records[0].size:,}"
+        return "is damaged: its checksum differs from its record's"
 
-    def _describes(self, record: CommitRecord, unit: Unit, size: int) -> bool:
-        if record.sha256 is None:
-            return False
-        return record.sha256 == self._digests[unit] if unit in self._digests else record.size == size
-
-
-# Check every shard of a folder against its commit record.
-
-_MOST_UNWRITTEN_NAMED = 100
+    def _fault_of_rejects(self, unit: Unit, record: CommitRecord) -> str | None:
+        name = description.rejects_name(unit)
+        if record.rejected and not self.reject_lists.get(name):
+            return f"has lost its list of skipped rows, {name}"
+        return None
 
 
 @dataclass(frozen=True)
@@ -244,12 +251,12 @@ class Verification:
         waiting += [f"{name} has not been read to its end" for name in self.unread]
         if len(waiting) > _MOST_UNWRITTEN_NAMED:
             waiting[_MOST_UNWRITTEN_NAMED:] = [f"and {len(waiting) - _MOST_UNWRITTEN_NAMED:,} more"]
-        return [
-            *(f"{shard} {fault}" for shard, fault in self.faults.items()),
-            *waiting,
-            *([] if self.marked_finished else ["_SUCCESS is not there"]),
-            *(f"{name} is not from this run, but other programs will read it" for name in self.strays),
-        ]
+        problems = [f"{shard} {fault}" for shard, fault in self.faults.items()]
+        problems += waiting
+        if not self.marked_finished:
+            problems.append("_SUCCESS is not there")
+        problems += [f"{name} is not from this run, but other programs will read it" for name in self.strays]
+        return problems
 
 
 def verify_shards(path: str | os.PathLike[str]) -> Verification:
@@ -282,16 +289,20 @@ def verify_shards(path: str | os.PathLike[str]) -> Verification:
     )
 
 
+def _record_name(unit: Unit, content: bytes) -> str:
+    return f"{RECORDS}/{unit}.{hashlib.sha256(content).hexdigest()[:16]}.json"
+
+
 def _share_done(
     run: RunDescription, committed: dict[Unit, CommitRecord], lengths: dict[int, int]
 ) -> float | None:
-    """By the inputs' sizes. An unread input's records are taken to be as large as those so far."""
+    """Weighs the inputs by size. The records of an unread one are taken to be as large as those so far."""
     records: Counter[int] = Counter()
     last_start = {}
     for unit, record in committed.items():
         records[unit.file] += record.counts["records"]
         last_start[unit.file] = record.start
-    sizes = [each.size for each in run.inputs if each.size is not None]
+    sizes = [recorded.size for recorded in run.inputs if recorded.size is not None]
     if len(sizes) < len(run.inputs) or not any(sizes):
         return None
     done = 0.0

@@ -19,8 +19,12 @@ from opt_prep.corpus.corpus import Corpus
 from opt_prep.corpus.document import UNREAD, as_text
 from opt_prep.corpus.extraction.kinds import extractor_version
 from opt_prep.files.values import joined
-from opt_prep.runs.backlog import Stages
 from opt_prep.runs.options import RunOptions
+
+# Is told how many more things are done, and what share of the work is, where that is known.
+Progress = Callable[[int, float | None], None]
+# Begins to show the progress of the next stage, given the noun for what it counts.
+Stages = Callable[[str], Progress | None]
 
 
 class Stage(NamedTuple):
@@ -35,24 +39,29 @@ NOTHING = Stage(None, len, [])
 
 
 def run_stage(stage: Stage, how: RunOptions, shown: Stages) -> None:
-    noun, work, tasks = stage
-    progress = shown(noun) if noun and tasks else None
-    if how.scheduler and tasks:
+    """Returns once every task of the stage is done, by this process or another."""
+    if not stage.tasks:
+        return
+    progress = shown(stage.noun) if stage.noun else None
+    if how.scheduler:
         from opt_prep.runs.cluster import map_on_dask
 
-        counts = map_on_dask(work, tasks, how.scheduler)
+        counts = map_on_dask(stage.work, stage.tasks, how.scheduler)
     else:
-        counts = ordered_map(work, (tasks[number] for number in in_turn(len(tasks), how)), how.jobs)
+        tasks = (stage.tasks[number] for number in _order_for_rank(len(stage.tasks), how))
+        counts = ordered_map(stage.work, tasks, how.jobs)
     for done, count in enumerate(counts, 1):
         if progress:
-            progress(count, done / len(tasks))
+            progress(count, done / len(stage.tasks))
 
 
-def in_turn(count: int, how: RunOptions) -> list[int]:
-    """A rank's own stretch, and then the others from their ends, where their owners arrive last."""
-    rank, ranks = how.rank or 0, how.world_size or 1
-    first, end = count * rank // ranks, count * (rank + 1) // ranks
-    return [*range(first, end), *range(first - 1, -1, -1), *range(count - 1, end - 1, -1)]
+def _order_for_rank(count: int, how: RunOptions) -> list[int]:
+    """A rank takes its own stretch of tasks, and then the others from their ends, which are done last."""
+    rank = how.rank or 0
+    ranks = how.world_size or 1
+    first = count * rank // ranks
+    end = count * (rank + 1) // ranks
+    return [*range(first, end), *reversed(range(first)), *reversed(range(end, count))]
 
 
 # The texts of a collection as rows, extracted on all cores.

@@ -5,7 +5,7 @@ import pytest
 from opt_prep.base.errors import InputError
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.corpus.reading import DocumentReader, read_document
-from opt_prep.runs.coverage import quoted_spans
+from opt_prep.runs.quotations import quoted_spans
 from tests.corpus.samples import WORD, docx, paragraph, run, zipped
 
 SPACES = " ".join(

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import dask
 import distributed
@@ -123,6 +124,44 @@ def test_a_worker_that_does_not_share_the_folder_is_refused(cli, corpus, cluster
     assert not (tmp_path / "out").exists()
 
 
+def test_dask_does_only_the_share_of_the_rank_that_it_is_given(cli, corpus, cluster, tmp_path):
+    args = ["select", corpus.path, "--shard-size", 4, "--rank", 1, "--world-size", 3, "--out"]
+    cli(*args, tmp_path / "alone")
+    assert cli(*args, tmp_path / "dask", "--scheduler", cluster[0]).exit_code == 0
+    assert 0 < len(rows_in(tmp_path / "dask")) < 60
+    assert rows_in(tmp_path / "dask") == rows_in(tmp_path / "alone")
+
+
+def test_workers_report_their_progress_and_skipped_rows(cluster, tmp_path, caplog):
+    path = write_lines(tmp_path / "pairs.jsonl", [*make_pairs(39), "{"])
+    job = Job(open_inputs([path], ReadOptions(on_error="skip")), Settings(), 4)
+    told = []
+    write_shards(job, tmp_path / "out", RunOptions(scheduler=cluster[0]), lambda *news: told.append(news))
+    assert sum(records for records, _ in told) == 40
+    assert f"skipped {path}, row 40" in caplog.text
+
+
+def test_ranks_end_with_their_command(cluster, tmp_path):
+    address, client = cluster
+    out = tmp_path / "out"
+    args = [
+        "select",
+        write_lines(tmp_path / "pairs.jsonl", make_pairs(8000)),
+        "--out",
+        out,
+        "--shard-size",
+        1,
+    ]
+    with subprocess.Popen([*COMMAND, *map(str, args), "--scheduler", address], env=environment()) as command:
+        while command.poll() is None and not shards_in(out):
+            time.sleep(0.01)
+        command.kill()
+    while any(client.run(lambda dask_worker: len(dask_worker.active_threads)).values()):
+        time.sleep(0.05)
+    # Four threads have each begun a rank of 500 units.
+    assert 0 < len(shards_in(out)) < 500
+
+
 def test_an_absent_scheduler_is_named(cli, corpus, tmp_path):
     address = f"tcp://127.0.0.1:{free_port()}"
     with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
@@ -163,7 +202,7 @@ async def fail(client):
 
 def cut_off(client):
     client.loop.add_callback(client.scheduler_comm.comm.abort)
-    return 1
+    return {"a worker": 1}
 
 distributed.Client._reconnect, distributed.Client.nthreads = fail, cut_off
 opt_prep.commands.main.main()

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 import opt_prep
-from opt_prep.runs.coverage import quoted_spans, reference_spans
+from opt_prep.runs.quotations import quoted_spans
+from opt_prep.runs.references import reference_spans
 from tests.mining.support import NOTICE, write_documents
 from tests.prose import Writer
 

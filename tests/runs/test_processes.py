@@ -23,10 +23,10 @@ def test_processes_give_the_rows_and_counts_of_one(tmp_path, monkeypatch):
     options = {"shard_size": 4, "on_error": "skip"}
     alone = opt_prep.select_files("pairs.jsonl", out="alone", jobs=1, **options)
     opt_prep.select_files("pairs.jsonl", out="shared", jobs=1, k=1, **options)
-    own, write = [], processes.write_shards
-    monkeypatch.setattr(processes, "write_shards", lambda *given: own.append(write(*given)) or own[-1])
+    own, write = [], processes.write_rank
+    monkeypatch.setattr(processes, "write_rank", lambda *given: own.append(write(*given)) or own[-1])
     assert opt_prep.select_files("pairs.jsonl", out="shared", jobs=3, overwrite=True, **options) == alone
-    assert own[0].rows < 20
+    assert own[0].written.rows < 20
     assert rows_in("shared") == rows_in("alone")
     assert opt_prep.verify("shared").sound
     assert opt_prep.select_files("pairs.jsonl", out="shared", jobs=2, **options).resumed_rows == 40

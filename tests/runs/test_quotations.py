@@ -3,7 +3,7 @@ import textwrap
 
 import pytest
 
-from opt_prep.runs.coverage import quoted_spans
+from opt_prep.runs.quotations import quoted_spans
 
 OWN = "The river changed its bed twice in one lifetime. Each time the mills had to be moved after it."
 TAKEN = (

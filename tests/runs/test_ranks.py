@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opt_prep.runs.backlog import Share
 from opt_prep.runs.description import Unit
 from opt_prep.runs.job import Job
+from opt_prep.runs.ranks import Share
 from tests.runs.support import identities, make_pairs, rows_in, write_lines
 
 

@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from opt_prep.runs.coverage import reference_spans
+from opt_prep.runs.references import reference_spans
 
 OWN = (
     "The river changed its bed twice in one lifetime, and each time the mills had to be moved after it. "

@@ -1,4 +1,7 @@
-"""The one record of a run of `clean`: what it was given, which files it writes, and its summary."""
+"""The folder of a run of `clean`: its record, which of its files are opt-prep's, and its summary.
+
+The record lists the files that the run writes, so that --overwrite removes those and no others.
+"""
 
 import json
 import logging
@@ -10,12 +13,11 @@ from typing import Any
 from opt_prep.base.cache import digest
 from opt_prep.base.errors import OptPrepError
 from opt_prep.base.messages import counted
-from opt_prep.files.folder import DRAFTS, Claim, FolderStore, refusal_to_resume
+from opt_prep.files.folder import DRAFTS, FolderStore, refusal_to_resume
 from opt_prep.mining.cleaning.rows import CorpusFile
 from opt_prep.mining.cleaning.scan import SCANS
 from opt_prep.runs import description
-from opt_prep.runs.description import changed_options
-from opt_prep.runs.shard_folder import refuse_foreign
+from opt_prep.runs.record import Fact, RunRecord, claim_folder, refuse_foreign
 
 _log = logging.getLogger(__name__)
 KEPT = "kept"
@@ -23,11 +25,13 @@ REMOVED = "removed"
 LOG = "log.jsonl"
 VERDICTS = f"{description.STATE}/verdicts"
 # Rises whenever the same command would leave other files. A record of format 1 does not state it.
-FORMAT = 2
+_FORMAT = 2
 _RECORD = f"{description.STATE}/clean.json"
+_INPUTS_CHANGED = "the documents or the benchmark have changed"
 # Format 1 kept a whole run of `mine` here, with its own record.
 _FORMAT_1_WORK = f"{description.STATE}/found"
 _FORMAT_1_PLAN = f"{_FORMAT_1_WORK}/{description.MINING}/plan.json"
+# The options that were part of its hash of the inputs.
 _FORMAT_1_KEYED = (
     "lang segmenter spacy_model lines markup encoding max_record_mb max_pages max_extract_seconds "
     "input_format delimiter header quoting sheet"
@@ -56,12 +60,14 @@ class CleaningSummary:
 
 @dataclass(frozen=True, kw_only=True)
 class CleaningRecord:
+    """What one run of `clean` was given, and its dealings with the folder `out`."""
+
     out: FolderStore
     options: dict[str, Any]
     corpus: Sequence[CorpusFile]
     # Of the benchmark and of the corpus.
     fingerprints: tuple[str, str]
-    # Whether those are what format 1 would have had, which it could not with another extractor.
+    # Whether those are what format 1 would have had, which they are not if an extractor is part of them.
     are_plain: bool
 
     def check_folder(self) -> None:
@@ -72,21 +78,22 @@ class CleaningRecord:
     def claim(self, overwrite: bool) -> None:
         """Begins the run, or makes sure that the folder holds this very one."""
         # Listed first, since another rank writes the record before any of these.
-        there = self._files_there()
+        files_there = self._files_there()
         stored = self.out.read(_RECORD)
         is_format_1 = self.out.exists(_FORMAT_1_PLAN)
-        written = self._written(_parsed(stored)) if stored or is_format_1 else set()
-        if overwrite or not (stored or is_format_1):
-            for name in sorted(there & self._outputs(self._names()) - written):
-                raise OptPrepError(
-                    f"{self.out.locate(name)} is not opt-prep's, and is never replaced; "
-                    "move it away, or choose another --out"
-                )
+        holds_a_run = bool(stored) or is_format_1
+        old_outputs = self._outputs_of_record(_parsed(stored)) if holds_a_run else set()
+        in_the_way = (files_there & _outputs_for(self._names())) - old_outputs
+        if in_the_way and (overwrite or not holds_a_run):
+            raise OptPrepError(
+                f"{self.out.locate(min(in_the_way))} is not opt-prep's, and is never replaced; "
+                "move it away, or choose another --out"
+            )
         if overwrite:
-            self._clear(written)
+            self._clear(old_outputs)
         elif is_format_1:
             raise refusal_to_resume(self.out, ["an earlier version of opt-prep began it"])
-        Claim(self.out, _RECORD, json.dumps(self._description()).encode(), self._changes).hold()
+        claim_folder(self.out, _RECORD, json.dumps(self._description()).encode(), _read_record).hold()
 
     def finish(self, summary: CleaningSummary) -> None:
         self.out.put(_RECORD, json.dumps(self._description() | {"summary": asdict(summary)}).encode())
@@ -94,21 +101,23 @@ class CleaningRecord:
         self.out.remove(self.out.entries(SCANS))
 
     def warn_of_other_files(self) -> None:
-        others = self._files_there() - self._outputs(self._names())
-        if unchecked := sorted(name for name in others if name.startswith(f"{KEPT}/")):
+        others = self._files_there() - _outputs_for(self._names())
+        unchecked = [name for name in others if name.startswith(f"{KEPT}/")]
+        if unchecked:
             _log.warning(
                 "%s holds %s that this run neither wrote nor checked, such as %s",
                 self.out.locate(KEPT),
                 counted(len(unchecked), "file"),
-                unchecked[0],
+                min(unchecked),
             )
 
     def finished_in_format_1(self) -> CleaningSummary | None:
-        """Such a folder stays as it is."""
+        """Returns the summary of this run if an earlier release finished it. Such a folder stays as it is."""
         stored = _parsed(self.out.read(_RECORD))
         if "format" in stored or "summary" not in stored or not self.out.exists(description.SUCCESS):
             return None
-        if changes := self._changes_since_format_1(stored):
+        changes = self._changes_since_format_1(stored) + self._missing_outputs()
+        if changes:
             raise refusal_to_resume(self.out, changes)
         _log.warning(
             "an earlier version of opt-prep finished %s, and may have put good documents into removed/. "
@@ -119,43 +128,27 @@ class CleaningRecord:
 
     def _description(self) -> dict[str, Any]:
         return {
-            "format": FORMAT,
+            "format": _FORMAT,
             "options": self.options,
             "inputs": self.fingerprints,
             "files": self._names(),
         }
 
-    def _changes(self, stored: bytes) -> list[str]:
-        old = _parsed(stored)
-        new = json.loads(json.dumps(self._description()))
-        if old.get("format") != FORMAT:
-            return ["another version of opt-prep began it" if old else f"{_RECORD} is damaged"]
-        changes = list(changed_options(old["options"], new["options"]))
-        if (old["inputs"], old["files"]) != (new["inputs"], new["files"]):
-            changes.append("the documents or the benchmark have changed")
-        return changes
-
     def _changes_since_format_1(self, stored: dict[str, Any]) -> list[str]:
+        """Compares only the options that both formats have."""
         plan = _parsed(self.out.read(_FORMAT_1_PLAN))
-        old = {"duplicates": "near", "meaning": "off", "threshold": stored["threshold"]} | plan.get(
-            "options", {}
-        )
-        new = json.loads(json.dumps(self.options))
-        names = old.keys() & new.keys()
-        changes = list(
-            changed_options(*({name: side[name] for name in sorted(names)} for side in (old, new)))
-        )
+        old_options = {"duplicates": "near", "meaning": "off", "threshold": stored["threshold"]}
+        old_options |= plan.get("options", {})
+        names = sorted(old_options.keys() & self.options.keys())
+        old = RunRecord(options={name: old_options[name] for name in names})
+        new = RunRecord(options={name: self.options[name] for name in names})
+        changes = new.changes_since(old)
         if plan and self.are_plain and plan["documents"] != self._format_1_digest(plan["options"]):
-            changes.append("the documents or the benchmark have changed")
-        there = self._files_there()
-        for file in self.corpus:
-            if f"{KEPT}/{file.name}" not in there and (
-                file.is_table or f"{REMOVED}/{file.name}" not in there
-            ):
-                changes.append(f"{KEPT}/{file.name} is missing")
+            changes.append(_INPUTS_CHANGED)
         return changes
 
     def _format_1_digest(self, options: dict[str, Any]) -> str:
+        """Returns the hash that format 1 would have stored for this run's inputs."""
         keyed = {name: options[name] for name in _FORMAT_1_KEYED.split()}
         keys = [digest([fingerprint, keyed])[:24] for fingerprint in self.fingerprints]
         rows = (
@@ -164,41 +157,64 @@ class CleaningRecord:
         )
         return digest([keys, [], True, rows.encode()])
 
+    def _missing_outputs(self) -> list[str]:
+        files_there = self._files_there()
+        missing = []
+        for file in self.corpus:
+            was_removed_whole = not file.is_table and f"{REMOVED}/{file.name}" in files_there
+            if f"{KEPT}/{file.name}" not in files_there and not was_removed_whole:
+                missing.append(f"{KEPT}/{file.name} is missing")
+        return missing
+
     def _names(self) -> list[str]:
         return [file.name for file in self.corpus]
 
-    def _written(self, stored: dict[str, Any]) -> set[str]:
-        """What the run of this record may have written."""
+    def _outputs_of_record(self, stored: dict[str, Any]) -> set[str]:
+        """Returns the files that the run of this stored record may have written."""
         if "files" not in stored:
             # Format 1 lists no files. Each table that it wrote is in both folders.
             tables = set(self.out.all_files(KEPT)) & set(self.out.all_files(REMOVED))
-            return self._outputs([*self._names(), *tables])
+            return _outputs_for([*self._names(), *tables])
         # A record may come from anywhere, and must not name files outside its folder.
-        return self._outputs([name for name in stored["files"] if ".." not in re.split(r"[/\\]", name)])
+        return _outputs_for([name for name in stored["files"] if ".." not in re.split(r"[/\\]", name)])
 
-    def _clear(self, written: set[str]) -> None:
-        """In an order that leaves a truthful folder wherever it stops."""
-        self.out.remove([description.SUCCESS, *written, VERDICTS])
+    def _clear(self, outputs: set[str]) -> None:
+        """Removes the old run, in an order that leaves a truthful folder wherever it stops."""
+        self.out.remove([description.SUCCESS, *outputs, VERDICTS])
         for folder in (SCANS, DRAFTS):
             self.out.remove(self.out.entries(folder))
         for folder in (f"{_FORMAT_1_WORK}/train", f"{_FORMAT_1_WORK}/{description.STATE}"):
             self.out.remove([f"{folder}/{name}" for name in self.out.all_files(folder)])
-        self.out.remove(
-            f"{_FORMAT_1_WORK}/{name}"
-            for name in (description.SUCCESS, description.COMMON, description.GROUPS)
-        )
+        for name in (description.SUCCESS, description.COMMON, description.GROUPS):
+            self.out.remove([f"{_FORMAT_1_WORK}/{name}"])
         self.out.remove([_RECORD])
 
     def _files_there(self) -> set[str]:
-        there = {f"{folder}/{name}" for folder in (KEPT, REMOVED) for name in self.out.all_files(folder)}
-        return there | {LOG} if self.out.exists(LOG) else there
+        files = {f"{folder}/{name}" for folder in (KEPT, REMOVED) for name in self.out.all_files(folder)}
+        if self.out.exists(LOG):
+            files.add(LOG)
+        return files
 
-    def _outputs(self, names: Sequence[str]) -> set[str]:
-        return {LOG, *(f"{folder}/{name}" for folder in (KEPT, REMOVED) for name in names)}
+
+def _read_record(content: bytes) -> RunRecord:
+    stored = json.loads(content)
+    versions = {"format": Fact(stored.get("format"), "another version of opt-prep began it")}
+    if stored.get("format") != _FORMAT:
+        return RunRecord(options=None, versions=versions)
+    return RunRecord(
+        options=stored["options"],
+        versions=versions,
+        digests={"inputs": Fact([stored["inputs"], stored["files"]], _INPUTS_CHANGED)},
+    )
+
+
+def _outputs_for(names: Sequence[str]) -> set[str]:
+    """Returns the files that a run may write for inputs of these names."""
+    return {LOG, *(f"{folder}/{name}" for folder in (KEPT, REMOVED) for name in names)}
 
 
 def _parsed(stored: bytes | None) -> dict[str, Any]:
-    """Empty for a file that is missing or damaged."""
+    """Returns an empty record for a file that is missing or damaged."""
     try:
         parsed = json.loads(stored or b"{}")
     except ValueError:

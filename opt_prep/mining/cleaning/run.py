@@ -45,9 +45,8 @@ from opt_prep.mining.cleaning.rows import (
 from opt_prep.mining.cleaning.scan import CorpusScan, ScanFile, ScanTask, scan_tasks, scanned_parts
 from opt_prep.mining.options import CleaningOptions
 from opt_prep.mining.segments import refusal_of
-from opt_prep.runs.backlog import Stages
 from opt_prep.runs.options import RunOptions
-from opt_prep.runs.stages import Stage, run_stage
+from opt_prep.runs.stages import Stage, Stages, run_stage
 
 # From the scan to a verdict on each document, and to the log that says why.
 
