@@ -79,7 +79,10 @@ def open_corpus(given: Sequence[str], options: ReadOptions) -> Corpus:
 
 
 def list_inputs(given: Sequence[str], options: ReadOptions) -> "DocumentInputs":
-    places = list(places_of(given, options, every_table=False))
+    return inputs_at(list(places_of(given, options, every_table=False)), options)
+
+
+def inputs_at(places: Sequence[Place], options: ReadOptions) -> "DocumentInputs":
     return DocumentInputs(
         files=[place for place in places if not is_table(place, options)],
         tables=[place for place in places if is_table(place, options)],
@@ -131,7 +134,7 @@ class DocumentInputs:
         entries = access.look_up_many(on_the_web, self.options.max_record_mb << 20)
         files = [(location, entries[location]) for location in on_the_web]
         files += [(place.location, place.entry) for place in self.files]
-        tables = [(location, FileContent(location).fingerprint()) for location in self.table_files()]
+        tables = [(location, table_content(location).fingerprint()) for location in self.table_files()]
         tables += [(place.location, None) for place in self.tables if isinstance(place.location, NamedTable)]
         return fingerprint_files(files, tables)
 

@@ -1,4 +1,8 @@
-"""Changes to a kept index. A run works on its own segments, so what it adds never changes its pairs."""
+"""Changes to a kept index: its lock, adding the documents of a run, and removing documents.
+
+A run works on its own segments, so what it adds never changes its pairs. A removal takes every version of a
+document, and never guesses between two documents.
+"""
 
 import collections
 import contextlib
@@ -18,20 +22,33 @@ from opt_prep.base.errors import InputError, OptPrepError, UsageError
 from opt_prep.base.messages import counted, shortened
 from opt_prep.base.options import PathName
 from opt_prep.base.settings import Settings
-from opt_prep.corpus import index as kept
 from opt_prep.corpus.document import Document, as_text
-from opt_prep.corpus.index import SEGMENTS, VECTORS, KeptIndex, Segment, real_path
+from opt_prep.corpus.index import (
+    FIRST_TEXT,
+    INDEX_FORMAT_VERSION,
+    MANIFEST,
+    PATTERNS,
+    SEGMENTS,
+    VECTORS,
+    WORD_PAIRS,
+    KeptIndex,
+    Segment,
+    addition_name,
+    real_path,
+)
 from opt_prep.corpus.reading import outermost
 from opt_prep.files import access, locations
 from opt_prep.files.folder import DRAFTS, START_OVER, FolderStore
-from opt_prep.mining import segments as postings
 from opt_prep.mining.catalogue import Catalogue, is_file, moved_path
-from opt_prep.mining.segments import write_segment
+from opt_prep.mining.segments import documents_of, places_of, write_segment
 from opt_prep.text.detection import AUTO
 from opt_prep.text.scanner import scanner_for
 
-_log = logging.getLogger(__name__)
 _LOCK = f"{access.STATE_FOLDER}/lock"
+_MOST_CHOICES_SHOWN = 20
+_SHOWN_CHARACTERS = 50
+_TAG_DIGITS = 8
+_log = logging.getLogger(__name__)
 
 
 def holds_index(index: KeptIndex) -> bool:
@@ -41,7 +58,7 @@ def holds_index(index: KeptIndex) -> bool:
         names = index.store.entries().keys() - {access.STATE_FOLDER, "lost+found"}
     except NotADirectoryError:
         names = {place}
-    if names and kept.MANIFEST not in names:
+    if names and MANIFEST not in names:
         raise UsageError(f"{place} is no index of opt-prep; give --index a new or empty folder")
     return bool(names)
 
@@ -58,13 +75,13 @@ def language_of(index: KeptIndex, settings: Settings) -> str:
 
 def is_outdated(index: KeptIndex, settings: Settings) -> bool:
     """Whether its documents were split into other words than they would be now."""
-    return index.store.exists(kept.MANIFEST) and (
+    return index.store.exists(MANIFEST) and (
         index.manifest().get("word_tables") != scanner_for(settings).tables_hash()
     )
 
 
 def turn_to_add(location: PathName | None, is_ranked: bool) -> contextlib.AbstractContextManager[None]:
-    """For a run of `mine`, from before it looks at its index until its end.
+    """The lock that a run of `mine` holds from before it looks at its index until its end.
 
     Ranks must not wait for each other, and a lock on another store would outlast a killed run. So those take
     none, and `Addition.commit` refuses them if another command has added meanwhile.
@@ -80,8 +97,94 @@ def turn_to_add(location: PathName | None, is_ranked: bool) -> contextlib.Abstra
 
 
 def turn_on(index: KeptIndex) -> contextlib.AbstractContextManager[None]:
-    """Only one command at a time is inside this block."""
+    """Takes a turn on the index: only one command at a time is inside this block."""
     return _marked(index.store) if locations.is_remote(index.store.location) else _locked(index.store)
+
+
+@dataclass(frozen=True)
+class Addition:
+    """The documents of these segments are to be in the index. `key` stands for all that the run was given."""
+
+    index: KeptIndex
+    segments: Sequence[Segment]
+    key: str
+    settings: Settings
+    # The names of the segments that other runs had added when this one was planned.
+    compared_with: Sequence[str]
+
+    def is_made(self) -> bool:
+        return any(addition["key"] == self.key for addition in self.index.additions())
+
+    def commit(self) -> int:
+        """Adds the documents that are new or changed, as one step of progress. It is safe to do again."""
+        manifest = {
+            "format_version": INDEX_FORMAT_VERSION,
+            "lang": self.settings.lang,
+            "word_tables": scanner_for(self.settings).tables_hash(),
+        }
+        self.index.store.create(MANIFEST, json.dumps(manifest, indent=1).encode())
+        is_done = False
+        while not is_done:
+            is_done = self._commit_as(len(self.index.additions()))
+        return 1
+
+    def _commit_as(self, number: int) -> bool:
+        """Tries to be the addition with this number, and returns False if another command has taken it.
+
+        In this way each addition has seen all those before it.
+        """
+        store = self.index.store
+        earlier = self.index.segments()
+        catalogue = Catalogue([*earlier, *self.segments])
+        lacking, previous = _lacking(catalogue, first_new=int(catalogue.bounds[len(earlier)]))
+        if not lacking.any() and self.is_made():
+            return True
+        if lacking.any():
+            self._refuse_unseen()
+        names = []
+        for segment, first, end in catalogue.spans():
+            if lacking[first:end].any():
+                name_end = segment.name.rpartition("-")[2]
+                name = f"{SEGMENTS}/{number:06}-{self.key}-{name_end}"
+                _copy_documents(segment, Segment(store, name), lacking[first:end])
+                names.append(name)
+        manifest = self.index.manifest()
+        if manifest["format_version"] < INDEX_FORMAT_VERSION:
+            manifest["format_version"] = INDEX_FORMAT_VERSION
+            store.put(MANIFEST, json.dumps(manifest).encode())
+        addition = {"key": self.key, "segments": names, "home": real_path(store.location)}
+        store.create(addition_name(number), json.dumps(addition).encode())
+        if self.index.additions()[number]["key"] != self.key:
+            store.remove(names)
+            return False
+        _log_changes(store.location, catalogue, previous)
+        return True
+
+    def _refuse_unseen(self) -> None:
+        """Neither run would have the pairs between its documents and the other's."""
+        if [segment.name for segment in self.index.segments(but=self.key)] != list(self.compared_with):
+            raise OptPrepError(
+                f"another command added to {self.index.store.location} meanwhile, so this one added nothing.",
+                START_OVER,
+            )
+
+
+def remove_documents(index: KeptIndex, names: Sequence[str], table: str | None = None) -> int:
+    """Removes all that the names mean, or else nothing. Returns how many versions there were."""
+    index.manifest()
+    with turn_on(index):
+        catalogue = Catalogue(_all_segments(index))
+        finder = _Finder(index.store.location, catalogue, names, table)
+        is_removed = np.zeros(len(catalogue.corpus), np.bool_)
+        for name in names:
+            is_removed[finder.versions_of(name)] = True
+        # The oldest go first, so that after a kill a name still finds what is left of its document.
+        for segment, first, end in catalogue.spans():
+            if is_removed[first:end].any():
+                index.store.remove(index.store.entries(VECTORS))
+                _copy_documents(segment, segment, ~is_removed[first:end])
+        index.store.remove(index.store.entries(DRAFTS))
+    return int(is_removed.sum())
 
 
 @contextlib.contextmanager
@@ -121,69 +224,6 @@ def _marked(store: FolderStore) -> Iterator[None]:
         store.remove([name])
 
 
-@dataclass(frozen=True)
-class Addition:
-    """The documents of these segments are to be in the index. `key` stands for all that the run was given."""
-
-    index: KeptIndex
-    segments: Sequence[Segment]
-    key: str
-    settings: Settings
-    # The names of the segments that other runs had added when this one was planned.
-    compared_with: Sequence[str]
-
-    def is_made(self) -> bool:
-        return any(addition["key"] == self.key for addition in self.index.additions())
-
-    def commit(self) -> int:
-        """Adds the documents that are new or changed. Every rank may do this, and again."""
-        manifest = {
-            "format_version": kept.INDEX_FORMAT_VERSION,
-            "lang": self.settings.lang,
-            "word_tables": scanner_for(self.settings).tables_hash(),
-        }
-        self.index.store.create(kept.MANIFEST, json.dumps(manifest, indent=1).encode())
-        while not self._commit_as(len(self.index.additions())):
-            pass
-        return 1
-
-    def _commit_as(self, number: int) -> bool:
-        """False if another command has taken that number. So each addition has seen all those before it."""
-        store = self.index.store
-        earlier = self.index.segments()
-        catalogue = Catalogue([*earlier, *self.segments])
-        bounds = catalogue.bounds[len(earlier) :]
-        lacking, previous = _lacking(catalogue, int(bounds[0]))
-        if not lacking.any() and self.is_made():
-            return True
-        if lacking.any():
-            self._refuse_unseen()
-        names = []
-        for segment, (first, end) in zip(self.segments, itertools.pairwise(bounds), strict=True):
-            if lacking[first:end].any():
-                names.append(f"{kept.SEGMENTS}/{number:06}-{self.key}-{segment.name.rpartition('-')[2]}")
-                copy_documents(segment, Segment(store, names[-1]), lacking[first:end])
-        manifest = self.index.manifest()
-        if manifest["format_version"] < kept.INDEX_FORMAT_VERSION:
-            manifest["format_version"] = kept.INDEX_FORMAT_VERSION
-            store.put(kept.MANIFEST, json.dumps(manifest).encode())
-        addition = {"key": self.key, "segments": names, "home": kept.real_path(store.location)}
-        store.create(kept.addition_name(number), json.dumps(addition).encode())
-        if self.index.additions()[number]["key"] != self.key:
-            store.remove(names)
-            return False
-        _log_changes(store.location, catalogue, previous)
-        return True
-
-    def _refuse_unseen(self) -> None:
-        """Neither run would have the pairs between its documents and the other's."""
-        if [segment.name for segment in self.index.segments(but=self.key)] != list(self.compared_with):
-            raise OptPrepError(
-                f"another command added to {self.index.store.location} meanwhile, so this one added nothing.",
-                START_OVER,
-            )
-
-
 def _lacking(catalogue: Catalogue, first_new: int) -> tuple[Flags, Ints]:
     """Which new documents differ from the index's last text in their place, and those last texts."""
     previous = np.full(len(catalogue.corpus), -1)
@@ -205,55 +245,59 @@ def _log_changes(location: str, catalogue: Catalogue, previous: Ints) -> None:
             _log.info("%s: %s %s, such as %r", location, what, counted(len(documents), "document"), example)
 
 
-def copy_documents(segment: Segment, to: Segment, wanted: Flags) -> None:
-    """The others leave their places vacant."""
-    listed = segment.documents()
-    texts = segment.read_each(kept.FIRST_TEXT, kept.FIRST_TEXT + len(wanted))
-    for number in np.flatnonzero(~wanted):
-        listed[number] = Document("")
-        texts[number] = b""
+def _copy_documents(segment: Segment, to: Segment, wanted: Flags) -> None:
+    """Writes a segment with only the `wanted` documents. The others leave their rows vacant."""
+    documents = segment.documents()
+    texts = segment.read_each(FIRST_TEXT, FIRST_TEXT + len(wanted))
+    for position in np.flatnonzero(~wanted):
+        documents[position] = Document("")
+        texts[position] = b""
     kept_postings = []
-    for buckets in (kept.WORD_PAIRS, kept.PATTERNS):
-        stored = segment.numbers(buckets.start, buckets.stop)
-        kept_postings.append(stored[wanted[postings.documents_of(postings.places_of(stored))]])
-    write_segment(to, listed, kept_postings, texts)
-
-
-# Removing documents from an index: every version of each, and never a guess between two documents.
-
-_MOST_CHOICES_SHOWN = 20
-_SHOWN_CHARACTERS = 50
+    for buckets in (WORD_PAIRS, PATTERNS):
+        postings = segment.numbers(buckets.start, buckets.stop)
+        kept_postings.append(postings[wanted[documents_of(places_of(postings))]])
+    write_segment(to, documents, kept_postings, texts)
 
 
 class _Version(NamedTuple):
-    """One text in the index, by its number in the catalogue."""
+    """One text in the index, with its number and its row in the corpus."""
 
     number: int
-    listed: Document
-    # Of its file or table: as it was recorded, and if it has moved together with the index.
-    paths: tuple[str, str]
+    row: Document
+    # The path of its file or table as it was recorded, and if that has moved together with the index.
+    path: str
+    moved_path: str
     # The same number for all that are surely one document.
     document: int
 
     @property
+    def paths(self) -> tuple[str, str]:
+        return self.path, self.moved_path
+
+    @property
     def short_name(self) -> str:
         """What stays when its folder moves."""
-        return locations.base_name(self.paths[0]) if is_file(self.listed) else self.listed.id
+        return self.file_name if is_file(self.row) else self.row.id
 
     @property
     def exact_name(self) -> str:
-        tag = digest([self.listed.origin, self.listed.id, *self.listed.hash])[:8]
-        return f"{self.listed.id}@{tag}"
+        """A name that no other document has, which a refusal offers."""
+        tag = digest([self.row.origin, self.row.id, *self.row.hash])[:_TAG_DIGITS]
+        return f"{self.row.id}@{tag}"
+
+    @property
+    def file_name(self) -> str:
+        return locations.base_name(self.path)
 
     @property
     def path_end(self) -> tuple[str, str]:
         """The names of its folder and of its file or table."""
-        return locations.base_name(locations.parent(self.paths[0])), locations.base_name(self.paths[0])
+        return locations.base_name(locations.parent(self.path)), self.file_name
 
     def short_names(self) -> set[str]:
-        """A file that was reached through a link has two short names."""
-        if is_file(self.listed):
-            return {self.short_name, locations.base_name(self.listed.id)}
+        """A file that was reached through a symbolic link has two short names."""
+        if is_file(self.row):
+            return {self.short_name, locations.base_name(self.row.id)}
         return {self.short_name}
 
     def is_gone(self) -> bool:
@@ -261,28 +305,8 @@ class _Version(NamedTuple):
         return not any(locations.is_remote(path) or os.path.exists(outermost(path)) for path in self.paths)
 
 
-def remove_documents(index: KeptIndex, names: Sequence[str], table: str | None = None) -> int:
-    """Removes all that the names mean, or else nothing. Returns how many versions there were."""
-    index.manifest()
-    with turn_on(index):
-        catalogue = Catalogue(_all_segments(index))
-        finder = _Finder(index.store.location, catalogue, names, table)
-        is_removed = np.zeros(len(catalogue.corpus), np.bool_)
-        for name in names:
-            is_removed[finder.versions_of(name)] = True
-        # The oldest go first, so that after a kill a name still finds what is left of its document.
-        for segment, (first, end) in zip(
-            catalogue.segments, itertools.pairwise(catalogue.bounds), strict=True
-        ):
-            if is_removed[first:end].any():
-                index.store.remove(index.store.entries(VECTORS))
-                copy_documents(segment, segment, ~is_removed[first:end])
-        index.store.remove(index.store.entries(DRAFTS))
-    return int(is_removed.sum())
-
-
 def _all_segments(index: KeptIndex) -> list[Segment]:
-    """In order, with those that a killed run has left and no addition lists."""
+    """All segments in order, even those that a killed run has left and no addition lists."""
     homes = {segment.name: segment.home for segment in index.segments()}
     here = real_path(index.store.location)
     return [
@@ -291,7 +315,11 @@ def _all_segments(index: KeptIndex) -> list[Segment]:
 
 
 class _Finder:
-    """What some names mean in an index."""
+    """Works out which documents of an index some names mean. A name is a path, an id or an exact name.
+
+    The *namesakes* of a name are the versions whose file name or id it could stand for. They are the only
+    ones, with the other versions of their documents, that are held in memory.
+    """
 
     def __init__(self, location: str, catalogue: Catalogue, names: Sequence[str], table: str | None) -> None:
         self._location = location
@@ -304,7 +332,7 @@ class _Finder:
                 if key in self._namesakes:
                     self._namesakes[key].append(version)
                     self._documents[version.document] = []
-        # A version may have been added under another name, through a link.
+        # A version may have been added under another name, through a symbolic link.
         for version in _versions_in(catalogue):
             if version.document in self._documents:
                 self._documents[version.document].append(version)
@@ -315,6 +343,7 @@ class _Finder:
         self._lineages = catalogue.last_versions_in(groups)
 
     def versions_of(self, name: str) -> list[int]:
+        """The numbers of all versions of the one document with this name. Raises `InputError` otherwise."""
         namesakes = [version for key in _keys_of(name) for version in self._namesakes[key]]
         documents = {version.document for version in namesakes if version.exact_name == name}
         if not documents:
@@ -332,17 +361,16 @@ class _Finder:
 
     def _is_named(self, version: _Version, name: str) -> bool:
         if self._table:
-            return version.listed.id == name and real_path(self._table) in version.paths
-        if is_file(version.listed):
+            return version.row.id == name and real_path(self._table) in version.paths
+        if is_file(version.row):
             return (
-                os.path.normpath(version.listed.id) == os.path.normpath(name)
-                or real_path(name) in version.paths
+                os.path.normpath(version.row.id) == os.path.normpath(name) or real_path(name) in version.paths
             )
-        return version.listed.id == name
+        return version.row.id == name
 
     def _may_have_moved(self, version: _Version, other: _Version) -> bool:
         """Whether two namesakes may be one document, before and after its folder was moved or renamed."""
-        if version.short_name != other.short_name or version.path_end[1] != other.path_end[1]:
+        if version.short_name != other.short_name or version.file_name != other.file_name:
             return False
         if version.paths == other.paths:
             return False
@@ -374,7 +402,7 @@ class _Finder:
             version = self._documents[document][-1]
             words = as_text(self._catalogue.corpus.text(version.number)).decode().split()
             opening = shortened(" ".join(words), _SHOWN_CHARACTERS)
-            choices.append(f"  {version.exact_name}  from {version.paths[0] or 'a table'}: {opening!r}")
+            choices.append(f"  {version.exact_name}  from {version.path or 'a table'}: {opening!r}")
         return InputError(
             f"{name!r} may mean {len(documents):,} documents of {self._location}, so nothing was removed. "
             "Give those that should go by these names, or give a row's --table:",
@@ -390,16 +418,17 @@ def _keys_of(name: str) -> set[str]:
 
 def _versions_in(catalogue: Catalogue) -> Iterator[_Version]:
     files_of_format_1: dict[str, int] = {}
-    for segment, first in zip(catalogue.segments, catalogue.bounds.tolist(), strict=False):
+    for segment, first, end in catalogue.spans():
         here = real_path(segment.store.location)
-        for number, listed in enumerate(segment.documents(), first):
-            if not listed.id:
+        for number in range(first, end):
+            row = catalogue.corpus[number]
+            if not row.id:
                 continue
             # A file is one document whatever it held, but a table's id may have been used again.
-            document = int(catalogue.identities[number] if is_file(listed) else catalogue.successors[number])
-            origin = listed.origin or ""
-            if listed.origin is None and is_file(listed):
-                origin = real_path(listed.id)
+            document = int(catalogue.identities[number] if is_file(row) else catalogue.successors[number])
+            origin = row.origin or ""
+            if row.origin is None and is_file(row):
+                origin = real_path(row.id)
                 document = files_of_format_1.setdefault(origin, document)
             moved = moved_path(origin, segment.home, here) if origin else ""
-            yield _Version(number, listed, (origin, moved), document)
+            yield _Version(number, row, origin, moved, document)

@@ -1,4 +1,8 @@
-"""The files that `clean` is given, and the text of each of their documents."""
+"""The files that `clean` is given, and the text of each of their documents.
+
+Unlike a `Corpus`, which reads its tables whole and in one thread, it reads them by chunks on all cores and
+ranks. A table needs no ids here, and a row's text may come from several columns or from a chat.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -8,16 +12,16 @@ from opt_prep.base.cache import digest
 from opt_prep.base.errors import InputError, UsageError
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.corpus.document import UNREAD
-from opt_prep.corpus.extraction.kinds import PLAIN_SUFFIXES, UNREAD_SUFFIXES, extractor_version
+from opt_prep.corpus.extraction.kinds import PLAIN_SUFFIXES, UNREAD_SUFFIXES
 from opt_prep.corpus.in_memory import NamedTable
 from opt_prep.corpus.listing import (
     IDS,
     TEXTS,
     Place,
+    inputs_at,
     is_table,
     open_documents_table,
     places_of,
-    table_content,
 )
 from opt_prep.corpus.reading import DocumentReader, read_member
 from opt_prep.files import access, locations
@@ -33,10 +37,12 @@ _MOST_ROWS = 1 << 15
 
 
 class CorpusFile(NamedTuple):
-    """`label` is as the user spelled it, and `name` is its path in kept/ and removed/."""
+    """A document file or a table."""
 
     location: str
+    # Its path as the user spelled it.
     label: str
+    # Its path in kept/ and removed/.
     name: str
     size: int
     is_table: bool
@@ -59,7 +65,7 @@ def list_corpus(places: Sequence[Place], reading: ReadOptions) -> list[CorpusFil
         raise UsageError("two inputs would have one name in --out; clean them into two folders")
     corpus = []
     for place, name in zip(places, names, strict=True):
-        if place.entry and place.entry.is_folder:
+        if place.is_index:
             raise UsageError(f"{place.location} is an index; give it as --against")
         is_in_memory = isinstance(place.location, NamedTable)
         corpus.append(
@@ -80,16 +86,7 @@ def list_places(given: Sequence[str], reading: ReadOptions) -> list[Place]:
 
 def fingerprint_of(places: Sequence[Place], reading: ReadOptions) -> str:
     """Changes when a file does, or the text that would be extracted from it."""
-    documents = [place for place in places if not is_table(place, reading)]
-    tables = [place.location for place in places if is_table(place, reading)]
-    on_the_web = [place.location for place in documents if not place.entry]
-    versions: list[object] = [*access.look_up_many(on_the_web, reading.max_record_mb << 20).items()]
-    versions += [(place.location, place.entry) for place in documents]
-    versions += [(at, table_content(at).fingerprint()) for at in tables if not isinstance(at, NamedTable)]
-    versions += [(at, None) for at in tables if isinstance(at, NamedTable)]
-    if needs_extractor(places, reading):
-        versions.append(extractor_version())
-    return digest(versions)
+    return inputs_at(places, reading).fingerprint()
 
 
 def needs_extractor(places: Sequence[Place], reading: ReadOptions) -> bool:
@@ -100,7 +97,7 @@ def needs_extractor(places: Sequence[Place], reading: ReadOptions) -> bool:
 def open_with_columns(
     location: str, reading: ReadOptions, named: Sequence[str], usual: Sequence[str]
 ) -> Table:
-    """Its header is the row that has the `named` columns, or else one of the `usual` ones, if any are."""
+    """Opens a table whose header row has all the `named` columns or, if none is named, a `usual` one."""
 
     def is_header(cells: Sequence[str]) -> bool:
         columns = ColumnNames(cells)
@@ -150,32 +147,34 @@ class CorpusTable:
         for row, (given_id, *cells) in enumerate(zip(ids, *values, strict=True)):
             number = chunk.first + row + 1
             name = spell(given_id) or f"{base_name}:{number}"
-            try:
-                if row in faults:
-                    raise InputError(faults[row])
-                documents.append(CorpusDocument(name, self._text_of(cells).encode()))
-            except (InputError, UnicodeError) as error:
-                documents.append(CorpusDocument(name, b"", f"{self._label}, row {number}: {error}"))
+            document = (
+                CorpusDocument(name, b"", faults[row]) if row in faults else self._read_row(name, cells)
+            )
+            if document.fault:
+                document = document._replace(fault=f"{self._label}, row {number}: {document.fault}")
+            documents.append(document)
         return documents
 
     def _find_fields(self, text_columns: Sequence[str]) -> list[FieldPath]:
         columns = self.table.columns()
         if text_columns:
             return [field_path(columns, name, "--text-col") for name in text_columns]
-        if usual := columns.find(*_TEXT_COLUMNS):
+        usual = columns.find(*_TEXT_COLUMNS)
+        if usual:
             return [FieldPath(usual)]
         raise InputError(
             f"a table of documents needs a column of text; name it with --text-col. {columns.listed()}"
         )
 
-    def _text_of(self, cells: list[Any]) -> str:
-        if len(cells) == 1 and isinstance(cells[0], str):
-            return cells[0]
+    def _read_row(self, name: str, cells: list[Any]) -> CorpusDocument:
         if all(cell is None for cell in cells):
-            raise InputError(missing_document(self._fields[0].name()))
+            return CorpusDocument(name, b"", missing_document(self._fields[0].name()))
         if not any(isinstance(cell, str | bytes | list | dict) for cell in cells):
-            raise InputError(not_a_document(self._fields[0].name()))
-        return FIELD_END.join(text for cell in cells for text in texts_in(cell) or [""])
+            return CorpusDocument(name, b"", not_a_document(self._fields[0].name()))
+        try:
+            return CorpusDocument(name, _joined_fields(cells).encode())
+        except (InputError, UnicodeError) as error:
+            return CorpusDocument(name, b"", str(error))
 
 
 def read_file(file: CorpusFile, reader: DocumentReader, reading: ReadOptions) -> CorpusDocument:
@@ -198,6 +197,15 @@ def read_file(file: CorpusFile, reader: DocumentReader, reading: ReadOptions) ->
 def file_bytes(file: CorpusFile, reading: ReadOptions) -> bytes:
     member = read_member(file.location, reading.max_record_mb)
     return access.read_bytes(file.location) if member is None else member
+
+
+def _joined_fields(cells: list[Any]) -> str:
+    if len(cells) == 1 and isinstance(cells[0], str):
+        return cells[0]
+    texts = []
+    for cell in cells:
+        texts += texts_in(cell) or [""]
+    return FIELD_END.join(texts)
 
 
 def _output_names(places: Sequence[Place]) -> list[str]:

@@ -16,6 +16,7 @@ from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.resources import available_cores, ordered_map
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.document import fingerprints
+from opt_prep.corpus.listing import refusal_of
 from opt_prep.corpus.reading import DocumentReader
 from opt_prep.files.access import STATE_FOLDER
 from opt_prep.files.folder import BucketFile, FolderStore
@@ -24,7 +25,7 @@ from opt_prep.mining.cleaning.benchmark import HeldItem
 from opt_prep.mining.cleaning.holders import ItemSearch
 from opt_prep.mining.cleaning.rows import CorpusDocument, CorpusFile, CorpusTable, read_file
 from opt_prep.mining.cleaning.words import sample_features, split_words, with_markup_as_text
-from opt_prep.mining.segments import in_segments, refusal_of
+from opt_prep.mining.segments import in_segments
 from opt_prep.runs.options import RunOptions
 
 SCANS = f"{STATE_FOLDER}/scans"
