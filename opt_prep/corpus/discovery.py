@@ -1,6 +1,7 @@
 """From what the user named to inputs, in a fixed order."""
 
 import collections
+import itertools
 import json
 import logging
 import os
@@ -26,33 +27,33 @@ _log = logging.getLogger(__name__)
 _IF_DOCUMENTS = ". To find the pairs that share text among documents, use 'opt-prep mine'"
 
 
-class _Found(NamedTuple):
+class _Candidate(NamedTuple):
+    """A file or a PAN corpus that has been found, but not opened yet."""
+
     location: str
+    # Its name relative to what the user gave, for ids.
     name: str
     split: str | None
     is_pan: bool = False
 
 
 def open_inputs(inputs: Sequence[str | os.PathLike[str]], options: ReadOptions) -> list[PairInput]:
+    """Open the files, folders, globs and URLs that the user named, or the dataset of the options."""
     if bool(inputs) == bool(options.dataset):
         raise UsageError("give either input files or --dataset, such as --dataset demo")
-    named = [os.fspath(each) for each in (dataset_paths(options) if options.dataset else inputs)]
+    named = dataset_paths(options) if options.dataset else [os.fspath(path) for path in inputs]
     if options.cross:
         return [_cross(named, options)]
     if named.count(locations.STDIN) > 1:
         raise UsageError("standard input can be read only once, but - is given twice")
     if options.line_pairs:
         return _line_pairs(named, options)
-    found = _with_distinct_names(
-        _each_once([each for location in named for each in _find(location, options)])
-    )
-    in_split, unnamed = ([each for each in found if bool(each.split) == has] for has in (True, False))
-    if in_split and unnamed:
-        raise InputError(
-            f"{in_split[0].location} names a split, but {unnamed[0].location} does not; "
-            "rename one of them, or give --split"
-        )
-    opened = list(_open_all(found, options))
+    candidates = []
+    for location in named:
+        candidates += _find(location, options)
+    candidates = _with_distinct_names(_without_repeats(candidates))
+    _check_splits(candidates)
+    opened = [_open(candidate, options) for candidate in candidates]
     tables = [pair_input for pair_input in opened if isinstance(pair_input, FileInput)]
     _agree_on_kept_types(tables)
     if not options.dataset:
@@ -70,59 +71,52 @@ def _cross(named: list[str], options: ReadOptions) -> PairInput:
 def _line_pairs(named: list[str], options: ReadOptions) -> list[PairInput]:
     if len(named) % 2:
         raise UsageError("--line-pairs takes two files, the sources' and the targets', or several such twos")
-    found = [
-        _Found(each, "stdin" if each == locations.STDIN else locations.base_name(each), None)
-        for each in named[::2]
+    sources = [
+        _Candidate(location, "stdin" if location == locations.STDIN else locations.base_name(location), None)
+        for location in named[::2]
     ]
     opened = []
-    for sources, targets in zip(_with_distinct_names(found), named[1::2], strict=True):
-        split = (
-            options.split
-            or split_named_in(sources.name)
-            or split_of_folder(locations.parent(sources.location))
-        )
-        opened.append(
-            FileInput(sources.location, locations.as_unicode(sources.name), split, options, targets)
-        )
+    for source, targets in zip(_with_distinct_names(sources), named[1::2], strict=True):
+        folder = locations.parent(source.location)
+        split = options.split or split_named_in(source.name) or split_of_folder(folder)
+        opened.append(FileInput(source.location, locations.as_unicode(source.name), split, options, targets))
     _report(opened)
     return [*opened]
 
 
-def _each_once(found: list[_Found]) -> list[_Found]:
-    """One file under the names of two splits is a leak, which `audit` must see."""
-    seen: dict[object, _Found] = {}
-    for each in found:
-        if (
-            first := seen.setdefault((access.identity(each.location) or each.location, each.split), each)
-        ) is not each:
-            again = "" if first.location == each.location else f", the second time as {each.location}"
+def _without_repeats(candidates: list[_Candidate]) -> list[_Candidate]:
+    """Keep each file once for each split. One file in two splits is a leak, which `audit` must see."""
+    seen: dict[object, _Candidate] = {}
+    for candidate in candidates:
+        identity = access.identity(candidate.location) or candidate.location
+        first = seen.setdefault((identity, candidate.split), candidate)
+        if first is not candidate:
+            again = (
+                "" if first.location == candidate.location else f", the second time as {candidate.location}"
+            )
             _log.warning("%s is given twice%s, and is read once", first.location, again)
     return list(seen.values())
 
 
-def _open_all(found: list[_Found], options: ReadOptions) -> Iterator[PairInput]:
-    last: PairInput | None = None
-    for each in found:
-        if (
-            isinstance(last, FileInput)
-            and last.split == each.split
-            and (alike := last.model_for(each.location, locations.as_unicode(each.name)))
-        ):
-            yield alike
-        else:
-            yield (last := _open(each, options))
-
-
-def _open(found: _Found, options: ReadOptions) -> PairInput:
-    if found.is_pan:
-        _refuse_keep(options, "a PAN corpus")
-    options = with_own_documents(found.location, options)
-    try:
-        return (PanInput if found.is_pan else FileInput)(
-            found.location, locations.as_unicode(found.name), found.split, options
+def _check_splits(candidates: list[_Candidate]) -> None:
+    with_split = [candidate.location for candidate in candidates if candidate.split]
+    without_split = [candidate.location for candidate in candidates if not candidate.split]
+    if with_split and without_split:
+        raise InputError(
+            f"{with_split[0]} names a split, but {without_split[0]} does not; "
+            "rename one of them, or give --split"
         )
+
+
+def _open(candidate: _Candidate, options: ReadOptions) -> PairInput:
+    if candidate.is_pan:
+        _refuse_keep(options, "a PAN corpus")
+    options = with_own_documents(candidate.location, options)
+    input_class = PanInput if candidate.is_pan else FileInput
+    try:
+        return input_class(candidate.location, locations.as_unicode(candidate.name), candidate.split, options)
     except InputError as error:
-        if locations.suffix_of(found.location) not in DOCUMENT_SUFFIXES:
+        if locations.suffix_of(candidate.location) not in DOCUMENT_SUFFIXES:
             raise
         raise InputError(f"{error}{_IF_DOCUMENTS}") from None
 
@@ -132,56 +126,61 @@ def _refuse_keep(options: ReadOptions, what: str) -> None:
         raise UsageError(f"--keep names columns, but {what} has none")
 
 
-def _find(location: str, options: ReadOptions) -> list[_Found]:
-    """The inputs at one argument. Of a folder that holds several splits, `--split` chooses one."""
+def _find(location: str, options: ReadOptions) -> list[_Candidate]:
+    """Find the inputs at one argument. Of a folder that holds several splits, `--split` chooses one."""
     if location == locations.STDIN:
-        return [_Found(location, "stdin", options.split)]
+        return [_Candidate(location, "stdin", options.split)]
     entry = Entry(False, None, "") if locations.is_web(location) else access.look_up(location)
-    if entry:
-        found = list(_at(location, entry, options))
-    elif matches := access.expand(location):
-        entries = access.look_up_many(matches).items()
-        found = [each for match, at in entries if at for each in _at(match, at, options)]
-    else:
-        raise InputError(f"{location} does not exist; check the path")
-    if not found:
-        raise InputError(
-            f"{location} holds no PAN corpus and no file in a known format ({', '.join(INPUT_FORMATS)})"
-            + _IF_DOCUMENTS * _holds_document_files(location, entry)
-        )
-    splits = {each.split for each in found} - {None}
-    if options.split and ((entry and len(splits) > 1) or (options.dataset and splits)):
-        if options.split not in splits:
-            raise InputError(
-                f"{location} has no {options.split} split, only {', '.join(sorted(map(str, splits)))}"
-            )
-        return [each for each in found if each.split == options.split]
-    return [each._replace(split=options.split or each.split) for each in found]
+    candidates = list(_candidates_at(location, entry, options) if entry else _matching(location, options))
+    if not candidates:
+        advice = _IF_DOCUMENTS if _holds_document_files(location, entry) else ""
+        formats = ", ".join(INPUT_FORMATS)
+        raise InputError(f"{location} holds no PAN corpus and no file in a known format ({formats}){advice}")
+    if not options.split:
+        return candidates
+    splits = {candidate.split for candidate in candidates if candidate.split}
+    split_chooses = (entry and len(splits) > 1) or (options.dataset and splits)
+    if not split_chooses:
+        return [candidate._replace(split=options.split) for candidate in candidates]
+    if options.split not in splits:
+        raise InputError(f"{location} has no {options.split} split, only {', '.join(sorted(splits))}")
+    return [candidate for candidate in candidates if candidate.split == options.split]
+
+
+def _matching(glob: str, options: ReadOptions) -> Iterator[_Candidate]:
+    matches = access.expand(glob)
+    if not matches:
+        raise InputError(f"{glob} does not exist; check the path")
+    for location, entry in access.look_up_many(matches).items():
+        if entry:
+            yield from _candidates_at(location, entry, options)
 
 
 def _holds_document_files(location: str, entry: Entry | None) -> bool:
-    names = (name for name, _ in access.walk(location)) if entry and entry.is_folder else ()
-    return any(locations.suffix_of(name) in DOCUMENT_SUFFIXES for name in names)
+    if not (entry and entry.is_folder):
+        return False
+    return any(locations.suffix_of(name) in DOCUMENT_SUFFIXES for name, _ in access.walk(location))
 
 
-def _at(location: str, entry: Entry, options: ReadOptions) -> Iterator[_Found]:
+def _candidates_at(location: str, entry: Entry, options: ReadOptions) -> Iterator[_Candidate]:
     name = locations.base_name(location)
     if not entry.is_folder:
         outer = None if access.is_pipe(location) else split_of_folder(locations.parent(location))
-        yield _Found(location, name, split_named_in(name) or outer)
+        yield _Candidate(location, name, split_named_in(name) or outer)
     elif is_pan_folder(access.names_in(location)):
-        yield _Found(location, name, split_named_in(name), is_pan=True)
+        yield _Candidate(location, name, split_named_in(name), is_pan=True)
     else:
-        for each in _within(location, "", options):
-            yield each._replace(split=each.split or split_of_folder(location))
+        for candidate in _candidates_within(location, "", options):
+            yield candidate._replace(split=candidate.split or split_of_folder(location))
 
 
-def _within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_Found]:
+def _candidates_within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_Candidate]:
+    """Search a folder at any depth. `prefix` is its path within the folder that the user named."""
     entries = access.children(folder)
     if access.holds_shards(entries):
         return
     if is_pan_folder(entries):
-        yield _Found(folder, prefix.rstrip("/"), split_named_in(prefix), is_pan=True)
+        yield _Candidate(folder, prefix.rstrip("/"), split_named_in(prefix), is_pan=True)
         return
     if "state.json" in entries and "dataset_info.json" in entries:
         yield from _saved_dataset(folder, prefix)
@@ -190,18 +189,19 @@ def _within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_Found]:
         entries = {name: entries[name] for name in SPLIT_FILES.values() if name in entries}
     visible = {name: entry for name, entry in entries.items() if not locations.is_hidden(name)}
     tables = _tables_among([name for name, entry in visible.items() if not entry.is_folder], options)
-    document_tables = {access.identity(each) for side in options.document_tables() for each in side} - {None}
+    # The tables of `--docs` may lie among the pairs.
+    document_tables = set(map(access.identity, itertools.chain(*options.document_tables()))) - {None}
     for name, entry in visible.items():
         location = locations.join(folder, name)
         if name in tables and not (document_tables and access.identity(location) in document_tables):
-            yield _Found(location, prefix + name, split_named_in(prefix + name))
+            yield _Candidate(location, prefix + name, split_named_in(prefix + name))
         # Spark and its kin keep their own state in folders such as _temporary.
         elif entry.is_folder and not name.startswith("_") and not access.loops_back(location):
-            yield from _within(location, f"{prefix}{name}/", options)
+            yield from _candidates_within(location, f"{prefix}{name}/", options)
 
 
 def _tables_among(names: list[str], options: ReadOptions) -> set[str]:
-    """Files by their suffixes. With `--input-format`, those with its suffix, or failing that any."""
+    """Choose files by their suffixes. With `--input-format`, take those with its suffix, or else any."""
     formats = {name: format_named_by(name) for name in names if name not in METADATA}
     if not options.input_format:
         return {name for name, named in formats.items() if named}
@@ -209,22 +209,29 @@ def _tables_among(names: list[str], options: ReadOptions) -> set[str]:
     return {name for name, named in formats.items() if named == options.input_format} or others
 
 
-def _saved_dataset(folder: str, prefix: str) -> list[_Found]:
-    """A folder written by `save_to_disk`. Its state lists the data, which may lie among cache files."""
+def _saved_dataset(folder: str, prefix: str) -> list[_Candidate]:
+    """List a folder from `save_to_disk`. Its state names the data, which may lie among cache files."""
     location = locations.join(folder, "state.json")
     with access.reading(location):
-        names = [each["filename"] for each in json.loads(access.read_bytes(location))["_data_files"]]
-        return [_Found(locations.join(folder, name), prefix + name, split_named_in(prefix)) for name in names]
+        names = [file["filename"] for file in json.loads(access.read_bytes(location))["_data_files"]]
+        return [
+            _Candidate(locations.join(folder, name), prefix + name, split_named_in(prefix)) for name in names
+        ]
 
 
-def _with_distinct_names(found: list[_Found]) -> list[_Found]:
+def _with_distinct_names(candidates: list[_Candidate]) -> list[_Candidate]:
     """Ids are made from names, so files of one name in several folders get their folders too."""
-    counts = collections.Counter(each.name for each in found)
-    shared = locations.shared_folder([each.location for each in found if counts[each.name] > 1])
-    return [
-        each._replace(name=locations.relative(each.location, shared)) if counts[each.name] > 1 else each
-        for each in found
-    ]
+    counts = collections.Counter(candidate.name for candidate in candidates)
+    shared = locations.shared_folder(
+        [candidate.location for candidate in candidates if counts[candidate.name] > 1]
+    )
+    distinct = []
+    for candidate in candidates:
+        name = (
+            locations.relative(candidate.location, shared) if counts[candidate.name] > 1 else candidate.name
+        )
+        distinct.append(candidate._replace(name=name))
+    return distinct
 
 
 def _agree_on_kept_types(opened: list[FileInput]) -> None:
@@ -242,10 +249,13 @@ def _agree_on_kept_types(opened: list[FileInput]) -> None:
 
 
 def _report(opened: list[FileInput]) -> None:
-    alike = collections.defaultdict(list)
+    """Log what was detected in the files, once for all those of which it says the same."""
+    locations_by_notes = collections.defaultdict(list)
     for pair_input in opened:
-        split = [f"split {pair_input.split}"] if pair_input.split and not pair_input.options.split else []
-        alike["; ".join((pair_input.model or pair_input).notes + split)].append(pair_input.location)
-    for notes, named in alike.items():
+        notes = list(pair_input.notes)
+        if pair_input.split and not pair_input.options.split:
+            notes.append(f"split {pair_input.split}")
         if notes:
-            _log.info("%s%s: %s", named[0], f" and {len(named) - 1} more" * (len(named) > 1), notes)
+            locations_by_notes["; ".join(notes)].append(pair_input.location)
+    for text, (first, *others) in locations_by_notes.items():
+        _log.info("%s%s: %s", first, f" and {len(others)} more" if others else "", text)

@@ -1,7 +1,6 @@
-"""The folder that `opt-prep pairs` writes: a table of ids for each split, and one of their documents."""
+"""Inputs of pairs that are files or pipes, and bundles, which read many small files as one input."""
 
 import bisect
-import copy
 import functools
 import itertools
 import json
@@ -9,33 +8,40 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from opt_prep.base import arrays
-from opt_prep.base.arrays import Ints
-from opt_prep.base.batch import LoadedPairs, PairBatch, Reject, joined_batches
+from opt_prep.base.batch import LoadedPairs, joined_batches
 from opt_prep.base.cache import digest
 from opt_prep.base.errors import InputError
 from opt_prep.base.read_options import ReadOptions
-from opt_prep.base.schema import SIDES, SPLITS
+from opt_prep.base.schema import SPLITS
 from opt_prep.corpus.extraction.kinds import DOCUMENT_SUFFIXES, kind_of
 from opt_prep.corpus.pair_input import PairInput
 from opt_prep.corpus.pair_tables import TableInput
 from opt_prep.corpus.reading import DocumentFolder
 from opt_prep.corpus.roles import PATHS, TEXTS, names_documents
 from opt_prep.files import access, locations, values
-from opt_prep.files.content import HEAD_BYTES, FileContent, JoinedContent
+from opt_prep.files.content import HEAD_BYTES, FileContent
 from opt_prep.files.formats import LinePairTable, open_table
 from opt_prep.files.table import CHUNK_BYTES, START, USUAL_PACE, Chunk, Pace, Position, RawRows
-from opt_prep.files.text_files import FramedTable
 
-# Inputs of pairs that are files or pipes.
+# The folder that `opt-prep pairs` writes has a manifest, a table of ids for each split, and their documents.
+SET_FORMAT_VERSION = 1
+SET_MANIFEST = "opt-prep-pairs.json"
+SPLIT_FILES = {split: f"{split}.parquet" for split in SPLITS}
+DOCUMENT_FILES = ("documents.parquet", "documents.jsonl")
 
-_SUFFIX = rf"\.(?i:{'|'.join(re.escape(each[1:]) for each in DOCUMENT_SUFFIXES)})"
-_DOCUMENT_FILE, _DOCUMENT_SUFFIX = re.compile(rf"[^\n]{{1,250}}{_SUFFIX}"), re.compile(_SUFFIX.encode())
+# A shorter run of small files is not bundled, and a longer one makes several bundles.
+_FEWEST_FILES = 32
+_MOST_FILES = 2000
+
+_ANY_SUFFIX = "|".join(map(re.escape, DOCUMENT_SUFFIXES))
+_DOCUMENT_FILE = re.compile(rf"[^\n]{{1,250}}(?i:{_ANY_SUFFIX})")
+_SHORTEST_SUFFIX = len(".md")
 _LONGEST_SUFFIX = len(".xhtml")
 
 
@@ -46,36 +52,18 @@ class FileInput(TableInput):
         self, location: str, name: str, split: str | None, options: ReadOptions, targets: str | None = None
     ) -> None:
         """With `targets`, the lines of that file are paired with those of this one."""
-        self._contents = [FileContent(each) for each in (location, targets) if each is not None]
+        self._contents = [FileContent(location)]
         if targets is None:
-            table = open_table(
-                self._contents[0], options, functools.partial(names_documents, options=options)
-            )
+            is_header = functools.partial(names_documents, options=options)
+            table = open_table(self._contents[0], options, is_header)
         else:
+            self._contents.append(FileContent(targets))
             table = LinePairTable(self._contents, options)
         label = " and ".join(content.label for content in self._contents)
         folder = "" if self._contents[0].is_pipe else locations.parent(location)
         super().__init__(label, name, split, options, table, folder)
         if self._roles.holds == TEXTS and self._are_files(self._table.first_row(self._roles.documents)):
             self._roles = replace(self._roles, holds=PATHS)
-        # For a small file that was not examined itself: the one that it is like.
-        self.model: FileInput | None = None
-
-    def model_for(self, location: str, name: str) -> "FileInput | None":
-        """The input of another file, if that is small and so like this one that it need not be examined."""
-        table = self._table
-        if not isinstance(table, FramedTable) or locations.suffix_of(location) != self._suffix_if_small:
-            return None
-        data = access.read_small(location, HEAD_BYTES)
-        if not data or _DOCUMENT_SUFFIX.search(data) or not table.holds_for(data):
-            return None
-        return self._over(FileContent(location), name)
-
-    def joined(self, others: Sequence["FileInput"]) -> tuple["FileInput", JoinedContent]:
-        """One input of all those whose model this is."""
-        assert isinstance(self._table, FramedTable)
-        content = JoinedContent([each.tables()[0] for each in others], self._table.body)
-        return self._over(content, self.name), content
 
     def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
         for content in self._contents:
@@ -86,28 +74,21 @@ class FileInput(TableInput):
         parts = [content.fingerprint() for content in self._contents]
         if None in parts:
             return None
-        parts += [
-            FileContent(each).fingerprint() for side in dict.fromkeys(self._document_tables) for each in side
-        ]
+        # Both sides may have the same tables, which then count once.
+        for tables in dict.fromkeys(self._document_tables):
+            parts += [FileContent(table).fingerprint() for table in tables]
         if self._roles.holds == PATHS:
             parts.append(self._files().fingerprint(self._named_files()))
         return parts[0] if len(parts) == 1 else digest(parts)
 
     def tables(self) -> list[str]:
-        return [content.location for content in self._contents] + [
-            each for side in self._document_tables for each in side
-        ]
+        return [*(content.location for content in self._contents), *itertools.chain(*self._document_tables)]
 
     def is_small(self) -> bool:
-        content, *others = self._contents
-        if self.model:
-            return True
-        entry = (
-            not (others or content.is_pipe)
-            and self._roles.holds == TEXTS
-            and access.look_up(content.location)
-        )
-        return bool(entry and entry.size is not None and entry.size < HEAD_BYTES)
+        if len(self._contents) > 1 or self._contents[0].is_pipe or self._roles.holds != TEXTS:
+            return False
+        entry = access.look_up(self._contents[0].location)
+        return entry is not None and entry.size is not None and entry.size < HEAD_BYTES
 
     def document_folders(self) -> list[str]:
         return [self._folder] if self._roles.holds == PATHS else []
@@ -124,10 +105,13 @@ class FileInput(TableInput):
 
     @functools.cached_property
     def notes(self) -> list[str]:
-        """What was detected that the user would not take for granted."""
-        roles, notes = self._roles, list(self._table.notes_on(self._request()))
-        parts = {**dict(zip(SIDES, roles.documents, strict=True)), "label": roles.label, "id": roles.id}
-        if renamed := [f"{role} {name!r}" for role, name in parts.items() if name not in (role, None)]:
+        """Sentences on what was detected that the user would not take for granted."""
+        roles = self._roles
+        notes = list(self._table.notes_on(self._request()))
+        source, target = roles.documents
+        columns = {"source": source, "target": target, "label": roles.label, "id": roles.id}
+        renamed = [f"{role} {name!r}" for role, name in columns.items() if name not in (role, None)]
+        if renamed:
             notes.append(", ".join(renamed))
         if roles.holds == PATHS:
             notes.append(f"documents are files in {locations.parent(self.location) or '.'}")
@@ -140,26 +124,17 @@ class FileInput(TableInput):
             notes.append(f"no labels (--label-col names their column; not used: {', '.join(unused[:8])})")
         return notes
 
-    @functools.cached_property
-    def _suffix_if_small(self) -> str | None:
-        return locations.suffix_of(self.location) if self.is_small() else None
-
-    def _over(self, content: FileContent, name: str) -> "FileInput":
-        assert isinstance(self._table, FramedTable)
-        other = copy.copy(self)
-        other.location, other.name, other.model = content.label, name, self
-        other._contents, other._table = [content], self._table.over(content)
-        return other
-
     def _check_texts(self, rows: RawRows) -> None:
         """The first row held texts. A later one that names two files must not pass for two short texts."""
         columns = [rows.columns[name] for name in self._roles.documents]
         if not all(values.is_bytes(column.type) for column in columns):
             return
-        for row in np.flatnonzero(_have_suffixes(columns[0]) & _have_suffixes(columns[1])).tolist():
-            if row not in rows.faults and self._are_files(
-                [column[row].as_py() for column in columns], sure=True
-            ):
+        suspect_rows = np.flatnonzero(_have_suffixes(columns[0]) & _have_suffixes(columns[1]))
+        for row in suspect_rows.tolist():
+            if row in rows.faults:
+                continue
+            cells = [column[row].as_py() for column in columns]
+            if self._are_files(cells, must_exist=True):
                 rows.faults[row] = (
                     "it names two files, but the first row holds texts; "
                     "call columns of files source_path and target_path"
@@ -167,165 +142,166 @@ class FileInput(TableInput):
 
     def _named_files(self) -> Iterator[str]:
         for chunk in self._table.skim(self._request(), START):
-            yield from (name for pair in zip(*self._references(chunk), strict=True) for name in pair if name)
+            for pair in zip(*self._references(chunk), strict=True):
+                yield from filter(None, pair)
 
-    def _are_files(self, cells: Sequence[object], sure: bool = False) -> bool:
-        """Whether two cells name documents. Unless `sure`, a name without spaces need not exist."""
-        names = [
-            cell.strip() for cell in cells if isinstance(cell, str) and _DOCUMENT_FILE.fullmatch(cell.strip())
-        ]
-        # A table may hold the addresses of pages as its texts. Only a column called a path is fetched.
-        names = [
-            name
-            for name in names
-            if not (locations.is_remote(name) and kind_of(name) in ("pdf", "docx", "html"))
-        ]
-        if len(names) != 2:
+    def _are_files(self, cells: Sequence[object], must_exist: bool = False) -> bool:
+        """Return whether two cells name files. Unless they `must_exist`, only one with spaces must."""
+        names = [cell.strip() for cell in cells if isinstance(cell, str)]
+        if len(names) != 2 or not all(map(_looks_like_a_file, names)):
             return False
-        store = DocumentFolder(self._folder, self.options)
-        return all((" " not in name and not sure) or os.path.isfile(store.location(name)) for name in names)
+        folder = DocumentFolder(self._folder, self.options)
+        return all(os.path.isfile(folder.location(name)) for name in names if must_exist or " " in name)
 
 
-def _have_suffixes(column: pa.Array) -> arrays.Flags:
-    """Which cells have a point shortly before their end, as a file's name does and a sentence seldom."""
-    offsets, data = arrays.offsets_in(column), arrays.bytes_in(column)
-    found = np.zeros(len(column), np.bool_)
-    long_enough = np.flatnonzero(np.diff(offsets) >= len("a.md"))
-    for back in range(3, _LONGEST_SUFFIX + 1):
-        found[long_enough] |= data[np.maximum(offsets[long_enough + 1] - back, 0)] == ord(".")
-    return found
+class _FileChunk(NamedTuple):
+    """A chunk of one of a bundle's files. Its records are numbered within that file."""
 
-
-# Many small files as one input, so that they share chunks, units, shards and commits.
-
-_FEWEST_FILES, _MOST_FILES, _MOST_JOINED = 32, 2000, 200
-
-
-def bundled(inputs: Sequence[PairInput]) -> list[PairInput]:
-    """Each long run of small files of one split becomes one input, or a few."""
-    found: list[PairInput] = []
-    for (_, is_small), run in itertools.groupby(inputs, lambda each: (each.split, each.is_small())):
-        if len(own := list(run)) >= _FEWEST_FILES and is_small:
-            own = [Bundle(list(_joining_alike(each))) for each in _runs(own, _MOST_FILES)]
-        found += own
-    return found
+    file: int
+    chunk: Chunk
 
 
 class Bundle(PairInput):
-    """Its records are numbered through its members. A chunk holds their chunks, with their numbers."""
+    """Many small files as one input, so that they share chunks, units, shards and commits.
 
-    def __init__(self, members: Sequence[PairInput]) -> None:
-        self._files: list[PairInput] = [
-            file for each in members for file in (each._files if isinstance(each, Bundle) else [each])
-        ]
-        first, others = self._files[0], f" and {len(self._files) - 1:,} more"
+    Its records are numbered through all files. The content of one of its chunks is a list of `_FileChunk`,
+    and a record's offset is the number of its file.
+    """
+
+    def __init__(self, files: Sequence[PairInput]) -> None:
+        first = files[0]
+        others = f" and {len(files) - 1:,} more"
         super().__init__(first.location + others, first.name + others, first.split, first.options)
-        self._members = members
-        # The first record of each member that has been skimmed, and the end of the last.
-        self._firsts = {0: 0}
+        self._files = files
+        # For each file that has been read so far, the number of the record after its last.
+        self._ends: list[int] = []
 
     def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
-        """Offsets count members. It is small, so it is always read from its start."""
-        parts, first, end, size = list[tuple[int, Chunk]](), 0, 0, 0
-        for number, member in enumerate(self._members):
-            for chunk in member.skim(START, pace):
-                parts.append((number, chunk))
-                end, size = end + chunk.count, size + int(chunk.sizes.sum())
-            self._firsts[number + 1] = end
-            if size >= CHUNK_BYTES or number + 1 == len(self._members):
-                if end > max(first, start.record):
-                    yield _joined(first, parts).between(max(start.record - first, 0), end - first)
-                parts, first, size = [], end, 0
+        # The files are small, so they are always read from the first, and early records are dropped.
+        for chunk in self._all_chunks(pace):
+            early = max(start.record - chunk.first, 0)
+            if early < chunk.count:
+                yield chunk.between(early, chunk.count)
 
     def load(self, chunk: Chunk) -> LoadedPairs:
-        batches, rejects, first = list[PairBatch](), list[Reject](), chunk.first - chunk.skipped
-        for number, part in chunk.content:
-            start, stop = max(chunk.first - first, 0), min(chunk.first + chunk.count - first, part.count)
+        batches = []
+        rejects = []
+        # The chunk may have been cut, so it may want only some records of its parts.
+        part_first = chunk.first - chunk.skipped
+        for file, part in chunk.content:
+            start = max(chunk.first - part_first, 0)
+            stop = min(chunk.first + chunk.count - part_first, part.count)
             if start < stop:
-                loaded, shift = self._members[number].load(part.between(start, stop)), first - part.first
-                batches += (replace(each, records=each.records + shift) for each in loaded.batches)
-                rejects += (replace(each, record=each.record + shift) for each in loaded.rejects)
-            first += part.count
+                loaded = self._files[file].load(part.between(start, stop))
+                # This turns a record's number in its file into its number in the bundle.
+                shift = part_first - part.first
+                batches += [replace(batch, records=batch.records + shift) for batch in loaded.batches]
+                rejects += [replace(reject, record=reject.record + shift) for reject in loaded.rejects]
+            part_first += part.count
         return LoadedPairs(joined_batches(batches), rejects)
 
     def origin(self, record: int) -> tuple[PairInput, int]:
-        # With Dask, another process has done the skimming.
-        if len(self._firsts) == 1:
-            list(self.skim(START, USUAL_PACE))
-        number = bisect.bisect_right(range(len(self._firsts)), record, key=self._firsts.__getitem__) - 1
-        return self._members[number].origin(record - self._firsts[number])
+        if not self._ends or record >= self._ends[-1]:
+            # Another process has read the files, so their records are counted here.
+            for _ in self._all_chunks(USUAL_PACE):
+                pass
+        file = bisect.bisect_right(self._ends, record)
+        first = self._ends[file - 1] if file else 0
+        return self._files[file], record - first
 
     def place(self, record: int) -> str:
-        member, own = self.origin(record)
-        return member.place(own)
+        file, record_in_file = self.origin(record)
+        return file.place(record_in_file)
 
     def fingerprint(self) -> str:
-        return digest([(each.name, each.fingerprint()) for each in self._files])
+        return digest([(file.name, file.fingerprint()) for file in self._files])
 
     def size(self) -> int:
-        return len(self._members)
+        return len(self._files)
 
     def tables(self) -> list[str]:
-        return [table for each in self._files for table in each.tables()]
+        return [table for file in self._files for table in file.tables()]
 
     def kept_fields(self) -> list[pa.Field]:
-        return self._members[0].kept_fields()
+        return self._files[0].kept_fields()
+
+    def _all_chunks(self, pace: Pace) -> Iterator[Chunk]:
+        """Gather whole files into chunks of the usual size, and note where each file ends."""
+        parts = []
+        part_bytes = 0
+        first = 0
+        end = 0
+        for number, file in enumerate(self._files):
+            for chunk in file.skim(START, pace):
+                parts.append(_FileChunk(number, chunk))
+                part_bytes += int(chunk.sizes.sum())
+                end += chunk.count
+            # An assignment, since the files may be read again, even by two threads at once.
+            self._ends[number : number + 1] = [end]
+            if part_bytes >= CHUNK_BYTES:
+                yield _joined(first, parts)
+                parts = []
+                part_bytes = 0
+                first = end
+        if parts:
+            yield _joined(first, parts)
 
 
-class _AlikeFiles(Bundle):
-    """Files with one model, which are skimmed and parsed as one table."""
-
-    def __init__(self, model: FileInput, members: Sequence[Any]) -> None:
-        super().__init__(members)
-        self._whole, self._content = model.joined(members)
-
-    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
-        chunks = list(self._whole.skim(START, pace))
-        offsets = np.concatenate([np.empty(0, np.int64), *(each.offsets for each in chunks)])
-        self._firsts = dict(enumerate(np.searchsorted(offsets, [0, *self._content.ends]).tolist()))
-        return iter(chunks)
-
-    def load(self, chunk: Chunk) -> LoadedPairs:
-        return self._whole.load(chunk, self)
-
-    def row_ids(self, records: Ints) -> pa.Array:
-        return arrays.strings([f"{each.name}:{own + 1}" for each, own in map(self.origin, records.tolist())])
-
-
-def _joining_alike(files: Sequence[PairInput]) -> Iterator[PairInput]:
-    for model, run in itertools.groupby(
-        files, lambda each: each.model if isinstance(each, FileInput) else None
-    ):
-        yield from (_AlikeFiles(model, own) for own in _runs(list(run), _MOST_JOINED)) if model else run
-
-
-def _runs(files: Sequence[PairInput], length: int) -> Iterator[Sequence[PairInput]]:
-    return (files[start : start + length] for start in range(0, len(files), length))
-
-
-def _joined(first: int, parts: list[tuple[int, Chunk]]) -> Chunk:
-    numbers, chunks = zip(*parts, strict=True)
-    blanks = [np.zeros(each.count, np.int64) if each.blanks is None else each.blanks for each in chunks]
-    offsets, sizes = np.repeat(numbers, [each.count for each in chunks]), [each.sizes for each in chunks]
-    return Chunk(first, offsets, np.concatenate(sizes), parts, blanks=np.concatenate(blanks))
-
-
-SET_FORMAT_VERSION = 1
-SET_MANIFEST = "opt-prep-pairs.json"
-SPLIT_FILES = {split: f"{split}.parquet" for split in SPLITS}
-DOCUMENT_FILES = ("documents.parquet", "documents.jsonl")
+def bundled(inputs: Sequence[PairInput]) -> list[PairInput]:
+    """Return the inputs with bundles in place of each long run of small files of one split."""
+    result: list[PairInput] = []
+    for (_, is_small), group in itertools.groupby(inputs, lambda file: (file.split, file.is_small())):
+        run = list(group)
+        if is_small and len(run) >= _FEWEST_FILES:
+            result += [Bundle(run[start : start + _MOST_FILES]) for start in range(0, len(run), _MOST_FILES)]
+        else:
+            result += run
+    return result
 
 
 def with_own_documents(location: str, options: ReadOptions) -> ReadOptions:
-    """A table of such a folder needs no `--docs`."""
+    """Return the options to read a file with. A table that `opt-prep pairs` wrote needs no `--docs`."""
     if locations.is_web(location) or locations.base_name(location) not in SPLIT_FILES.values():
         return options
     folder = locations.parent(location)
-    if access.look_up(manifest := locations.join(folder, SET_MANIFEST)) is None:
+    manifest = locations.join(folder, SET_MANIFEST)
+    if access.look_up(manifest) is None:
         return options
     with access.reading(manifest):
         stored = json.loads(access.read_bytes(manifest))
         if stored["format_version"] != SET_FORMAT_VERSION:
             raise InputError(f"{manifest} has format version {stored['format_version']}; upgrade opt-prep")
+        # Any other name raises here, so that a manifest cannot point outside its folder.
         documents = DOCUMENT_FILES[DOCUMENT_FILES.index(stored["documents_file"])]
     return replace(options, docs=locations.join(folder, documents), source_docs=None, target_docs=None)
+
+
+def _joined(first: int, parts: list[_FileChunk]) -> Chunk:
+    """Make one chunk of a bundle, whose first record has the number `first`."""
+    offsets = []
+    sizes = []
+    blanks = []
+    for file, chunk in parts:
+        offsets.append(np.full(chunk.count, file))
+        sizes.append(chunk.sizes)
+        blanks.append(np.zeros(chunk.count, np.int64) if chunk.blanks is None else chunk.blanks)
+    return Chunk(first, np.concatenate(offsets), np.concatenate(sizes), parts, blanks=np.concatenate(blanks))
+
+
+def _looks_like_a_file(name: str) -> bool:
+    if not _DOCUMENT_FILE.fullmatch(name):
+        return False
+    # A table may hold the addresses of pages as its texts. Only a column called a path is fetched.
+    return not (locations.is_remote(name) and kind_of(name) in ("pdf", "docx", "html"))
+
+
+def _have_suffixes(column: pa.Array) -> arrays.Flags:
+    """Return which cells have a point shortly before their end, as file names do and sentences seldom."""
+    offsets = arrays.offsets_in(column)
+    data = arrays.bytes_in(column)
+    long_enough = np.flatnonzero(np.diff(offsets) > _SHORTEST_SUFFIX)
+    ends = offsets[long_enough + 1]
+    has_suffix = np.zeros(len(column), np.bool_)
+    for length in range(_SHORTEST_SUFFIX, _LONGEST_SUFFIX + 1):
+        has_suffix[long_enough] |= data[np.maximum(ends - length, 0)] == ord(".")
+    return has_suffix

@@ -25,9 +25,13 @@ from opt_prep.files.table import Chunk, Faults, Pace, Position
 from opt_prep.files.text_files import is_utf8
 from opt_prep.files.values import joined, read_labels
 
-# Every file of one folder against every file of another, for screening.
+# Two folders may have very many pairs, so those are listed in chunks of this many.
+_CHUNK_PAIRS = 4096
+# The size of a PAN pair is guessed, since asking for each file's would take as long as reading it.
+_USUAL_PAIR_BYTES = 40 << 10
 
-_PLANNED_PAIRS = 4096
+# Where passages start and end, in code points.
+_Passages = list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -40,54 +44,75 @@ class FileListing:
 
     @classmethod
     def at(cls, location: str) -> "FileListing":
-        """The files of a folder at any depth, those that a glob matches, or one file."""
+        """List the files of a folder at any depth, those that a glob matches, or one file."""
         entry = access.look_up(location)
         if entry and entry.is_folder:
-            folder, found = location, dict(access.walk(location))
+            folder = location
+            files = dict(access.walk(location))
         elif entry:
-            folder, found = locations.parent(location), {locations.base_name(location): entry}
+            folder = locations.parent(location)
+            files = {locations.base_name(location): entry}
         else:
             matches = access.look_up_many(access.expand(location))
             folder = locations.shared_folder(list(matches))
-            found = {
-                locations.relative(each, folder): at
-                for each, at in matches.items()
-                if at and not at.is_folder
+            files = {
+                locations.relative(path, folder): match
+                for path, match in matches.items()
+                if match and not match.is_folder
             }
-        if not found:
+        if not files:
             raise InputError(f"{location} {'holds no files' if entry else 'does not exist'}; check the path")
-        return cls(
-            locations.anchored(folder),
-            list(found),
-            np.array([weighted_size(name, each.size or 0) for name, each in found.items()]),
-        )
+        sizes = [weighted_size(name, file.size or 0) for name, file in files.items()]
+        return cls(locations.anchored(folder), list(files), np.array(sizes))
 
     def identities(self) -> list[str]:
-        folder = (
-            self.folder.rstrip("/") if locations.is_remote(self.folder) else os.path.realpath(self.folder)
-        )
+        """Return the files' full paths, which are the same however their folder was named."""
+        is_remote = locations.is_remote(self.folder)
+        folder = self.folder.rstrip("/") if is_remote else os.path.realpath(self.folder)
         return [locations.join(folder, name) for name in self.names]
 
 
 @dataclass
 class CrossInput(PairInput):
-    """Pairs run through the targets for each source. A file is not paired with itself."""
+    """Every file of one folder against every file of another, but no file against itself.
+
+    The records run through all targets for each source in turn.
+    """
 
     sources: FileListing
     targets: FileListing
 
     def __post_init__(self) -> None:
-        numbers = {identity: number for number, identity in enumerate(self.targets.identities())}
-        self._own_target = np.array([numbers.get(each, len(numbers)) for each in self.sources.identities()])
-        self._firsts = arrays.offsets_of(len(numbers) - (self._own_target < len(numbers)))
+        target_numbers = {identity: number for number, identity in enumerate(self.targets.identities())}
+        target_count = len(target_numbers)
+        # For each source, its own number among the targets. It is `target_count` if it is not one of them.
+        self._same_target = np.array(
+            [target_numbers.get(identity, target_count) for identity in self.sources.identities()]
+        )
+        # The first record of each source, and the end of the last.
+        self._firsts = arrays.offsets_of(target_count - (self._same_target < target_count))
 
     def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
         stores = [DocumentFolder(side.folder, self.options) for side in (self.sources, self.targets)]
-        for first in range(start.record, self.size(), _PLANNED_PAIRS):
-            sources, targets = self._files_of(np.arange(first, min(first + _PLANNED_PAIRS, self.size())))
-            yield Chunk.numbered(
-                first, self.sources.sizes[sources] + self.targets.sizes[targets], documents=stores
-            )
+        for first in range(start.record, self.size(), _CHUNK_PAIRS):
+            sources, targets = self._files_of(np.arange(first, min(first + _CHUNK_PAIRS, self.size())))
+            sizes = self.sources.sizes[sources] + self.targets.sizes[targets]
+            yield Chunk.numbered(first, sizes, documents=stores)
+
+    def load(self, chunk: Chunk) -> LoadedPairs:
+        records = chunk.records
+        faults = Faults()
+        sides = []
+        side_ids = []
+        for store, names in zip(chunk.documents, self._names_of(records), strict=True):
+            texts, _ = store.fetch(names, faults)
+            ids = [locations.as_unicode(name) for name in names]
+            sides.append(Documents(texts, arrays.strings(ids)))
+            side_ids.append(ids)
+        pair_ids = arrays.strings([f"{source}:{target}" for source, target in zip(*side_ids, strict=True)])
+        labels = pa.nulls(len(records), LABEL_TYPES[self.options.label_type])
+        batch = PairBatch(records, pair_ids, labels, sides[0], sides[1], self.split or "train")
+        return sort_out(batch, faults)
 
     def fingerprint(self) -> str:
         return digest(
@@ -106,37 +131,21 @@ class CrossInput(PairInput):
 
     def place(self, record: int) -> str:
         (source,), (target,) = self._names_of(np.array([record]))
-        return " against ".join(
-            map(locations.join, (self.sources.folder, self.targets.folder), (source, target))
-        )
+        source_path = locations.join(self.sources.folder, source)
+        target_path = locations.join(self.targets.folder, target)
+        return f"{source_path} against {target_path}"
 
     def _files_of(self, records: arrays.Ints) -> tuple[arrays.Ints, arrays.Ints]:
+        """Return the number of each record's source and of its target."""
         sources = np.searchsorted(self._firsts, records, "right") - 1
         targets = records - self._firsts[sources]
-        return sources, targets + (targets >= self._own_target[sources])
+        return sources, targets + (targets >= self._same_target[sources])
 
-    def _names_of(self, records: arrays.Ints) -> list[list[str]]:
-        chosen = zip((self.sources, self.targets), self._files_of(records), strict=True)
-        return [[side.names[number] for number in numbers] for side, numbers in chosen]
-
-    def load(self, chunk: Chunk) -> LoadedPairs:
-        records = chunk.records
-        faults, names = Faults(), self._names_of(records)
-        shown = [list(map(locations.as_unicode, side)) for side in names]
-        source, target = (
-            Documents(chunk.documents[side].fetch(names[side], faults)[0], arrays.strings(shown[side]))
-            for side in (0, 1)
-        )
-        ids = arrays.strings([f"{first}:{second}" for first, second in zip(*shown, strict=True)])
-        labels = pa.nulls(len(records), LABEL_TYPES[self.options.label_type])
-        return sort_out(PairBatch(records, ids, labels, source, target, self.split or "train"), faults)
-
-
-# The PAN 2013 text alignment corpus. The suspicious document is the source, as in the papers.
-
-# Asking for each file's size would take as long as reading it.
-_USUAL_PAIR_BYTES = 40 << 10
-_Passages = list[tuple[int, int]]
+    def _names_of(self, records: arrays.Ints) -> tuple[list[str], list[str]]:
+        sources, targets = self._files_of(records)
+        source_names = [self.sources.names[number] for number in sources]
+        target_names = [self.targets.names[number] for number in targets]
+        return source_names, target_names
 
 
 class _PanDocument(NamedTuple):
@@ -148,16 +157,47 @@ class _PanDocument(NamedTuple):
 
 
 def is_pan_folder(names: Collection[str]) -> bool:
-    """By the names of a folder's entries."""
+    """Return whether a folder with these entries is a PAN corpus."""
     return all(name in names for name in ("pairs", "susp", "src"))
 
 
 class PanInput(PairInput):
-    """A folder with `pairs`, `susp/`, `src/`, and one XML file a pair in any other subfolder."""
+    """The PAN 2013 text alignment corpus. The suspicious document is the source, as in the papers.
+
+    It is a folder with the list `pairs`, the texts in `susp/` and `src/`, and one XML file for each pair in
+    any other subfolder.
+    """
 
     def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
         lines = self._lines()[start.record :]
         yield Chunk.numbered(start.record, np.full(len(lines), _USUAL_PAIR_BYTES), lines, self._annotations())
+
+    def load(self, chunk: Chunk) -> LoadedPairs:
+        sources = []
+        targets = []
+        faults = Faults()
+        text_of = functools.cache(self._text)
+        with reading_turn(not locations.is_remote(self.location)):
+            for row, line in enumerate(chunk.content[chunk.part]):
+                try:
+                    source, target = self._pair(line.split(), chunk.documents, text_of)
+                except ValueError as error:
+                    faults[row] = str(error)
+                    source = target = _PanDocument()
+                sources.append(source)
+                targets.append(target)
+        ids = [_pair_id([source.name, target.name]) for source, target in zip(sources, targets, strict=True)]
+        label_texts = arrays.strings([_label(source) for source in sources])
+        batch = PairBatch(
+            chunk.records,
+            arrays.strings(ids),
+            read_labels(label_texts, self.options.label_type, "label", faults),
+            _side(sources),
+            _side(targets),
+            self.split or "train",
+            annotations={"kind": arrays.strings([source.kind for source in sources])},
+        )
+        return sort_out(batch, faults)
 
     def fingerprint(self) -> str:
         return digest(access.walk(self.location))
@@ -181,15 +221,15 @@ class PanInput(PairInput):
         return f"{locations.join(self.location, 'pairs')}, row {record + 1}"
 
     def _annotations(self) -> dict[str, str]:
-        """The XML files' paths within the corpus, by their names."""
-        entries = access.children(self.location).items()
-        folders = [name for name, entry in entries if entry.is_folder and name not in ("susp", "src")]
-        listed = (
-            (folder, name)
-            for folder in folders
-            for name in access.names_in(locations.join(self.location, folder))
-        )
-        return {name: f"{folder}/{name}" for folder, name in listed if name.endswith(".xml")}
+        """Return the paths of the XML files within the corpus, by their names."""
+        paths = {}
+        for folder, entry in access.children(self.location).items():
+            if not entry.is_folder or folder in ("susp", "src"):
+                continue
+            for name in access.names_in(locations.join(self.location, folder)):
+                if name.endswith(".xml"):
+                    paths[name] = f"{folder}/{name}"
+        return paths
 
     def _lines(self) -> list[str]:
         text = self._read("pairs").decode("utf-8-sig", "replace")
@@ -198,25 +238,6 @@ class PanInput(PairInput):
     def _read(self, name: str) -> bytes:
         return access.read_bytes(locations.join(self.location, name))
 
-    def load(self, chunk: Chunk) -> LoadedPairs:
-        pairs, faults = [], Faults()
-        text_of = functools.cache(self._text)
-        with reading_turn(not locations.is_remote(self.location)):
-            for row, line in enumerate(chunk.content[chunk.part]):
-                try:
-                    pairs.append(self._pair(line.split(), chunk.documents, text_of))
-                except ValueError as error:
-                    faults[row] = str(error)
-                    pairs.append((_PanDocument(), _PanDocument()))
-        ids = arrays.strings([_pair_id([source.name, target.name]) for source, target in pairs])
-        written = [None if source.passages is None else "01"[bool(source.passages)] for source, _ in pairs]
-        labels = read_labels(arrays.strings(written), self.options.label_type, "label", faults)
-        source, target = (_side([pair[index] for pair in pairs]) for index in (0, 1))
-        kinds = {"kind": arrays.strings([pair[0].kind for pair in pairs])}
-        return sort_out(
-            PairBatch(chunk.records, ids, labels, source, target, self.split or "train", {}, kinds), faults
-        )
-
     def _pair(
         self, names: list[str], annotations: dict[str, str], text_of: Callable[[str], bytes]
     ) -> tuple[_PanDocument, _PanDocument]:
@@ -224,7 +245,8 @@ class PanInput(PairInput):
             raise ValueError("it must name one suspicious file and one source file")
         suspicious = original = kind = None
         if annotations:
-            if (xml := f"{_pair_id(names)}.xml") not in annotations:
+            xml = f"{_pair_id(names)}.xml"
+            if xml not in annotations:
                 raise ValueError(f"{xml} is missing, so its label is unknown; unpack the corpus again")
             suspicious, original = _passages(self._read(annotations[xml]), annotations[xml])
             kind = annotations[xml].partition("/")[0].lstrip("0123456789-")
@@ -234,7 +256,7 @@ class PanInput(PairInput):
         )
 
     def _text(self, name: str) -> bytes:
-        """Exactly as stored, since the annotations count its code points."""
+        """Read a text exactly as it is stored, since the annotations count its code points."""
         location = locations.join(self.location, name)
         if name.count("/") > 1 or "\\" in name or "::" in name or os.path.islink(location):
             Fence([self.location, *listed(self.options.allow_paths)]).check(location, name)
@@ -248,6 +270,12 @@ def _pair_id(names: list[str]) -> str:
     return "-".join(name.removesuffix(".txt") for name in names)
 
 
+def _label(suspicious: _PanDocument) -> str | None:
+    if suspicious.passages is None:
+        return None
+    return "1" if suspicious.passages else "0"
+
+
 def _side(documents: list[_PanDocument]) -> Documents:
     names, texts, passages, _ = zip(*documents, strict=True)
     return Documents(joined(texts), arrays.strings(names), gold_spans=_span_lists(passages))
@@ -256,14 +284,18 @@ def _side(documents: list[_PanDocument]) -> Documents:
 def _span_lists(lists: Sequence[_Passages | None]) -> pa.Array:
     flat = np.array([span for spans in lists for span in spans or ()], np.int32).reshape(-1, 2)
     offsets = arrays.offsets_of([len(spans or ()) for spans in lists])
-    return arrays.lists(arrays.structs(SPAN, *map(arrays.numbers, flat.T)), offsets, arrays.present(lists))
+    starts, ends = flat.T
+    structs = arrays.structs(SPAN, arrays.numbers(starts), arrays.numbers(ends))
+    return arrays.lists(structs, offsets, arrays.present(lists))
 
 
 def _passages(xml: bytes, name: str) -> tuple[_Passages, _Passages]:
-    """The plagiarised passages of the suspicious document, and their origins."""
+    """Return the plagiarised passages of the suspicious document, and their origins."""
     try:
         features = ElementTree.fromstring(xml).findall("feature[@name='plagiarism']")
-        return [_span(each, "this") for each in features], [_span(each, "source") for each in features]
+        suspicious = [_span(feature, "this") for feature in features]
+        original = [_span(feature, "source") for feature in features]
+        return suspicious, original
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise ValueError(f"{name} is not a PAN annotation ({error}); unpack the corpus again") from None
 

@@ -1,5 +1,6 @@
-"""One pair of Python values as a batch."""
+"""What every input of pairs offers, and the one way from its raw columns to batches of pairs."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
@@ -20,8 +21,6 @@ from opt_prep.files import values
 from opt_prep.files.table import START, USUAL_PACE, Chunk, Faults, Pace, Position, RawRows
 from opt_prep.files.values import not_a_document, read_labels
 
-# What every input of pairs offers, whether it is a table, a corpus or two folders.
-
 
 @dataclass
 class PairInput(ABC):
@@ -40,149 +39,184 @@ class PairInput(ABC):
 
     @abstractmethod
     def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
-        """The records from a position on, in chunks of any size."""
+        """Find the records from a position on, and yield them unparsed, in chunks of any size."""
 
     @abstractmethod
-    def load(self, chunk: Chunk) -> LoadedPairs: ...
+    def load(self, chunk: Chunk) -> LoadedPairs:
+        """Parse and check the records of a chunk."""
 
     def load_what_fits(self, chunk: Chunk) -> LoadedPairs:
-        """As `load`, but a record that does not fit in memory is rejected."""
+        """Load a chunk, and reject any record of it that does not fit in memory."""
         try:
             return self.load(chunk)
         except MemoryError:
             if chunk.count == 1:
                 cause = f"it does not fit in memory; {MORE_MEMORY}, or a lower --max-record-mb"
                 return LoadedPairs([], [Reject(chunk.first, cause)])
-        parts = list(map(self.load_what_fits, chunk.cut(1)))
-        return LoadedPairs(
-            [each for part in parts for each in part.batches],
-            [each for part in parts for each in part.rejects],
-        )
+        loaded = LoadedPairs([], [])
+        for record in chunk.cut(1):
+            part = self.load_what_fits(record)
+            loaded.batches.extend(part.batches)
+            loaded.rejects.extend(part.rejects)
+        return loaded
 
     def chunks(self, unit_size: int, start: Position = START, pace: Pace = USUAL_PACE) -> Iterator[Chunk]:
-        """As `skim`, in a size that suits a thread. No chunk crosses a multiple of `unit_size` records."""
-        return (chunk for found in self.skim(start, pace) for chunk in found.cut(unit_size, pace))
+        """Return chunks of a size that suits a thread. None crosses a multiple of `unit_size` records."""
+        whole_chunks = self.skim(start, pace)
+        return itertools.chain.from_iterable(chunk.cut(unit_size, pace) for chunk in whole_chunks)
 
     @abstractmethod
     def fingerprint(self) -> str | None:
-        """Changes when the content does. None for a stream, which can be read only once."""
+        """Return a hash that changes when the content does, or None for a stream, which is read once."""
 
     def paths(self) -> Iterator[str]:
-        """Every file that it reads. Finding those that a table names takes a pass over the table."""
+        """Yield every file that it reads. Finding those that a table names takes a pass over the table."""
         yield from self.tables()
 
     def tables(self) -> list[str]:
-        """The files that it reads as tables."""
+        """Return the files that it reads as tables."""
         return []
 
     def document_folders(self) -> list[str]:
-        """The folders that its documents' ids are relative to, when those are the names of files."""
+        """Return the folders that its documents' ids are relative to, when those are the names of files."""
         return []
 
     def extracts(self) -> bool:
-        """Whether its documents are files that may need an extractor."""
+        """Return whether its documents are files that may need an extractor."""
         return bool(self.document_folders())
 
     def size(self) -> int | None:
-        """The value that `Position.offset` runs up to, where that is known."""
+        """Return the value that `Position.offset` runs up to, where that is known."""
         return None
 
     def is_small(self) -> bool:
-        """Whether it is one small file, which holds its documents itself."""
+        """Return whether it is one small file, which holds its documents itself."""
         return False
 
     def shares_reading(self) -> bool:
-        """Whether it has work for several readers by itself."""
+        """Return whether it has work for several readers by itself."""
         return False
 
     def column_names(self) -> list[str]:
         return []
 
     def kept_fields(self) -> list[pa.Field]:
-        """The columns that it carries into the shards."""
+        """Return the columns that it carries into the shards."""
         return []
 
     def unread_labels(self) -> str | None:
-        """For an input without labels: a column that looks like them."""
+        """If the input has no labels, return the name of any column that looks like them."""
         return None
 
     def read_splits(self) -> None:  # noqa: B027
         """From now on, give a column that says each row's split as the annotation `split`."""
 
     def origin(self, record: int) -> tuple["PairInput", int]:
-        """The input that holds a record, and its number there."""
+        """Return the input that holds a record, and its number there."""
         return self, record
 
     def place(self, record: int) -> str:
+        """Say where a record is, for a message."""
         return f"{self.location}, row {self.row_number(record)}"
 
     def row_number(self, record: int) -> int:
         return record + 1
 
     def row_ids(self, records: Ints) -> pa.Array:
+        """Return the ids of records that have none of their own."""
         return arrays.strings([f"{self.name}:{record + 1}" for record in records.tolist()])
 
 
 def paths_of(inputs: Iterable[PairInput]) -> Iterator[str]:
-    return (path for pair_input in inputs for path in pair_input.paths())
-
-
-# Raw columns to batches of pairs: the one way in for every format.
+    """Yield every file that these inputs read."""
+    for pair_input in inputs:
+        yield from pair_input.paths()
 
 
 def to_batches(pair_input: PairInput, records: Ints, rows: RawRows, roles: ColumnRoles) -> LoadedPairs:
-    """`rows` holds the documents themselves, and the columns that `roles` names."""
-    faults, sides = rows.faults, [_side(rows, roles, index) for index in (0, 1)]
+    """Turn parsed rows into pairs. `rows` holds the documents themselves, and all columns of `roles`."""
+    faults = rows.faults
+    source = _side(rows, roles, 0)
+    target = _side(rows, roles, 1)
+    label_type = pair_input.options.label_type
     if roles.label:
-        labels = read_labels(rows.columns[roles.label], pair_input.options.label_type, roles.label, faults)
+        labels = read_labels(rows.columns[roles.label], label_type, roles.label, faults)
     else:
-        labels = pa.nulls(rows.count, LABEL_TYPES[pair_input.options.label_type])
-    kept = {
-        field.name: values.as_kept(rows.columns[roles.kept[field.name]], field, faults)
-        for field in pair_input.kept_fields()
-    }
+        labels = pa.nulls(rows.count, LABEL_TYPES[label_type])
+    kept = {}
+    for field in pair_input.kept_fields():
+        kept[field.name] = values.as_kept(rows.columns[roles.kept[field.name]], field, faults)
     ids = _pair_ids(pair_input, records, _ids(rows, roles.id))
-    annotations = {"gold_links": rows.columns[roles.gold_links]} if roles.gold_links else {}
+    annotations = {}
+    if roles.gold_links:
+        annotations["gold_links"] = rows.columns[roles.gold_links]
     if roles.split:
         annotations["split"] = values.as_text(rows.columns[roles.split], roles.split, faults)
-    batch = PairBatch(
-        records, ids, labels, sides[0], sides[1], pair_input.split or "train", kept, annotations
-    )
+    batch = PairBatch(records, ids, labels, source, target, pair_input.split or "train", kept, annotations)
     return sort_out(batch, faults, [rows.lists.get(name) for name in roles.documents])
 
 
 def pairs_of_texts(
     ids: Sequence[pa.Array], texts: Sequence[Sequence[Text]], records: Ints, split: str = "train"
 ) -> LoadedPairs:
-    """Pairs without labels, from each side's ids and documents."""
-    plain, lists = zip(*map(as_columns, texts), strict=True)
-    source, target = map(Documents, plain, ids)
-    names = arrays.strings(list(map("{}:{}".format, *(side.to_pylist() for side in ids))))
-    batch = PairBatch(records, names, pa.nulls(len(records), pa.int64()), source, target, split)
-    return sort_out(batch, Faults(), lists)
+    """Make pairs without labels. `ids` and `texts` each hold the source's and then the target's."""
+    source_ids, target_ids = ids
+    source_texts, source_lists = as_columns(texts[0])
+    target_texts, target_lists = as_columns(texts[1])
+    id_pairs = zip(source_ids.to_pylist(), target_ids.to_pylist(), strict=True)
+    batch = PairBatch(
+        records,
+        arrays.strings([f"{source}:{target}" for source, target in id_pairs]),
+        pa.nulls(len(records), pa.int64()),
+        Documents(source_texts, source_ids),
+        Documents(target_texts, target_ids),
+        split,
+    )
+    return sort_out(batch, Faults(), (source_lists, target_lists))
+
+
+def single_pair(source: str | Iterable[str], target: str | Iterable[str]) -> PairBatch:
+    """Make a batch of one pair. Each document is a text or a list of sentences."""
+    return PairBatch(
+        np.zeros(1, np.int64),
+        arrays.strings(["pair:1"]),
+        pa.nulls(1, pa.int64()),
+        Documents(_document(source, "source")),
+        Documents(_document(target, "target")),
+    )
 
 
 def sort_out(
     batch: PairBatch, faults: Faults, lists: Sequence[pa.Array | None] = (None, None)
 ) -> LoadedPairs:
-    """The faulty rows as rejects, and the others as one batch for each run of rows with the same shapes."""
-    loaded = LoadedPairs([], [Reject(int(batch.records[row]), faults[row]) for row in sorted(faults)])
-    good = np.delete(np.arange(len(batch)), list(faults))
-    shapes = np.zeros(len(batch), np.int64)
-    for index, column in enumerate(lists):
-        shapes += 0 if column is None else arrays.validity(column) << index
-    for run in np.split(good, np.flatnonzero(np.diff(shapes[good])) + 1) if len(good) else ():
-        source, target = (
-            replace(side, text=lists[index]) if shapes[run[0]] >> index & 1 else side
-            for index, side in enumerate((batch.source, batch.target))
-        )
-        shaped = replace(batch, source=source, target=target)
-        loaded.batches.append(shaped if len(run) == len(batch) else shaped.take(run))
-    return loaded
+    """Return the faulty rows as rejects, and the others as batches.
+
+    `lists` has a column for each side, with the documents that are lists of sentences, and null for the
+    texts. A side of a batch holds only texts or only lists, so a new batch begins wherever that changes.
+    """
+    rejects = [Reject(int(batch.records[row]), faults[row]) for row in sorted(faults)]
+    good_rows = np.delete(np.arange(len(batch)), list(faults))
+    if not len(good_rows):
+        return LoadedPairs([], rejects)
+    source_is_list = _are_lists(lists[0], len(batch))
+    target_is_list = _are_lists(lists[1], len(batch))
+    changes = np.diff(source_is_list[good_rows]) | np.diff(target_is_list[good_rows])
+    batches = []
+    for run in np.split(good_rows, np.flatnonzero(changes) + 1):
+        source = replace(batch.source, text=lists[0]) if source_is_list[run[0]] else batch.source
+        target = replace(batch.target, text=lists[1]) if target_is_list[run[0]] else batch.target
+        all_rows = replace(batch, source=source, target=target)
+        batches.append(all_rows if len(run) == len(batch) else all_rows.take(run))
+    return LoadedPairs(batches, rejects)
+
+
+def _are_lists(lists: pa.Array | None, count: int) -> arrays.Flags:
+    return np.zeros(count, np.bool_) if lists is None else arrays.validity(lists)
 
 
 def _side(rows: RawRows, roles: ColumnRoles, index: int) -> Documents:
-    name, gold = roles.documents[index], roles.gold[index]
+    name = roles.documents[index]
+    gold = roles.gold[index]
     return Documents(
         rows.columns[name],
         _ids(rows, roles.document_ids[index]),
@@ -198,15 +232,10 @@ def _ids(rows: RawRows, name: str | None) -> pa.Array | None:
 
 
 def _pair_ids(pair_input: PairInput, records: Ints, given: pa.Array | None) -> pa.Array:
+    """Return the given ids, with ids made from the rows' numbers where there are none."""
     if given is None:
         return pair_input.row_ids(records)
     return given.fill_null(pair_input.row_ids(records)) if given.null_count else given
-
-
-def single_pair(source: str | Iterable[str], target: str | Iterable[str]) -> PairBatch:
-    """Two texts, or lists of sentences."""
-    sides = Documents(_document(source, "source")), Documents(_document(target, "target"))
-    return PairBatch(np.zeros(1, np.int64), arrays.strings(["pair:1"]), pa.nulls(1, pa.int64()), *sides)
 
 
 def _document(value: object, side: str) -> pa.Array:

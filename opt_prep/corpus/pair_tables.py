@@ -34,137 +34,13 @@ from opt_prep.files.content import FileContent
 from opt_prep.files.locations import ANYWHERE
 from opt_prep.files.table import START, Chunk, ColumnRequest, Faults, Pace, Position, RawRows, Table
 
-# The tables of documents that pairs name by id, which a process keeps open.
-
-_opening = threading.Lock()
-
-
-def open_documents(tables: Paths, options: ReadOptions) -> DocumentTables:
-    """A process reads each side's tables once for all of its inputs."""
-    versions = tuple((each, FileContent(each).fingerprint()) for each in listed(tables))
-    with _opening:
-        return _open_tables(versions, _for_tables(options))
-
-
-def _for_tables(options: ReadOptions) -> ReadOptions:
-    """The other options describe the table of pairs."""
-    shared = ("encoding", "on_error", "max_record_mb", "max_json_depth")
-    return ReadOptions(**{name: getattr(options, name) for name in shared})
-
-
-@functools.lru_cache(maxsize=2)
-def _open_tables(versions: tuple[tuple[str, str | None], ...], options: ReadOptions) -> DocumentTables:
-    return DocumentTables([location for location, _ in versions], options)
-
-
-# The tables of sentence-transformers: each row has an anchor, a positive and any number of negatives.
-
+# The columns that a table of triplets shows in place of its own.
 _PAIR_COLUMNS = ("source", "target", "label", "id")
 _SENTENCES = pa.list_(pa.large_string())
+# So many characters of a cell are enough to guess what its column holds.
+_CELL_BEGINNING = 40
 
-
-class TripletTable(Table):
-    """Shows each row of such a table as several records: the anchor with each of the others in turn."""
-
-    def __init__(self, table: Table, columns: list[str], id_column: str | None) -> None:
-        """`columns` are the anchor, the positive and the negatives."""
-        super().__init__()
-        self._table, self._id, (self._anchor, *self.targets) = table, id_column, columns
-        self.names = [
-            *_PAIR_COLUMNS,
-            *(name for name in table.names if name not in (*columns, id_column, *_PAIR_COLUMNS)),
-        ]
-        self.notes = [
-            *table.notes,
-            f"each {self._anchor!r} is paired with {', '.join(map(repr, self.targets))}",
-        ]
-        # Negatives that only later rows could have. They must not be passed over.
-        known, count = table.columns(), len(self.targets)
-        further = (name for name in ("negative", f"negative_{count}") if not known.has(name))
-        self._further = list(filter(None, map(known.optional, further)))
-
-    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
-        width = len(self.targets)
-        for found in self._table.skim(
-            self._own(request, self.targets), Position(start.record // width, start.offset)
-        ):
-            blanks = None if found.blanks is None else np.kron(found.blanks, np.arange(width) == 0)
-            offsets, sizes = np.repeat(found.offsets, width), np.repeat(2 * found.sizes // (width + 1), width)
-            chunk = Chunk(found.first * width, offsets, sizes, found, blanks=blanks)
-            yield chunk.between(max(start.record - chunk.first, 0), chunk.count)
-
-    def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
-        """Each target is parsed by itself, so that a bad negative does not cost the positive."""
-        rows, targets = np.divmod(np.arange(chunk.part.start, chunk.part.stop), len(self.targets))
-        own = chunk.content.between(rows[0], rows[-1] + 1)
-        parts = [self._pairs(own, request, target) for target in self.targets]
-        rows -= rows[0]
-        order = arrays.numbers(targets * own.count + rows)
-        joined = RawRows(
-            chunk.count,
-            {
-                name: pa.concat_arrays([part.columns[name] for part in parts]).take(order)
-                for name in request.names
-            },
-        )
-        for name in request.documents:
-            if any(name in part.lists for part in parts):
-                lists = [
-                    part.lists.get(name, pa.nulls(own.count, _SENTENCES)).cast(_SENTENCES) for part in parts
-                ]
-                joined.lists[name] = pa.concat_arrays(lists).take(order)
-        for record, (row, target) in enumerate(zip(rows.tolist(), targets.tolist(), strict=True)):
-            if row in parts[target].faults:
-                joined.faults[record] = parts[target].faults[row]
-        return joined
-
-    def first_row(self, names: Sequence[str]) -> list[object]:
-        return self._table.first_row([self._anchor, self.targets[0]])
-
-    def size(self) -> int | None:
-        return self._table.size()
-
-    def shares_reading(self) -> bool:
-        return self._table.shares_reading()
-
-    def column_type(self, name: str) -> pa.DataType | None:
-        return self._table.column_type(name)
-
-    def locate(self, record: int) -> str | None:
-        return self._table.locate(record // len(self.targets))
-
-    def _own(self, request: ColumnRequest, targets: list[str]) -> ColumnRequest:
-        """The request in the table's own names."""
-        texts = (self._anchor, *targets)
-        names = [
-            *texts,
-            *filter(None, [self._id]),
-            *(name for name in request.names if name not in _PAIR_COLUMNS),
-        ]
-        return ColumnRequest((*names, *self._further), texts if request.documents else (), pace=request.pace)
-
-    def _pairs(self, chunk: Chunk, request: ColumnRequest, target: str) -> RawRows:
-        """The anchor with one target. Each column gets one type, so that the targets can be joined."""
-        rows = self._table.parse(chunk, self._own(request, [target]))
-        for name in self._further:
-            cause = f"it has {name!r}, which the first rows lack; give all rows the same columns"
-            rows.faults.add(arrays.validity(rows.columns[name]), cause)
-        pairs = replace(rows, columns=dict(rows.columns), lists={})
-        for side, name in (("source", self._anchor), ("target", target)):
-            column, lists = rows.columns[name], rows.lists.get(name)
-            if values.is_list(column.type) and request.documents:
-                column, lists = arrays.repeated("", rows.count), column
-            pairs.columns[side] = values.as_text(column, name, rows.faults).cast(pa.large_string())
-            if lists is not None:
-                pairs.lists[side] = lists
-        pairs.columns["label"] = arrays.repeated("1" if target == self.targets[0] else "0", rows.count)
-        given = (
-            values.as_text(rows.columns[self._id], self._id, rows.faults).to_pylist()
-            if self._id
-            else [None] * rows.count
-        )
-        pairs.columns["id"] = arrays.strings([f"{each}:{target}" if each else None for each in given])
-        return pairs
+_opening = threading.Lock()
 
 
 class TableInput(PairInput):
@@ -180,10 +56,12 @@ class TableInput(PairInput):
         folder: str = "",
     ) -> None:
         allowed = [
-            each if each == ANYWHERE else locations.anchored(each) for each in listed(options.allow_paths)
+            path if path == ANYWHERE else locations.anchored(path) for path in listed(options.allow_paths)
         ]
         super().__init__(location, name, split, replace(options, allow_paths=allowed))
-        self._table, self._folder = table, locations.anchored(folder)
+        self._table = table
+        self._folder = locations.anchored(folder)
+        # For each side, the tables in which its documents are looked up by id.
         self._document_tables = [tuple(map(locations.anchored, side)) for side in options.document_tables()]
         # The columns that each give one pair of a row, where a row gives several.
         self._targets: list[str] = []
@@ -198,20 +76,21 @@ class TableInput(PairInput):
         stores = self._stores()
         for chunk in self._table.skim(replace(self._request(), pace=pace), start):
             if stores:
-                sides = zip(stores, self._references(chunk), strict=True)
-                named = sum(
-                    np.array([store.size(name) if name else 0 for name in names]) for store, names in sides
-                )
-                chunk = replace(chunk, sizes=chunk.sizes + named, documents=stores)
+                # A chunk is cut by its size, so the documents that it names must count.
+                sizes = chunk.sizes
+                for store, names in zip(stores, self._references(chunk), strict=True):
+                    sizes = sizes + np.array([store.size(name) if name else 0 for name in names])
+                chunk = replace(chunk, sizes=sizes, documents=stores)
             yield chunk
 
-    def load(self, chunk: Chunk, named_by: PairInput | None = None) -> LoadedPairs:
-        """`named_by` gives the rows their ids in its place."""
+    def load(self, chunk: Chunk) -> LoadedPairs:
         rows = self._table.parse(chunk, self._request())
-        if not chunk.documents:
+        if chunk.documents:
+            roles = _fetch_documents(rows, self._roles, chunk.documents)
+        else:
             self._check_texts(rows)
-        roles = _look_up(rows, self._roles, chunk.documents) if chunk.documents else self._roles
-        return to_batches(named_by or self, chunk.records, rows, roles)
+            roles = self._roles
+        return to_batches(self, chunk.records, rows, roles)
 
     def fingerprint(self) -> str | None:
         return None
@@ -248,11 +127,13 @@ class TableInput(PairInput):
         return arrays.strings([f"{self.name}:{row + 1}:{self._targets[target]}" for row, target in places])
 
     def _check_texts(self, rows: RawRows) -> None:
-        """For a subclass that has only guessed that its cells are documents."""
+        """A subclass that has only guessed that its cells are documents checks that guess here."""
 
     def _find_roles(self) -> ColumnRoles:
-        columns, options = self._table.columns(), self.options
-        if not (triplets := find_triplets(columns, options)):
+        columns = self._table.columns()
+        options = self.options
+        triplets = find_triplets(columns, options)
+        if not triplets:
             return find_roles(columns, options)
         if len(triplets) == 2 and has_labels(columns, options):
             return find_roles(columns, replace(options, source_col=triplets[0], target_col=triplets[1]))
@@ -260,7 +141,7 @@ class TableInput(PairInput):
             raise InputError(
                 "its negatives give its labels; for --label-col, give --source-col and --target-col"
             )
-        self._table = TripletTable(self._table, triplets, find_pair_ids(columns, options))
+        self._table = _TripletTable(self._table, triplets, find_pair_ids(columns, options))
         self._targets = self._table.targets
         return find_roles(self._table.columns(), replace(options, id_col=None))
 
@@ -270,57 +151,193 @@ class TableInput(PairInput):
         return ColumnRequest(roles.names(), documents, roles.documents, roles.id, roles.fallbacks)
 
     def _kept_field(self, name: str, column: str) -> pa.Field:
-        if (kind := self._table.column_type(column)) is None:
-            listed = self._table.columns().listed()
-            raise InputError(f"{self.location}: there is no column {name!r} for --keep. {listed}")
+        kind = self._table.column_type(column)
+        if kind is None:
+            present = self._table.columns().listed()
+            raise InputError(f"{self.location}: there is no column {name!r} for --keep. {present}")
         return pa.field(name, kind)
 
     def _stores(self) -> Sequence[DocumentTables | DocumentFolder]:
-        """The source's and the target's; none when the table holds the documents."""
+        """Return where each side's documents are looked up, or nothing if the table holds them itself."""
         if self._roles.holds == IDS:
-            return [open_documents(tables, self.options) for tables in self._document_tables]
+            return [_open_documents(tables, self.options) for tables in self._document_tables]
         return [] if self._roles.holds == TEXTS else [self._files()] * 2
 
     def _files(self) -> DocumentFolder:
         return DocumentFolder(self._folder, self.options, confined=True)
 
     def _unused(self) -> dict[str, set[str]]:
-        """The columns that have no role, each with the beginnings of its first cells."""
+        """Return the columns that play no part, each with the beginnings of its first cells."""
         names = [name for name in self._table.names if name and name not in self._roles.names()]
+        if not names or self._targets:
+            return {}
         request = ColumnRequest(tuple(dict.fromkeys(names)))
-        for chunk in self._table.skim(request, START) if names and not self._targets else ():
-            rows = self._table.parse(chunk, request)
-            cells = (values.as_text(rows.columns[name], name, Faults()).to_pylist() for name in request.names)
-            return {
-                name: {each.strip()[:40] for each in own if each}
-                for name, own in zip(request.names, cells, strict=True)
-            }
-        return {}
+        first_chunk = next(self._table.skim(request, START), None)
+        if first_chunk is None:
+            return {}
+        rows = self._table.parse(first_chunk, request)
+        unused = {}
+        for name in request.names:
+            cells = values.as_text(rows.columns[name], name, Faults()).to_pylist()
+            unused[name] = {cell.strip()[:_CELL_BEGINNING] for cell in cells if cell}
+        return unused
 
     def _references(self, chunk: Chunk) -> list[list[str | None]]:
-        """For each side, the name of each row's document. None in a row that is faulty."""
+        """Return, for each side, the name of each row's document. It is None in a faulty row."""
         rows = self._table.parse(chunk, self._request())
         sides = [values.as_text(rows.columns[name], name, rows.faults) for name in self._roles.documents]
-        return [
-            [None if row in rows.faults else name for row, name in enumerate(side.to_pylist())]
-            for side in sides
-        ]
+        references = []
+        for side in sides:
+            names = side.to_pylist()
+            references.append([None if row in rows.faults else name for row, name in enumerate(names)])
+        return references
 
 
-def _look_up(
+class _TripletTable(Table):
+    """A table of sentence-transformers, whose rows have an anchor, a positive and any number of negatives.
+
+    It shows each row as several records, which pair the anchor with each of these `targets` in turn.
+    """
+
+    def __init__(self, table: Table, columns: list[str], id_column: str | None) -> None:
+        """`columns` are the anchor, the positive and the negatives."""
+        super().__init__()
+        self._table = table
+        self._id = id_column
+        self._anchor = columns[0]
+        self.targets = columns[1:]
+        others = [name for name in table.names if name not in (*columns, id_column, *_PAIR_COLUMNS)]
+        self.names = [*_PAIR_COLUMNS, *others]
+        shown_targets = ", ".join(map(repr, self.targets))
+        self.notes = [*table.notes, f"each {self._anchor!r} is paired with {shown_targets}"]
+        # These are negatives that only later rows could have. They must not be passed over.
+        self._later_negatives = []
+        known = table.columns()
+        for name in ("negative", f"negative_{len(self.targets)}"):
+            column = None if known.has(name) else known.optional(name)
+            if column:
+                self._later_negatives.append(column)
+
+    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+        width = len(self.targets)
+        first_row = Position(start.record // width, start.offset)
+        for rows in self._table.skim(self._inner_request(request, self.targets), first_row):
+            # A pair holds two of its row's texts.
+            sizes = np.repeat(2 * rows.sizes // (width + 1), width)
+            blanks = None
+            if rows.blanks is not None:
+                blanks = np.zeros(rows.count * width, rows.blanks.dtype)
+                blanks[::width] = rows.blanks
+            chunk = Chunk(rows.first * width, np.repeat(rows.offsets, width), sizes, rows, blanks=blanks)
+            yield chunk.between(max(start.record - chunk.first, 0), chunk.count)
+
+    def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
+        """Each target is parsed by itself, so that a bad negative does not cost the positive."""
+        rows, targets = np.divmod(np.arange(chunk.part.start, chunk.part.stop), len(self.targets))
+        inner = chunk.content.between(rows[0], rows[-1] + 1)
+        rows -= rows[0]
+        parts = [self._pairs(inner, request, target) for target in self.targets]
+        # The place of each record among the parts, when those are put end to end.
+        order = arrays.numbers(targets * inner.count + rows)
+        joined = RawRows(chunk.count, {})
+        for name in request.names:
+            joined.columns[name] = pa.concat_arrays([part.columns[name] for part in parts]).take(order)
+        for name in request.documents:
+            if any(name in part.lists for part in parts):
+                no_lists = pa.nulls(inner.count, _SENTENCES)
+                lists = [part.lists.get(name, no_lists).cast(_SENTENCES) for part in parts]
+                joined.lists[name] = pa.concat_arrays(lists).take(order)
+        for record, (row, target) in enumerate(zip(rows.tolist(), targets.tolist(), strict=True)):
+            if row in parts[target].faults:
+                joined.faults[record] = parts[target].faults[row]
+        return joined
+
+    def first_row(self, names: Sequence[str]) -> list[object]:
+        return self._table.first_row([self._anchor, self.targets[0]])
+
+    def size(self) -> int | None:
+        return self._table.size()
+
+    def shares_reading(self) -> bool:
+        return self._table.shares_reading()
+
+    def column_type(self, name: str) -> pa.DataType | None:
+        return self._table.column_type(name)
+
+    def locate(self, record: int) -> str | None:
+        return self._table.locate(record // len(self.targets))
+
+    def _inner_request(self, request: ColumnRequest, targets: list[str]) -> ColumnRequest:
+        """Translate a request into the names of the table within."""
+        texts = (self._anchor, *targets)
+        ids = [self._id] if self._id else []
+        others = [name for name in request.names if name not in _PAIR_COLUMNS]
+        names = (*texts, *ids, *others, *self._later_negatives)
+        return ColumnRequest(names, texts if request.documents else (), pace=request.pace)
+
+    def _pairs(self, chunk: Chunk, request: ColumnRequest, target: str) -> RawRows:
+        """Pair the anchor with one target. Each column gets one type, so that the targets can be joined."""
+        rows = self._table.parse(chunk, self._inner_request(request, [target]))
+        for name in self._later_negatives:
+            cause = f"it has {name!r}, which the first rows lack; give all rows the same columns"
+            rows.faults.add(arrays.validity(rows.columns[name]), cause)
+        pairs = replace(rows, columns=dict(rows.columns), lists={})
+        for side, name in (("source", self._anchor), ("target", target)):
+            column = rows.columns[name]
+            lists = rows.lists.get(name)
+            if values.is_list(column.type) and request.documents:
+                lists = column
+                column = arrays.repeated("", rows.count)
+            pairs.columns[side] = values.as_text(column, name, rows.faults).cast(pa.large_string())
+            if lists is not None:
+                pairs.lists[side] = lists
+        is_positive = target == self.targets[0]
+        pairs.columns["label"] = arrays.repeated("1" if is_positive else "0", rows.count)
+        row_ids = [None] * rows.count
+        if self._id:
+            row_ids = values.as_text(rows.columns[self._id], self._id, rows.faults).to_pylist()
+        pairs.columns["id"] = arrays.strings([f"{row_id}:{target}" if row_id else None for row_id in row_ids])
+        return pairs
+
+
+def _open_documents(tables: Paths, options: ReadOptions) -> DocumentTables:
+    """Open one side's tables of documents. A process reads each version once for all its inputs."""
+    versions = tuple((table, FileContent(table).fingerprint()) for table in listed(tables))
+    # The other options describe the table of pairs.
+    table_options = ReadOptions(
+        encoding=options.encoding,
+        on_error=options.on_error,
+        max_record_mb=options.max_record_mb,
+        max_json_depth=options.max_json_depth,
+    )
+    with _opening:
+        return _open_tables(versions, table_options)
+
+
+@functools.lru_cache(maxsize=2)
+def _open_tables(versions: tuple[tuple[str, str | None], ...], options: ReadOptions) -> DocumentTables:
+    return DocumentTables([location for location, _ in versions], options)
+
+
+def _fetch_documents(
     rows: RawRows, roles: ColumnRoles, stores: Sequence[DocumentTables | DocumentFolder]
 ) -> ColumnRoles:
-    """Add the named documents to the rows, as columns that no input can have."""
-    added, added_ids = (tuple(f"\0{side}{suffix}" for side in SIDES) for suffix in ("", "_id"))
-    for name, given, column, store in zip(roles.documents, roles.document_ids, added, stores, strict=True):
-        names = values.as_text(rows.columns[name], name, rows.faults, empty_is_null=True)
-        rows.faults.add(~arrays.validity(names), f"{name!r} is missing or empty, so it names no document")
-        rows.columns[column], lists = store.fetch(names.to_pylist(), rows.faults)
+    """Add the documents that the rows name, with their ids, and return roles that point to those columns."""
+    # No input can have columns with these names.
+    text_columns = tuple(f"\0{side}" for side in SIDES)
+    id_columns = tuple(f"\0{side}_id" for side in SIDES)
+    for side, store in enumerate(stores):
+        column = roles.documents[side]
+        names = values.as_text(rows.columns[column], column, rows.faults, empty_is_null=True)
+        rows.faults.add(~arrays.validity(names), f"{column!r} is missing or empty, so it names no document")
+        texts, lists = store.fetch(names.to_pylist(), rows.faults)
+        rows.columns[text_columns[side]] = texts
         if lists is not None:
-            rows.lists[column] = lists
+            rows.lists[text_columns[side]] = lists
+        # A document's name is its id, unless the row gives another.
+        ids = names
+        given = roles.document_ids[side]
         if given and rows.columns[given].null_count < rows.count:
-            names = values.as_text(rows.columns[given], given, rows.faults, empty_is_null=True).fill_null(
-                names
-            )
-        rows.columns[f"{column}_id"] = names
-    return replace(roles, documents=added, document_ids=added_ids)
+            ids = values.as_text(rows.columns[given], given, rows.faults, empty_is_null=True).fill_null(names)
+        rows.columns[id_columns[side]] = ids
+    return replace(roles, documents=text_columns, document_ids=id_columns)

@@ -6,10 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import opt_prep
-from opt_prep.base.read_options import ReadOptions
 from opt_prep.corpus import pair_files
-from opt_prep.corpus.discovery import open_inputs
-from opt_prep.corpus.pair_files import FileInput
 from tests.runs.support import make_pairs, rows_in, shards_in, write_lines
 
 
@@ -97,8 +94,7 @@ _ODD = {
 
 
 @pytest.mark.parametrize("name", _USUAL)
-def test_files_that_are_read_together_give_what_each_gives_by_itself(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(pair_files, "_MOST_JOINED", 7)
+def test_bundled_files_give_what_each_gives_by_itself(name, tmp_path, monkeypatch):
     folder, odd = tmp_path / "in", dict(zip(range(3, 99, 4), _ODD[name], strict=False))
     folder.mkdir()
     for number in range(60):
@@ -112,9 +108,10 @@ def test_files_that_are_read_together_give_what_each_gives_by_itself(name, tmp_p
     def outcome(out):
         summary = opt_prep.select_files(folder, out=out, on_error="skip", shard_size=25)
         listed = (each.read_text().splitlines() for each in (out / ".opt-prep").glob("rejects/*"))
-        return summary, rows_in(out), sorted(line for own in listed for line in own)
+        counts = summary.rows, summary.rejected, summary.blank_rows
+        return counts, rows_in(out), sorted(line for own in listed for line in own)
 
-    assert sum(bool(each.model) for each in open_inputs([folder], ReadOptions())) >= 39
     together = outcome(tmp_path / "together")
-    monkeypatch.setattr(FileInput, "model_for", lambda *_: None)
+    monkeypatch.setattr(pair_files, "_FEWEST_FILES", 100)
     assert together == outcome(tmp_path / "apart")
+    assert len(shards_in(tmp_path / "together")) < len(shards_in(tmp_path / "apart"))
