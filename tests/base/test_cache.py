@@ -79,7 +79,7 @@ def test_a_change_to_a_step_or_a_constant_in_another_package_is_noticed(run, pac
     assert run() == [(20, COMPILED)]
     (package / "text/addition.py").write_text(_FILES["text/addition.py"].replace("+", "-"))
     assert run() == [(-20, COMPILED)]
-    (package / "cli/main.py").write_text("")
+    (package / "commands/main.py").write_text("")
     assert run() == [(-20, LOADED)]
 
 
@@ -109,7 +109,7 @@ def test_a_missing_kernel_starts_the_second_process_and_a_cached_one_does_not(ru
     # At exit it waits for that process before ending it.
     change = (
         "import subprocess; subprocess.Popen.kill = subprocess.Popen.wait\n"
-        "from opt_prep.base import kernels; kernels.allow('opt_prep.matching.marking', 'mark')"
+        "from opt_prep.base import cache; cache.allow_warming('opt_prep.matching.marking', 'mark')"
     )
     assert run(change=change) == [(10, COMPILED)]
     (tmp_path / "mark").unlink()
