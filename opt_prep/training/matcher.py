@@ -3,9 +3,7 @@
 import functools
 import itertools
 import logging
-import os
 import re
-import sys
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,19 +23,12 @@ from transformers import AutoConfig, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
 from opt_prep.base.arrays import Floats, Ints
-from opt_prep.base.errors import InputError, require
+from opt_prep.base.errors import InputError
 from opt_prep.base.schema import PAIR_SCORES, SIDES
 from opt_prep.review.metrics import precision_at_k, recall_at_k, reciprocal_rank
 from opt_prep.training.data import Classes, Pair, Split
 
 # What a command does before it imports torch.
-
-
-def prepare_training(*more_modules: str) -> None:
-    """Report a missing extra at once, and keep the hub's progress bars out of log files."""
-    require("train", "torch", "transformers", "accelerate", *more_modules)
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 
 # One encoded pair: flat arrays by name.
