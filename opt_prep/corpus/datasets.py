@@ -238,7 +238,7 @@ def _likeliest_first(listed: list[_RecordFile], name: str) -> list[_RecordFile]:
 
 
 def _unpack(name: str, stream: IO[bytes], folder: Path, depth: int = 0) -> list[str]:
-    """Take only the benchmark's files, each to a fixed place, and list all members. No symlink is followed."""
+    """Copy the benchmark's files to their fixed places, and list all members. No symlink is followed."""
     seen = []
     base = posixpath.basename(name.replace("\\", "/"))
     if base in _PLACES:

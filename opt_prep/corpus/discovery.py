@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 _IF_DOCUMENTS = ". To find the pairs that share text among documents, use 'opt-prep mine'"
 
 
-class _Candidate(NamedTuple):
+class _InputPlace(NamedTuple):
     """A file or a PAN corpus that has been found, but not opened yet."""
 
     location: str
@@ -72,7 +72,7 @@ def _line_pairs(named: list[str], options: ReadOptions) -> list[PairInput]:
     if len(named) % 2:
         raise UsageError("--line-pairs takes two files, the sources' and the targets', or several such twos")
     sources = [
-        _Candidate(location, "stdin" if location == locations.STDIN else locations.base_name(location), None)
+        _InputPlace(location, "stdin" if location == locations.STDIN else locations.base_name(location), None)
         for location in named[::2]
     ]
     opened = []
@@ -84,9 +84,9 @@ def _line_pairs(named: list[str], options: ReadOptions) -> list[PairInput]:
     return [*opened]
 
 
-def _without_repeats(candidates: list[_Candidate]) -> list[_Candidate]:
+def _without_repeats(candidates: list[_InputPlace]) -> list[_InputPlace]:
     """Keep each file once for each split. One file in two splits is a leak, which `audit` must see."""
-    seen: dict[object, _Candidate] = {}
+    seen: dict[object, _InputPlace] = {}
     for candidate in candidates:
         identity = access.identity(candidate.location) or candidate.location
         first = seen.setdefault((identity, candidate.split), candidate)
@@ -98,7 +98,7 @@ def _without_repeats(candidates: list[_Candidate]) -> list[_Candidate]:
     return list(seen.values())
 
 
-def _check_splits(candidates: list[_Candidate]) -> None:
+def _check_splits(candidates: list[_InputPlace]) -> None:
     with_split = [candidate.location for candidate in candidates if candidate.split]
     without_split = [candidate.location for candidate in candidates if not candidate.split]
     if with_split and without_split:
@@ -108,7 +108,7 @@ def _check_splits(candidates: list[_Candidate]) -> None:
         )
 
 
-def _open(candidate: _Candidate, options: ReadOptions) -> PairInput:
+def _open(candidate: _InputPlace, options: ReadOptions) -> PairInput:
     if candidate.is_pan:
         _refuse_keep(options, "a PAN corpus")
     options = with_own_documents(candidate.location, options)
@@ -126,10 +126,10 @@ def _refuse_keep(options: ReadOptions, what: str) -> None:
         raise UsageError(f"--keep names columns, but {what} has none")
 
 
-def _find(location: str, options: ReadOptions) -> list[_Candidate]:
+def _find(location: str, options: ReadOptions) -> list[_InputPlace]:
     """Find the inputs at one argument. Of a folder that holds several splits, `--split` chooses one."""
     if location == locations.STDIN:
-        return [_Candidate(location, "stdin", options.split)]
+        return [_InputPlace(location, "stdin", options.split)]
     entry = Entry(False, None, "") if locations.is_web(location) else access.look_up(location)
     candidates = list(_candidates_at(location, entry, options) if entry else _matching(location, options))
     if not candidates:
@@ -147,7 +147,7 @@ def _find(location: str, options: ReadOptions) -> list[_Candidate]:
     return [candidate for candidate in candidates if candidate.split == options.split]
 
 
-def _matching(glob: str, options: ReadOptions) -> Iterator[_Candidate]:
+def _matching(glob: str, options: ReadOptions) -> Iterator[_InputPlace]:
     matches = access.expand(glob)
     if not matches:
         raise InputError(f"{glob} does not exist; check the path")
@@ -162,25 +162,25 @@ def _holds_document_files(location: str, entry: Entry | None) -> bool:
     return any(locations.suffix_of(name) in DOCUMENT_SUFFIXES for name, _ in access.walk(location))
 
 
-def _candidates_at(location: str, entry: Entry, options: ReadOptions) -> Iterator[_Candidate]:
+def _candidates_at(location: str, entry: Entry, options: ReadOptions) -> Iterator[_InputPlace]:
     name = locations.base_name(location)
     if not entry.is_folder:
         outer = None if access.is_pipe(location) else split_of_folder(locations.parent(location))
-        yield _Candidate(location, name, split_named_in(name) or outer)
+        yield _InputPlace(location, name, split_named_in(name) or outer)
     elif is_pan_folder(access.names_in(location)):
-        yield _Candidate(location, name, split_named_in(name), is_pan=True)
+        yield _InputPlace(location, name, split_named_in(name), is_pan=True)
     else:
         for candidate in _candidates_within(location, "", options):
             yield candidate._replace(split=candidate.split or split_of_folder(location))
 
 
-def _candidates_within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_Candidate]:
+def _candidates_within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_InputPlace]:
     """Search a folder at any depth. `prefix` is its path within the folder that the user named."""
     entries = access.children(folder)
     if access.holds_shards(entries):
         return
     if is_pan_folder(entries):
-        yield _Candidate(folder, prefix.rstrip("/"), split_named_in(prefix), is_pan=True)
+        yield _InputPlace(folder, prefix.rstrip("/"), split_named_in(prefix), is_pan=True)
         return
     if "state.json" in entries and "dataset_info.json" in entries:
         yield from _saved_dataset(folder, prefix)
@@ -194,7 +194,7 @@ def _candidates_within(folder: str, prefix: str, options: ReadOptions) -> Iterat
     for name, entry in visible.items():
         location = locations.join(folder, name)
         if name in tables and not (document_tables and access.identity(location) in document_tables):
-            yield _Candidate(location, prefix + name, split_named_in(prefix + name))
+            yield _InputPlace(location, prefix + name, split_named_in(prefix + name))
         # Spark and its kin keep their own state in folders such as _temporary.
         elif entry.is_folder and not name.startswith("_") and not access.loops_back(location):
             yield from _candidates_within(location, f"{prefix}{name}/", options)
@@ -209,17 +209,17 @@ def _tables_among(names: list[str], options: ReadOptions) -> set[str]:
     return {name for name, named in formats.items() if named == options.input_format} or others
 
 
-def _saved_dataset(folder: str, prefix: str) -> list[_Candidate]:
+def _saved_dataset(folder: str, prefix: str) -> list[_InputPlace]:
     """List a folder from `save_to_disk`. Its state names the data, which may lie among cache files."""
     location = locations.join(folder, "state.json")
     with access.reading(location):
         names = [file["filename"] for file in json.loads(access.read_bytes(location))["_data_files"]]
         return [
-            _Candidate(locations.join(folder, name), prefix + name, split_named_in(prefix)) for name in names
+            _InputPlace(locations.join(folder, name), prefix + name, split_named_in(prefix)) for name in names
         ]
 
 
-def _with_distinct_names(candidates: list[_Candidate]) -> list[_Candidate]:
+def _with_distinct_names(candidates: list[_InputPlace]) -> list[_InputPlace]:
     """Ids are made from names, so files of one name in several folders get their folders too."""
     counts = collections.Counter(candidate.name for candidate in candidates)
     shared = locations.shared_folder(

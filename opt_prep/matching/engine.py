@@ -197,7 +197,7 @@ class Engine:
     ) -> Comparison:
         matches, meaning = self._passages(batch, sides, terms)
         if self.settings.links:
-            matches |= self._links(sides, meaning)
+            matches["links"] = self._links(sides, meaning)
         if similarity.is_dense or self.settings.selector in BLIND_SELECTORS:
             # Meaning adds nothing to an encoder's cosines, or for a selector that ignores the words.
             meaning = None
@@ -236,12 +236,16 @@ class Engine:
             columns = finder.columns(batch, stems, meaning) if needs_passages else {}
         return columns, meaning
 
-    def _links(self, sides: Sides, meaning: "Meaning | None") -> dict[str, pa.Array]:
-        from opt_prep.matching.links import letter_runs, link_columns
+    def _links(self, sides: Sides, meaning: "Meaning | None") -> pa.Array:
+        from opt_prep.matching.links import link_column, links_by_letters
 
         with self.times.stage("links"):
-            characters = self.scanner(sides[0].lang).language.characters
-            return link_columns(sides, letter_runs(sides, characters), meaning)
+            links = links_by_letters(sides, self.scanner(sides[0].lang).language.characters)
+            if meaning:
+                from opt_prep.matching.links_by_meaning import with_meaning
+
+                links = with_meaning(links, meaning)
+            return link_column(sides, links)
 
     def _finder(self) -> "PassageFinder":
         from opt_prep.matching.passages.finder import PassageFinder

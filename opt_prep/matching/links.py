@@ -6,7 +6,7 @@ the first round showed. No matrix is stored, so memory grows only with the text.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,9 +29,6 @@ from opt_prep.matching.terms import index_terms
 from opt_prep.text.characters import MARK, UNSPACED, Characters, fold, kind_at, new_spelling
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.words import TINY, Words
-
-if TYPE_CHECKING:
-    from opt_prep.matching.meaning import Meaning
 
 # The similarity that a link needs, under the prior for order.
 _LEAST_SCORE = 0.2
@@ -91,22 +88,21 @@ class Links(NamedTuple):
         )
 
 
-def link_columns(sides: Sides, letters: SharedTerms, meaning: "Meaning | None" = None) -> dict[str, pa.Array]:
-    """Return the column `links` of a scanned batch. `letters` is what `letter_runs` gave."""
-    overlap = letters.overlap._replace(floor=_LEAST_SCORE / _MOST_FACTOR)
+def links_by_letters(sides: Sides, characters: Characters) -> Links:
+    """Link the sentences of a scanned batch by their grams."""
+    overlap = letter_runs(sides, characters).overlap._replace(floor=_LEAST_SCORE / _MOST_FACTOR)
     row_bounds = overlap.rows.bounds
     column_bounds = overlap.columns.bounds
     rows, columns = best_partners(overlap, no_prior(row_bounds, column_bounds))
     prior = order_prior(rows, columns, row_bounds, column_bounds)
     candidates = _candidates(*best_partners(overlap, prior))
-    links = candidates.take(_explain_more(overlap, candidates))
-    if meaning:
-        from opt_prep.matching.links_by_meaning import with_meaning
+    return candidates.take(_explain_more(overlap, candidates))
 
-        links = with_meaning(links, meaning)
 
+def link_column(sides: Sides, links: Links) -> pa.Array:
+    """Return the column `links`, in which each pair numbers its own sentences."""
     links = links.take(np.lexsort((links.targets, links.sources)))
-    list_bounds = np.searchsorted(links.sources, row_bounds)
+    list_bounds = np.searchsorted(links.sources, sides[0].sentences.bounds)
     pairs = arrays.owners(list_bounds)
     structs = arrays.structs(
         schema.LINK,
@@ -114,7 +110,7 @@ def link_columns(sides: Sides, letters: SharedTerms, meaning: "Meaning | None" =
         arrays.numbers(sides[1].numbers(links.targets, pairs).astype(np.int32)),
         arrays.numbers(links.similarities.astype(np.float32)),
     )
-    return {"links": arrays.lists(structs, list_bounds)}
+    return arrays.lists(structs, list_bounds)
 
 
 def letter_runs(sides: Sides, characters: Characters) -> SharedTerms:

@@ -41,7 +41,7 @@ _TRANSLATED_WORDS_SHARE = 0.3
 _SURE_IN_TWO_LANGUAGES = 0.5
 
 
-class _Document(NamedTuple):
+class _DocumentMasses(NamedTuple):
     """One side of a pair. `first` is the number of its first sentence in the batch."""
 
     first: int
@@ -91,8 +91,8 @@ def similarities_of(meaning: Meaning, with_encoder: bool) -> Callable[[Tile], Ve
 
 def transport_links(meaning: Meaning, blocks: list[Tile], similarities: Callable[[Tile], Vectors]) -> Cells:
     """Link the sentences that these blocks of one pair cover. Each link's value is its similarity."""
-    source = _document(meaning.lengths(0), blocks[0].rows.start, blocks[-1].rows.stop)
-    target = _document(meaning.lengths(1), blocks[0].columns.start, blocks[-1].columns.stop)
+    source = _masses_of(meaning.lengths(0), blocks[0].rows.start, blocks[-1].rows.stop)
+    target = _masses_of(meaning.lengths(1), blocks[0].columns.start, blocks[-1].columns.stop)
     order = _Order(expected=source.places, bonus=0.0, ratio=target.masses.sum() / source.masses.sum())
     for _ in range(_ROUNDS):
         scored, bonuses = _candidates(blocks, similarities, source, target, order)
@@ -115,16 +115,16 @@ def _similarities(meaning: Meaning, block: Tile, with_encoder: bool) -> Vectors:
     return similarities
 
 
-def _document(lengths: Ints, first: int, end: int) -> _Document:
+def _masses_of(lengths: Ints, first: int, end: int) -> _DocumentMasses:
     masses = lengths[first:end].astype(np.float64) + 1
-    return _Document(first, masses, places=masses.cumsum() - masses / 2)
+    return _DocumentMasses(first, masses, places=masses.cumsum() - masses / 2)
 
 
 def _candidates(
     blocks: list[Tile],
     similarities: Callable[[Tile], Vectors],
-    source: _Document,
-    target: _Document,
+    source: _DocumentMasses,
+    target: _DocumentMasses,
     order: _Order,
 ) -> tuple[Cells, Floats]:
     """Return each sentence's best partners by similarity plus bonus, and those bonuses.
@@ -180,7 +180,7 @@ def _anchors(cells: Cells, shares: Floats) -> Ints:
     return np.sort(places)
 
 
-def _order_of(anchors: Cells, source: _Document, target: _Document) -> _Order | None:
+def _order_of(anchors: Cells, source: _DocumentMasses, target: _DocumentMasses) -> _Order | None:
     """Predict from the longest chain of anchors that is in order. Return None if it has fewer than two."""
     chain = anchors.take(longest_rising(anchors.columns))
     if len(chain.rows) < 2:

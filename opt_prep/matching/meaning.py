@@ -69,7 +69,7 @@ _ALIKE_BY_TOKENS = 0.35
 _TOKENS_SHARE = 0.3
 
 
-class _Gain(NamedTuple):
+class _MeaningGain(NamedTuple):
     """What a sentence gains from one source of meaning.
 
     A short sentence says little, however close its vector is. So one with fewer than `full_tokens` counts
@@ -81,8 +81,8 @@ class _Gain(NamedTuple):
     power: float
 
 
-_TOKEN_GAIN = _Gain(entries=2, full_tokens=20, power=0.5)
-_ENCODER_GAIN = _Gain(entries=5, full_tokens=45, power=0.75)
+_TOKEN_GAIN = _MeaningGain(entries=2, full_tokens=20, power=0.5)
+_ENCODER_GAIN = _MeaningGain(entries=5, full_tokens=45, power=0.75)
 
 
 class Tile(NamedTuple):
@@ -288,7 +288,7 @@ class Meaning:
             parts.append(strongest(values, rows, columns, _TOKEN_GAIN.entries))
         return Cells.joined(parts)
 
-    def _damped(self, values: Vectors, rows: Ints, columns: Ints, gain: _Gain) -> Vectors:
+    def _damped(self, values: Vectors, rows: Ints, columns: Ints, gain: _MeaningGain) -> Vectors:
         """Lower the values of short sentences."""
         row_shares = np.minimum(self.lengths(0)[rows] / gain.full_tokens, 1).astype(np.float32)
         column_shares = np.minimum(self.lengths(1)[columns] / gain.full_tokens, 1).astype(np.float32)
