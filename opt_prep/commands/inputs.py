@@ -74,9 +74,9 @@ def extract(request: ExtractRequest) -> ExtractionSummary:
     if not request.inputs:
         raise UsageError("give at least one document, folder or table of documents")
 
+    from opt_prep.corpus.corpus import TextTable
     from opt_prep.corpus.listing import open_corpus
     from opt_prep.files.row_writer import write_rows
-    from opt_prep.runs.stages import TextTable
 
     documents = open_corpus(listed(request.inputs), request.part(ReadOptions))
     check_writable(request.out, documents.locations)

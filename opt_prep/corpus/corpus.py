@@ -1,6 +1,8 @@
 """`Corpus`, the one way to number documents: those of files, tables, an index, a set of pairs or a run."""
 
 import array
+import json
+import logging
 import pickle
 import sqlite3
 import threading
@@ -8,15 +10,25 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
-from opt_prep.corpus.document import Document, Text, as_text
+import pyarrow as pa
+
+from opt_prep.base import arrays
+from opt_prep.base.errors import InputError
+from opt_prep.base.resources import ordered_map
+from opt_prep.base.schema import METADATA_KEY
+from opt_prep.corpus.document import UNREAD, Document, Text, as_text
+from opt_prep.corpus.extraction.kinds import extractor_version
 from opt_prep.files.backends import SpillFile, using_temporary_folder
 from opt_prep.files.content import read
+from opt_prep.files.values import joined
 
 # In results, it follows the id of a text whose file or row now holds an unrelated one.
 EARLIER_TEXT = " (earlier text)"
 # Takes a document's number and its row, and returns the row with its text.
 TextReader = Callable[[int, Document], Document]
+_log = logging.getLogger(__name__)
 _MEMORY_BYTES = 4 << 20
+_BATCH_BYTES = 8 << 20
 _Item = TypeVar("_Item")
 
 
@@ -94,6 +106,51 @@ class Corpus:
         """Reads the documents that a cell or a result means by this name, the latest first."""
         numbers = self.numbers_of(name) or self.numbers_of(name.removesuffix(EARLIER_TEXT).strip())
         return map(self.read, numbers)
+
+
+class TextTable:
+    """The texts of a corpus as the rows of `opt-prep extract`. `rejected` says what `batches` has skipped."""
+
+    def __init__(self, corpus: Corpus, skip: bool) -> None:
+        self._corpus = corpus
+        self._skip = skip
+        metadata = {METADATA_KEY: json.dumps({"extractor": extractor_version()})}
+        self.schema = pa.schema([("id", pa.string()), ("text", pa.large_string())], metadata)
+        self.rejected: dict[str, str] = {}
+
+    def batches(self, jobs: int | None, progress: Callable[[int], object]) -> Iterator[pa.RecordBatch]:
+        """Extracts the texts on `jobs` threads, and yields them in order."""
+        ids: list[str] = []
+        texts: list[bytes] = []
+        size = 0
+        documents = ordered_map(self._corpus.read, range(len(self._corpus)), jobs)
+        for name, document in zip(self._corpus.ids(), documents, strict=True):
+            progress(1)
+            if document.fault:
+                self._reject(name, document.fault)
+            elif UNREAD in document.notes:
+                self.rejected[name] = f"{name} {UNREAD}"
+            else:
+                ids.append(name)
+                texts.append(as_text(document.text))
+                size += len(texts[-1])
+            if size >= _BATCH_BYTES:
+                yield self._batch(ids, texts)
+                ids = []
+                texts = []
+                size = 0
+        if ids:
+            yield self._batch(ids, texts)
+
+    def _reject(self, name: str, fault: str) -> None:
+        error = InputError(fault)
+        if not self._skip:
+            raise InputError(f"{error}. With --on-error skip, the other documents are written")
+        self.rejected[name] = str(error)
+        _log.warning("skipped: %s", error)
+
+    def _batch(self, ids: list[str], texts: list[bytes]) -> pa.RecordBatch:
+        return pa.RecordBatch.from_arrays([arrays.strings(ids), joined(texts)], schema=self.schema)
 
 
 class SpilledList(Generic[_Item]):

@@ -1,10 +1,15 @@
-"""The two stages from postings to candidates: votes by partition, and then a shortlist by segment."""
+"""From postings to candidate pairs, and the candidates as an input of `select`.
+
+Two documents that share a pair of words get a vote. `vote_on_words` casts the votes, one partition of the
+postings at a time. `shortlist` adds them up, one segment of sources at a time, and keeps the best targets of
+each source. `CandidateInput` then hands those pairs to `select`, with what the collection says about chance.
+"""
 
 import functools
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,54 +26,151 @@ from opt_prep.corpus.pair_input import PairInput, pairs_of_texts
 from opt_prep.files import locations
 from opt_prep.files.folder import BucketFile, as_buckets
 from opt_prep.files.table import Chunk, Pace, Position
-from opt_prep.mining import segments as postings
 from opt_prep.mining.neighbours import NEIGHBOUR, neighbours_file
-from opt_prep.mining.search import CANDIDATE, MiningPlan, Search
-from opt_prep.mining.segments import features_of_text
+from opt_prep.mining.search import CANDIDATE, MiningPlan, Search, pair_keys
+from opt_prep.mining.segments import PLACE_BITS, documents_of, features_of_sums, features_of_text
 from opt_prep.mining.votes import Electorate, cast_votes, count_votes, least_score
 from opt_prep.runs.description import MINING
 from opt_prep.runs.stages import NOTHING, Stage
 
-# What the collection says about chance: how many documents have each pair of stems.
+# A very short document needs only this share of its pairs of words as its score.
+_LEAST_SHARE = 0.3
+# Without --top: how many candidates a source keeps, and the score from which it keeps any number.
+_USUAL_TOP = 50
+_SURE_SCORE = 8.0
+# Taken from a cosine, this puts it below every score of words, which it must not push out.
+_MEANING_PENALTY = 1.001
+_USUAL_SENTENCE_BYTES = 128
+_CACHED_TEXT_BYTES = 32 << 20
+# A pair of words that no count is stored for has so many holders: the two documents in question.
+_FEWEST_HOLDERS = 2
+# A count of holders is stored in the bits below its feature.
+_COUNT_BITS = np.uint64(PLACE_BITS)
+_MOST_HOLDERS = (1 << PLACE_BITS) - 1
 
-# A count is stored in the bits below its feature.
-_COUNT_BITS = np.uint64(postings.PLACE_BITS)
-_MOST_HOLDERS = (1 << postings.PLACE_BITS) - 1
+
+class _Pairs(NamedTuple):
+    sources: Ints
+    targets: Ints
+    scores: Floats
+
+    def take(self, chosen: Ints | Flags) -> "_Pairs":
+        return _Pairs(self.sources[chosen], self.targets[chosen], self.scores[chosen])
 
 
-class HolderCounts:
-    """It reads what `count_holders` has stored, once it is needed."""
+def vote_on_words(search: Search) -> Stage:
+    """Each task takes one partition of the features through all segments."""
+    if all(file.exists() for file in search.candidate_files()):
+        return NOTHING
+    survey = search.survey()
+    languages = search.catalogue.languages
+    ignored_text = "\n".join([*search.settings.ignore_text, *survey.ignored])
+    ignored = features_of_text(ignored_text, search.settings, languages)
+    copied = features_of_text("\n".join(survey.widespread), search.settings, languages)
+    work = functools.partial(_vote, search, _electorates(search), ignored, copied)
+    return Stage("partition", work, search.word_partitions())
+
+
+def shortlist(search: Search) -> Stage:
+    """Each task takes one segment of sources through all partitions."""
+    if all(file.exists() for file in search.candidate_files()):
+        return NOTHING
+    catalogue = search.catalogue
+    usual_least = search.least or least_score(int(catalogue.current.sum()))
+    least_by_document = np.minimum(usual_least, _LEAST_SHARE * catalogue.word_pairs)
+    work = functools.partial(_shortlist, search, least_by_document, _equal_pairs(search))
+    return Stage("source", work, range(len(search.sources)))
+
+
+class CandidateInput(PairInput):
+    """The candidates of all segments as one input, in which each is a record."""
+
+    def __init__(self, plan: MiningPlan, reading: ReadOptions) -> None:
+        super().__init__("the candidates", "mined", reading.split, reading)
+        self.search = plan.search
+        self._fingerprint = digest([plan.record])
+        self._tables = []
+        for collection in plan.collections:
+            self._tables += [locations.anchored(table) for table in collection.table_files()]
+        self._holders = _HolderCounts(self.search)
+        self._texts = Recent[Text](_CACHED_TEXT_BYTES)
+        self._files = self.search.candidate_files()
+        self._bounds = arrays.offsets_of([file.counts().pairs for file in self._files]).tolist()
+
+    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
+        for file, first, end in zip(self._files, self._bounds, self._bounds[1:], strict=False):
+            first_wanted = max(first, start.record)
+            if first_wanted < end:
+                pairs = file.pairs()[first_wanted - first :]
+                yield Chunk.numbered(first_wanted, pairs["size"].copy(), pairs)
+
+    def load(self, chunk: Chunk) -> LoadedPairs:
+        pairs = chunk.content[chunk.part]
+        ids = [arrays.strings(self.search.catalogue.names(pairs[side])) for side in SIDES]
+        texts = [list(map(self._text, pairs[side].tolist())) for side in SIDES]
+        batches, rejects = pairs_of_texts(ids, texts, chunk.records, self.split or "train")
+        background = _CollectionBackground(self.search, self._holders, chunk.first, pairs)
+        return LoadedPairs([replace(batch, background=background) for batch in batches], rejects)
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    def size(self) -> int:
+        return self._bounds[-1]
+
+    def tables(self) -> list[str]:
+        return self._tables
+
+    def document_folders(self) -> list[str]:
+        return [os.getcwd()]
+
+    def place(self, record: int) -> str:
+        file = int(np.searchsorted(self._bounds, record, "right")) - 1
+        pair = self._files[file].pairs()[record - self._bounds[file]]
+        return " against ".join(self.search.catalogue.corpus[pair[side]].id for side in SIDES)
+
+    def _text(self, document: int) -> Text:
+        text = self._texts.get(document)
+        if text is None:
+            text = self.search.catalogue.corpus.text(document)
+            self._texts.put(document, text, len(as_text(text)))
+        return text
+
+
+class _HolderCounts:
+    """How many documents have each pair of stems. It reads what `_count_holders` stored, when first asked."""
 
     def __init__(self, search: Search) -> None:
         self._search = search
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process reads the counts for itself."""
-        return {name: value for name, value in vars(self).items() if name != "_counted"}
+        return {name: value for name, value in vars(self).items() if name != "_entries"}
 
     def of(self, word_pairs: Hashes) -> Ints:
-        features = postings.features_of_sums(word_pairs)
-        entries = self._counted[np.searchsorted(self._counted, features << _COUNT_BITS)]
+        features = features_of_sums(word_pairs)
+        entries = self._entries[np.searchsorted(self._entries, features << _COUNT_BITS)]
         counts = (entries & np.uint64(_MOST_HOLDERS)).astype(np.int64)
-        return np.where(entries >> _COUNT_BITS == features, counts, 2)
+        return np.where(entries >> _COUNT_BITS == features, counts, _FEWEST_HOLDERS)
 
     @functools.cached_property
-    def _counted(self) -> Hashes:
-        """Ascending. The last entry is above every feature, so that a search always finds one."""
+    def _entries(self) -> Hashes:
+        """They ascend. The last is above every feature, so that a search always finds one."""
         files = (_holders_file(self._search, buckets) for buckets in self._search.word_partitions())
         return np.concatenate([*(file.numbers(0) for file in files), np.array([2**64 - 1], np.uint64)])
 
 
-class CollectionBackground(Background):
-    """For some consecutive candidates, of which the first has this record."""
+class _CollectionBackground(Background):
+    """What the collection says about chance, for consecutive candidates from the record `first` on."""
 
-    def __init__(self, search: Search, counts: HolderCounts, first: int, pairs: NDArray[Any]) -> None:
+    def __init__(self, search: Search, counts: _HolderCounts, first: int, pairs: NDArray[Any]) -> None:
         self.least_words = search.options.min_words or 0
         self._counts = counts
         self._first = first
-        self._are_peers = pairs["target"] >= search.first_rival
+        self._are_peers = pairs["target"] >= search.first_peer
         self._margins = pairs["margin"].astype(np.float64)
-        self._library, self._peers = search.part_sizes
+        self._library = search.distinct_in_library
+        self._peers = search.distinct_peers
 
     def holders(self, word_pairs: Hashes) -> Ints:
         return self._counts.of(word_pairs)
@@ -84,198 +186,140 @@ class CollectionBackground(Background):
         return self._margins[records - self._first]
 
 
-def count_holders(search: Search, buckets: range, features: Hashes, places: Ints, copied: Hashes) -> None:
-    """Stores the counts above 2 for one partition of the postings, which are sorted.
+def _electorates(search: Search) -> list[Electorate]:
+    """The sources vote for the library, and then for their peers, of which equal ones count once."""
+    catalogue = search.catalogue
+    segments = arrays.owners(catalogue.bounds)
+    documents = np.arange(len(segments))
+    segment_among_sources = segments - len(search.targets)
+    number_in_segment = documents - catalogue.bounds[segments]
+    is_peer = documents >= search.first_peer
+    is_source = documents >= search.first_source
+
+    def electorate(among: bool, takes_part: Flags) -> Electorate:
+        return Electorate(search.first_source, among, takes_part, segment_among_sources, number_in_segment)
+
+    electorates = []
+    if search.first_peer:
+        electorates.append(electorate(False, catalogue.current & (is_source | ~is_peer)))
+    if search.among:
+        electorates.append(electorate(True, catalogue.is_distinct & is_peer))
+    return electorates
+
+
+def _vote(
+    search: Search, electorates: list[Electorate], ignored: Hashes, copied: Hashes, buckets: range
+) -> int:
+    """Stores one partition's votes: for each segment of sources, one bucket for each electorate."""
+    file = _votes_file(search, buckets)
+    if file.exists():
+        return 1
+    features, places = search.catalogue.gather(buckets)
+    _count_holders(search, buckets, features, places, copied)
+    by_electorate = [
+        as_buckets(*cast_votes(features.copy(), places.copy(), ignored, copied, electorate))
+        for electorate in electorates
+    ]
+    file.write([bucket for of_segment in zip(*by_electorate, strict=True) for bucket in of_segment])
+    return 1
+
+
+def _count_holders(search: Search, buckets: range, features: Hashes, places: Ints, copied: Hashes) -> None:
+    """Stores how many documents have each feature of one partition, whose postings are sorted.
 
     The features of a text that many have `copied` are left out, since their number is no sign of chance.
     """
     file = _holders_file(search, buckets)
     if file.exists():
         return
-    features = features[search.catalogue.is_distinct[postings.documents_of(places)]]
+    features = features[search.catalogue.is_distinct[documents_of(places)]]
     firsts = np.flatnonzero(np.diff(features, prepend=~features[:1]))
     counts = np.diff(firsts, append=len(features))
-    features = features[firsts][counts > 2]
-    counts = np.minimum(counts[counts > 2], _MOST_HOLDERS).astype(np.uint64)
+    is_frequent = counts > _FEWEST_HOLDERS
+    features = features[firsts][is_frequent]
+    counts = np.minimum(counts[is_frequent], _MOST_HOLDERS).astype(np.uint64)
     entries = (features << _COUNT_BITS | counts)[~np.isin(features, copied)]
     file.write([entries.astype("<u8").tobytes()])
 
 
-def _holders_file(search: Search, buckets: range) -> BucketFile:
-    return BucketFile(search.store, f"{MINING}/{buckets.start:05}-{buckets.stop:05}.holders")
-
-
-# A very short document needs only this share of its pairs of words as its score.
-_LEAST_SHARE = 0.3
-# Without --top: how many candidates a source keeps, and the score from which it keeps any number.
-_USUAL_TOP, _SURE_SCORE = 50, 8.0
-_USUAL_SENTENCE_BYTES = 128
-
-# Sources, targets and scores.
-Proposals = tuple[Ints, Ints, Floats]
-
-
-def vote_on_words(search: Search) -> Stage:
-    """Each task takes one partition of the features through all segments."""
-    if all(file.exists() for file in search.candidate_files()):
-        return NOTHING
-    survey = search.survey()
-    ignored, copied = (
-        features_of_text("\n".join(sentences), search.settings, search.catalogue.languages)
-        for sentences in ([*search.settings.ignore_text, *survey.ignored], survey.widespread)
-    )
-    work = functools.partial(_vote, search, list(_electorates(search)), ignored, copied)
-    return Stage("partition", work, search.word_partitions())
-
-
-def shortlist(search: Search) -> Stage:
-    """Each task takes one segment of sources through all partitions."""
-    missing = [number for number, file in enumerate(search.candidate_files()) if not file.exists()]
-    if not missing:
-        return NOTHING
+def _equal_pairs(search: Search) -> _Pairs:
+    """Pairs each source with the first equal document of the library, and with the first equal peer."""
     catalogue = search.catalogue
-    usual = search.least or least_score(int(catalogue.current.sum()))
-    least = np.minimum(usual, _LEAST_SHARE * catalogue.word_pairs)
-    work = functools.partial(_shortlist, search, least, _equal_pairs(search))
-    return Stage("source", work, range(len(search.sources)))
+    documents = np.arange(len(catalogue.corpus))
+    first_equals = [np.where(catalogue.originals < search.first_peer, catalogue.originals, documents)]
+    if search.among:
+        first_equals.append(catalogue.first_equals)
+    sources = np.tile(documents, len(first_equals))
+    targets = np.concatenate(first_equals)
+    pairs = _Pairs(sources, targets, np.maximum(catalogue.word_pairs[sources], _SURE_SCORE))
+    return pairs.take((sources >= search.first_source) & (sources != targets))
 
 
-def _vote(
-    search: Search, electorates: list[Electorate], ignored: Hashes, copied: Hashes, buckets: range
-) -> int:
-    file = _votes_file(search, buckets)
-    if not file.exists():
-        features, places = search.catalogue.gather(buckets)
-        count_holders(search, buckets, features, places, copied)
-        cast = (
-            as_buckets(*cast_votes(features.copy(), places.copy(), ignored, copied, electorate))
-            for electorate in electorates
-        )
-        file.write([bucket for own in zip(*cast, strict=True) for bucket in own])
-    return 1
+def _shortlist(search: Search, least_by_document: Floats, equal_pairs: _Pairs, segment: int) -> int:
+    """Stores the candidates of one segment of sources, and returns how many sources it has."""
+    first = int(search.catalogue.bounds[len(search.targets) + segment])
+    end = int(search.catalogue.bounds[len(search.targets) + segment + 1])
+    file = search.candidate_files()[segment]
+    if file.exists():
+        return end - first
+
+    electorates = bool(search.first_peer) + search.among
+    votes = [
+        _votes_file(search, buckets).numbers(electorates * segment, electorates * (segment + 1))
+        for buckets in search.word_partitions()
+    ]
+    neighbours = np.empty(0, NEIGHBOUR)
+    if search.settings.meaning != "off":
+        neighbours = np.frombuffer(neighbours_file(search).read(segment), NEIGHBOUR)
+    proposals = [
+        equal_pairs.take((equal_pairs.sources >= first) & (equal_pairs.sources < end)),
+        _Pairs(*count_votes(np.concatenate(votes), least_by_document, first)),
+        _Pairs(neighbours["source"], neighbours["target"], neighbours["score"] - _MEANING_PENALTY),
+    ]
+    candidates, cut_short = _best(search, _Pairs._make(map(np.concatenate, zip(*proposals, strict=True))))
+
+    _, in_candidates, in_neighbours = np.intersect1d(
+        pair_keys(candidates["source"], candidates["target"]),
+        pair_keys(neighbours["source"], neighbours["target"]),
+        assume_unique=True,
+        return_indices=True,
+    )
+    candidates["margin"][in_candidates] = neighbours["margin"][in_neighbours]
+    file.store_pairs(candidates, cut_short)
+    return end - first
 
 
-def _shortlist(search: Search, least: Floats, equal: tuple[Ints, Ints], segment: int) -> int:
-    catalogue, file = search.catalogue, search.candidate_files()[segment]
-    first, end = catalogue.bounds[len(search.targets) + segment :][:2]
-    if not file.exists():
-        rounds = bool(search.first_rival) + search.among
-        votes = [
-            _votes_file(search, each).numbers(rounds * segment, rounds * (segment + 1))
-            for each in search.word_partitions()
-        ]
-        copies, originals = (each[(equal[0] >= first) & (equal[0] < end)] for each in equal)
-        proposals = [
-            (copies, originals, np.maximum(catalogue.word_pairs[copies], _SURE_SCORE)),
-            count_votes(np.concatenate(votes), least, int(first)),
-        ]
-        near = np.empty(0, NEIGHBOUR)
-        if search.settings.meaning != "off":
-            near = np.frombuffer(neighbours_file(search).read(segment), NEIGHBOUR)
-        # Below every score of words, which they must not push out.
-        proposals.append((near["source"], near["target"], near["score"] - 1.001))
-        pairs, cut_short = _best(search, *map(np.concatenate, zip(*proposals, strict=True)))
-        pair_keys, near_keys = (listed["source"] << 32 | listed["target"] for listed in (pairs, near))
-        _, of_pairs, of_near = np.intersect1d(pair_keys, near_keys, assume_unique=True, return_indices=True)
-        pairs["margin"][of_pairs] = near["margin"][of_near]
-        file.store_pairs(pairs, cut_short)
-    return int(end - first)
+def _best(search: Search, proposed: _Pairs) -> tuple[np.ndarray, list[int]]:
+    """Returns each source's best pairs as `CANDIDATE`s, and the sources that had more.
 
+    A pair that is proposed twice keeps its first score.
+    """
+    catalogue = search.catalogue
+    _, firsts = np.unique(pair_keys(proposed.sources, proposed.targets), return_index=True)
+    pairs = proposed.take(firsts)
+    # Two texts from one file or row are never paired.
+    pairs = pairs.take(catalogue.identities[pairs.sources] != catalogue.identities[pairs.targets])
+    sources, targets, scores = pairs.take(np.lexsort((-pairs.scores, pairs.sources)))
 
-def _best(search: Search, sources: Ints, targets: Ints, scores: Floats) -> tuple[np.ndarray, list[int]]:
-    """Each source's best candidates, each once, and the sources that had more."""
-    catalogue, top = search.catalogue, search.options.top
-    order = np.unique(sources << 32 | targets, return_index=True)[1]
-    order = order[catalogue.identities[sources[order]] != catalogue.identities[targets[order]]]
-    order = order[np.lexsort((-scores[order], sources[order]))]
-    sources, targets, scores = sources[order], targets[order], scores[order]
-    kept = np.arange(len(order)) - np.searchsorted(sources, sources) < (top or _USUAL_TOP)
-    if not top:
+    is_by_meaning = scores < 0
+    place_in_list = np.arange(len(sources)) - np.searchsorted(sources, sources)
+    is_kept = place_in_list < (search.options.top or _USUAL_TOP)
+    if not search.options.top:
         shorter = np.minimum(catalogue.word_pairs[sources], catalogue.word_pairs[targets])
-        kept |= scores >= np.minimum(_SURE_SCORE, _LEAST_SHARE * shorter)
-        kept |= scores < 0
-    pairs = np.zeros(len(order), CANDIDATE)
-    pairs["source"], pairs["target"], pairs["score"] = sources, targets, scores + (scores < 0)
-    pairs["size"] = (catalogue.sentences[sources] + catalogue.sentences[targets]) * _USUAL_SENTENCE_BYTES
-    return pairs[kept], np.unique(sources[~kept]).tolist()
+        is_kept |= scores >= np.minimum(_SURE_SCORE, _LEAST_SHARE * shorter)
+        is_kept |= is_by_meaning
 
-
-def _equal_pairs(search: Search) -> tuple[Ints, Ints]:
-    """Each source with the first equal document of the library, and with the first of its rivals."""
-    catalogue, numbers = search.catalogue, np.arange(len(search.catalogue.corpus))
-    firsts = [np.where(catalogue.originals < search.first_rival, catalogue.originals, numbers)]
-    if search.among:
-        firsts.append(catalogue.first_equals)
-    sources, targets = np.tile(numbers, len(firsts)), np.concatenate(firsts)
-    chosen = (sources >= search.first_source) & (sources != targets)
-    return sources[chosen], targets[chosen]
-
-
-def _electorates(search: Search) -> Iterator[Electorate]:
-    """The sources vote for the library, and then for their rivals, of which equal ones count once."""
-    catalogue, first = search.catalogue, search.first_source
-    segments = arrays.owners(catalogue.bounds)
-    numbers = np.arange(len(segments))
-    places = segments - len(search.targets), numbers - catalogue.bounds[segments]
-    is_rival = numbers >= search.first_rival
-    if search.first_rival:
-        yield Electorate(first, False, catalogue.current & (~is_rival | (numbers >= first)), *places)
-    if search.among:
-        yield Electorate(first, True, catalogue.is_distinct & is_rival, *places)
+    candidates = np.zeros(len(sources), CANDIDATE)
+    candidates["source"] = sources
+    candidates["target"] = targets
+    candidates["score"] = scores + is_by_meaning
+    candidates["size"] = (catalogue.sentences[sources] + catalogue.sentences[targets]) * _USUAL_SENTENCE_BYTES
+    return candidates[is_kept], np.unique(sources[~is_kept]).tolist()
 
 
 def _votes_file(search: Search, buckets: range) -> BucketFile:
     return BucketFile(search.store, f"{MINING}/{buckets.start:05}-{buckets.stop:05}.votes")
 
 
-# The candidates as an input of `select`.
-
-
-class CandidateInput(PairInput):
-    def __init__(self, plan: MiningPlan, reading: ReadOptions) -> None:
-        super().__init__("the candidates", "mined", reading.split, reading)
-        self.search, self._key = plan.search, digest([plan.description])
-        self._tables = [
-            locations.anchored(table) for each in plan.collections for table in each.table_files()
-        ]
-        self._holders = HolderCounts(self.search)
-        self._texts = Recent[Text](32 << 20)
-        self._files = self.search.candidate_files()
-        self._bounds = arrays.offsets_of([file.counts()[0] for file in self._files]).tolist()
-
-    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
-        for file, first, end in zip(self._files, self._bounds, self._bounds[1:], strict=False):
-            if end > max(first, start.record):
-                pairs = file.pairs()[max(start.record - first, 0) :]
-                yield Chunk.numbered(end - len(pairs), pairs["size"].copy(), pairs)
-
-    def load(self, chunk: Chunk) -> LoadedPairs:
-        catalogue, pairs = self.search.catalogue, chunk.content[chunk.skipped :][: chunk.count]
-        ids = [arrays.strings(catalogue.names(pairs[side])) for side in SIDES]
-        texts = [list(map(self._text, pairs[side].tolist())) for side in SIDES]
-        batches, rejects = pairs_of_texts(ids, texts, chunk.records, self.split or "train")
-        background = CollectionBackground(self.search, self._holders, int(chunk.records[0]), pairs)
-        return LoadedPairs([replace(batch, background=background) for batch in batches], rejects)
-
-    def _text(self, document: int) -> Text:
-        if (text := self._texts.get(document)) is None:
-            text = self.search.catalogue.corpus.text(document)
-            self._texts.put(document, text, len(as_text(text)))
-        return text
-
-    def fingerprint(self) -> str:
-        return self._key
-
-    def size(self) -> int:
-        return self._bounds[-1]
-
-    def tables(self) -> list[str]:
-        return self._tables
-
-    def document_folders(self) -> list[str]:
-        return [os.getcwd()]
-
-    def place(self, record: int) -> str:
-        file = int(np.searchsorted(self._bounds, record, "right")) - 1
-        pair = self._files[file].pairs()[record - self._bounds[file]]
-        return " against ".join(self.search.catalogue.corpus[pair[side]].id for side in SIDES)
+def _holders_file(search: Search, buckets: range) -> BucketFile:
+    return BucketFile(search.store, f"{MINING}/{buckets.start:05}-{buckets.stop:05}.holders")

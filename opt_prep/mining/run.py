@@ -1,11 +1,16 @@
-"""A whole run of `mine`: into a folder of shards, or only as far as a table of candidates."""
+"""A whole run of `mine`: into a folder of shards, or only as far as a table of candidates.
+
+`_STAGES` lead from the documents to candidate pairs. `select` then compares those, and keeps the pairs that
+have a passage. Each step leaves whole files and skips what is there, so any rank or rerun may do any of it.
+"""
 
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +32,7 @@ from opt_prep.mining.candidates import CandidateInput, shortlist, vote_on_words
 from opt_prep.mining.keeping import Addition
 from opt_prep.mining.neighbours import embed_documents, find_languages, find_neighbours
 from opt_prep.mining.options import MiningOptions
-from opt_prep.mining.search import PLAN, Collections, MiningPlan, Search, plan_search
+from opt_prep.mining.search import PLAN, CandidateFile, Collections, MiningPlan, Search, plan_search
 from opt_prep.mining.segments import refusal_of
 from opt_prep.mining.survey import find_common_text
 from opt_prep.runs import description
@@ -39,22 +44,32 @@ from opt_prep.runs.shard_folder import clear
 from opt_prep.runs.stages import Stage, Stages, run_stage
 from opt_prep.runs.texts import CUT_SHORT, SHARES_FILE, DocumentGroup, record_run
 
-# The stages of mining, in order. `select` then makes rows of the candidates.
-#
-# Each function says what its stage has to do, from the files that the earlier ones have left.
+if TYPE_CHECKING:
+    from opt_prep.runs.job import Summary
+    from opt_prep.runs.results import Results
+
+_log = logging.getLogger(__name__)
+# What `--candidates` writes.
+_CANDIDATE_TABLE = pa.schema(
+    [("source_id", pa.string()), ("target_id", pa.string()), ("score", pa.float32())]
+)
+# The files that are needed only until the shards are finished.
+_SCRATCH_ENDINGS = (".segment", ".votes", ".vectors")
+_MOST_MATCHED = 10
 
 
-def read_documents(search: Search) -> Stage:
+def _read_documents(search: Search) -> Stage:
     return search.indexer.stage()
 
 
-def add_to_index(search: Search) -> Stage:
+def _add_to_index(search: Search) -> Stage:
     return Stage(None, Addition.commit, [search.addition] if search.addition else [])
 
 
-STAGES = (
-    read_documents,
-    add_to_index,
+# Each function says what its stage has to do, from the files that the earlier ones have left.
+_STAGES = (
+    _read_documents,
+    _add_to_index,
     find_common_text,
     vote_on_words,
     find_languages,
@@ -64,63 +79,10 @@ STAGES = (
 )
 
 
-def find_candidates(
-    search: Search, how: RunOptions, shown: Stages, stages: Sequence[Callable[[Search], Stage]] = STAGES
-) -> None:
-    """Does whatever is missing."""
-    for stage in stages:
+def find_candidates(search: Search, how: RunOptions, shown: Stages) -> None:
+    """Does whatever is missing of the stages. The candidates are then in `search.candidate_files()`."""
+    for stage in _STAGES:
         run_stage(stage(search), how, shown)
-
-
-# What a search has found, in the form that `results` keeps.
-
-# What `--candidates` writes.
-LISTED = pa.schema([("source_id", pa.string()), ("target_id", pa.string()), ("score", pa.float32())])
-
-
-def record_search(search: Search) -> None:
-    # Earlier versions and vacant places have no row.
-    rows, survey = np.cumsum(search.catalogue.current) - 1, search.survey()
-    candidates = (
-        pa.RecordBatch.from_arrays([arrays.numbers(rows[pairs[side]]) for side in SIDES], list(SIDES))
-        for pairs in (file.pairs() for file in search.candidate_files())
-    )
-    record_run(search.store, _documents(search), candidates, survey.groups, survey.ignored)
-
-
-def listed_candidates(search: Search) -> Iterator[pa.RecordBatch]:
-    for pairs in (file.pairs() for file in search.candidate_files()):
-        ids = [arrays.strings(search.catalogue.names(pairs[side])) for side in SIDES]
-        yield pa.RecordBatch.from_arrays([*ids, arrays.numbers(pairs["score"])], schema=LISTED)
-
-
-def _documents(search: Search) -> Iterator[Document]:
-    """The current documents of the search, as its results describe them."""
-    catalogue = search.catalogue
-    cut_short = {number for file in search.candidate_files() for number in file.counts()[1]}
-    for segment, first, end in catalogue.spans():
-        index_name = None if segment.home is None else os.path.basename(segment.home) or "index"
-        side = "target" if first < search.first_rival else "both" if search.among else "source"
-        for number in range(first, end):
-            if not catalogue.current[number]:
-                continue
-            document = catalogue.corpus[number]
-            # An index of format 1 has neither lengths nor languages.
-            if document.length is None:
-                document = document._replace(length=len(as_text(catalogue.corpus.text(number)).decode()))
-            yield document._replace(
-                id=catalogue.name(number),
-                collection=index_name or document.collection,
-                side=side,
-                lang=document.lang or search.settings.lang,
-                notes=[*document.notes, CUT_SHORT] if number in cut_short else document.notes,
-            )
-
-
-_log = logging.getLogger(__name__)
-# What is needed only until the shards are finished.
-_SCRATCH = (".segment", ".votes", ".vectors")
-_MOST_MATCHED = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,20 +120,16 @@ class MiningRun:
     stages: Stages
 
     def into_table(self, path: PathName) -> MiningSummary:
-        """Works in a hidden folder beside the file, so that it can be resumed."""
+        """Writes only the candidates. It works in a hidden folder beside the file, and can be resumed."""
         work = Path(path).resolve().with_name(f".{Path(path).name}.mining")
         plan = self._plan(FolderStore(work))
-        check_writable(path, _inputs(plan))
-        try:
-            is_kept = not self.how.overwrite and plan.claim().check()
-        except OtherRunError:
-            is_kept = False
-        if not is_kept:
+        check_writable(path, _input_files(plan))
+        if self.how.overwrite or not _can_resume(plan):
             shutil.rmtree(work, ignore_errors=True)
         plan.claim().hold()
         self._find_candidates(plan.search)
-        summary = self._summary(plan.search)
-        write_rows(Path(path), LISTED, listed_candidates(plan.search))
+        summary = self._summary_of_search(plan.search)
+        write_rows(Path(path), _CANDIDATE_TABLE, _candidate_rows(plan.search))
         shutil.rmtree(work)
         return summary
 
@@ -179,26 +137,52 @@ class MiningRun:
         store = FolderStore(out)
         refuse_foreign(store)
         plan = self._plan(store)
-        if self.how.overwrite:
-            refuse_to_replace(
-                map(store.locate, (*SPLITS, description.STATE, description.COMMON)), _inputs(plan)
-            )
-            clear(store)
-        if store.exists(description.RUN) and not store.exists(PLAN):
-            raise refusal_to_resume(store, ["it was not written by 'opt-prep mine'"])
-        plan.claim().hold()
+        self._claim(plan)
         try:
-            return self._write_shards(plan, _is_sound(store))
+            return self._mine(plan, is_searched=_is_sound(store))
         except OptPrepError:
             # The rank that finishes the folder removes files that a slower one may still be using.
             if not (self.how.ranked and _is_sound(store)):
                 raise
-            return self._write_shards(plan, is_done=True)
+            return self._mine(plan, is_searched=True)
+
+    def _mine(self, plan: MiningPlan, is_searched: bool) -> MiningSummary:
+        search = plan.search
+        if not is_searched:
+            self._find_candidates(search)
+            _record_search(search)
+        elif search.addition and not search.addition.is_made():
+            # The run was finished without this index, which is empty and so changes no pair.
+            for stage in (_read_documents, _add_to_index):
+                run_stage(stage(search), self.how, self.stages)
+        summary = self._summary_of_search(search)
+        selected = self._select(plan, summary.ignored)
+        if selected.finished:
+            summary = _with_shares(summary, search)
+            _remove_scratch(search.store)
+        return replace(
+            summary,
+            rows=selected.rows,
+            left_out=selected.left_out,
+            rejected_pairs=selected.rejected,
+            resumed_rows=selected.resumed_rows,
+            finished=selected.finished,
+        )
 
     def _plan(self, store: FolderStore) -> MiningPlan:
         if self.settings.meaning != "off":
             check_models(self.settings)
         return plan_search(store, self.given, self.reading, with_files_read(self.settings), self.options)
+
+    def _claim(self, plan: MiningPlan) -> None:
+        store = plan.search.store
+        if self.how.overwrite:
+            replaced = (*SPLITS, description.STATE, description.COMMON)
+            refuse_to_replace(map(store.locate, replaced), _input_files(plan))
+            clear(store)
+        if store.exists(description.RUN) and not store.exists(PLAN):
+            raise refusal_to_resume(store, ["it was not written by 'opt-prep mine'"])
+        plan.claim().hold()
 
     def _find_candidates(self, search: Search) -> None:
         try:
@@ -208,92 +192,152 @@ class MiningRun:
                 f"{error}. Restore it if it belongs to a kept index; else give --overwrite"
             ) from None
 
-    def _write_shards(self, plan: MiningPlan, is_done: bool) -> MiningSummary:
-        from opt_prep.runs.job import Job
-        from opt_prep.runs.selecting import write_shards
-
-        search, store, how = plan.search, plan.search.store, replace(self.how, overwrite=False)
-        if not is_done:
-            self._find_candidates(search)
-            record_search(search)
-        elif search.addition and not search.addition.is_made():
-            # The run was finished without this index, which is empty and so changes no pair.
-            find_candidates(search, self.how, self.stages, [read_documents, add_to_index])
-        summary = self._summary(search)
-        pairs = CandidateInput(plan, self.reading)
-        indexes = [locations.anchored(each.store.location) for each in plan.indexes]
-        places = {"tables": pairs.tables(), "indexes": indexes}
-        origin = Origin(
-            [], {name: list(filter(can_be_recorded, own)) for name, own in places.items()}, os.getcwd()
-        )
-        settings = replace(
-            self.settings,
-            lang=search.settings.lang,
-            passages=True,
-            ignore_text=(*self.settings.ignore_text, *summary.ignored),
-        )
-        job = Job([pairs], settings, how.shard_size, min_score=how.min_score, needs_passage=True)
-        done = write_shards(job, store.location, how, self.stages("pair"), origin)
-        if done.finished:
-            summary = self._conclude(plan, summary)
-            store.remove(name for name in store.entries(description.MINING) if name.endswith(_SCRATCH))
-        counts = {name: getattr(done, name) for name in ("rows", "left_out", "resumed_rows", "finished")}
-        return replace(summary, rejected_pairs=done.rejected, **counts)
-
-    def _conclude(self, plan: MiningPlan, summary: MiningSummary) -> MiningSummary:
-        """What follows the shards, while the texts are still at hand. Any rank may get here, and again."""
-        from opt_prep.runs.results import Tally, open_results
-
-        results, search = open_results(plan.search.store.location), plan.search
-        if "passages" not in results.shards.schema.names:
-            return summary
-        # A run that goes on under a higher limit has more rows than its first tally knew.
-        rows = sum(results.shards.rows.values())
-        if (
-            not results.shards.store.exists(SHARES_FILE)
-            or len(Tally.stored_in(results.shards).own_matched) != rows
-        ):
-            numbers, coverer = np.flatnonzero(search.catalogue.current), results.coverer
-            texts = (
-                (row, search.catalogue.corpus.text(numbers[row]))
-                for row in np.flatnonzero(coverer.needs_text()).tolist()
-            )
-            coverer.tally(texts).store_in(results.shards)
-        table, shares = (
-            results.run_documents.table,
-            arrays.values_of(results.tally.shares["matched"].combine_chunks(), np.float64),
-        )
-        shares[[side == "target" for side in table["side"].to_pylist()]] = 0
-        best = [row for row in np.argsort(-shares, kind="stable")[:_MOST_MATCHED].tolist() if shares[row]]
-        noted = zip(table["id"].to_pylist(), table["notes"].to_pylist(), strict=True)
-        return replace(
-            summary,
-            most_matched=[(table["id"][row].as_py(), float(shares[row])) for row in best],
-            notes={
-                name: own for name, notes in noted if (own := [each for each in notes if each != CUT_SHORT])
-            },
-        )
-
-    def _summary(self, search: Search) -> MiningSummary:
-        survey, counts = search.survey(), [file.counts() for file in search.candidate_files()]
+    def _summary_of_search(self, search: Search) -> MiningSummary:
+        """A document that could not be read stops the run here, unless such documents are to be skipped."""
+        survey = search.survey()
         for fault in survey.rejected.values():
             if self.reading.on_error != "skip":
                 raise refusal_of(fault)
             _log.warning("skipped: %s", fault)
+        counts = [file.counts() for file in search.candidate_files()]
         return MiningSummary(
-            **{name: value for name, value in survey._asdict().items() if name != "widespread"},
-            candidates=sum(pairs for pairs, _ in counts),
-            cut_short=sum(len(cut) for _, cut in counts),
+            documents=survey.documents,
+            rejected=survey.rejected,
+            ignored=survey.ignored,
+            min_docs=survey.min_docs,
+            groups=survey.groups,
+            candidates=sum(count.pairs for count in counts),
+            cut_short=sum(len(count.cut_short) for count in counts),
         )
+
+    def _select(self, plan: MiningPlan, common_sentences: Sequence[str]) -> "Summary":
+        """Runs `select --passages` on the candidates."""
+        from opt_prep.runs.job import Job
+        from opt_prep.runs.selecting import write_shards
+
+        candidates = CandidateInput(plan, self.reading)
+        indexes = [locations.anchored(index.store.location) for index in plan.indexes]
+        paths = {
+            "tables": list(filter(can_be_recorded, candidates.tables())),
+            "indexes": list(filter(can_be_recorded, indexes)),
+        }
+        origin = Origin(inputs=[], paths=paths, mined_in=os.getcwd())
+        settings = replace(
+            self.settings,
+            lang=plan.search.settings.lang,
+            passages=True,
+            ignore_text=(*self.settings.ignore_text, *common_sentences),
+        )
+        how = replace(self.how, overwrite=False)
+        job = Job([candidates], settings, how.shard_size, min_score=how.min_score, needs_passage=True)
+        return write_shards(job, plan.search.store.location, how, self.stages("pair"), origin)
+
+
+def _input_files(plan: MiningPlan) -> Iterator[str]:
+    for collection in plan.collections:
+        yield from collection.locations()
+
+
+def _can_resume(plan: MiningPlan) -> bool:
+    try:
+        return plan.claim().check()
+    except OtherRunError:
+        return False
 
 
 def _is_sound(store: FolderStore) -> bool:
-    """Whether no document need be read again."""
+    """Whether the folder is finished and whole, so that no document need be read again."""
     if not store.exists(description.SUCCESS):
         return False
-    found = verify_shards(store.location)
-    return found.finished and not found.faults and not found.rejected
+    state = verify_shards(store.location)
+    return state.finished and not state.faults and not state.rejected
 
 
-def _inputs(plan: MiningPlan) -> Iterator[str]:
-    return (location for each in plan.collections for location in each.locations())
+def _candidate_rows(search: Search) -> Iterator[pa.RecordBatch]:
+    for file in search.candidate_files():
+        pairs = file.pairs()
+        ids = [arrays.strings(search.catalogue.names(pairs[side])) for side in SIDES]
+        yield pa.RecordBatch.from_arrays([*ids, arrays.numbers(pairs["score"])], schema=_CANDIDATE_TABLE)
+
+
+def _record_search(search: Search) -> None:
+    """Stores the documents, candidates and groups in the form that `Results` reads."""
+    # Earlier versions of a document, and vacant places, have no row in the results.
+    row_of_document = np.cumsum(search.catalogue.current) - 1
+
+    def candidates_of(file: CandidateFile) -> pa.RecordBatch:
+        pairs = file.pairs()
+        rows = [arrays.numbers(row_of_document[pairs[side]]) for side in SIDES]
+        return pa.RecordBatch.from_arrays(rows, list(SIDES))
+
+    survey = search.survey()
+    candidates = map(candidates_of, search.candidate_files())
+    record_run(search.store, _documents(search), candidates, survey.groups, survey.ignored)
+
+
+def _documents(search: Search) -> Iterator[Document]:
+    """Yields the current documents of the search, as its results describe them."""
+    catalogue = search.catalogue
+    cut_short = {number for file in search.candidate_files() for number in file.counts().cut_short}
+    for segment, first, end in catalogue.spans():
+        index_name = None if segment.home is None else os.path.basename(segment.home) or "index"
+        side = "both" if search.among else "source"
+        if first < search.first_peer:
+            side = "target"
+        for number in range(first, end):
+            if not catalogue.current[number]:
+                continue
+            document = catalogue.corpus[number]
+            # An index of format 1 has neither lengths nor languages.
+            if document.length is None:
+                document = document._replace(length=len(as_text(catalogue.corpus.text(number)).decode()))
+            yield document._replace(
+                id=catalogue.name(number),
+                collection=index_name or document.collection,
+                side=side,
+                lang=document.lang or search.settings.lang,
+                notes=[*document.notes, CUT_SHORT] if number in cut_short else document.notes,
+            )
+
+
+def _with_shares(summary: MiningSummary, search: Search) -> MiningSummary:
+    """Adds the documents that match most, and the notes on documents. Any rank may get here, and again."""
+    from opt_prep.runs.results import open_results
+
+    results = open_results(search.store.location)
+    if "passages" not in results.shards.schema.names:
+        return summary
+    _store_shares(results, search)
+    table = results.run_documents.table
+    ids = table["id"].to_pylist()
+    matched = arrays.values_of(results.tally.shares["matched"].combine_chunks(), np.float64)
+    is_in_library = np.array([side == "target" for side in table["side"].to_pylist()], np.bool_)
+    matched = np.where(is_in_library, 0, matched)
+    best = np.argsort(-matched, kind="stable")[:_MOST_MATCHED].tolist()
+    most_matched = [(ids[row], float(matched[row])) for row in best if matched[row]]
+    notes_by_id = {}
+    for name, notes in zip(ids, table["notes"].to_pylist(), strict=True):
+        # The summary counts the sources that were cut short, and does not name them.
+        other_notes = [note for note in notes if note != CUT_SHORT]
+        if other_notes:
+            notes_by_id[name] = other_notes
+    return replace(summary, most_matched=most_matched, notes=notes_by_id)
+
+
+def _store_shares(results: "Results", search: Search) -> None:
+    """Works out how much of each document matches, while the segments still hold the texts."""
+    from opt_prep.runs.results import Tally
+
+    shards = results.shards
+    # A run that goes on under a higher limit has more rows than its first tally knew.
+    rows = sum(shards.rows.values())
+    if shards.store.exists(SHARES_FILE) and len(Tally.stored_in(shards).own_matched) == rows:
+        return
+    document_of_row = np.flatnonzero(search.catalogue.current)
+    needed = np.flatnonzero(results.coverer.needs_text()).tolist()
+    texts = ((row, search.catalogue.corpus.text(document_of_row[row])) for row in needed)
+    results.coverer.tally(texts).store_in(shards)
+
+
+def _remove_scratch(store: FolderStore) -> None:
+    store.remove(name for name in store.entries(description.MINING) if name.endswith(_SCRATCH_ENDINGS))

@@ -1,4 +1,13 @@
-"""What the stages of one search share: its documents, and the files that each leaves for the next."""
+"""The plan of a search for copies: its documents, and the files that each stage leaves for the next.
+
+Documents are numbered in this order:
+
+    library    those known to be first: the inputs and indexes of --against
+    peers      the earlier sources that --index holds, and then the sources themselves
+
+The *sources* are the documents that the command was given to check, and the *targets* are all before them.
+Between two peers, nothing says who was first.
+"""
 
 import functools
 import itertools
@@ -11,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from opt_prep.base.arrays import Ints
 from opt_prep.base.cache import digest
 from opt_prep.base.errors import InputError, UsageError
 from opt_prep.base.options import PathName
@@ -30,19 +40,33 @@ from opt_prep.runs.record import Fact, RunRecord, claim_folder
 from opt_prep.runs.texts import DocumentGroup
 from opt_prep.text.scanner import scanner_for
 
-# Two documents by number, and about how many bytes they have.
-# The margin is 0 unless they are neighbours by meaning.
+PLAN = f"{MINING}/plan.json"
 CANDIDATE = np.dtype(
-    [("source", "<i8"), ("target", "<i8"), ("size", "<i8"), ("score", "<f4"), ("margin", "<f4")]
+    [
+        ("source", "<i8"),
+        ("target", "<i8"),
+        # About how many bytes the two have.
+        ("size", "<i8"),
+        ("score", "<f4"),
+        # 0 unless they are neighbours by meaning.
+        ("margin", "<f4"),
+    ]
 )
-_loading = threading.Lock()
+# Rises whenever the stages would leave other files.
+_REVISION = 4
+# The options that decide what a segment holds.
+_SCANNING_OPTIONS = ("lang", "segmenter", "spacy_model", "lines", "markup")
+_READING_OPTIONS = ("encoding", "max_record_mb", "max_pages", "max_extract_seconds", *TABLE_LAYOUT)
+_loading_catalogue = threading.Lock()
 
 
 class Survey(NamedTuple):
     """What holds for the whole collection."""
 
     documents: int
+    # For each document that could not be read, why.
     rejected: dict[str, str]
+    # The common sentences, and in how many documents each stands at least.
     min_docs: int
     ignored: list[str]
     groups: list[DocumentGroup]
@@ -50,15 +74,20 @@ class Survey(NamedTuple):
     widespread: list[str]
 
 
+class CandidateCounts(NamedTuple):
+    pairs: int
+    # The sources that had more candidates than they may keep.
+    cut_short: list[int]
+
+
 class CandidateFile(BucketFile):
-    """Bucket 0 counts the pairs and names the sources whose list was cut short. Bucket 1 has the pairs."""
+    """The candidates of one segment of sources. Bucket 0 has their counts, and bucket 1 the pairs."""
 
     def store_pairs(self, pairs: NDArray[Any], cut_short: list[int]) -> None:
-        self.write([json.dumps([len(pairs), cut_short]).encode(), pairs.tobytes()])
+        self.write([json.dumps(CandidateCounts(len(pairs), cut_short)).encode(), pairs.tobytes()])
 
-    def counts(self) -> tuple[int, list[int]]:
-        pairs, cut_short = json.loads(self.read(0))
-        return pairs, cut_short
+    def counts(self) -> CandidateCounts:
+        return CandidateCounts(*json.loads(self.read(0)))
 
     def pairs(self) -> NDArray[Any]:
         return np.frombuffer(self.read(1), CANDIDATE)
@@ -66,12 +95,12 @@ class CandidateFile(BucketFile):
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """The sources' segments follow the targets'. It can be pickled."""
+    """What the stages of one search share. It can be pickled."""
 
     store: FolderStore
     indexer: Indexer
     targets: Sequence[Segment] = ()
-    # So many of those hold the documents that are known to be first. The others are rivals of the sources.
+    # So many of the targets' segments are the library. The others hold peers of the sources.
     library: int = 0
     sources: Sequence[Segment]
     # Whether the sources are also compared with each other.
@@ -83,12 +112,13 @@ class Search:
     least: float | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Later stages need no inputs, which another process would open again."""
+        """Leaves out the indexer. Later stages need no inputs, which another process would open again."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "indexer"}
 
     @property
     def catalogue(self) -> Catalogue:
-        with _loading:
+        """All documents. It is there once the first stage has written their segments."""
+        with _loading_catalogue:
             return self._catalogue
 
     @property
@@ -96,14 +126,17 @@ class Search:
         return int(self.catalogue.bounds[len(self.targets)])
 
     @property
-    def first_rival(self) -> int:
+    def first_peer(self) -> int:
+        """The number of the first document after the library, and so 0 without a library."""
         return int(self.catalogue.bounds[self.library])
 
     @functools.cached_property
-    def part_sizes(self) -> tuple[int, int]:
-        """How many different documents are in the library, and how many are not."""
-        library = int(self.catalogue.is_distinct[: self.first_rival].sum())
-        return library, self.catalogue.distinct() - library
+    def distinct_in_library(self) -> int:
+        return int(self.catalogue.is_distinct[: self.first_peer].sum())
+
+    @functools.cached_property
+    def distinct_peers(self) -> int:
+        return self.catalogue.distinct() - self.distinct_in_library
 
     @property
     def survey_file(self) -> BucketFile:
@@ -111,13 +144,14 @@ class Search:
 
     def survey(self) -> Survey:
         stored = Survey(*json.loads(self.survey_file.read(0)))
-        return stored._replace(groups=[DocumentGroup(*each) for each in stored.groups])
+        return stored._replace(groups=[DocumentGroup(*group) for group in stored.groups])
 
     def word_partitions(self) -> list[range]:
+        """Divides the buckets of the pairs of words into ranges that can each be sorted in memory."""
         return partitions(WORD_PAIRS, int(self.catalogue.word_pairs.sum()))
 
     def candidate_files(self) -> list[CandidateFile]:
-        """One for each segment of sources."""
+        """Returns one for each segment of sources."""
         return [
             CandidateFile(self.store, f"{MINING}/{number:05}.pairs") for number in range(len(self.sources))
         ]
@@ -125,24 +159,14 @@ class Search:
     @functools.cached_property
     def _catalogue(self) -> Catalogue:
         catalogue = Catalogue([*self.targets, *self.sources], self.library)
-        if len(catalogue.corpus) >> TARGET_BITS:
+        if len(catalogue.corpus) >= 2**TARGET_BITS:
             raise InputError(f"one run takes at most {2**TARGET_BITS - 1:,} documents; mine them in parts")
         return catalogue
 
 
-# From what `mine` is given to a search, and to the claim on the folder that it works in.
-
-PLAN = f"{MINING}/plan.json"
-# Rises whenever the stages would leave other files.
-_REVISION = 4
-# The options that decide what a segment holds.
-_SCANNING = ("lang", "segmenter", "spacy_model", "lines", "markup")
-_READING = ("encoding", "max_record_mb", "max_pages", "max_extract_seconds", *TABLE_LAYOUT)
-
-
 @dataclass(frozen=True)
 class Collections:
-    """As the user named them. The `library` is known to be first, and may name indexes too."""
+    """The inputs as the user named them. The `library` is known to be first, and may name indexes too."""
 
     sources: Sequence[str]
     library: Sequence[str] = ()
@@ -154,98 +178,97 @@ class Collections:
 
 @dataclass(frozen=True)
 class MiningPlan:
+    """A search, with the inputs that it reads and the record by which it is resumed."""
+
     search: Search
     collections: list[DocumentInputs]
     indexes: list[KeptIndex]
-    description: bytes
+    # The content of `plan.json`.
+    record: bytes
 
     def claim(self) -> Claim:
-        return claim_folder(self.search.store, PLAN, self.description, _read_record)
+        return claim_folder(self.search.store, PLAN, self.record, _read_record)
 
 
-def _read_record(content: bytes) -> RunRecord:
-    stored = json.loads(content)
-    return RunRecord(
-        options=stored["options"],
-        versions={"version": Fact(stored["version"], "opt-prep or its word tables have changed")},
-        digests={"documents": Fact(stored["documents"], "the documents or the index have changed")},
-    )
+class _Collection(NamedTuple):
+    """The sources, or the library's documents that are in no index."""
+
+    inputs: DocumentInputs
+    # Changes when the content of the segments would.
+    key: str
+    segments: list[Segment]
+    # The same, but also changes with the place where the documents lie. An index knows an addition by it.
+    key_in_index: str
 
 
 def plan_search(
     store: FolderStore, given: Collections, reading: ReadOptions, settings: Settings, options: MiningOptions
 ) -> MiningPlan:
-    """Writes nothing. Every process that is given the same plans the same."""
-    library, indexes = _library_and_indexes(given)
+    """Lists the documents and divides them into segments. It writes nothing, and all ranks plan the same."""
+    library_paths, indexes = _library_and_indexes(given)
     for index in indexes:
         settings = replace(settings, lang=language_of(index, settings))
+    # Only these settings bear on the search, so the others may change without its being done again.
+    scanning = {name: getattr(settings, name) for name in _SCANNING_OPTIONS}
     meaning: dict[str, Any] = {}
     if settings.meaning != "off":
         meaning = {"meaning": settings.meaning, "encoder": settings.encoder}
-    scanning = {name: getattr(settings, name) for name in _SCANNING}
     settings = Settings(**scanning, **meaning, ignore_text=settings.ignore_text)
-    segment_options = scanning | {name: getattr(reading, name) for name in _READING}
-
+    segment_options = scanning | {name: getattr(reading, name) for name in _READING_OPTIONS}
     indexer = Indexer(settings, reading.on_error == "skip")
-    target_documents = list_inputs(library, reading)
-    source_documents = list_inputs(given.sources, reading)
-    target_corpus = target_documents.read()
-    source_corpus = source_documents.read()
-    target_key = _key(target_documents.fingerprint(), segment_options)
-    source_key = _key(source_documents.fingerprint(), segment_options)
-    targets = indexer.plan(target_corpus, store, f"{MINING}/targets-{target_key}")
-    sources = indexer.plan(source_corpus, store, f"{MINING}/sources-{source_key}")
 
-    addition_key = None
-    if given.index and given.among:
-        addition_key = _key(source_key, *map(real_path, given.sources))
-    elif given.index:
-        addition_key = _key(target_key, *map(real_path, library))
-    # What this very command has added is among its own documents.
-    indexed = [index.segments(but=addition_key) for index in indexes]
+    def plan_collection(name: str, paths: Sequence[str]) -> _Collection:
+        inputs = list_inputs(paths, reading)
+        corpus = inputs.read()
+        key = _key(inputs.fingerprint(), segment_options)
+        segments = indexer.plan(corpus, store, f"{MINING}/{name}-{key}")
+        return _Collection(inputs, key, segments, _key(key, *map(real_path, paths)))
+
+    library = plan_collection("targets", library_paths)
+    sources = plan_collection("sources", given.sources)
+
+    # An earlier try of this very command may have added its documents to --index. They must not count twice.
+    added = sources if given.among else library
+    segments_by_index = [index.segments(but=added.key_in_index if given.index else None) for index in indexes]
     addition = None
-    if addition_key:
-        compared_with = [segment.name for segment in indexed[-1]]
-        added = sources if given.among else targets
-        addition = Addition(indexes[-1], added, addition_key, settings, compared_with)
+    if given.index:
+        compared_with = [segment.name for segment in segments_by_index[-1]]
+        addition = Addition(indexes[-1], added.segments, added.key_in_index, settings, compared_with)
 
-    # `forget` changes a segment's size.
-    sizes = [index.store.entries(SEGMENTS) for index in indexes]
-    index_state = [
-        (segment.name, [size_of.get(segment.name) for size_of in sizes])
-        for segment in itertools.chain(*indexed)
-    ]
-    description = {
-        "options": segment_options
-        | meaning
-        | options.to_dict()
-        | {"ignore_text": digest(settings.ignore_text)},
-        "documents": digest([[target_key, source_key], index_state, given.among]),
+    ignoring = {"ignore_text": digest(settings.ignore_text)}
+    record = {
+        "options": segment_options | meaning | options.to_dict() | ignoring,
+        "documents": digest([[library.key, sources.key], _state_of(indexes, segments_by_index), given.among]),
         "version": f"{ALGORITHM_REVISION}.{_REVISION} {scanner_for(settings).tables_hash()}",
     }
 
     for number, index in enumerate(indexes):
         if is_outdated(index, settings):
-            indexed[number] = indexer.plan_again(indexed[number], store, f"{MINING}/index-{number}")
-    # An index of earlier sources does not say who was first.
-    rivals = indexed.pop() if given.index and given.among else []
-    firsts = [*itertools.chain(*indexed), *targets]
+            prefix = f"{MINING}/index-{number}"
+            segments_by_index[number] = indexer.plan_again(segments_by_index[number], store, prefix)
+    peer_segments = segments_by_index.pop() if given.index and given.among else []
+    library_segments = [*itertools.chain(*segments_by_index), *library.segments]
     search = Search(
         store=store,
         indexer=indexer,
-        targets=[*firsts, *rivals],
-        library=len(firsts),
-        sources=sources,
+        targets=[*library_segments, *peer_segments],
+        library=len(library_segments),
+        sources=sources.segments,
         among=given.among,
         settings=settings,
         options=options,
         addition=addition,
     )
-    return MiningPlan(search, [target_documents, source_documents], indexes, json.dumps(description).encode())
+    return MiningPlan(search, [library.inputs, sources.inputs], indexes, json.dumps(record).encode())
+
+
+def pair_keys(firsts: Ints, seconds: Ints) -> Ints:
+    """Packs pairs of numbers below 2**31 into one number each. The keys sort as the pairs do."""
+    return firsts << 32 | seconds
 
 
 def _library_and_indexes(given: Collections) -> tuple[list[str], list[KeptIndex]]:
-    """What the library names besides indexes, and all indexes. That of `--index` is the last."""
+    """Returns what the library names besides indexes, and all indexes. That of `--index` is the last."""
     if not given.sources:
         raise UsageError("give at least one document, folder or table of documents")
     for location in given.sources:
@@ -263,6 +286,24 @@ def _library_and_indexes(given: Collections) -> tuple[list[str], list[KeptIndex]
             raise UsageError("--index would keep the documents of --against, but that names only an index")
         indexes.append(KeptIndex(given.index))
     return library, indexes
+
+
+def _state_of(indexes: Sequence[KeptIndex], segments_by_index: Sequence[Sequence[Segment]]) -> list[Any]:
+    """Returns the name and the size of each segment, which `forget` changes."""
+    listings = [index.store.entries(SEGMENTS) for index in indexes]
+    state = []
+    for segment in itertools.chain(*segments_by_index):
+        state.append((segment.name, [sizes.get(segment.name) for sizes in listings]))
+    return state
+
+
+def _read_record(content: bytes) -> RunRecord:
+    stored = json.loads(content)
+    return RunRecord(
+        options=stored["options"],
+        versions={"version": Fact(stored["version"], "opt-prep or its word tables have changed")},
+        digests={"documents": Fact(stored["documents"], "the documents or the index have changed")},
+    )
 
 
 def _key(*parts: object) -> str:

@@ -22,8 +22,15 @@ from opt_prep.files.writing import refuse_to_replace
 from opt_prep.runs.description import STATE, Origin, RunDescription
 from opt_prep.runs.job import Counts, Job, Summary
 from opt_prep.runs.options import RunOptions
-from opt_prep.runs.processes import process_count, run_in_processes
-from opt_prep.runs.ranks import MOST_WARNINGS, RankReport, Share, with_progress, write_rank
+from opt_prep.runs.ranks import (
+    MOST_WARNINGS,
+    RankReport,
+    Share,
+    process_count,
+    run_in_processes,
+    with_progress,
+    write_rank,
+)
 from opt_prep.runs.record import RecordedInput, refuse_foreign
 from opt_prep.runs.shard_folder import ShardFolder, clear
 from opt_prep.runs.shards import Shards, choose_columns

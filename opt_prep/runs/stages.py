@@ -4,21 +4,10 @@ A task commits one file, and does nothing if that is there. So a killed run resu
 another: a rank that has done its own tasks does those of the others that are still missing.
 """
 
-import json
-import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
-from opt_prep.base import arrays
-from opt_prep.base.errors import InputError
 from opt_prep.base.resources import ordered_map
-from opt_prep.base.schema import METADATA_KEY
-from opt_prep.corpus.corpus import Corpus
-from opt_prep.corpus.document import UNREAD, as_text
-from opt_prep.corpus.extraction.kinds import extractor_version
-from opt_prep.files.values import joined
 from opt_prep.runs.options import RunOptions
 
 # Is told how many more things are done, and what share of the work is, where that is known.
@@ -62,54 +51,3 @@ def _order_for_rank(count: int, how: RunOptions) -> list[int]:
     first = count * rank // ranks
     end = count * (rank + 1) // ranks
     return [*range(first, end), *reversed(range(first)), *reversed(range(end, count))]
-
-
-# The texts of a collection as rows, extracted on all cores.
-
-_log = logging.getLogger(__name__)
-_BATCH_BYTES = 8 << 20
-
-
-class TextTable:
-    """The table of `opt-prep extract`. `batches` does the work; `rejected` then says what was skipped."""
-
-    def __init__(self, store: Corpus, skip: bool) -> None:
-        self._store, self._skip = store, skip
-        metadata = {METADATA_KEY: json.dumps({"extractor": extractor_version()})}
-        self.schema = pa.schema([("id", pa.string()), ("text", pa.large_string())], metadata)
-        self.rejected: dict[str, str] = {}
-
-    def batches(self, jobs: int | None, progress: Callable[[int], object]) -> Iterator[pa.RecordBatch]:
-        held, size = list[tuple[str, bytes]](), 0
-        for name, text in zip(
-            self._store.ids(), ordered_map(self._text, range(len(self._store)), jobs), strict=True
-        ):
-            progress(1)
-            if text is None:
-                self.rejected[name] = f"{name} {UNREAD}"
-                continue
-            if isinstance(text, InputError):
-                self._reject(name, text)
-                continue
-            held.append((name, text))
-            if (size := size + len(text)) >= _BATCH_BYTES:
-                yield self._batch(held)
-                held, size = [], 0
-        if held:
-            yield self._batch(held)
-
-    def _text(self, number: int) -> bytes | InputError | None:
-        document = self._store.read(number)
-        if document.fault:
-            return InputError(document.fault)
-        return None if UNREAD in document.notes else as_text(document.text)
-
-    def _reject(self, name: str, error: InputError) -> None:
-        if not self._skip:
-            raise InputError(f"{error}. With --on-error skip, the other documents are written")
-        self.rejected[name] = str(error)
-        _log.warning("skipped: %s", error)
-
-    def _batch(self, held: list[tuple[str, bytes]]) -> pa.RecordBatch:
-        columns = [arrays.strings([name for name, _ in held]), joined([text for _, text in held])]
-        return pa.RecordBatch.from_arrays(columns, schema=self.schema)

@@ -7,14 +7,14 @@ import psutil
 import pytest
 
 import opt_prep
-from opt_prep.runs import processes
+from opt_prep.runs import ranks
 from tests.runs.support import environment, make_pairs, rows_in, write_lines
 
 
 @pytest.fixture(autouse=True)
 def a_process_for_each_job(monkeypatch):
-    monkeypatch.setattr(processes, "_THREADS_A_PROCESS", 1)
-    monkeypatch.setattr(processes, "_BYTES_A_PROCESS", 1000)
+    monkeypatch.setattr(ranks, "_THREADS_A_PROCESS", 1)
+    monkeypatch.setattr(ranks, "_BYTES_A_PROCESS", 1000)
 
 
 def test_processes_give_the_rows_and_counts_of_one(tmp_path, monkeypatch):
@@ -23,8 +23,8 @@ def test_processes_give_the_rows_and_counts_of_one(tmp_path, monkeypatch):
     options = {"shard_size": 4, "on_error": "skip"}
     alone = opt_prep.select_files("pairs.jsonl", out="alone", jobs=1, **options)
     opt_prep.select_files("pairs.jsonl", out="shared", jobs=1, k=1, **options)
-    own, write = [], processes.write_rank
-    monkeypatch.setattr(processes, "write_rank", lambda *given: own.append(write(*given)) or own[-1])
+    own, write = [], ranks.write_rank
+    monkeypatch.setattr(ranks, "write_rank", lambda *given: own.append(write(*given)) or own[-1])
     assert opt_prep.select_files("pairs.jsonl", out="shared", jobs=3, overwrite=True, **options) == alone
     assert own[0].written.rows < 20
     assert rows_in("shared") == rows_in("alone")
@@ -39,7 +39,7 @@ def test_a_bad_row_in_another_process_stops_the_run(tmp_path):
 
 
 def select_in_processes(path, out):
-    processes._THREADS_A_PROCESS = processes._BYTES_A_PROCESS = 1
+    ranks._THREADS_A_PROCESS = ranks._BYTES_A_PROCESS = 1
     opt_prep.select_files(path, out=out, jobs=2, shard_size=4)
     # Time for whatever the run has left behind to end its caller.
     time.sleep(0.5)
@@ -66,7 +66,7 @@ def running(tmp_path):
     """A run of two processes, each of which has written a shard."""
     path = write_lines(tmp_path / "pairs.jsonl", make_pairs(1000))
     script = (
-        "import sys, opt_prep; from opt_prep.runs import processes as p;"
+        "import sys, opt_prep; from opt_prep.runs import ranks as p;"
         "p._THREADS_A_PROCESS = p._BYTES_A_PROCESS = 1;"
         "opt_prep.select_files(sys.argv[1], out=sys.argv[2], jobs=2, shard_size=1)"
     )

@@ -5,6 +5,7 @@ Each stage leaves whole files and does nothing where those are there, so any ran
 
 import collections
 import functools
+import itertools
 import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -48,174 +49,31 @@ from opt_prep.mining.segments import refusal_of
 from opt_prep.runs.options import RunOptions
 from opt_prep.runs.stages import Stage, Stages, run_stage
 
-# From the scan to a verdict on each document, and to the log that says why.
-
-
-class ScannedCorpus:
-    """Its documents are numbered in input order."""
-
-    def __init__(self, store: FolderStore, corpus: Sequence[CorpusFile], tasks: Sequence[ScanTask]) -> None:
-        self._corpus = corpus
-        self._parts: list[ScanFile] = []
-        self.faults: dict[int, str] = {}
-        self.partly_unread: list[int] = []
-        self.held_items: dict[int, list[HeldItem]] = {}
-        part_bounds = [0]
-        file_sizes: list[int] = []
-        for task in tasks:
-            if task.lane:
-                continue
-            parts = scanned_parts(store, task.first_file)
-            if parts is None:
-                raise OptPrepError(f"{store.location} was removed or overwritten during this run")
-            first = part_bounds[-1]
-            for part in parts:
-                part_bounds.append(self._add_part(part, part_bounds[-1]))
-            file_sizes += [part_bounds[-1] - first] if task.files[0].is_table else [1] * len(task.files)
-        self._part_bounds = np.array(part_bounds)
-        self.file_bounds = arrays.offsets_of(file_sizes)
-
-    def __len__(self) -> int:
-        return int(self._part_bounds[-1])
-
-    def hashes(self) -> Hashes:
-        return np.concatenate([np.empty((0, 2), np.uint64), *(part.hashes() for part in self._parts)])
-
-    def features(self) -> tuple[Hashes, Ints]:
-        features = [np.empty(0, np.uint64)]
-        sizes = [np.empty(0, np.int64)]
-        for part in self._parts:
-            part_features, bounds = part.features()
-            features.append(part_features)
-            sizes.append(np.diff(bounds))
-        return np.concatenate(features), arrays.offsets_of(np.concatenate(sizes))
-
-    def texts(self, ascending: Ints, jobs: int | None) -> Iterator[bytes]:
-        for texts in ordered_map(lambda task: task[0].texts(task[1]), self._by_part(ascending), jobs):
-            yield from texts
-
-    def places(self, ascending: Ints) -> Iterator["_Whereabouts"]:
-        ids = []
-        for part, documents in self._by_part(ascending):
-            part_ids = part.ids()
-            ids += [part_ids[document] for document in documents]
-        files = np.searchsorted(self.file_bounds, ascending, "right") - 1
-        rows = ascending - self.file_bounds[files] + 1
-        for name, number, row in zip(ids, files.tolist(), rows.tolist(), strict=True):
-            file = self._corpus[number]
-            yield _Whereabouts(name, without_password(file.label), row if file.is_table else None)
-
-    def _add_part(self, part: ScanFile, first: int) -> int:
-        """Returns the number of the next part's first document."""
-        notes = part.notes()
-        self._parts.append(part)
-        self.faults |= {first + document: fault for document, fault in notes.faults}
-        self.partly_unread += [first + document for document in notes.partly_unread]
-        for held in notes.held_items:
-            self.held_items.setdefault(first + held.text, []).append(held)
-        return first + notes.documents
-
-    def _by_part(self, ascending: Ints) -> Iterator[tuple[ScanFile, list[int]]]:
-        """The parts that have some of these documents, with their numbers there."""
-        edges = np.searchsorted(ascending, self._part_bounds)
-        for number in np.flatnonzero(np.diff(edges)).tolist():
-            documents = ascending[edges[number] : edges[number + 1]] - self._part_bounds[number]
-            yield self._parts[number], documents.tolist()
-
-
-class _Whereabouts(NamedTuple):
-    id: str
-    file: str
-    # From 1. None for a document that is a file.
-    row: int | None
-
-
-def find_duplicates(
-    scanned: ScannedCorpus, options: CleaningOptions, settings: Settings, jobs: int | None
-) -> dict[int, Duplicate]:
-    """Among the documents that could be read and hold no item."""
-    if options.duplicates == "none":
-        return {}
-    takes_part = np.ones(len(scanned), np.bool_)
-    takes_part[[*scanned.faults, *scanned.held_items]] = False
-    first_equals = _first_equals(scanned.hashes(), takes_part)
-    copies = np.flatnonzero(first_equals != np.arange(len(scanned)))
-    takes_part[copies] = False
-    duplicates = _near_duplicates(scanned, takes_part, options, settings, jobs) if options.is_near else {}
-    # A copy of a document that went goes for the same one.
-    for_copies = dict(duplicates)
-    firsts = np.setdiff1d(first_equals[copies], np.array(list(duplicates), np.int64))
-    for first, text in zip(firsts.tolist(), scanned.texts(firsts, jobs), strict=True):
-        excerpt = shortened(text[: 4 * EXCERPT_CHARACTERS + 4].decode(errors="ignore"), EXCERPT_CHARACTERS)
-        for_copies[first] = Duplicate(first, Cover("exact", 1.0, excerpt, []))
-    for copy, first in zip(copies.tolist(), first_equals[copies].tolist(), strict=True):
-        duplicates[copy] = for_copies[first]
-    return duplicates
-
-
-def _first_equals(hashes: Hashes, takes_part: Flags) -> Ints:
-    documents = np.flatnonzero(takes_part)
-    keys = hashes[documents].view("V16").ravel()
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    first_equals = np.arange(len(hashes))
-    first_equals[documents] = documents[firsts[groups]]
-    return first_equals
-
-
-def _near_duplicates(
-    scanned: ScannedCorpus, takes_part: Flags, options: CleaningOptions, settings: Settings, jobs: int | None
-) -> dict[int, Duplicate]:
-    candidates = find_pairs(*scanned.features(), takes_part, options)
-    is_needed = np.zeros(len(scanned), np.bool_)
-    is_needed[candidates.pairs] = True
-    for witnesses in {group for groups in candidates.witnesses.values() for group in groups}:
-        is_needed[list(witnesses)] = True
-    needed = np.flatnonzero(is_needed)
-    texts = SpilledList[bytes]()
-    sizes = np.zeros(len(scanned), np.int64)
-    for document, text in zip(needed.tolist(), scanned.texts(needed, jobs), strict=True):
-        texts.append(text)
-        sizes[document] = len(text)
-    places = np.cumsum(is_needed) - 1
-    finder = DuplicateFinder(
-        candidates, lambda document: texts[places[document]], sizes, settings, options.threshold
-    )
-    return finder.find(jobs)
-
-
-def log_lines(
-    scanned: ScannedCorpus, duplicates: dict[int, Duplicate], items: Sequence[Item]
-) -> Iterator[bytes]:
-    removed = sorted([*duplicates, *scanned.held_items])
-    named = sorted({*removed, *(duplicate.kept for duplicate in duplicates.values())})
-    places = dict(zip(named, scanned.places(np.array(named, np.int64)), strict=True))
-    for document in removed:
-        how: Cover | HeldItem
-        if document in duplicates:
-            match = places[duplicates[document].kept]
-            how = duplicates[document].cover
-        else:
-            how = max(scanned.held_items[document], key=lambda held: (held.kind == "exact", held.share))
-            item = items[how.item]
-            match = _Whereabouts(item.id, item.file, item.row)
-        line: dict[str, Any] = {
-            "id": places[document].id,
-            "reason": "duplicate" if document in duplicates else "contaminated",
-            "match_id": match.id,
-            "share": how.share,
-            "excerpt": how.excerpt.replace(FIELD_END, "\n"),
-            "kind": how.kind,
-            "lost": how.lost if isinstance(how, Cover) else None,
-            "file": places[document].file,
-            "row": places[document].row,
-            "match_file": match.file,
-            "match_row": match.row,
-        }
-        yield json.dumps(line).encode() + b"\n"
-
-
 _log = logging.getLogger(__name__)
-_SUMMARY, _FILE_BOUNDS, _GOES, _LOG_LINES = range(4)
+_MOST_BYTES_A_CHARACTER = 4
+
+
+@dataclass(frozen=True)
+class _Verdicts:
+    """What the stage that judges leaves for those that write, as the four buckets of one file."""
+
+    file: BucketFile
+
+    def store(self, summary: CleaningSummary, file_bounds: Ints, is_removed: Flags, log: bytes) -> None:
+        summary_json = json.dumps(asdict(summary)).encode()
+        self.file.write([summary_json, file_bounds.tobytes(), is_removed.tobytes(), log])
+
+    def summary(self) -> CleaningSummary:
+        return CleaningSummary(**json.loads(self.file.read(0)))
+
+    def removed_by_file(self) -> list[Flags]:
+        """Returns, for each file of the corpus, whether each of its documents is removed."""
+        file_bounds = self.file.numbers(1).tolist()
+        is_removed = np.frombuffer(self.file.read(2), np.bool_)
+        return [is_removed[first:end] for first, end in itertools.pairwise(file_bounds)]
+
+    def log(self) -> bytes:
+        return self.file.read(3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -231,28 +89,33 @@ class CleaningRun:
 
     def clean(self) -> CleaningSummary:
         record, benchmark = self._plan()
-        if not self.how.overwrite and (summary := record.finished_in_format_1()):
-            return summary
-        sought = None
-        if self.how.overwrite or not self._verdicts.exists():
+        old_summary = None if self.how.overwrite else record.finished_in_format_1()
+        if old_summary:
+            return old_summary
+        corpus = record.corpus
+        if self._verdicts.file.exists() and not self.how.overwrite:
+            record.claim(overwrite=False)
+        else:
             # What can be refused is refused before anything is removed or written.
-            self._check_tables(record.corpus)
+            self._check_tables(corpus)
             sought = self._read_benchmark(benchmark)
-        record.claim(self.how.overwrite)
-        if sought is not None:
-            self._scan_and_judge(record.corpus, sought)
-        self._write(record.corpus)
-        summary = CleaningSummary(**json.loads(self._verdicts.read(_SUMMARY)))
+            record.claim(self.how.overwrite)
+            tasks = scan_tasks(corpus, self.how)
+            self._scan(tasks, sought)
+            self._judge(corpus, tasks, sought)
+        self._write_documents(corpus)
+        self._write_log()
+        summary = self._verdicts.summary()
         record.finish(summary)
         record.warn_of_other_files()
         return summary
 
     @property
-    def _verdicts(self) -> BucketFile:
-        return BucketFile(self.out, VERDICTS)
+    def _verdicts(self) -> _Verdicts:
+        return _Verdicts(BucketFile(self.out, VERDICTS))
 
     def _plan(self) -> tuple[CleaningRecord, list[Place]]:
-        """Writes nothing. Every rank plans the same."""
+        """Lists the corpus and the benchmark. It writes nothing, and all ranks plan the same."""
         places = list_places(self.inputs, self.reading)
         benchmark = list_places(self.against, self.reading)
         options = self.options.to_dict() | {"ignore_text": digest(self.settings.ignore_text)}
@@ -289,8 +152,8 @@ class CleaningRun:
             check_models(self.settings)
         return choose_sought(read_items(benchmark, self.options.against_col, self.reading), self.settings)
 
-    def _scan_and_judge(self, corpus: Sequence[CorpusFile], sought: SoughtItems) -> None:
-        tasks = scan_tasks(corpus, self.how)
+    def _scan(self, tasks: Sequence[ScanTask], sought: SoughtItems) -> None:
+        """Reads every document once, for its hash, its features and the benchmark's items that it holds."""
         scan = CorpusScan(
             store=self.out,
             reading=self.reading,
@@ -300,48 +163,225 @@ class CleaningRun:
             items=ItemSearch(sought, self.settings) if sought.items else None,
         )
         run_stage(Stage("document", scan.run, tasks), self.how, self.stages)
+
+    def _judge(self, corpus: Sequence[CorpusFile], tasks: Sequence[ScanTask], sought: SoughtItems) -> None:
+        """Decides which documents are removed. Every rank that gets here stores the same verdicts."""
         try:
-            self._judge(corpus, tasks, sought)
+            self._store_verdicts(_ScannedCorpus(self.out, corpus, tasks), sought)
         except OptPrepError as error:
             # The rank that finishes first removes the scan, which a slower one may still be reading.
-            if self._verdicts.exists():
+            if self._verdicts.file.exists():
                 return
             if isinstance(error, DamagedFileError):
                 raise DamagedFileError(f"{error}; give --overwrite to start again") from None
             raise
 
-    def _judge(self, corpus: Sequence[CorpusFile], tasks: Sequence[ScanTask], sought: SoughtItems) -> None:
-        scanned = ScannedCorpus(self.out, corpus, tasks)
+    def _store_verdicts(self, scanned: "_ScannedCorpus", sought: SoughtItems) -> None:
         for fault in scanned.faults.values():
             if self.reading.on_error != "skip":
                 raise refusal_of(fault)
             _log.warning("skipped: %s", fault)
         duplicates = find_duplicates(scanned, self.options, self.settings, self.how.jobs)
-        goes = np.zeros(len(scanned), np.bool_)
-        goes[[*duplicates, *scanned.held_items]] = True
+        is_removed = np.zeros(len(scanned), np.bool_)
+        is_removed[[*duplicates, *scanned.held_items]] = True
         summary = replace(
             _summary_of_items(sought),
-            documents=len(goes),
-            kept=int(np.count_nonzero(~goes)),
+            documents=len(is_removed),
+            kept=int(np.count_nonzero(~is_removed)),
             duplicates=len(duplicates),
             contaminated=len(scanned.held_items),
             items_found=len({held.item for items in scanned.held_items.values() for held in items}),
-            skipped=len(scanned.faults) + int(np.count_nonzero(~goes[scanned.partly_unread])),
+            skipped=len(scanned.faults) + int(np.count_nonzero(~is_removed[scanned.partly_unread])),
             finished=True,
         )
-        log = b"".join(log_lines(scanned, duplicates, sought.items))
-        self._verdicts.write(
-            [json.dumps(asdict(summary)).encode(), scanned.file_bounds.tobytes(), goes.tobytes(), log]
-        )
+        log = b"".join(_log_lines(scanned, duplicates, sought.items))
+        self._verdicts.store(summary, scanned.file_bounds, is_removed, log)
 
-    def _write(self, corpus: Sequence[CorpusFile]) -> None:
-        bounds = self._verdicts.numbers(_FILE_BOUNDS).tolist()
-        goes = np.frombuffer(self._verdicts.read(_GOES), np.bool_)
-        tasks = [(file, goes[bounds[number] : bounds[number + 1]]) for number, file in enumerate(corpus)]
+    def _write_documents(self, corpus: Sequence[CorpusFile]) -> None:
+        """Writes each input again, divided between kept/ and removed/."""
+        tasks = list(zip(corpus, self._verdicts.removed_by_file(), strict=True))
         work = functools.partial(_write_input, self.out, self.reading, self.options.text_col)
         run_stage(Stage("document", work, tasks), self.how, self.stages)
+
+    def _write_log(self) -> None:
         if not self.out.exists(LOG):
-            _publish(self.out, LOG, [self._verdicts.read(_LOG_LINES)])
+            _publish(self.out, LOG, [self._verdicts.log()])
+
+
+class _Whereabouts(NamedTuple):
+    id: str
+    file: str
+    # From 1. None for a document that is a file.
+    row: int | None
+
+
+class _ScannedCorpus:
+    """What the scan has stored, in parts. Documents are numbered through the corpus, in input order."""
+
+    def __init__(self, store: FolderStore, corpus: Sequence[CorpusFile], tasks: Sequence[ScanTask]) -> None:
+        self._corpus = corpus
+        self._parts: list[ScanFile] = []
+        self.faults: dict[int, str] = {}
+        self.partly_unread: list[int] = []
+        self.held_items: dict[int, list[HeldItem]] = {}
+        part_bounds = [0]
+        file_sizes: list[int] = []
+        for task in tasks:
+            # The first task of a table stands for all that share it.
+            if task.lane:
+                continue
+            parts = scanned_parts(store, task.first_file)
+            if parts is None:
+                raise OptPrepError(f"{store.location} was removed or overwritten during this run")
+            first = part_bounds[-1]
+            for part in parts:
+                part_bounds.append(self._add_part(part, part_bounds[-1]))
+            if task.files[0].is_table:
+                file_sizes.append(part_bounds[-1] - first)
+            else:
+                file_sizes += [1] * len(task.files)
+        self._part_bounds = np.array(part_bounds)
+        self.file_bounds = arrays.offsets_of(file_sizes)
+
+    def __len__(self) -> int:
+        return int(self._part_bounds[-1])
+
+    def hashes(self) -> Hashes:
+        return np.concatenate([np.empty((0, 2), np.uint64), *(part.hashes() for part in self._parts)])
+
+    def features(self) -> tuple[Hashes, Ints]:
+        """Returns the features of all documents end to end, and the bounds between the documents."""
+        features = [np.empty(0, np.uint64)]
+        sizes = [np.empty(0, np.int64)]
+        for part in self._parts:
+            part_features, bounds = part.features()
+            features.append(part_features)
+            sizes.append(np.diff(bounds))
+        return np.concatenate(features), arrays.offsets_of(np.concatenate(sizes))
+
+    def texts(self, ascending: Ints, jobs: int | None) -> Iterator[bytes]:
+        def read(task: tuple[ScanFile, list[int]]) -> Iterable[bytes]:
+            part, documents = task
+            return part.texts(documents)
+
+        for texts in ordered_map(read, self._by_part(ascending), jobs):
+            yield from texts
+
+    def places(self, ascending: Ints) -> Iterator[_Whereabouts]:
+        ids = []
+        for part, documents in self._by_part(ascending):
+            part_ids = part.ids()
+            ids += [part_ids[document] for document in documents]
+        files = np.searchsorted(self.file_bounds, ascending, "right") - 1
+        rows = ascending - self.file_bounds[files] + 1
+        for name, number, row in zip(ids, files.tolist(), rows.tolist(), strict=True):
+            file = self._corpus[number]
+            yield _Whereabouts(name, without_password(file.label), row if file.is_table else None)
+
+    def _add_part(self, part: ScanFile, first: int) -> int:
+        """Returns the number of the next part's first document."""
+        notes = part.notes()
+        self._parts.append(part)
+        self.faults |= {first + document: fault for document, fault in notes.faults}
+        self.partly_unread += [first + document for document in notes.partly_unread]
+        for held in notes.held_items:
+            self.held_items.setdefault(first + held.text, []).append(held)
+        return first + notes.documents
+
+    def _by_part(self, ascending: Ints) -> Iterator[tuple[ScanFile, list[int]]]:
+        """Yields the parts that have some of these documents, with their numbers there."""
+        edges = np.searchsorted(ascending, self._part_bounds)
+        for number in np.flatnonzero(np.diff(edges)).tolist():
+            documents = ascending[edges[number] : edges[number + 1]] - self._part_bounds[number]
+            yield self._parts[number], documents.tolist()
+
+
+def find_duplicates(
+    scanned: _ScannedCorpus, options: CleaningOptions, settings: Settings, jobs: int | None
+) -> dict[int, Duplicate]:
+    """Returns, for each duplicate, the document that stands for it. One that holds an item takes no part."""
+    if options.duplicates == "none":
+        return {}
+    takes_part = np.ones(len(scanned), np.bool_)
+    takes_part[[*scanned.faults, *scanned.held_items]] = False
+    first_equals = _first_equals(scanned.hashes(), takes_part)
+    copies = np.flatnonzero(first_equals != np.arange(len(scanned)))
+    takes_part[copies] = False
+    duplicates = _near_duplicates(scanned, takes_part, options, settings, jobs) if options.is_near else {}
+    # An exact copy of a near duplicate gets the same verdict. Any other is a duplicate of its first equal.
+    verdict_on_copies = dict(duplicates)
+    firsts = np.setdiff1d(first_equals[copies], np.array(list(duplicates), np.int64))
+    for first, text in zip(firsts.tolist(), scanned.texts(firsts, jobs), strict=True):
+        beginning = text[: _MOST_BYTES_A_CHARACTER * (EXCERPT_CHARACTERS + 1)].decode(errors="ignore")
+        excerpt = shortened(beginning, EXCERPT_CHARACTERS)
+        verdict_on_copies[first] = Duplicate(first, Cover("exact", 1.0, excerpt, []))
+    for copy, first in zip(copies.tolist(), first_equals[copies].tolist(), strict=True):
+        duplicates[copy] = verdict_on_copies[first]
+    return duplicates
+
+
+def _first_equals(hashes: Hashes, takes_part: Flags) -> Ints:
+    """Returns, for each document, the first with the same hash, which may be itself."""
+    documents = np.flatnonzero(takes_part)
+    keys = hashes[documents].view("V16").ravel()
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    first_equals = np.arange(len(hashes))
+    first_equals[documents] = documents[firsts[groups]]
+    return first_equals
+
+
+def _near_duplicates(
+    scanned: _ScannedCorpus, takes_part: Flags, options: CleaningOptions, settings: Settings, jobs: int | None
+) -> dict[int, Duplicate]:
+    """Finds candidates by their features, and reads only the texts that judging those needs."""
+    candidates = find_pairs(*scanned.features(), takes_part, options)
+    is_needed = np.zeros(len(scanned), np.bool_)
+    is_needed[candidates.pairs] = True
+    for witnesses in {group for groups in candidates.witnesses.values() for group in groups}:
+        is_needed[list(witnesses)] = True
+    needed = np.flatnonzero(is_needed)
+    texts = SpilledList[bytes]()
+    sizes = np.zeros(len(scanned), np.int64)
+    for document, text in zip(needed.tolist(), scanned.texts(needed, jobs), strict=True):
+        texts.append(text)
+        sizes[document] = len(text)
+    places = np.cumsum(is_needed) - 1
+    finder = DuplicateFinder(
+        candidates, lambda document: texts[places[document]], sizes, settings, options.threshold
+    )
+    return finder.find(jobs)
+
+
+def _log_lines(
+    scanned: _ScannedCorpus, duplicates: dict[int, Duplicate], items: Sequence[Item]
+) -> Iterator[bytes]:
+    """Yields the line of the log for each removed document, in input order."""
+    removed = sorted([*duplicates, *scanned.held_items])
+    named = sorted({*removed, *(duplicate.kept for duplicate in duplicates.values())})
+    places = dict(zip(named, scanned.places(np.array(named, np.int64)), strict=True))
+    for document in removed:
+        likeness: Cover | HeldItem
+        if document in duplicates:
+            match = places[duplicates[document].kept]
+            likeness = duplicates[document].cover
+        else:
+            likeness = max(scanned.held_items[document], key=lambda held: (held.kind == "exact", held.share))
+            item = items[likeness.item]
+            match = _Whereabouts(item.id, item.file, item.row)
+        line: dict[str, Any] = {
+            "id": places[document].id,
+            "reason": "duplicate" if document in duplicates else "contaminated",
+            "match_id": match.id,
+            "share": likeness.share,
+            "excerpt": likeness.excerpt.replace(FIELD_END, "\n"),
+            "kind": likeness.kind,
+            "lost": likeness.lost if isinstance(likeness, Cover) else None,
+            "file": places[document].file,
+            "row": places[document].row,
+            "match_file": match.file,
+            "match_row": match.row,
+        }
+        yield json.dumps(line).encode() + b"\n"
 
 
 def _summary_of_items(sought: SoughtItems) -> CleaningSummary:
@@ -364,15 +404,15 @@ def _summary_of_items(sought: SoughtItems) -> CleaningSummary:
 def _write_input(
     out: FolderStore, reading: ReadOptions, text_columns: Sequence[str], task: tuple[CorpusFile, Flags]
 ) -> int:
-    """The task has a flag for each document of the file that goes."""
-    file, goes = task
-    for folder, wanted in ((KEPT, ~goes), (REMOVED, goes)):
+    """The task has a file, and whether each of its documents is removed."""
+    file, is_removed = task
+    for folder, wanted in ((KEPT, ~is_removed), (REMOVED, is_removed)):
         name = f"{folder}/{file.name}"
         if file.is_table and not out.exists(name):
             _publish(out, name, subset(CorpusTable(file, reading, text_columns).table, wanted))
         elif wanted.any() and not out.exists(name):
             _publish(out, name, [file_bytes(file, reading)])
-    return len(goes)
+    return len(is_removed)
 
 
 def _publish(out: FolderStore, name: str, blocks: Iterable[bytes]) -> None:
