@@ -3,10 +3,9 @@
 import contextlib
 import hashlib
 import io
-import itertools
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -116,23 +115,6 @@ class FileContent:
 
     def can_seek(self) -> bool:
         return not (self._pipe or self.compression)
-
-
-class JoinedContent(FileContent):
-    """Small plain files, each on new lines. All begin with the same `opening` bytes, which come only once."""
-
-    def __init__(self, joined: Sequence[str], opening: int) -> None:
-        super().__init__(joined[0])
-        self._files, self._opening = joined, opening
-        # Where each file ended when they were last opened.
-        self.ends: list[int] = []
-
-    @contextlib.contextmanager
-    def open(self, offset: int = 0) -> Iterator[Any]:
-        first, *others = map(access.read_bytes, self._files)
-        parts = [first + b"\n", *(each[self._opening :] + b"\n" for each in others)]
-        self.ends = list(itertools.accumulate(map(len, parts)))
-        yield io.BytesIO(b"".join(parts)[offset:])
 
 
 class WholeReads(io.RawIOBase):

@@ -6,7 +6,6 @@ can neither find the records without parsing them nor go on after bad bytes.
 
 import codecs
 import csv
-import functools
 import io
 import itertools
 import math
@@ -26,7 +25,6 @@ from opt_prep.files.content import HEAD_BYTES
 from opt_prep.files.grid import SEARCHED_ROWS, Grid, Header, find_header, likely_header, unrecognised_header
 from opt_prep.files.table import Chunk, ColumnRequest, Faults, HeaderTest, Position, RawRows
 from opt_prep.files.text_files import FramedTable, RecordBlock, TextFile, WrongGuessError, after_bom
-from opt_prep.files.values import begins_as_list
 
 _LINE_FEED = ord("\n")
 _RETURN = ord("\r")
@@ -57,7 +55,6 @@ _DELIMITERS = ",\t;|"
 # Excel may name the delimiter in a first line such as `sep=;`.
 _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*[\r\n]+')
 _LONGEST_PLAUSIBLE_NAME = 39
-_LIST_CELL = re.compile(rb"""\[\s*["'\]]""")
 _QUOTE_FAULTS = {
     UNCLOSED_QUOTE: "a quote is never closed; the file may be cut short",
     TEXT_AFTER_QUOTE: 'text follows a closing quote; write a quote inside a field as ""',
@@ -138,7 +135,6 @@ class CsvTable(FramedTable, Grid):
         self.header = header
         self.names = header.names
         self.body = sample.ends[header.rows - 1] if header.rows and sample.rows else start
-        self._opening = head[: self.body]
         records = sample.rows[header.rows :]
         self._first_row = dict(zip(self.names, records[0], strict=False)) if records else {}
 
@@ -176,24 +172,6 @@ class CsvTable(FramedTable, Grid):
             waiting_blanks = blanks[1:]
         if waiting and waiting.count:
             yield replace(waiting, blanks=waiting_blanks)
-
-    def _is_like(self, data: bytes) -> bool:
-        """Lists, and quotes in a TSV file, are judged for each file."""
-        if not (self._start and self._start.match(data)) or (b"[" in data and _LIST_CELL.search(data)):
-            return False
-        if self._has_tabs:
-            return b'"' not in data and self.dialect.quote == QUOTE
-        return b'"' not in data or bool(well_quoted(self.dialect.delimiter).fullmatch(data, self.body))
-
-    @functools.cached_property
-    def _start(self) -> re.Pattern[bytes] | None:
-        """How a file that is like this one begins. None if no other can be taken on trust."""
-        if self.header.used or self.dialect.padded or any(map(begins_as_list, self._first_row.values())):
-            return None
-        if self.header.is_cda:
-            delimiter = re.escape(bytes([self.dialect.delimiter]))
-            return re.compile(rb"%b[01]%b[^\d ]" % (re.escape(self._opening), delimiter))
-        return re.compile(re.escape(self._opening)) if self._opening.endswith(b"\n") else None
 
     def _count_blanks(self, block: RecordBlock) -> Ints:
         """Count the rows of empty cells before each record, and after the last."""
@@ -376,13 +354,6 @@ def _is_several_rows(record: bytes, width: int) -> bool:
     lines = [line for line in record.splitlines() if line.strip()]
     full_lines = sum(line.count(b"\t") + 1 >= width for line in lines)
     return len(lines) > 1 and 2 * full_lines > len(lines)
-
-
-@functools.cache
-def well_quoted(delimiter: int) -> re.Pattern[bytes]:
-    """Records in which every quote belongs to a quoted field."""
-    field = _QUOTED % {b"delimiter": re.escape(bytes([delimiter])), b"or": b""}
-    return re.compile(rb'(?:[^"]++|%b)*+' % field)
 
 
 @step

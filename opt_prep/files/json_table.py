@@ -169,16 +169,6 @@ class JsonTable(FramedTable):
             return None
         return _KEPT_TYPES.get(tuple(sorted(kinds)), pa.string())
 
-    def _is_like(self, data: bytes) -> bool:
-        """The types of kept columns are found for each file."""
-        if self.options.keep or self.shape != _Shape(0, ord("\n")):
-            return False
-        try:
-            keys = _keys(list(map(_parse_record, data.strip().split(b"\n"))))
-        except (msgspec.DecodeError, RecursionError):
-            return False
-        return keys == self.names and _find_shape(data, False, self._is_header) == self.shape
-
     def _parse(self, block: RecordBlock, faults: Faults) -> list[_Record]:
         """Parse each record of a block. A faulty one comes back empty."""
         limit = self.options.max_json_depth

@@ -6,13 +6,12 @@ it in blocks that end after a record.
 
 import codecs
 import contextlib
-import copy
 import io
 import logging
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -162,21 +161,6 @@ class FramedTable(Table):
 
     def check_ending(self, rest: bytes) -> None:
         """Raise if what follows the last record shows that records are missing."""
-
-    def _is_like(self, data: bytes) -> bool:
-        """As `holds_for`, of a file in UTF-8."""
-        return False
-
-    def holds_for(self, data: bytes) -> bool:
-        """Whether all that it has detected holds for this whole file too, which ends after a record."""
-        is_plain = self.text.encoding == self.text.code_page == UTF8 and b"\0" not in data and is_utf8(data)
-        return is_plain and self._is_like(data)
-
-    def over(self, content: FileContent) -> Self:
-        """The table of a file that it `holds_for`."""
-        table = copy.copy(self)
-        table.text = TextFile(content, b"", UTF8)
-        return table
 
     def size(self) -> int | None:
         return self.text.size()
