@@ -11,8 +11,8 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, dataclass, fields
-from typing import Any, ClassVar, ParamSpec, TypeVar
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, ClassVar, Literal, ParamSpec, TypeVar
 
 import click
 from click.core import ParameterSource
@@ -30,8 +30,10 @@ from opt_prep.base.options import (
     check_keywords,
     flag,
     listed,
+    same_as,
 )
-from opt_prep.base.settings import LoadedEncoder, LoadedTokenizer
+from opt_prep.base.read_options import ReadOptions
+from opt_prep.base.settings import LoadedEncoder, LoadedTokenizer, PresetName, SegmenterName, Settings
 from opt_prep.commands.terminal import exit_on_signals, in_command
 from opt_prep.files.web import fetching_once
 from opt_prep.files.writing import refuse_to_replace
@@ -105,6 +107,38 @@ class WithInputs:
     """Listed last among a request's bases, it makes `inputs` the first argument."""
 
     inputs: Paths = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptionsWithoutKeep(ReadOptions):
+    """For a command that writes none of the input's columns."""
+
+    # A field that is no argument is neither a keyword nor a flag.
+    keep: str | Sequence[str] = field(default=(), init=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SentenceOptions(Options):
+    """Those of `Settings` that split a text into sentences and words."""
+
+    lang: str = same_as(Settings, "lang")
+    segmenter: SegmenterName = same_as(Settings, "segmenter")
+    spacy_model: str | None = same_as(Settings, "spacy_model")
+    lines: Literal["auto", "wrap", "break"] = same_as(Settings, "lines")
+    markup: Literal["auto", "none"] = same_as(Settings, "markup")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparisonOptions(SentenceOptions):
+    """Those of `Settings` that apply when documents are compared, even if no sentences are selected."""
+
+    preset: PresetName = same_as(Settings, "preset")
+    meaning: Literal["off", "fast", "full"] = same_as(Settings, "meaning")
+    encoder: str | LoadedEncoder | None = same_as(Settings, "encoder")
+    ignore: PathName | Sequence[PathName] = same_as(Settings, "ignore")
+    ignore_text: str | Sequence[str] = same_as(Settings, "ignore_text")
+    max_sentences: int = same_as(Settings, "max_sentences")
+    max_links: int = same_as(Settings, "max_links")
 
 
 def library_call(
@@ -186,16 +220,16 @@ class GroupedOption(click.Option):
 def _path_arguments(kind: type[Request]) -> dict[str, Allowed]:
     """The fields that hold paths and are not options, such as `inputs`."""
     return {
-        field.name: Allowed(field.type)
-        for field in fields(kind)
-        if field.name not in kind.declared() and field.type in (PathName, Paths)
+        member.name: Allowed(member.type)
+        for member in fields(kind)
+        if member.name not in kind.declared() and member.type in (PathName, Paths)
     }
 
 
 def _make_request(
     kind: type[_Request], function: str, args: Sequence[Any], keywords: dict[str, Any]
 ) -> _Request:
-    check_keywords(function, keywords, [field.name for field in fields(kind) if field.init])
+    check_keywords(function, keywords, [member.name for member in fields(kind) if member.init])
     # Settings hold only names, so a model that is already loaded gets one.
     tokenizer = keywords.get("tokenizer")
     if isinstance(tokenizer, LoadedTokenizer):

@@ -21,7 +21,15 @@ from opt_prep.base.options import (
 )
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.settings import CostName, PresetName, SegmenterName, SelectorName, SentenceCount, Settings
-from opt_prep.commands.calls import GroupedOption, Request, WithInputs, command_for, library_call
+from opt_prep.commands.calls import (
+    ComparisonOptions,
+    GroupedOption,
+    ReadOptionsWithoutKeep,
+    Request,
+    WithInputs,
+    command_for,
+    library_call,
+)
 from opt_prep.commands.terminal import say, show_progress
 from opt_prep.files.writing import check_writable, write_whole
 from opt_prep.runs.options import RunOptions
@@ -52,7 +60,7 @@ _FIXED_BY_PREDICTIONS = {*Settings.declared(), "plot", "sample", "split"} - {"se
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateRequest(Request, ReadOptions, Settings, WithInputs):
+class EvaluateRequest(Request, ReadOptionsWithoutKeep, Settings, WithInputs):
     # These take several values here. The request is never used as `Settings`, only taken apart.
     k: SentenceCount | Sequence[SentenceCount] = same_as(Settings, "k", several=True)  # type: ignore[assignment]
     eps: float | Sequence[float] = same_as(Settings, "eps", several=True)  # type: ignore[assignment]
@@ -208,8 +216,17 @@ def evaluate_command(as_json: bool = False, differences: bool = False, **options
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitRequest(Request, ReadOptions, Settings, WithInputs):
+class FitRequest(Request, ReadOptionsWithoutKeep, ComparisonOptions, WithInputs):
     out: PathName = field(metadata=required("A .json file, for --ranker.", "FILE"))
+    k: SentenceCount = same_as(Settings, "k", help="Sentences on each side at which the gain is measured.")
+    source_k: SentenceCount | None = same_as(Settings, "source_k")
+    target_k: SentenceCount | None = same_as(Settings, "target_k")
+    eps: float = same_as(Settings, "eps")
+    reg: float | None = same_as(Settings, "reg")
+    iters: int | None = same_as(Settings, "iters")
+    # A ranker builds on scores that come from the words, which those of `lead` and `random` do not.
+    selector: Literal["opt", "greedy", "ot", "sot", "pagerank"] = same_as(Settings, "selector")
+    cost: CostName = same_as(Settings, "cost")
     jobs: int | None = same_as(RunOptions, "jobs")
 
 
@@ -219,11 +236,9 @@ def fit(request: FitRequest) -> "FitSummary":
 
     The gain is cross-validated, with the pairs that share a document in one fold.
     """
-    settings = request.part(Settings, passages=False, links=False)
-    if settings.ranker or settings.invert or settings.selector in ("lead", "random") or request.out == "-":
-        raise UsageError(
-            "fit writes a file, and takes neither --ranker nor --invert nor a selector that reads no words"
-        )
+    settings = request.part(Settings)
+    if request.out == "-":
+        raise UsageError("fit writes a file; give --out its name")
 
     from opt_prep.corpus.discovery import open_inputs
     from opt_prep.corpus.pair_input import paths_of

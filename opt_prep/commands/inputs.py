@@ -3,7 +3,7 @@
 import sys
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,8 +11,15 @@ from opt_prep.base.errors import UsageError
 from opt_prep.base.messages import counted, printable
 from opt_prep.base.options import EVERYDAY, PathName, check_suffix, listed, option, required, same_as
 from opt_prep.base.read_options import DATASETS, DatasetName, DocumentOptions, ReadOptions
-from opt_prep.base.settings import SegmenterName, Settings
-from opt_prep.commands.calls import Request, WithInputs, command_for, library_call
+from opt_prep.base.settings import Settings
+from opt_prep.commands.calls import (
+    ReadOptionsWithoutKeep,
+    Request,
+    SentenceOptions,
+    WithInputs,
+    command_for,
+    library_call,
+)
 from opt_prep.commands.terminal import say, show_progress, show_stages
 from opt_prep.files.writing import check_writable, write_whole
 from opt_prep.mining.options import MiningOptions
@@ -100,16 +107,11 @@ def extract_command(out: str, **options: Any) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CommonRequest(Request, ReadOptions, WithInputs):
+class CommonRequest(Request, ReadOptionsWithoutKeep, SentenceOptions, WithInputs):
     out: PathName | None = option(
         None, EVERYDAY, "A text file, for --ignore.", metavar="FILE", usually="stdout"
     )
     min_docs: int | None = same_as(MiningOptions, "min_docs")
-    lang: str = same_as(Settings, "lang")
-    segmenter: SegmenterName = same_as(Settings, "segmenter")
-    spacy_model: str | None = same_as(Settings, "spacy_model")
-    lines: Literal["auto", "wrap", "break"] = same_as(Settings, "lines")
-    markup: Literal["auto", "none"] = same_as(Settings, "markup")
     jobs: int | None = same_as(RunOptions, "jobs")
 
 

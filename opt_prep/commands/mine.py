@@ -66,9 +66,8 @@ class MineRequest(Request, RunOptions, DocumentOptions, Settings, MiningOptions,
     split: SplitName | None = same_as(
         ReadOptions, "split", group=WRITING, help="The split that the pairs belong to.", usually="train"
     )
-    passages: bool = same_as(
-        Settings, "passages", default=True, help="Always on: a pair without a passage is left out."
-    )
+    # `mine` always finds passages, so this is neither a keyword nor a flag.
+    passages: bool = field(default=True, init=False)
 
     def __post_init__(self) -> None:
         for name in ("inputs", "against", "originals"):
@@ -86,7 +85,7 @@ def mine(request: MineRequest) -> "MiningSummary":
     `inputs` are files, folders, globs, or tables of `id` and `text`, which may be Arrow tables or frames.
     The same call again resumes.
     """
-    settings = request.part(Settings)
+    settings = request.part(Settings, passages=True)
     reading = request.part(ReadOptions)
     running = request.part(RunOptions)
     _check_output(request)

@@ -14,7 +14,7 @@ from opt_prep.base.messages import counted, printable
 from opt_prep.base.options import EVERYDAY, PathName, Paths, listed, option, required, same_as
 from opt_prep.base.read_options import ReadOptions, SplitName
 from opt_prep.base.settings import Settings
-from opt_prep.commands.calls import Request, WithInputs, command_for, library_call
+from opt_prep.commands.calls import ReadOptionsWithoutKeep, Request, WithInputs, command_for, library_call
 from opt_prep.commands.terminal import say
 from opt_prep.files.writing import check_writable, write_whole
 from opt_prep.review.export_options import ExportOptions
@@ -28,7 +28,7 @@ _FORMAT_OF_SUFFIX = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainRequest(Request, ReadOptions, Settings, WithInputs):
+class ExplainRequest(Request, ReadOptionsWithoutKeep, Settings, WithInputs):
     source: str | Sequence[str] | None = None
     target: str | Sequence[str] | None = None
     html: PathName | None = option(

@@ -15,8 +15,15 @@ from opt_prep.base.errors import InputError, UsageError
 from opt_prep.base.messages import counted, printable, shortened
 from opt_prep.base.options import EVERYDAY, PathName, listed, option, required, same_as
 from opt_prep.base.read_options import ReadOptions
-from opt_prep.base.settings import Settings
-from opt_prep.commands.calls import Request, WithInputs, command_for, library_call
+from opt_prep.base.settings import CostName, LoadedEncoder, Settings
+from opt_prep.commands.calls import (
+    ComparisonOptions,
+    ReadOptionsWithoutKeep,
+    Request,
+    WithInputs,
+    command_for,
+    library_call,
+)
 from opt_prep.commands.terminal import say
 from opt_prep.files.locations import is_remote
 from opt_prep.files.writing import refuse_to_replace, whole_folder
@@ -38,7 +45,7 @@ _ON_SHORTCUTS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairsOrShardsRequest(Request, ReadOptions, Settings, WithInputs):
+class PairsOrShardsRequest(Request, ReadOptionsWithoutKeep, ComparisonOptions, WithInputs):
     """The request of a command whose inputs are either pairs or folders of shards."""
 
     jobs: int | None = same_as(RunOptions, "jobs")
@@ -67,6 +74,10 @@ class PairsOrShardsRequest(Request, ReadOptions, Settings, WithInputs):
 class SetRequest(PairsOrShardsRequest, SetOptions):
     out: PathName = field(metadata=required("A new folder, which is then an input of select.", "DIR"))
     overwrite: bool = option(False, EVERYDAY, "Replace the set in --out.")
+    seed: int = same_as(Settings, "seed", help="The seed of the negatives and the splits.")
+    encoder: str | LoadedEncoder | None = same_as(
+        Settings, "encoder", help="The model's name or folder, for --meaning."
+    )
 
 
 @library_call(SetRequest)
@@ -160,8 +171,13 @@ def pairs_command(out: str, **options: Any) -> None:
         say(f"  near copies, each kept in the split of its original: {made.near_copies:,}")
 
 
-@library_call(PairsOrShardsRequest)
-def audit(request: PairsOrShardsRequest) -> "Audit":
+@dataclass(frozen=True, kw_only=True)
+class AuditRequest(PairsOrShardsRequest):
+    cost: CostName = same_as(Settings, "cost")
+
+
+@library_call(AuditRequest)
+def audit(request: AuditRequest) -> "Audit":
     """Check pairs or shards for leaks between splits, conflicting labels, rare classes and shortcuts.
 
     The result is what `opt-prep audit --json` prints. A leak raises no error: see its `leak`.
@@ -180,7 +196,7 @@ def audit(request: PairsOrShardsRequest) -> "Audit":
         return audit_facts(facts_of_inputs(job, pool, request.jobs), notes)
 
 
-@command_for(PairsOrShardsRequest, "dataset", "meaning")
+@command_for(AuditRequest, "dataset", "meaning")
 @click.argument("inputs", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 def audit_command(as_json: bool = False, **options: Any) -> None:

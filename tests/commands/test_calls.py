@@ -211,6 +211,29 @@ def test_few_options_come_first(cli, name):
     assert sum(line.startswith("  --") for line in everyday.splitlines()) <= 8
 
 
+SELECTION = (
+    "k source_k target_k eps reg iters selector invert max_tokens tokenizer passages links ranker keep"
+)
+WITHOUT_EFFECT = {
+    "pairs": f"{SELECTION} cost",
+    "audit": f"{SELECTION} seed",
+    "fit": "seed invert max_tokens tokenizer passages links ranker keep",
+    "mine": "passages",
+    "evaluate": "keep",
+    "explain": "keep",
+    "common": "keep",
+}
+
+
+@pytest.mark.parametrize("command", WITHOUT_EFFECT)
+def test_an_option_that_would_do_nothing_is_refused(command):
+    flags = {param.name for param in main.get_command(None, command).params}
+    for name in WITHOUT_EFFECT[command].split():
+        assert name not in flags
+        with pytest.raises(opt_prep.UsageError, match=f"{command} has no keyword {name};"):
+            getattr(opt_prep, command)("pairs.csv", **{name: 1})
+
+
 def test_type_checkers_see_the_names_that_can_be_imported():
     tree = ast.parse(inspect.getsource(opt_prep))
     (block,) = (node for node in tree.body if isinstance(node, ast.If))

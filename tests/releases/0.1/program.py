@@ -117,6 +117,8 @@ def commands():
     table = ("--rows", "alignments", "--sort", "similarity", "--min-score", 0, "--top", 1, "--split", "test")
     command("export", "shards", "--out", "table.txt", "--output-format", "csv", "--bom", *table)
     assert pd.read_csv("table.txt", encoding="utf-8-sig")["source_sentence"].tolist() == [MATCH]
+    # The changelog's upgrade step: `explain` no longer takes `--keep`, which did nothing there.
+    options = flags({**SETTINGS, **READING, "keep": None})
     assert MATCH in command("explain", "pairs.csv", "--id", 8, "--html", "pair.html", *options)
     assert "<html" in Path("pair.html").read_text("utf-8")
     assert command("download", "demo", "--data-dir", ".").strip().endswith("demo.jsonl")

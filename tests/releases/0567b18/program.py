@@ -1,6 +1,7 @@
 """A user's program, written against the docs of commit 0567b18. It runs in an empty folder.
 
-With the argument `train`, it also uses what needs that extra.
+With the argument `train`, it also uses what needs that extra. It has taken the changelog's upgrade step of
+leaving out the options that did nothing.
 """
 
 import contextlib
@@ -74,6 +75,9 @@ SIDE_COLUMNS = "text sentences indices scores spans count coverage matched"
 ROW = [f"{side}_{name}" for side in ("source", "target") for name in SIDE_COLUMNS.split()]
 ROW += ["alignments", "score", "cosine", "converged", "passages", "links"]
 PAIRS = 40
+SELECTION = (
+    "k source_k target_k eps reg iters selector invert max_tokens tokenizer passages links ranker keep"
+)
 
 _random = random.Random(0)
 _WORDS = ["".join(_random.choices("bdfgklmnprt", k=3)) + vowel + "x" for vowel in "aeiou" * 2000]
@@ -81,6 +85,10 @@ _WORDS = ["".join(_random.choices("bdfgklmnprt", k=3)) + vowel + "x" for vowel i
 
 def sentences(count):
     return [f"The {' and the '.join(_random.sample(_WORDS, 8))} is in it." for _ in range(count)]
+
+
+def without(options, names):
+    return {name: value for name, value in options.items() if name not in names.split()}
 
 
 def has(result, names):
@@ -188,7 +196,7 @@ def shards():
         assert both("export", "shards", out=f"{rows}.txt", **table, **moved) == 3
     assert both("report", "shards", out="report.html", **moved) == 3
     assert both(
-        "explain", "pairs.csv", row=3, id=None, html="pair.html", **SETTINGS, **READING
+        "explain", "pairs.csv", row=3, id=None, html="pair.html", **SETTINGS, **without(READING, "keep")
     ).selection.score
     assert str(opt_prep.explain(["essays/0a.txt", "essays/0b.txt"]))
 
@@ -196,14 +204,16 @@ def shards():
 def collections():
     extracted = both("extract", "essays", out="docs.parquet", jobs=1, **DOCUMENTS)
     assert (extracted.rows, extracted.rejected) == (8, {})
-    common = both("common", "essays", out="common.txt", min_docs=6, jobs=1, **SCANNING, **UNNAMED)
+    common = both(
+        "common", "essays", out="common.txt", min_docs=6, jobs=1, **SCANNING, **without(UNNAMED, "keep")
+    )
     assert (common.sentences, common.documents) == ({"All of this is my very own work.": 8}, 8)
     options = {
         "top": 5,
         "min_docs": 6,
         "keep_common": False,
         "split": "test",
-        **SETTINGS,
+        **without(SETTINGS, "passages"),
         **DOCUMENTS,
         **RUNNING,
     }
@@ -216,7 +226,7 @@ def collections():
 
 
 def training_sets():
-    options = {**SETTINGS, **READING, "keep": (), "jobs": 1}
+    options = without({**SETTINGS, **READING, "jobs": 1}, SELECTION)
     made = both(
         "pairs",
         "pairs.csv",
@@ -225,17 +235,18 @@ def training_sets():
         negative_kind="random",
         splits="6,2,2",
         overwrite=False,
-        **options,
+        **without(options, "cost"),
     )
     assert (made.read, made.cut, made.repeated, made.not_positive, len(made.splits)) == (PAIRS, 0, 0, 0, 3)
     assert opt_prep.pairs("shards", out="other-set", splits=[80, 10, 10]).read == PAIRS
-    assert both("audit", "pairs.csv", **options)["leak"] is False
+    assert both("audit", "pairs.csv", **without(options, "seed"))["leak"] is False
     assert json.loads(command("audit", "set", "--json")) == opt_prep.audit("set")
 
 
 def measures():
-    options = {**SETTINGS, **UNNAMED, "jobs": 1}
-    fitted = both("fit", "labelled.jsonl", out="ranker.json", **options)
+    options = without({**SETTINGS, **UNNAMED, "jobs": 1}, "keep")
+    fitting = without(options, "seed invert max_tokens tokenizer passages links ranker")
+    fitted = both("fit", "labelled.jsonl", out="ranker.json", **fitting)
     assert has(fitted.source, "default ranker gain low high") and fitted.target is None
     assert opt_prep.select("Owls hunt.", "Owls nap.", ranker="ranker.json").source_text
     sampling = {"plot": None, "bootstrap": 9, "resample": "source", "sample": 1.0}
