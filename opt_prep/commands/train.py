@@ -264,8 +264,15 @@ def run(request: RecipeRequest) -> str:
     """
     _prepare_training("scipy", "matplotlib")
 
-    from opt_prep.training.experiments import result_files, run_recipe
-    from opt_prep.training.recipes import markdown_table, read_recipe, summarise, write_csv, write_plot
+    from opt_prep.training.experiments import (
+        markdown_table,
+        result_files,
+        run_recipe,
+        summarise,
+        write_csv,
+        write_plot,
+    )
+    from opt_prep.training.recipes import read_recipe
 
     out = Path(request.out)
     recipe = read_recipe(Path(request.recipe), request.profile)

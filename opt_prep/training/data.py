@@ -1,6 +1,7 @@
-"""Which rows of the shards train, validate and test a matcher.
+"""What a matcher learns from: the splits of a shard folder, their classes, and a baseline on their scores.
 
-Only a few bytes a pair are held in memory; the text is streamed when it is needed.
+Only a few bytes a pair are held in memory, and the text is streamed when it is needed. Nothing here needs
+torch.
 """
 
 import itertools
@@ -12,11 +13,12 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy import optimize, special
 
-from opt_prep.base.arrays import Flags, Hashes, Ints
+from opt_prep.base.arrays import Flags, Floats, Hashes, Ints
 from opt_prep.base.errors import InputError
 from opt_prep.base.options import PathName
-from opt_prep.base.schema import SIDES
+from opt_prep.base.schema import PAIR_SCORES, SIDES
 from opt_prep.base.settings import Settings
 from opt_prep.mining.pool import document_pool
 from opt_prep.mining.splitting import split_graph
@@ -27,15 +29,23 @@ from opt_prep.runs.shards import open_shards, read_shards
 from opt_prep.runs.texts import MissingTextsError
 from opt_prep.training.options import TrainOptions
 
-# The classes that a matcher tells apart, and its accuracy and F1 on them.
-
 Label = int | str
-MAX_CLASSES = 1000
+
+# The columns of one side, in the order of the fields of `SelectedSentences`.
+_SIDE_COLUMNS = ("sentences", "indices", "scores", "gold")
+PAIR_COLUMNS = [f"{side}_{part}" for side in SIDES for part in _SIDE_COLUMNS]
+
+_MOST_CLASSES = 1000
+# Shares of the train split's pairs that stand in for a missing split.
+_HELD_OUT_SHARES = {"test": 0.2, "validation": 0.1}
+_BATCH_ROWS = 64
+# This keeps a score that never varies from being divided by 0.
+_LEAST_DEVIATION = 1e-6
 
 
 @dataclass(frozen=True)
 class Classes:
-    """Label values in the order of the model's outputs."""
+    """The labels that a matcher tells apart, in the order of the model's outputs."""
 
     labels: tuple[Label, ...]
 
@@ -49,9 +59,9 @@ class Classes:
                     "use whole numbers or names as labels"
                 )
             labels.add(int(value) if isinstance(value, float) else value)
-        if len(labels) > MAX_CLASSES:
+        if len(labels) > _MOST_CLASSES:
             raise InputError(
-                f"{place}: {len(labels):,} different labels, and the limit is {MAX_CLASSES:,}. "
+                f"{place}: {len(labels):,} different labels, and the limit is {_MOST_CLASSES:,}. "
                 "Check --label-col of `opt-prep select`"
             )
         return cls(tuple(sorted(labels)))
@@ -65,20 +75,15 @@ class Classes:
 
     @property
     def has_positive(self) -> bool:
-        """Of two numeric labels the larger means a match. Names do not tell which one does."""
+        """Whether one class means a match. Of two numeric labels the larger does; names do not tell."""
         return len(self) == 2 and isinstance(self.labels[0], int)
 
     def score(self, truth: NDArray[np.int64], predicted: NDArray[np.int64]) -> dict[str, float]:
-        """Accuracy, and F1 of the positive class or else its mean over the classes that occur."""
+        """Return the accuracy, and the F1 of the positive class or else the mean F1 of those that occur."""
         scored = [1] if self.has_positive else np.union1d(truth, predicted).tolist()
         every_row = np.ones(len(truth))
         f1 = [f1_of(predicted == number, truth == number)(every_row) for number in scored]
         return {"accuracy": float(np.mean(truth == predicted)), "f1": float(np.mean(np.nan_to_num(f1)))}
-
-
-# A shard row as the matchers see it.
-
-PAIR_COLUMNS = [f"{side}_{part}" for side in SIDES for part in ("sentences", "indices", "scores", "gold")]
 
 
 @dataclass(frozen=True)
@@ -91,14 +96,15 @@ class SelectedSentences:
     gold: list[int] | None = None
 
     def best_first(self) -> list[int]:
-        """Positions by falling score; ties go to the earlier sentence."""
+        """Return the positions by falling score; ties go to the earlier sentence."""
         return sorted(range(len(self.scores)), key=lambda position: -self.scores[position])
 
     def best(self, count: int) -> "SelectedSentences":
-        """The same document with only its `count` best sentences."""
+        """Return the same document with only its `count` best sentences."""
         return self if len(self.sentences) <= count else self.only(self.best_first()[:count])
 
     def only(self, positions: Iterable[int]) -> "SelectedSentences":
+        """Return the same document with only the sentences at these positions."""
         kept = sorted(positions)
         return SelectedSentences(
             [self.sentences[position] for position in kept],
@@ -111,19 +117,9 @@ class SelectedSentences:
 Pair = tuple[SelectedSentences, SelectedSentences]
 
 
-def pairs_of(rows: pa.RecordBatch | pa.Table) -> list[Pair]:
-    columns = [rows[name].to_pylist() for name in PAIR_COLUMNS]
-    return [(SelectedSentences(*row[:4]), SelectedSentences(*row[4:])) for row in zip(*columns, strict=True)]
-
-
-# Shares of the train split's pairs that stand in for a missing split.
-HELD_OUT_SHARES = {"test": 0.2, "validation": 0.1}
-_BATCH_ROWS = 64
-
-
 @dataclass(frozen=True)
 class Split:
-    """The `chosen` rows of one split of a shard folder."""
+    """Some rows of the split `stored_as` of a shard folder. `chosen` has a flag for each row of that."""
 
     shards: PathName
     stored_as: str
@@ -135,53 +131,67 @@ class Split:
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         batches = read_shards(self.shards, self.stored_as, columns=columns, batch_size=_BATCH_ROWS)
         for number, batch in enumerate(batches):
-            if (chosen := self.chosen[number * _BATCH_ROWS :][:_BATCH_ROWS]).any():
+            start = number * _BATCH_ROWS
+            chosen = self.chosen[start : start + _BATCH_ROWS]
+            if chosen.any():
                 yield batch.filter(pa.array(chosen))
 
     def pairs(self) -> Iterator[Pair]:
-        return (pair for batch in self.batches(PAIR_COLUMNS) for pair in pairs_of(batch))
+        for batch in self.batches(PAIR_COLUMNS):
+            yield from pairs_of(batch)
 
     def values(self, column: str) -> Iterator[Any]:
-        return (value for batch in self.batches([column]) for value in batch[column].to_pylist())
+        for batch in self.batches([column]):
+            yield from batch[column].to_pylist()
 
     def hashes(self, column: str) -> Hashes:
         return np.concatenate([hashes_of(batch[column]) for batch in self.batches([column])])
 
     def only(self, kept: Flags) -> Self:
-        """`kept` has a flag for each of its rows."""
+        """Return a part of this split. `kept` has a flag for each of its chosen rows."""
         chosen = self.chosen.copy()
         chosen[self.chosen] = kept
         return replace(self, chosen=chosen)
 
     def sample(self, limit: int | None) -> Self:
-        """At most `limit` rows, picked by a hash of their ids: the same for every selection."""
+        """Pick at most `limit` rows by a hash of their ids, so that every selection gives the same ones."""
         if limit is None or len(self) <= limit:
             return self
-        return self.only(self.hashes("id").argsort(kind="stable").argsort() < limit)
+        ranks = self.hashes("id").argsort(kind="stable").argsort()
+        return self.only(ranks < limit)
 
 
 @dataclass(frozen=True)
 class SplitPlan:
+    """The train, validation and test splits of a run."""
+
     splits: dict[str, Split]
     classes: Classes
+    # What to tell the user about how the splits were made.
     notes: list[str]
+    # The columns that the shards have.
     columns: list[str]
 
     @property
     def held_out(self) -> list[str]:
+        """The names of the splits that were cut from train."""
         return [name for name, split in self.splits.items() if name != split.stored_as]
 
     def seen_in_train(self, name: str) -> Flags:
-        """Which pairs have a document that is also in train, by id. `opt-prep audit` compares the texts."""
+        """Flag the pairs that share a document with train, by id. `opt-prep audit` compares the texts."""
         columns = [f"{side}_id" for side in SIDES if f"{side}_id" in self.columns]
         seen = np.zeros(len(self.splits[name]), np.bool_)
-        for own, trained in itertools.product(columns, repeat=2):
-            seen |= np.isin(self.splits[name].hashes(own), self.splits["train"].hashes(trained))
+        for column, train_column in itertools.product(columns, repeat=2):
+            seen |= np.isin(self.splits[name].hashes(column), self.splits["train"].hashes(train_column))
         return seen
 
     def leaks(self) -> Iterator[str]:
+        """Yield a warning for each split that shares documents with train."""
         for name, split in self.splits.items():
-            if name != "train" and (seen := self.seen_in_train(name)).any():
+            if name == "train":
+                continue
+            seen = self.seen_in_train(name)
+            if seen.any():
                 advice = "Give --hold-out both" if name in self.held_out else "'opt-prep audit' says more"
                 yield (
                     f"leak: {seen.sum():,} of the {len(split):,} {name} pairs have a document that is also "
@@ -189,12 +199,49 @@ class SplitPlan:
                 )
 
 
+@dataclass(frozen=True)
+class Baseline:
+    """A logistic regression on the scores that selection gives: what a matcher starts from, and has to beat.
+
+    `weights` has a column for each class. Its rows are for the `columns` of the shards, then for any
+    `extra_scores`, then for the constant. `extra_scores` has a row for each pair, with the scores that a
+    matcher gives it before any training.
+    """
+
+    columns: list[str]
+    weights: list[list[float]]
+
+    @classmethod
+    def fit(
+        cls, train: Split, classes: Classes, stored: Sequence[str], extra_scores: Floats | None = None
+    ) -> Self:
+        """Fit on those scores that are among the `stored` columns."""
+        columns = [name for name in PAIR_SCORES if name in stored]
+        features = _features(_table_of(train, columns), columns, extra_scores)
+        # All features but the last, the constant, are standardised.
+        means = np.append(features.mean(0)[:-1], 0)
+        deviations = np.append(features.std(0)[:-1] + _LEAST_DEVIATION, 1)
+        weights = _fit_logistic((features - means) / deviations, class_numbers(train, classes), len(classes))
+        # The stored weights are for the scores as they are.
+        weights = weights / deviations[:, None]
+        weights[-1] -= means @ weights
+        return cls(columns, weights.round(6).tolist())
+
+    def logits(self, rows: pa.RecordBatch | pa.Table, extra_scores: Floats | None = None) -> Floats:
+        return _features(rows, self.columns, extra_scores) @ np.array(self.weights)
+
+    def logits_of(self, split: Split, extra_scores: Floats | None = None) -> Floats:
+        return self.logits(_table_of(split, self.columns), extra_scores)
+
+
 def plan_splits(shards: PathName, options: TrainOptions) -> SplitPlan:
     """Check the labels, and hold out the splits that the shards lack."""
-    opened, notes, splits = open_shards(shards), [], {}
+    opened = open_shards(shards)
+    notes = []
+    splits = {}
     if "train" not in opened.rows:
-        found = ", ".join(opened.rows) or "no pairs"
-        raise InputError(f"{shards} has no train split (found: {found}). Select again with --split train")
+        names = ", ".join(opened.rows) or "no pairs"
+        raise InputError(f"{shards} has no train split (found: {names}). Select again with --split train")
     opened.require(["label", *PAIR_COLUMNS])
     for name, rows in opened.rows.items():
         split = Split(shards, name, np.ones(rows, np.bool_))
@@ -204,7 +251,8 @@ def plan_splits(shards: PathName, options: TrainOptions) -> SplitPlan:
         else:
             _refuse_unlabelled(unlabelled, f"{shards}: the {name} split")
             splits[name] = split
-    if missing := [name for name in HELD_OUT_SHARES if name not in splits]:
+    missing = [name for name in _HELD_OUT_SHARES if name not in splits]
+    if missing:
         sides = SIDES if options.hold_out == "both" else SIDES[:1]
         opened.require([f"{side}_id" for side in sides])
         splits |= _hold_out(splits["train"], missing, sides, notes)
@@ -213,32 +261,67 @@ def plan_splits(shards: PathName, options: TrainOptions) -> SplitPlan:
     return SplitPlan(splits, _classes(splits, str(shards)), notes, opened.schema.names)
 
 
+def pairs_of(rows: pa.RecordBatch | pa.Table) -> list[Pair]:
+    """Read rows of a shard as the matchers see them."""
+    return list(zip(_documents_of(rows, "source"), _documents_of(rows, "target"), strict=True))
+
+
+def class_numbers(split: Split, classes: Classes) -> Ints:
+    return np.array([classes.numbers[label] for label in split.values("label")], np.int64)
+
+
+def scores_of(logits: Floats, truth: Ints, classes: Classes) -> dict[str, float]:
+    """Return the accuracy, F1 and loss of logits, which have a row for each pair."""
+    loss = -special.log_softmax(logits, axis=1)[np.arange(len(truth)), truth].mean()
+    return classes.score(truth, logits.argmax(axis=1)) | {"loss": float(loss)}
+
+
+def _documents_of(rows: pa.RecordBatch | pa.Table, side: str) -> list[SelectedSentences]:
+    columns = [rows[f"{side}_{part}"].to_pylist() for part in _SIDE_COLUMNS]
+    return [SelectedSentences(*fields) for fields in zip(*columns, strict=True)]
+
+
 def _hold_out(train: Split, missing: list[str], sides: Sequence[str], notes: list[str]) -> dict[str, Split]:
-    """No document of these sides is in two splits. No seed or selector changes the result."""
-    named = _by_content(train, notes) if len(sides) > 1 else None
-    named = np.array([train.hashes(f"{side}_id") for side in sides]) if named is None else named
-    documents, ends = np.unique(named, return_inverse=True)
-    shares, ends = [HELD_OUT_SHARES[name] for name in missing], ends.reshape(len(sides), -1)
-    parts = split_graph(len(documents), ends[0], ends[-1], [1 - sum(shares), *shares], seed=0)
-    total = f"{len(documents):,} {'documents' if len(sides) > 1 else 'source documents'}"
+    """Cut the missing splits from train, so that no document of these sides is in two splits.
+
+    No seed or selector changes the result. What the user should know is appended to `notes`.
+    """
+    both_sides = len(sides) > 1
+    identities = _identities_by_content(train, notes) if both_sides else None
+    if identities is None:
+        identities = np.array([train.hashes(f"{side}_id") for side in sides])
+    documents, inverse = np.unique(identities, return_inverse=True)
+    # For each side and pair, the number of its document.
+    numbers = inverse.reshape(len(sides), -1)
+    shares = [_HELD_OUT_SHARES[name] for name in missing]
+    split_of_document = split_graph(
+        len(documents), numbers[0], numbers[-1], [1 - sum(shares), *shares], seed=0
+    )
+
+    total = f"{len(documents):,} {'documents' if both_sides else 'source documents'}"
     splits = {}
     for number, name in enumerate(["train", *missing]):
-        splits[name] = train.only((parts[ends] == number).all(axis=0))
+        is_in_split = split_of_document == number
+        splits[name] = train.only(is_in_split[numbers].all(axis=0))
         if not len(splits[name]):
             raise InputError(
                 f"{train.shards} has no {' or '.join(missing)} split, and its {total} are too few, or too "
                 "closely linked, to hold one out. Add pairs, or select with named splits"
             )
-        if number:
-            count = f"{(parts == number).sum():,} of {total} ({len(splits[name]):,} pairs)"
+        if name != "train":
+            count = f"{is_in_split.sum():,} of {total} ({len(splits[name]):,} pairs)"
             notes.append(f"No {name} split: held out {count} from train.")
-    if cut := len(train) - sum(map(len, splits.values())):
-        notes.append(f"Left out the {cut:,} pairs whose documents lie in two splits.")
+    left_out = len(train) - sum(map(len, splits.values()))
+    if left_out:
+        notes.append(f"Left out the {left_out:,} pairs whose documents lie in two splits.")
     return splits
 
 
-def _by_content(train: Split, notes: list[str]) -> Ints | None:
-    """For each side and row, a number that equal texts and near copies share, as in `pairs`."""
+def _identities_by_content(train: Split, notes: list[str]) -> Ints | None:
+    """Return a number for each side and pair, which equal texts and near copies share, as in `pairs`.
+
+    Returns None if the texts are no longer there.
+    """
     results = open_results(train.shards)
     settings = results.shards.settings
     # Only what no selector changes.
@@ -275,3 +358,36 @@ def _refuse_unlabelled(unlabelled: Split, place: str) -> None:
             f"{place} has {len(unlabelled):,} pair(s) without a label, the first with id "
             f"{next(unlabelled.values('id'))!r}. Label or remove them, and select again"
         )
+
+
+def _fit_logistic(features: Floats, truth: Ints, class_count: int) -> Floats:
+    """Return the weights, of shape (features, classes), that minimise the cross-entropy and a penalty.
+
+    The penalty is half the squared weights, without those of the last feature, which is the constant.
+    """
+    weight_count = features.shape[1] * class_count
+    is_penalised = np.arange(weight_count) < weight_count - class_count
+    one_hot = truth[:, None] == np.arange(class_count)
+
+    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
+        penalised = weights * is_penalised
+        log_probabilities = special.log_softmax(features @ weights.reshape(-1, class_count), axis=1)
+        loss = penalised @ penalised / 2 - log_probabilities[one_hot].sum()
+        errors = np.exp(log_probabilities) - one_hot
+        return loss, (features.T @ errors).ravel() + penalised
+
+    solution = optimize.minimize(loss_and_gradient, np.zeros(weight_count), jac=True, method="L-BFGS-B")
+    weights: Floats = solution.x.reshape(-1, class_count)
+    return weights
+
+
+def _table_of(split: Split, columns: Sequence[str]) -> pa.Table:
+    return pa.Table.from_batches(split.batches([*columns, "label"]))
+
+
+def _features(rows: pa.RecordBatch | pa.Table, columns: Sequence[str], extra_scores: Floats | None) -> Floats:
+    """Return a row for each pair: its stored scores, any extra ones, and a 1."""
+    features = [np.asarray(rows[name], np.float64) for name in columns]
+    if extra_scores is not None:
+        features.extend(extra_scores.T)
+    return np.column_stack([*features, np.ones(len(rows))])

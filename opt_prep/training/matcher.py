@@ -1,4 +1,7 @@
-"""What the trainer and `predict` need from every architecture."""
+"""`Matcher`, what the trainer and `predict` need from every architecture, and the loading of its parts.
+
+Models and tokenizers come from the hub or a folder, and a failure is reported in plain words.
+"""
 
 import functools
 import itertools
@@ -8,32 +11,38 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import torch
 from numpy.typing import NDArray
-from scipy import optimize, special
 from transformers import AutoConfig, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
-from opt_prep.base.arrays import Floats, Ints
+from opt_prep.base.arrays import Floats
 from opt_prep.base.errors import InputError
-from opt_prep.base.schema import PAIR_SCORES, SIDES
+from opt_prep.base.schema import SIDES
 from opt_prep.review.metrics import precision_at_k, recall_at_k, reciprocal_rank
-from opt_prep.training.data import Classes, Pair, Split
+from opt_prep.training.data import Pair, Split
 
-# What a command does before it imports torch.
-
+_log = logging.getLogger(__name__)
 
 # One encoded pair: flat arrays by name.
 Example = dict[str, NDArray[Any]]
 Batch = dict[str, torch.Tensor]
+
+# The ways in which a hierarchical model scores sentences, and the measures of how well they rank them.
+MODEL_RANKINGS = ("attention", "cosine")
+_RANKING_METRICS: dict[str, Callable[[list[int], list[int]], float]] = {
+    "mrr": reciprocal_rank,
+    **{f"recall_at_{k}": partial(recall_at_k, k=k) for k in (1, 5, 10)},
+    **{f"precision_at_{k}": partial(precision_at_k, k=k) for k in (1, 5, 10)},
+}
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
 class Matcher(ABC):
@@ -43,7 +52,7 @@ class Matcher(ABC):
 
     @abstractmethod
     def shorten(self, pair: Pair) -> Pair:
-        """The part of the pair that the model has room for."""
+        """Return the part of the pair that the model has room for."""
 
     @abstractmethod
     def encode(self, pairs: Sequence[Pair]) -> list[Example]:
@@ -51,57 +60,57 @@ class Matcher(ABC):
 
     @abstractmethod
     def encoding_key(self) -> object:
-        """A JSON value that is equal for two matchers only if `encode` is."""
+        """Return a JSON value that is equal for two matchers only if `encode` is."""
 
     @abstractmethod
     def pad(self, examples: Sequence[Example]) -> Batch:
-        """The model's inputs, as long as the batch's longest example."""
+        """Return the model's inputs, padded to the longest example."""
 
     @abstractmethod
     def save(self, folder: Path) -> None:
         """Write all that is needed to load the matcher again."""
 
-    def fit_own_scores(self, examples: Iterable[Example]) -> None:  # noqa: B027
-        """Look at the training pairs, without their labels."""
+    def fit_extra_scores(self, examples: Iterable[Example]) -> None:  # noqa: B027
+        """Prepare `extra_scores` by looking at the training pairs, without their labels."""
 
-    def own_scores(self, examples: Iterable[Example]) -> Floats | None:
-        """What it knows of each pair before any training, if anything."""
+    def extra_scores(self, examples: Iterable[Example]) -> Floats | None:
+        """Return a row of scores for each pair that need no training, if this matcher has any."""
         return None
 
     def collate(self, examples: Sequence[Example]) -> Batch:
+        """Make a training batch: the inputs, the labels, and the baseline's logits as `offsets`."""
         labels = np.concatenate([example["label"] for example in examples])
         offsets = torch.tensor(np.stack([example["offsets"] for example in examples]))
-        inputs = [{k: v for k, v in example.items() if k not in ("label", "offsets")} for example in examples]
+        inputs = []
+        for example in examples:
+            inputs.append(
+                {name: array for name, array in example.items() if name not in ("label", "offsets")}
+            )
         return {"labels": torch.tensor(labels, dtype=torch.long), "offsets": offsets, **self.pad(inputs)}
 
     def silence(self, class_count: int) -> None:
         """Make every logit 0, so that the model adds nothing to the baseline's."""
-        layers = [each for each in self.model.modules() if getattr(each, "out_features", None) == class_count]
-        for values in layers[-1].parameters():
-            torch.nn.init.zeros_(values)
+        layers = [
+            layer for layer in self.model.modules() if getattr(layer, "out_features", None) == class_count
+        ]
+        for parameter in layers[-1].parameters():
+            torch.nn.init.zeros_(parameter)
 
     def outputs(self, examples: Sequence[Example], batch_size: int, **flags: bool) -> Iterator[Batch]:
-        """The model's outputs for each example, in evaluation mode, on the CPU."""
+        """Yield the model's outputs for each example, in evaluation mode, on the CPU."""
         self.model.eval()
         device = next(self.model.parameters()).device
         for start in range(0, len(examples), batch_size):
             batch = self.pad(examples[start : start + batch_size])
             with torch.no_grad():
-                result = self.model(**{k: v.to(device) for k, v in batch.items()}, **flags)
-            tensors = {k: v.float().cpu() for k, v in result.items() if torch.is_tensor(v)}
+                result = self.model(**{name: value.to(device) for name, value in batch.items()}, **flags)
+            tensors = {name: value.float().cpu() for name, value in result.items() if torch.is_tensor(value)}
             for row in range(len(tensors["logits"])):
                 yield {name: values[row] for name, values in tensors.items()}
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-# Models and tokenizers from the hub or a folder, with failures in plain words.
-
-log = logging.getLogger(__name__)
-
-_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
 def load_config(name: str | Path, **overrides: Any) -> Any:
@@ -126,9 +135,10 @@ def load_model(model_class: Any, name: str | Path, config: Any) -> Any:
             name, config=config, dtype=torch.float32, ignore_mismatched_sizes=True, output_loading_info=True
         )
     body = "" if model.base_model is model else f"{model.base_model_prefix}."
-    random = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
-    if lacking := sorted(key for key in random if key.startswith(body) and "pooler" not in key):
-        log.warning(
+    not_loaded = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
+    lacking = sorted(key for key in not_loaded if key.startswith(body) and "pooler" not in key)
+    if lacking:
+        _log.warning(
             "%s lacks %d weight(s), such as %s; they start at random.", name, len(lacking), lacking[0]
         )
     # By default weights are saved under the names they were published with, such as BERT's
@@ -138,7 +148,7 @@ def load_model(model_class: Any, name: str | Path, config: Any) -> Any:
 
 
 def token_limit(model: Any) -> int | None:
-    """The longest sequence that the model can read, if it has a limit."""
+    """Return the length of the longest sequence that the model can read, if it has a limit."""
     positions = getattr(model.config, "max_position_embeddings", None)
     if not positions or positions < 0:
         return None
@@ -149,9 +159,48 @@ def token_limit(model: Any) -> int | None:
     return int(positions)
 
 
+def sentence_metrics(
+    matcher: Matcher, split: Split, batch_size: int
+) -> dict[str, dict[str, dict[str, float]]]:
+    """Measure how well a hierarchical model's sentence scores find the labelled sentences.
+
+    The result is keyed by ranking, side and metric. Each value is a mean over the pairs that have labelled
+    sentences on that side, and "pairs" is their number.
+    """
+    measurements = defaultdict(list)
+    labelled = (matcher.shorten(pair) for pair in split.pairs() if any(side.gold for side in pair))
+    while True:
+        pairs = list(itertools.islice(labelled, batch_size))
+        if not pairs:
+            break
+        outputs = matcher.outputs(matcher.encode(pairs), batch_size, score_sentences=True)
+        for pair, output in zip(pairs, outputs, strict=True):
+            for ranking_name, side, ranking, gold in _rankings(pair, output):
+                values = {name: metric(ranking, gold) for name, metric in _RANKING_METRICS.items()}
+                measurements[ranking_name, side].append(values)
+
+    results: dict[str, dict[str, dict[str, float]]] = {}
+    for (ranking_name, side), rows in measurements.items():
+        means = {name: fmean(row[name] for row in rows) for name in _RANKING_METRICS}
+        results.setdefault(ranking_name, {})[side] = {**means, "pairs": len(rows)}
+    return results
+
+
+def _rankings(pair: Pair, output: Batch) -> Iterator[tuple[str, str, list[int], list[int]]]:
+    """Yield the name of each ranking, its side, its sentences from the best down, and the labelled ones."""
+    for side, document in zip(SIDES, pair, strict=True):
+        if document.gold:
+            scores = {
+                name: output[f"{side}_{name}"][: len(document.indices)].tolist() for name in MODEL_RANKINGS
+            }
+            for name, values in {**scores, "selector": document.scores}.items():
+                positions = replace(document, scores=values).best_first()
+                yield name, side, [document.indices[position] for position in positions], document.gold
+
+
 @contextmanager
 def _loading(name: str | Path) -> Iterator[None]:
-    """Hides reports on weights: a new classification layer is expected, not a warning."""
+    """Turn any failure into an `InputError`, and hide reports on weights: a new last layer is expected."""
     verbosity = transformers_logging.get_verbosity()
     transformers_logging.set_verbosity_error()
     try:
@@ -166,101 +215,3 @@ def _loading(name: str | Path) -> Iterator[None]:
         ) from error
     finally:
         transformers_logging.set_verbosity(verbosity)
-
-
-# How well a hierarchical model's sentence scores find the labelled sentences.
-
-MODEL_RANKINGS = ("attention", "cosine")
-METRICS: dict[str, Callable[[list[int], list[int]], float]] = {
-    "mrr": reciprocal_rank,
-    **{f"recall_at_{k}": partial(recall_at_k, k=k) for k in (1, 5, 10)},
-    **{f"precision_at_{k}": partial(precision_at_k, k=k) for k in (1, 5, 10)},
-}
-
-
-def sentence_metrics(
-    matcher: Matcher, split: Split, batch_size: int
-) -> dict[str, dict[str, dict[str, float]]]:
-    """By ranking and side: each metric's mean over the `pairs` that have labelled sentences on that side."""
-    measured = defaultdict(list)
-    labelled = (matcher.shorten(pair) for pair in split.pairs() if any(side.gold for side in pair))
-    while pairs := list(itertools.islice(labelled, batch_size)):
-        outputs = matcher.outputs(matcher.encode(pairs), batch_size, score_sentences=True)
-        for pair, output in zip(pairs, outputs, strict=True):
-            for name, side, ranking, gold in _rankings(pair, output):
-                measured[name, side].append([metric(ranking, gold) for metric in METRICS.values()])
-    results: dict[str, dict[str, dict[str, float]]] = {}
-    for (name, side), rows in measured.items():
-        means = dict(zip(METRICS, map(fmean, zip(*rows, strict=True)), strict=True))
-        results.setdefault(name, {})[side] = {**means, "pairs": len(rows)}
-    return results
-
-
-def _rankings(pair: Pair, output: Batch) -> Iterator[tuple[str, str, list[int], list[int]]]:
-    for side, document in zip(SIDES, pair, strict=True):
-        if document.gold:
-            scores = {
-                name: output[f"{side}_{name}"][: len(document.indices)].tolist() for name in MODEL_RANKINGS
-            }
-            for name, values in {**scores, "selector": document.scores}.items():
-                positions = replace(document, scores=values).best_first()
-                yield name, side, [document.indices[position] for position in positions], document.gold
-
-
-# A logistic regression on the scores that selection gives: what a matcher starts from, and has to beat.
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """`weights` has a column a class. Its rows are for the `columns`, any `own` scores, and the constant.
-
-    `own` has a row for each pair, with the scores that a matcher gives it before any training.
-    """
-
-    columns: list[str]
-    weights: list[list[float]]
-
-    @classmethod
-    def fit(cls, train: Split, classes: Classes, stored: Sequence[str], own: Floats | None = None) -> Self:
-        """On standardised scores, with a penalty of half the squared weights."""
-        columns = [name for name in PAIR_SCORES if name in stored]
-        values = _values(_table_of(train, columns), columns, own)
-        means, spreads = np.append(values.mean(0)[:-1], 0), np.append(values.std(0)[:-1] + 1e-6, 1)
-        values, truth = (values - means) / spreads, class_numbers(train, classes)
-
-        def loss(flat: Floats) -> tuple[float, Floats]:
-            slopes = flat * (np.arange(len(flat)) < len(flat) - len(classes))
-            logs = special.log_softmax(values @ flat.reshape(-1, len(classes)), axis=1)
-            errors = np.exp(logs) - (truth[:, None] == np.arange(len(classes)))
-            return slopes @ slopes / 2 - logs[np.arange(len(truth)), truth].sum(), (
-                values.T @ errors
-            ).ravel() + slopes
-
-        found = optimize.minimize(loss, np.zeros(len(means) * len(classes)), jac=True, method="L-BFGS-B")
-        weights = found.x.reshape(-1, len(classes)) / spreads[:, None]
-        weights[-1] -= means @ weights
-        return cls(columns, weights.round(6).tolist())
-
-    def logits(self, rows: pa.RecordBatch | pa.Table, own: Floats | None = None) -> Floats:
-        return _values(rows, self.columns, own) @ np.array(self.weights)
-
-    def logits_of(self, split: Split, own: Floats | None = None) -> Floats:
-        return self.logits(_table_of(split, self.columns), own)
-
-
-def class_numbers(split: Split, classes: Classes) -> Ints:
-    return np.array([classes.numbers[label] for label in split.values("label")], np.int64)
-
-
-def scores_of(logits: Floats, truth: Ints, classes: Classes) -> dict[str, float]:
-    loss = -special.log_softmax(logits, axis=1)[np.arange(len(truth)), truth].mean()
-    return classes.score(truth, logits.argmax(axis=1)) | {"loss": float(loss)}
-
-
-def _table_of(split: Split, columns: Sequence[str]) -> pa.Table:
-    return pa.Table.from_batches(split.batches([*columns, "label"]))
-
-
-def _values(rows: pa.RecordBatch | pa.Table, columns: Sequence[str], own: Floats | None) -> Floats:
-    stored = (np.asarray(rows[name], np.float64) for name in columns)
-    return np.column_stack([*stored, *(() if own is None else own.T), np.ones(len(rows))])

@@ -23,32 +23,16 @@ from opt_prep.base.messages import shortened
 from opt_prep.base.options import flag
 from opt_prep.base.settings import Settings
 from opt_prep.files.writing import write_whole
-from opt_prep.training.data import SplitPlan
-from opt_prep.training.hierarchical import HierarchicalMatcher
-from opt_prep.training.matcher import Baseline, Matcher
-from opt_prep.training.options import TrainOptions
-from opt_prep.training.transformer import TransformerMatcher
-
-# The one place that maps `--arch` to a matcher.
-
-
-def create_matcher(options: TrainOptions, plan: SplitPlan, cache_dir: Path | None) -> Matcher:
-    if options.hierarchical:
-        return HierarchicalMatcher.create(options, plan, cache_dir)
-    return TransformerMatcher.create(options, plan.classes)
-
-
-def load_matcher(folder: Path, options: TrainOptions, class_count: int) -> Matcher:
-    if options.hierarchical:
-        return HierarchicalMatcher.load(folder, options, class_count)
-    return TransformerMatcher.load(folder)
-
+from opt_prep.training.data import Baseline
 
 RUN_FORMAT_VERSION = 2
 RECORD_FILE = "opt-prep-run.json"
 METRICS_FILE = "metrics.json"
 HELD_OUT_FILE = "held-out.json"
 CHECKPOINTS_FOLDER = "checkpoints"
+
+# What the runs of earlier releases did, whose records lack these options.
+_EARLIER_OPTIONS = {"hold_out": "source", "plain": True}
 
 
 @dataclass(frozen=True)
@@ -91,7 +75,7 @@ class RunRecord:
 
 
 def read_metrics(folder: Path) -> dict[str, Any] | None:
-    """The results of a finished run, else None."""
+    """Return the results of a finished run, or None."""
     path = folder / METRICS_FILE
     return _read_json(path) if path.is_file() else None
 
@@ -103,16 +87,35 @@ def check_output(folder: Path, record: RunRecord, overwrite: bool) -> None:
     if not (folder / RECORD_FILE).exists():
         if folder.exists() and any(folder.iterdir()):
             raise UsageError(f"--out {folder} holds files that are not a run; name a new folder")
-    elif (changes := _changes(RunRecord.read(folder), record)) and not overwrite:
+        return
+    changes = _changes(RunRecord.read(folder), record)
+    if changes and not overwrite:
         raise UsageError(
             f"{folder} holds another run: {'; '.join(changes)}. "
             "Name a new --out, or add --overwrite to replace it"
         )
 
 
+def start_run(folder: Path, record: RunRecord, held_out: dict[str, list[str]], overwrite: bool) -> None:
+    """Record a new run, or prepare to resume one. `held_out` has the ids moved out of train, by split."""
+    exists = (folder / RECORD_FILE).exists()
+    held_out_path = folder / HELD_OUT_FILE
+    # Checkpoints of another release may have been trained on pairs that are now held out.
+    if exists and (overwrite or held_out != (_read_json(held_out_path) if held_out_path.exists() else {})):
+        (folder / METRICS_FILE).unlink(missing_ok=True)  # first, so that the rest never looks finished
+        _remove(folder / CHECKPOINTS_FOLDER)
+        _remove(held_out_path)
+        remove_model(folder)
+    if overwrite or not exists:
+        record.write(folder)
+    if held_out:
+        _write_json(held_out_path, held_out)
+
+
 def finish_run(
     folder: Path, save_model: Callable[[Path], None], metrics: dict[str, Any], baseline: Baseline | None
 ) -> None:
+    """Save the best model, and then the metrics, which mark the run as finished."""
     draft = folder / CHECKPOINTS_FOLDER / "best"
     draft.mkdir(parents=True, exist_ok=True)
     save_model(draft)
@@ -125,28 +128,14 @@ def finish_run(
     shutil.rmtree(folder / CHECKPOINTS_FOLDER, ignore_errors=True)
 
 
-def start_run(folder: Path, record: RunRecord, held_out: dict[str, list[str]], overwrite: bool) -> None:
-    """`held_out` has the ids of the pairs that were moved out of train, by split."""
-    exists, listed = (folder / RECORD_FILE).exists(), folder / HELD_OUT_FILE
-    # Checkpoints of another release may have been trained on pairs that are now held out.
-    if exists and (overwrite or held_out != (_read_json(listed) if listed.exists() else {})):
-        (folder / METRICS_FILE).unlink(missing_ok=True)  # first, so that the rest never looks finished
-        _remove(folder / CHECKPOINTS_FOLDER)
-        _remove(listed)
-        remove_model(folder)
-    if overwrite or not exists:
-        record.write(folder)
-    if held_out:
-        _write_json(listed, held_out)
-
-
 def remove_model(folder: Path) -> None:
+    """Delete the files that the record lists as the model's, and nothing else."""
     for name in set(RunRecord.read(folder).model_files) & set(os.listdir(folder)):
         _remove(folder / name)
 
 
 def last_checkpoint(folder: Path) -> Path | None:
-    """The newest checkpoint that was written to its end. The trainer's state comes last."""
+    """Return the newest checkpoint that was written to its end. The trainer writes its state last."""
     finished = {}
     for state in (folder / CHECKPOINTS_FOLDER).glob("checkpoint-*/trainer_state.json"):
         with contextlib.suppress(InputError):
@@ -162,7 +151,8 @@ def _remove(path: Path) -> None:
 
 
 def _changes(old: RunRecord, new: RunRecord) -> list[str]:
-    changes = _differences({"hold_out": "source", "plain": True} | old.options, new.options)
+    """Describe how a new run differs from the one in the folder."""
+    changes = _differences(_EARLIER_OPTIONS | old.options, new.options)
     changes += [
         f"the shards' {change}"
         for change in _differences(Settings.from_record(old.settings).to_dict(), new.settings)

@@ -1,4 +1,4 @@
-"""From shards to a finished run folder."""
+"""Trains a matcher with transformers' `Trainer`: from shards to a finished run folder."""
 
 import itertools
 import json
@@ -34,127 +34,98 @@ from opt_prep.files.row_writer import encode_rows
 from opt_prep.files.writing import refuse_to_replace, write_whole
 from opt_prep.runs.shards import open_shards
 from opt_prep.training import run_folder
-from opt_prep.training.data import PAIR_COLUMNS, Classes, Split, SplitPlan, pairs_of, plan_splits
-from opt_prep.training.matcher import Baseline, Example, Matcher, class_numbers, scores_of, sentence_metrics
+from opt_prep.training.data import (
+    PAIR_COLUMNS,
+    Baseline,
+    Classes,
+    Split,
+    SplitPlan,
+    class_numbers,
+    pairs_of,
+    plan_splits,
+    scores_of,
+)
+from opt_prep.training.hierarchical import HierarchicalMatcher
+from opt_prep.training.matcher import Example, Matcher, sentence_metrics
 from opt_prep.training.options import TrainOptions
-from opt_prep.training.run_folder import RunRecord, create_matcher
-
-# Encoded pairs in a memory-mapped file, so that a split may be larger than memory.
-
-
-def write_examples(path: Path, split: Split, matcher: Matcher, classes: Classes) -> None:
-    """Encode every pair of the split once, a batch at a time."""
-    batches = (_encode(rows, matcher, classes) for rows in split.batches([*PAIR_COLUMNS, "label"]))
-    first = next(batches)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, encode_rows("arrow", first.schema, itertools.chain([first], batches)))
-
-
-def _encode(rows: pa.RecordBatch, matcher: Matcher, classes: Classes) -> pa.RecordBatch:
-    examples = matcher.encode([matcher.shorten(pair) for pair in pairs_of(rows)])
-    for example, label in zip(examples, rows["label"].to_pylist(), strict=True):
-        example["label"] = np.array([classes.numbers[label]])
-    columns = {}
-    for name in examples[0]:
-        arrays = [example[name] for example in examples]
-        offsets = np.cumsum([0, *map(len, arrays)])
-        columns[name] = pa.LargeListArray.from_arrays(offsets, np.concatenate(arrays))
-    return pa.record_batch(columns)
-
-
-class Examples(Dataset[Example]):
-    """Random access to what `write_examples` wrote. `offsets` are added to each pair's logits."""
-
-    def __init__(self, path: Path, class_count: int) -> None:
-        self._table = pa.ipc.open_stream(pa.memory_map(str(path))).read_all()  # views, not copies
-        self.offsets: Floats = np.zeros((len(self._table), class_count))
-
-    def __len__(self) -> int:
-        return len(self._table)
-
-    def __iter__(self) -> Iterator[Example]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __getitem__(self, index: int) -> Example:
-        stored = {name: self._table[name][index].values.to_numpy() for name in self._table.schema.names}
-        return stored | {"offsets": self.offsets[index].astype(np.float32)}
-
-
-# What a run reports while it trains.
-
-log = logging.getLogger(__name__)
-
-
-class BatchTimer(TrainerCallback):
-    """Times the forward pass, backward pass and update of each batch, without data loading."""
-
-    def __init__(self) -> None:
-        self._batches, self._seconds, self._start = 0, np.zeros(2), np.zeros(2)
-
-    def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
-        self._start = _clocks()
-
-    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
-        self._seconds += _clocks() - self._start
-        self._batches += 1
-
-    def means(self) -> dict[str, float]:
-        """Seconds a batch. CPU time is that of this process, which other jobs barely change."""
-        cpu, wall = (self._seconds / max(self._batches, 1)).tolist()
-        return {"cpu_seconds": cpu, "wall_seconds": wall} if self._batches else {}
-
-
-class EpochReport(TrainerCallback):
-    """One line an epoch, and a stop when the loss is no longer a number."""
-
-    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        metrics = kwargs["metrics"]
-        if not math.isfinite(metrics["eval_loss"]):
-            raise OptPrepError(
-                f"training diverged in epoch {state.epoch:.0f}: the loss is not finite. "
-                "Start again with a lower --lr"
-            )
-        if state.is_world_process_zero:
-            scores = f"accuracy {metrics['eval_accuracy']:.4f}, F1 {metrics['eval_f1']:.4f}"
-            log.info("Epoch %.0f of %s: validation %s", state.epoch, args.num_train_epochs, scores)
-
-
-class ProgressBar(ProgressCallback):
-    """The trainer's bar, without the logs that it would print to standard output."""
-
-    def on_log(self, *args: Any, **kwargs: Any) -> None:
-        pass
-
-
-def _clocks() -> np.ndarray:
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return np.array([time.process_time(), time.perf_counter()])
-
-
-# Sets up transformers' `Trainer` for a matcher.
+from opt_prep.training.run_folder import RunRecord
+from opt_prep.training.transformer import TransformerMatcher
 
 _log = logging.getLogger(__name__)
 
 
-class _OneGpuArguments(TrainingArguments):
-    """With more, `Trainer` would multiply the batch size and use `DataParallel`, where XLNet fails."""
+def train_matcher(
+    shards: PathName,
+    out: Path,
+    options: TrainOptions,
+    *,
+    overwrite: bool = False,
+    cache_dir: Path | None = None,
+    examples_dir: Path | None = None,
+) -> dict[str, Any]:
+    """Train a matcher on `shards`, save it in `out`, and return its metrics.
 
-    @property
-    def n_gpu(self) -> int:
-        return min(super().n_gpu, 1)
+    An unfinished run in `out` resumes from its last epoch, and a finished one is left as it is.
+    `cache_dir` keeps frozen sentence vectors. `examples_dir` lets runs share encoded pairs.
+    """
+    options = options.resolved()
+    plan = plan_splits(shards, options)
+    record = _record(shards, options, plan)
+    run_folder.check_output(out, record, overwrite)
+    if overwrite:
+        named = filter(None, [str(shards), options.model, options.word_vectors])
+        refuse_to_replace([out], filter(os.path.exists, named))
+    else:
+        finished = run_folder.read_metrics(out)
+        if finished is not None:
+            _log.info("%s is already finished; --overwrite trains it again.", out)
+            return finished
+
+    checkpoints = out.absolute() / run_folder.CHECKPOINTS_FOLDER
+    arguments = training_arguments(options, checkpoints)
+    set_seed(options.seed)
+    matcher = create_matcher(options, plan, cache_dir)
+    if arguments.process_index == 0:
+        _report_splits(plan)
+
+    arguments.distributed_state.wait_for_everyone()  # all have checked `out` before it changes
+    with arguments.main_process_first(local=False):
+        if arguments.process_index == 0:
+            run_folder.start_run(out, record, _held_out_ids(plan), overwrite)
+    examples = _prepare_examples(matcher, plan, record, arguments, examples_dir or checkpoints)
+
+    starting_baseline = None if options.plain else _start_from_baseline(matcher, examples, plan)
+    trainer = _build_trainer(matcher, arguments, examples, plan.classes)
+    metrics = _fit(trainer, plan, out)
+    untrained_scores = _scores_on(examples["validation"].offsets, plan, "validation")
+    if starting_baseline and untrained_scores["accuracy"] >= metrics["validation"]["accuracy"]:
+        # No epoch has beaten the baseline, so the run predicts by that alone.
+        matcher.silence(len(plan.classes))
+        metrics |= {"validation": untrained_scores, "best_epoch": 0}
+    metrics |= _test(trainer, examples["test"], plan)
+    baseline = Baseline.fit(plan.splits["train"], plan.classes, plan.columns)
+    metrics["baseline"] = _scores_on(baseline.logits_of(plan.splits["test"]), plan, "test")
+    del trainer, examples  # unmaps the files, which Windows could not delete otherwise
+    # Only after the trainer is gone. If its model frees the group, it does so holding the GIL, and can
+    # deadlock with a Gloo thread that needs the GIL to release its last tensors.
+    arguments.distributed_state.destroy_process_group()
+
+    if arguments.process_index == 0:
+        if options.hierarchical:
+            metrics["sentences"] = sentence_metrics(matcher, plan.splits["test"], arguments.eval_batch_size)
+        run_folder.finish_run(out, matcher.save, metrics, starting_baseline)
+    return metrics
 
 
-class _OffsetTrainer(Trainer):
-    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, *_: Any, **__: Any) -> Any:
-        own = {name: values for name, values in inputs.items() if name not in ("labels", "offsets")}
-        logits = model(**own)["logits"].float() + inputs["offsets"]
-        loss = torch.nn.functional.cross_entropy(logits, inputs["labels"])
-        return (loss, {"logits": logits}) if return_outputs else loss
+def create_matcher(options: TrainOptions, plan: SplitPlan, cache_dir: Path | None) -> Matcher:
+    """Build the kind of matcher that `--arch` names."""
+    if options.hierarchical:
+        return HierarchicalMatcher.create(options, plan, cache_dir)
+    return TransformerMatcher.create(options, plan.classes)
 
 
 def training_arguments(options: TrainOptions, checkpoints: Path) -> TrainingArguments:
-    """The arguments for resolved options. Under `torchrun` this joins the other processes."""
+    """Make the trainer's arguments from resolved options. Under `torchrun` this joins the other processes."""
     assert options.epochs and options.lr and options.batch_size
     on_gpu = torch.cuda.is_available()
     bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -190,7 +161,168 @@ def training_arguments(options: TrainOptions, checkpoints: Path) -> TrainingArgu
     )
 
 
-def build_trainer(
+def write_examples(path: Path, split: Split, matcher: Matcher, classes: Classes) -> None:
+    """Encode every pair of the split once, a batch at a time, into an Arrow file."""
+    batches = (_encode(rows, matcher, classes) for rows in split.batches([*PAIR_COLUMNS, "label"]))
+    first = next(batches)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, encode_rows("arrow", first.schema, itertools.chain([first], batches)))
+
+
+class Examples(Dataset[Example]):
+    """Random access to what `write_examples` wrote. The file is memory-mapped, so it may exceed memory.
+
+    `offsets` are added to each pair's logits.
+    """
+
+    def __init__(self, path: Path, class_count: int) -> None:
+        self._table = pa.ipc.open_stream(pa.memory_map(str(path))).read_all()  # views, not copies
+        self.offsets: Floats = np.zeros((len(self._table), class_count))
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> Example:
+        stored = {name: self._table[name][index].values.to_numpy() for name in self._table.schema.names}
+        return stored | {"offsets": self.offsets[index].astype(np.float32)}
+
+
+class BatchTimer(TrainerCallback):
+    """Times the forward pass, backward pass and update of each batch, without data loading."""
+
+    def __init__(self) -> None:
+        self._batches = 0
+        # Both hold CPU time and wall time, as `_clocks` gives them.
+        self._seconds = np.zeros(2)
+        self._start = np.zeros(2)
+
+    def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
+        self._start = _clocks()
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        self._seconds += _clocks() - self._start
+        self._batches += 1
+
+    def means(self) -> dict[str, float]:
+        """Return the seconds of a batch. CPU time is this process's, which other jobs barely change."""
+        cpu, wall = (self._seconds / max(self._batches, 1)).tolist()
+        return {"cpu_seconds": cpu, "wall_seconds": wall} if self._batches else {}
+
+
+class _EpochReport(TrainerCallback):
+    """Logs one line an epoch, and stops the run when the loss is no longer a number."""
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        metrics = kwargs["metrics"]
+        if not math.isfinite(metrics["eval_loss"]):
+            raise OptPrepError(
+                f"training diverged in epoch {state.epoch:.0f}: the loss is not finite. "
+                "Start again with a lower --lr"
+            )
+        if state.is_world_process_zero:
+            scores = f"accuracy {metrics['eval_accuracy']:.4f}, F1 {metrics['eval_f1']:.4f}"
+            _log.info("Epoch %.0f of %s: validation %s", state.epoch, args.num_train_epochs, scores)
+
+
+class _ProgressBar(ProgressCallback):
+    """The trainer's bar, without the logs that it would print to standard output."""
+
+    def on_log(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
+class _OneGpuArguments(TrainingArguments):
+    """With several GPUs, `Trainer` would multiply the batch and use `DataParallel`, where XLNet fails."""
+
+    @property
+    def n_gpu(self) -> int:
+        return min(super().n_gpu, 1)
+
+
+class _OffsetTrainer(Trainer):
+    """Adds the baseline's logits, the `offsets` of a batch, to those of the model."""
+
+    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, *_: Any, **__: Any) -> Any:
+        model_inputs = {name: values for name, values in inputs.items() if name not in ("labels", "offsets")}
+        logits = model(**model_inputs)["logits"].float() + inputs["offsets"]
+        loss = torch.nn.functional.cross_entropy(logits, inputs["labels"])
+        return (loss, {"logits": logits}) if return_outputs else loss
+
+
+def _record(shards: PathName, options: TrainOptions, plan: SplitPlan) -> RunRecord:
+    opened = open_shards(shards)
+    store = FolderStore(shards)
+    contents = {
+        name: [store.sha256(f"{name}/{Path(path).name}") for path in paths]
+        for name, paths in opened.files.items()
+    }
+    return RunRecord(
+        options=options.to_dict(),
+        labels=list(plan.classes.labels),
+        settings=opened.settings.to_dict(),
+        algorithm=opened.algorithm,
+        word_tables=opened.word_tables,
+        shards_digest=digest([json.dumps(contents, sort_keys=True).encode()])[:16],
+    )
+
+
+def _report_splits(plan: SplitPlan) -> None:
+    sizes = ", ".join(f"{len(split):,} {name}" for name, split in plan.splits.items())
+    for line in (*plan.notes, f"Pairs: {sizes}."):
+        _log.info(line)
+    for leak in plan.leaks():
+        _log.warning(leak)
+
+
+def _held_out_ids(plan: SplitPlan) -> dict[str, list[str]]:
+    if "id" not in plan.columns:
+        return {}
+    return {name: list(plan.splits[name].values("id")) for name in plan.held_out}
+
+
+def _prepare_examples(
+    matcher: Matcher, plan: SplitPlan, record: RunRecord, arguments: TrainingArguments, folder: Path
+) -> dict[str, Examples]:
+    """Encode each split into a file in `folder`, unless an earlier run has left that very file."""
+    examples = {}
+    with arguments.main_process_first():
+        for name, split in plan.splits.items():
+            key = digest(
+                [record.shards_digest, split.stored_as, split.chosen.tobytes(), matcher.encoding_key()]
+            )
+            path = folder / f"{name}-{key[:16]}.arrow"
+            if not path.exists():
+                write_examples(path, split, matcher, plan.classes)
+            examples[name] = Examples(path, len(plan.classes))
+    return examples
+
+
+def _encode(rows: pa.RecordBatch, matcher: Matcher, classes: Classes) -> pa.RecordBatch:
+    examples = matcher.encode([matcher.shorten(pair) for pair in pairs_of(rows)])
+    for example, label in zip(examples, rows["label"].to_pylist(), strict=True):
+        example["label"] = np.array([classes.numbers[label]])
+    columns = {}
+    for name in examples[0]:
+        arrays = [example[name] for example in examples]
+        offsets = np.cumsum([0, *map(len, arrays)])
+        columns[name] = pa.LargeListArray.from_arrays(offsets, np.concatenate(arrays))
+    return pa.record_batch(columns)
+
+
+def _start_from_baseline(matcher: Matcher, examples: dict[str, Examples], plan: SplitPlan) -> Baseline:
+    """Fit the regression that the model adds to, and give the examples its logits."""
+    matcher.fit_extra_scores(examples["train"])
+    extra_scores = {name: matcher.extra_scores(split_examples) for name, split_examples in examples.items()}
+    baseline = Baseline.fit(plan.splits["train"], plan.classes, plan.columns, extra_scores["train"])
+    for name, split_examples in examples.items():
+        split_examples.offsets = baseline.logits_of(plan.splits[name], extra_scores[name])
+    return baseline
+
+
+def _build_trainer(
     matcher: Matcher,
     arguments: TrainingArguments,
     examples: dict[str, Examples],
@@ -214,7 +346,7 @@ def build_trainer(
     logging.getLogger("transformers.trainer_utils").setLevel(logging.ERROR)
     trainer.remove_callback(PrinterCallback)
     if sys.stderr.isatty():
-        trainer.add_callback(ProgressBar())
+        trainer.add_callback(_ProgressBar())
     return trainer
 
 
@@ -223,124 +355,18 @@ def _predicted_classes(outputs: Any, labels: torch.Tensor) -> torch.Tensor:
     return logits.argmax(dim=-1)
 
 
-def train_matcher(
-    shards: PathName,
-    out: Path,
-    options: TrainOptions,
-    *,
-    overwrite: bool = False,
-    cache_dir: Path | None = None,
-    examples_dir: Path | None = None,
-) -> dict[str, Any]:
-    """Train a matcher on `shards`, save it in `out`, and return its metrics.
-
-    An unfinished run in `out` resumes from its last epoch, and a finished one is left as it is.
-    `cache_dir` keeps frozen sentence vectors. `examples_dir` lets runs share encoded pairs.
-    """
-    options = options.resolved()
-    plan = plan_splits(shards, options)
-    record = _record(shards, options, plan)
-    run_folder.check_output(out, record, overwrite)
-    if overwrite:
-        named = filter(None, [str(shards), options.model, options.word_vectors])
-        refuse_to_replace([out], filter(os.path.exists, named))
-    elif (finished := run_folder.read_metrics(out)) is not None:
-        log.info("%s is already finished; --overwrite trains it again.", out)
-        return finished
-
-    checkpoints = out.absolute() / run_folder.CHECKPOINTS_FOLDER
-    arguments = training_arguments(options, checkpoints)
-    set_seed(options.seed)
-    matcher = create_matcher(options, plan, cache_dir)
-    if arguments.process_index == 0:
-        sizes = ", ".join(f"{len(split):,} {name}" for name, split in plan.splits.items())
-        for line in (*plan.notes, f"Pairs: {sizes}."):
-            log.info(line)
-        for leak in plan.leaks():
-            log.warning(leak)
-
-    arguments.distributed_state.wait_for_everyone()  # all have checked `out` before it changes
-    with arguments.main_process_first(local=False):
-        if arguments.process_index == 0:
-            listed = plan.held_out if "id" in plan.columns else []
-            held_out = {name: list(plan.splits[name].values("id")) for name in listed}
-            run_folder.start_run(out, record, held_out, overwrite)
-    examples = _prepare_examples(matcher, plan, record, arguments, examples_dir or checkpoints)
-    start = None if options.plain else _set_start(matcher, examples, plan)
-    trainer = build_trainer(matcher, arguments, examples, plan.classes)
-    metrics = _fit(trainer, plan, out)
-    untrained = _judged(examples["validation"].offsets, plan, "validation")
-    if start and untrained["accuracy"] >= metrics["validation"]["accuracy"]:
-        matcher.silence(len(plan.classes))
-        metrics |= {"validation": untrained, "best_epoch": 0}
-    metrics |= _test(trainer, examples["test"], plan)
-    baseline = Baseline.fit(plan.splits["train"], plan.classes, plan.columns)
-    metrics["baseline"] = _judged(baseline.logits_of(plan.splits["test"]), plan, "test")
-    del trainer, examples  # unmaps the files, which Windows could not delete otherwise
-    # Only after the trainer is gone. If its model frees the group, it does so holding the GIL, and can
-    # deadlock with a Gloo thread that needs the GIL to release its last tensors.
-    arguments.distributed_state.destroy_process_group()
-
-    if arguments.process_index == 0:
-        if options.hierarchical:
-            metrics["sentences"] = sentence_metrics(matcher, plan.splits["test"], arguments.eval_batch_size)
-        run_folder.finish_run(out, matcher.save, metrics, start)
-    return metrics
-
-
-def _record(shards: PathName, options: TrainOptions, plan: SplitPlan) -> RunRecord:
-    opened, store = open_shards(shards), FolderStore(shards)
-    contents = {
-        name: [store.sha256(f"{name}/{Path(path).name}") for path in paths]
-        for name, paths in opened.files.items()
-    }
-    return RunRecord(
-        options=options.to_dict(),
-        labels=list(plan.classes.labels),
-        settings=opened.settings.to_dict(),
-        algorithm=opened.algorithm,
-        word_tables=opened.word_tables,
-        shards_digest=digest([json.dumps(contents, sort_keys=True).encode()])[:16],
-    )
-
-
-def _prepare_examples(
-    matcher: Matcher, plan: SplitPlan, record: RunRecord, arguments: TrainingArguments, folder: Path
-) -> dict[str, Examples]:
-    examples = {}
-    with arguments.main_process_first():
-        for name, split in plan.splits.items():
-            key = digest(
-                [record.shards_digest, split.stored_as, split.chosen.tobytes(), matcher.encoding_key()]
-            )
-            path = folder / f"{name}-{key[:16]}.arrow"
-            if not path.exists():
-                write_examples(path, split, matcher, plan.classes)
-            examples[name] = Examples(path, len(plan.classes))
-    return examples
-
-
-def _set_start(matcher: Matcher, examples: dict[str, Examples], plan: SplitPlan) -> Baseline:
-    """Fit the regression that the model adds to, and give the examples its logits."""
-    matcher.fit_own_scores(examples["train"])
-    own = {name: matcher.own_scores(each) for name, each in examples.items()}
-    start = Baseline.fit(plan.splits["train"], plan.classes, plan.columns, own["train"])
-    for name, each in examples.items():
-        each.offsets = start.logits_of(plan.splits[name], own[name])
-    return start
-
-
 def _fit(trainer: Trainer, plan: SplitPlan, out: Path) -> dict[str, Any]:
+    """Train, from the last checkpoint if there is one, and return the metrics of the epochs."""
     timer = BatchTimer()
     trainer.add_callback(timer)
-    trainer.add_callback(EpochReport())
+    trainer.add_callback(_EpochReport())
     checkpoint = run_folder.last_checkpoint(out)
     if checkpoint and trainer.is_world_process_zero():
-        log.info("Resuming from %s.", checkpoint)
+        _log.info("Resuming from %s.", checkpoint)
     trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
 
     epochs = [
-        {"epoch": round(entry["epoch"]), **_scores(entry, "eval")}
+        {"epoch": round(entry["epoch"]), **_logged_scores(entry, "eval")}
         for entry in trainer.state.log_history
         if "eval_accuracy" in entry
     ]
@@ -357,11 +383,12 @@ def _fit(trainer: Trainer, plan: SplitPlan, out: Path) -> dict[str, Any]:
 
 
 def _test(trainer: Trainer, test: Examples, plan: SplitPlan) -> dict[str, Any]:
-    """Where some pairs share a document with train, also the accuracy on the others."""
-    found, unseen = trainer.predict(test), ~plan.seen_in_train("test")
-    metrics: dict[str, Any] = {"test": _scores(found.metrics or {}, "test")}
+    """Score the test split. If some pairs share a document with train, also score the others alone."""
+    output = trainer.predict(test)
+    unseen = ~plan.seen_in_train("test")
+    metrics: dict[str, Any] = {"test": _logged_scores(output.metrics or {}, "test")}
     if not unseen.all():
-        right = np.asarray(found.predictions == found.label_ids)[unseen]
+        right = np.asarray(output.predictions == output.label_ids)[unseen]
         metrics["test_unseen"] = {
             "pairs": len(right),
             "accuracy": float(right.mean()) if len(right) else None,
@@ -369,9 +396,15 @@ def _test(trainer: Trainer, test: Examples, plan: SplitPlan) -> dict[str, Any]:
     return metrics
 
 
-def _judged(logits: Floats, plan: SplitPlan, name: str) -> dict[str, float]:
+def _scores_on(logits: Floats, plan: SplitPlan, name: str) -> dict[str, float]:
     return scores_of(logits, class_numbers(plan.splits[name], plan.classes), plan.classes)
 
 
-def _scores(logged: dict[str, float], prefix: str) -> dict[str, float]:
+def _logged_scores(logged: dict[str, float], prefix: str) -> dict[str, float]:
     return {name: logged[f"{prefix}_{name}"] for name in ("accuracy", "f1", "loss")}
+
+
+def _clocks() -> np.ndarray:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return np.array([time.process_time(), time.perf_counter()])

@@ -9,8 +9,7 @@ from sklearn.preprocessing import StandardScaler
 import opt_prep
 from opt_prep.base.schema import PAIR_SCORES
 from opt_prep.base.settings import DEFAULT_ENCODER
-from opt_prep.training.data import plan_splits
-from opt_prep.training.matcher import Baseline
+from opt_prep.training.data import Baseline, plan_splits
 from opt_prep.training.options import TrainOptions
 from tests.prose import Writer
 from tests.training.support import make_shards, succeed

@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from opt_prep.training.recipes import paired_p_value
+from opt_prep.training.experiments import paired_p_value
 from tests.training.support import invoke, succeed, topic_pairs, write_jsonl
 
 RECIPE = """

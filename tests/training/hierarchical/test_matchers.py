@@ -7,8 +7,8 @@ from opt_prep.training import hierarchical
 from opt_prep.training.data import plan_splits
 from opt_prep.training.hierarchical_model import CrossAttention
 from opt_prep.training.options import TrainOptions
-from opt_prep.training.run_folder import create_matcher, load_matcher
-from opt_prep.training.train import train_matcher
+from opt_prep.training.predict import load_matcher
+from opt_prep.training.train import create_matcher, train_matcher
 from tests.training.support import WORDS, document, read_jsonl, succeed, topic_pairs, write_jsonl
 
 VARIANTS = [
