@@ -35,7 +35,7 @@ class CommonText:
 
 
 def open_either(inputs: Sequence[str], reading: ReadOptions) -> Corpus | list[PairInput]:
-    """A folder is read for its pairs if it has any."""
+    """Open the inputs as pairs or as documents. A folder is read for its pairs if it has any."""
     says_pairs = (
         reading.dataset
         or reading.cross
@@ -45,12 +45,13 @@ def open_either(inputs: Sequence[str], reading: ReadOptions) -> Corpus | list[Pa
     )
     if says_pairs or not inputs or locations.STDIN in inputs:
         return open_inputs(inputs, reading)
-    if all(_names_documents(each, reading) for each in inputs):
+    if all(_names_documents(location, reading) for location in inputs):
         return open_corpus(inputs, reading)
     try:
         return open_inputs(inputs, reading)
     except InputError as error:
-        if any(format_named_by(each) and not _names_documents(each, reading) for each in inputs):
+        # A table that holds no documents was meant to be pairs, so its error stands.
+        if any(format_named_by(location) and not _names_documents(location, reading) for location in inputs):
             raise
         try:
             return open_corpus(inputs, reading)
@@ -65,6 +66,7 @@ def find_common(
     jobs: int | None,
     stages: Stages,
 ) -> CommonText:
+    """Find the sentences of at least `least` documents. By default that number grows with the collection."""
     with document_pool(indexer.settings, jobs) as pool:
         if isinstance(opened, list):
             progress = stages("document")
@@ -81,11 +83,15 @@ def find_common(
         for fault in catalogue.faults.values():
             _log.warning("skipped: %s", fault)
         least = least or least_documents(catalogue.distinct())
-        found = repeated_sentences(catalogue, least, indexer.settings)
-    return CommonText({each.text: len(each.documents) for each in found}, catalogue.distinct(), least)
+        repeated = repeated_sentences(catalogue, least, indexer.settings)
+    counts = {sentence.text: len(sentence.documents) for sentence in repeated}
+    return CommonText(counts, catalogue.distinct(), least)
 
 
 def _names_documents(location: str, reading: ReadOptions) -> bool:
+    """Whether this is surely a document or a table of documents."""
     if format_named_by(location):
-        return all(holds_documents(each, reading) for each in access.expand(location)[:1] or [location])
+        # Of the tables that a pattern names, the first stands for all.
+        tables = access.expand(location) or [location]
+        return holds_documents(tables[0], reading)
     return locations.suffix_of(location) in DOCUMENT_SUFFIXES

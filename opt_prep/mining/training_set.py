@@ -1,6 +1,5 @@
 """`pairs`: positive pairs become a labelled set, with negatives and with splits that share no document."""
 
-import itertools
 import json
 import logging
 from collections.abc import Iterable, Iterator
@@ -14,7 +13,7 @@ from opt_prep.base import arrays
 from opt_prep.base.arrays import Ints
 from opt_prep.base.batch import PairBatch
 from opt_prep.base.errors import InputError
-from opt_prep.base.schema import SIDES, SPLITS
+from opt_prep.base.schema import SPLITS
 from opt_prep.corpus.document import as_text
 from opt_prep.corpus.pair_files import DOCUMENT_FILES, SET_FORMAT_VERSION, SET_MANIFEST, SPLIT_FILES
 from opt_prep.files.row_writer import write_rows
@@ -27,23 +26,24 @@ from opt_prep.mining.segments import in_segments
 from opt_prep.mining.splitting import split_graph
 
 _log = logging.getLogger(__name__)
+# For each `--negative-kind`, the share of the negatives that is to be hard.
 _HARD_SHARES = {"random": 0.0, "mixed": 0.5, "hard": 1.0}
-_PAIRS = pa.schema(
-    [
-        *((name, pa.string()) for name in ("id", "source_id", "target_id")),
-        ("label", pa.int64()),
-        ("kind", pa.string()),
-        *((f"{side}_gold", pa.list_(pa.int32())) for side in SIDES),
-    ]
-)
-_DOCUMENTS = pa.schema([("id", pa.string()), ("text", pa.large_string())])
-# With fewer of the negatives that were asked for, the user is warned.
-_ENOUGH = 0.9
+# The user is warned if a split gets less than this share of the negatives that were asked for.
+_ENOUGH_NEGATIVES = 0.9
+_PAIR_FIELDS = [
+    ("id", pa.string()),
+    ("source_id", pa.string()),
+    ("target_id", pa.string()),
+    ("label", pa.int64()),
+    ("kind", pa.string()),
+]
+_GOLD_FIELDS = [("source_gold", pa.list_(pa.int32())), ("target_gold", pa.list_(pa.int32()))]
+_DOCUMENT_SCHEMA = pa.schema([("id", pa.string()), ("text", pa.large_string())])
 
 
 @dataclass(frozen=True)
 class SetSummary:
-    """The pairs `read` are the positives of the `splits`, and those `not_positive`, `repeated` and `cut`.
+    """What became of the pairs. Each one that was `read` is in a split, `not_positive`, `repeated` or `cut`.
 
     Those `without_label`, and those that share only `banners`, are among the ones that are not positive.
     """
@@ -62,63 +62,66 @@ class SetSummary:
 
 
 class TrainingSet:
+    """Reads the positive pairs into the pool. `write` then splits them, and draws the negatives."""
+
     def __init__(
         self, pool: DocumentPool, batches: Iterable[PairBatch], options: SetOptions, seed: int
     ) -> None:
-        self._pool, self._options, self._seed = pool, options, seed
-        self._read = self._positive = 0
-        # Each different pair of documents, with its id.
+        self._pool = pool
+        self._options = options
+        self._seed = seed
+        self._read_count = 0
+        self._positive_count = 0
+        self._unlabelled_count = 0
+        self._has_labels = False
+        # Each distinct positive pair of documents with its id, and with its labelled sentences if it has any.
         self._ids: dict[Pair, str] = {}
         self._gold: dict[Pair, tuple[list[int] | None, ...]] = {}
-        self._blank, self._has_labels = 0, False
         for batch in batches:
             self._add(batch)
         if not self._ids:
             raise InputError(
-                f"none of the {self._read:,} pairs is positive, which needs a label above 0 or no labels"
+                f"none of the {self._read_count:,} pairs is positive, "
+                "which needs a label above 0 or no labels"
             )
 
     def write(self, folder: Path, banners: int = 0) -> SetSummary:
-        pool, options = self._pool, self._options
-        positives, copies = np.array(list(self._ids), np.int64), pool.near_copies()
-        groups = copies[positives]
-        splits = split_graph(len(pool), groups[:, 0], groups[:, 1], options.shares(), self._seed)[groups]
-        barred, rng = set(map(frozenset, groups.tolist())), np.random.default_rng(self._seed)
-        names, counts, used = _distinct_ids(list(pool.corpus.ids())), {}, np.zeros(len(pool), np.bool_)
-        for number, split in enumerate(SPLITS):
-            if len(own := positives[(splits == number).all(axis=1)]):
-                draw = NegativeDraw(pool, own, options.negatives, copies, barred, rng)
-                hard = draw.hard(round(draw.wanted * _HARD_SHARES[options.negative_kind]))
-                kinds = {"positive": list(map(tuple, own.tolist())), "hard": hard, "random": draw.random()}
-                counts[split], used[own] = {kind: len(pairs) for kind, pairs in kinds.items()}, True
-                _check_negatives(split, len(hard) + len(kinds["random"]), draw.wanted)
-                rows = self._rows(kinds, names, rng)
-                write_rows(folder / SPLIT_FILES[split], rows.schema, [rows])
-            elif options.shares()[number]:
-                _log.warning("the pairs are too few, or too closely linked, to give a %s split", split)
-        if not counts:
-            raise InputError("no pair is left once the splits share no document; give --splits 100,0,0")
-        cut, near = int((splits[:, 0] != splits[:, 1]).sum()), int((copies != np.arange(len(pool))).sum())
+        """Write the set. `banners` counts the pairs that the caller left out for sharing only a banner."""
+        pool = self._pool
+        positives = np.array(list(self._ids), np.int64)
+        # Near copies are one node of the graph, so that they stay in one split.
+        copies = pool.near_copies()
+        nodes = copies[positives]
+        split_of_node = split_graph(len(pool), nodes[:, 0], nodes[:, 1], self._options.shares(), self._seed)
+        source_splits, target_splits = split_of_node[nodes].T
+        is_cut = source_splits != target_splits
+        by_split = {
+            split: positives[~is_cut & (source_splits == number)] for number, split in enumerate(SPLITS)
+        }
+
+        names = _distinct_ids(list(pool.corpus.ids()))
+        barred = set(map(frozenset, nodes.tolist()))
+        counts = self._write_splits(folder, by_split, names, copies, barred)
+        documents = np.unique(positives[~is_cut])
+        documents_file = self._write_documents(folder, documents, names)
+
         summary = SetSummary(
-            self._read + banners,
-            self._blank if self._has_labels else 0,
-            banners,
-            self._read + banners - self._positive,
-            self._positive - len(positives),
-            cut,
-            int(used.sum()),
-            near,
-            counts,
+            read=self._read_count + banners,
+            without_label=self._unlabelled_count if self._has_labels else 0,
+            banners=banners,
+            not_positive=self._read_count + banners - self._positive_count,
+            repeated=self._positive_count - len(positives),
+            cut=int(is_cut.sum()),
+            documents=len(documents),
+            near_copies=int((copies != np.arange(len(pool))).sum()),
+            splits=counts,
         )
-        dropped = [self._ids[pair] for pair in map(tuple, positives[splits[:, 0] != splits[:, 1]].tolist())]
         manifest = {
             "format_version": SET_FORMAT_VERSION,
-            "documents_file": self._write_documents(folder, np.flatnonzero(used), names),
-        }
-        manifest |= {
-            "options": options.to_dict() | {"seed": self._seed},
+            "documents_file": documents_file,
+            "options": self._options.to_dict() | {"seed": self._seed},
             "summary": asdict(summary),
-            "cut_ids": dropped,
+            "cut_ids": [self._ids[source, target] for source, target in positives[is_cut].tolist()],
         }
         write_whole(folder / SET_MANIFEST, [json.dumps(manifest, indent=1).encode()])
         return summary
@@ -128,82 +131,130 @@ class TrainingSet:
             raise InputError(
                 "pairs needs labels that are numbers; give --label-col '' if every pair is positive"
             )
-        self._read += len(batch)
-        self._blank += batch.labels.null_count
+        self._read_count += len(batch)
+        self._unlabelled_count += batch.labels.null_count
         if batch.labels.null_count < len(batch) and not self._has_labels:
-            # Where some pairs have a label, one without has not been judged.
-            self._has_labels, self._positive, self._ids = True, 0, {}
-        positive = [(label or 0) > 0 or not self._has_labels for label in batch.labels.to_pylist()]
-        if len(batch := batch.take(np.flatnonzero(positive))):
-            self._positive += len(batch)
-            pairs = zip(
-                self._pool.add(batch.source).tolist(), self._pool.add(batch.target).tolist(), strict=True
-            )
-            for pair, name, gold in zip(pairs, batch.ids.to_pylist(), self._pool.gold(batch), strict=True):
-                self._ids.setdefault(pair, name)
-                if any(gold):
-                    self._gold.setdefault(pair, gold)
+            # Where some pairs have a label, one without has not been judged. So the pairs so far are dropped.
+            self._has_labels = True
+            self._positive_count = 0
+            self._ids = {}
+        is_positive = [(label or 0) > 0 or not self._has_labels for label in batch.labels.to_pylist()]
+        positives = batch.take(np.flatnonzero(is_positive))
+        if not len(positives):
+            return
+        self._positive_count += len(positives)
+        sources = self._pool.add(positives.source).tolist()
+        targets = self._pool.add(positives.target).tolist()
+        pairs = zip(sources, targets, strict=True)
+        for pair, pair_id, gold in zip(
+            pairs, positives.ids.to_pylist(), self._pool.gold(positives), strict=True
+        ):
+            self._ids.setdefault(pair, pair_id)
+            if any(gold):
+                self._gold.setdefault(pair, gold)
+
+    def _write_splits(
+        self,
+        folder: Path,
+        by_split: dict[str, Ints],
+        names: list[str],
+        copies: Ints,
+        barred: set[frozenset[int]],
+    ) -> dict[str, dict[str, int]]:
+        """Write each split's positives with new negatives, and return how many pairs it has of each kind."""
+        options = self._options
+        rng = np.random.default_rng(self._seed)
+        counts = {}
+        for (split, positives), share in zip(by_split.items(), options.shares(), strict=True):
+            if not len(positives):
+                if share:
+                    _log.warning("the pairs are too few, or too closely linked, to give a %s split", split)
+                continue
+            draw = NegativeDraw(self._pool, positives, options.negatives, copies, barred, rng)
+            hard = draw.hard(round(draw.wanted * _HARD_SHARES[options.negative_kind]))
+            random = draw.random()
+            _check_negatives(split, len(hard) + len(random), draw.wanted)
+            by_kind = {"positive": list(map(tuple, positives.tolist())), "hard": hard, "random": random}
+            counts[split] = {kind: len(pairs) for kind, pairs in by_kind.items()}
+            rows = self._rows(by_kind, names, rng)
+            write_rows(folder / SPLIT_FILES[split], rows.schema, [rows])
+        if not counts:
+            raise InputError("no pair is left once the splits share no document; give --splits 100,0,0")
+        return counts
 
     def _rows(
-        self, kinds: dict[str, list[Pair]], names: list[str], rng: np.random.Generator
+        self, by_kind: dict[str, list[Pair]], names: list[str], rng: np.random.Generator
     ) -> pa.RecordBatch:
-        """Shuffled, so that a trainer that reads them in order sees both labels."""
-        rows = [
-            (
-                self._ids.get((source, target)) or f"{names[source]}:{names[target]}",
-                names[source],
-                names[target],
-                int(kind == "positive"),
-                kind,
-                *self._gold.get((source, target), (None, None)),
-            )
-            for kind, pairs in kinds.items()
-            for source, target in pairs
-        ]
+        """The rows of one split, shuffled so that a trainer that reads in order sees both labels."""
+        rows = []
+        for kind, pairs in by_kind.items():
+            for source, target in pairs:
+                source_gold, target_gold = self._gold.get((source, target), (None, None))
+                row = {
+                    "id": self._ids.get((source, target)) or f"{names[source]}:{names[target]}",
+                    "source_id": names[source],
+                    "target_id": names[target],
+                    "label": int(kind == "positive"),
+                    "kind": kind,
+                    "source_gold": source_gold,
+                    "target_gold": target_gold,
+                }
+                rows.append(row)
         rng.shuffle(rows)
-        found = pa.record_batch(list(map(list, zip(*rows, strict=True))), schema=_PAIRS)
-        return found if self._gold else found.select(_PAIRS.names[:-2])
+        schema = pa.schema(_PAIR_FIELDS + _GOLD_FIELDS if self._gold else _PAIR_FIELDS)
+        return pa.RecordBatch.from_pylist(rows, schema=schema)
 
     def _write_documents(self, folder: Path, numbers: Ints, names: list[str]) -> str:
-        """A column of Parquet cannot hold both texts and lists of sentences."""
-        pool, name = self._pool, DOCUMENT_FILES[self._pool.has_lists]
-        if pool.has_lists:
-            records = ({"id": names[each], "text": pool.corpus.text(each)} for each in numbers.tolist())
-            write_whole(
-                folder / name, (json.dumps(each, default=bytes.decode).encode() + b"\n" for each in records)
-            )
-        else:
-            write_rows(folder / name, _DOCUMENTS, self._texts(numbers, names))
-        return name
+        """Write these documents, and return the file's name.
 
-    def _texts(self, numbers: Ints, names: list[str]) -> Iterator[pa.RecordBatch]:
-        for part in in_segments(
-            ((each, self._pool.corpus.sizes[each]) for each in numbers.tolist()), CHUNK_BYTES
-        ):
-            texts = joined([as_text(self._pool.corpus.text(each)) for each in part])
-            yield pa.record_batch([arrays.strings([names[each] for each in part]), texts], schema=_DOCUMENTS)
+        A column of Parquet cannot hold both texts and lists of sentences, so lists make it JSON Lines.
+        """
+        file_name = DOCUMENT_FILES[self._pool.has_lists]
+        if self._pool.has_lists:
+            write_whole(folder / file_name, self._document_lines(numbers, names))
+        else:
+            write_rows(folder / file_name, _DOCUMENT_SCHEMA, self._document_batches(numbers, names))
+        return file_name
+
+    def _document_lines(self, numbers: Ints, names: list[str]) -> Iterator[bytes]:
+        for number in numbers.tolist():
+            record = {"id": names[number], "text": self._pool.corpus.text(number)}
+            yield json.dumps(record, default=bytes.decode).encode() + b"\n"
+
+    def _document_batches(self, numbers: Ints, names: list[str]) -> Iterator[pa.RecordBatch]:
+        corpus = self._pool.corpus
+        sized = ((number, corpus.sizes[number]) for number in numbers.tolist())
+        for part in in_segments(sized, CHUNK_BYTES):
+            ids = arrays.strings([names[number] for number in part])
+            texts = joined([as_text(corpus.text(number)) for number in part])
+            yield pa.record_batch([ids, texts], schema=_DOCUMENT_SCHEMA)
 
 
 def _distinct_ids(given: list[str]) -> list[str]:
-    """Sources and targets may each have counted from 1."""
-    taken, seen, found = set(given), set(), []
+    """Add `#2` and so on to an id that comes again. Sources and targets may each have been counted from 1."""
+    taken = set(given)
+    seen = set()
+    distinct = []
     for name in given:
         if name in seen:
-            name = next(other for count in itertools.count(2) if (other := f"{name}#{count}") not in taken)
+            count = 2
+            while f"{name}#{count}" in taken:
+                count += 1
+            name = f"{name}#{count}"
             taken.add(name)
         seen.add(name)
-        found.append(name)
-    return found
+        distinct.append(name)
+    return distinct
 
 
-def _check_negatives(split: str, found: int, wanted: int) -> None:
+def _check_negatives(split: str, drawn: int, wanted: int) -> None:
     advice = (
         "Too many of its sources match too many of its targets. "
         "If they share a template, find it with 'opt-prep common' and give it as --ignore"
     )
-    if wanted and not found and split == "train":
+    if wanted and not drawn and split == "train":
         raise InputError(f"the train split allows no negative pair. {advice}")
-    if found < _ENOUGH * wanted:
+    if drawn < _ENOUGH_NEGATIVES * wanted:
         _log.warning(
-            "the %s split allows only %s of %s negative pairs. %s", split, f"{found:,}", f"{wanted:,}", advice
+            "the %s split allows only %s of %s negative pairs. %s", split, f"{drawn:,}", f"{wanted:,}", advice
         )

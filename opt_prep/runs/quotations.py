@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from opt_prep.corpus.extraction.kinds import QUOTE_INDENT, body_indent
 
-# Code points.
+# A start and an end, in code points.
 Span = tuple[int, int]
 
-# With its marks. A shorter one is a term or a title.
+# The length of a quotation includes its marks. A shorter one is a term or a title.
 _SHORTEST_QUOTATION = 21
 _LONGEST_QUOTATION = 10_000
 # Between marks that are further apart, a quotation must be cited or set off. Single marks stray more often.
@@ -54,7 +54,7 @@ _ENDS_LINE = re.compile(r"\.?\d{0,3}[^\S\n]*(?:\n|\Z)")
 
 _INDENTED_LINE = re.compile(r"(?m)^[^\S\n]+\S")
 _LINE = re.compile(rf"(?m)^(?!{QUOTE_INDENT})([^\S\n]*+)(.*\S)")
-# In columns, against the body.
+# A block is indented by at least so many columns against the body.
 _LEAST_INDENT = 2
 _ENDS_CITED = re.compile(rf"(?:{_CITATION}[.。]?|[^\W\d][.!?…]['\"’”]?[\d¹²³⁰⁴-⁹]{{1,3}})$")
 # A colon, a comma that ends a paragraph, or a last sentence such as "Moor (2011, p. 4) explains why."
@@ -71,21 +71,6 @@ _WIDEST_WRAPPED = 130
 _BLANK_LINE = re.compile(r"[^\S\n]*\n[^\S\n]*\n|\s*\Z")
 
 
-def quoted_spans(text: str) -> Iterator[Span]:
-    """They may overlap, and come in no order."""
-    text = with_line_feeds(text)
-    if ">" in text or QUOTE_INDENT in text:
-        yield from (block.span() for block in _DECLARED_BLOCK.finditer(text))
-    if _INDENTED_LINE.search(text):
-        yield from _indented_blocks(text)
-    yield from (span for span in _between_marks(text) if span[1] - span[0] >= _SHORTEST_QUOTATION)
-
-
-def with_line_feeds(text: str) -> str:
-    """Old Macs end a line with a carriage return alone."""
-    return text if "\n" in text else text.replace("\r", "\n")
-
-
 class _Mark(NamedTuple):
     sign: str
     start: int
@@ -99,12 +84,43 @@ class _Mark(NamedTuple):
         return self.start + len(self.sign)
 
     @property
+    def quotation_start(self) -> int:
+        return self.start if self.first_start is None else self.first_start
+
+    @property
     def is_single(self) -> bool:
         return _FAMILIES[self.sign] == "single"
 
 
+class _TextLine(NamedTuple):
+    start: int
+    indent: int
+    text: str
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+def quoted_spans(text: str) -> Iterator[Span]:
+    """Find the quotations of a text. Their spans may overlap, and come in no order."""
+    text = with_line_feeds(text)
+    if ">" in text or QUOTE_INDENT in text:
+        yield from (block.span() for block in _DECLARED_BLOCK.finditer(text))
+    if _INDENTED_LINE.search(text):
+        yield from _indented_blocks(text)
+    for start, end in _between_marks(text):
+        if end - start >= _SHORTEST_QUOTATION:
+            yield start, end
+
+
+def with_line_feeds(text: str) -> str:
+    """Old Macs end a line with a carriage return alone."""
+    return text if "\n" in text else text.replace("\r", "\n")
+
+
 def _between_marks(text: str) -> Iterator[Span]:
-    """A mark that is never closed quotes nothing."""
+    """Pair opening marks with closing ones. A mark that is never closed quotes nothing."""
     paragraph_starts = [0, *(gap.end() for gap in _PARAGRAPH_BREAK.finditer(text))]
     open_marks: dict[str, list[_Mark]] = {family: [] for family in _FAMILIES.values()}
     for match in _MARK.finditer(text):
@@ -116,14 +132,12 @@ def _between_marks(text: str) -> Iterator[Span]:
         if last and opening and last.sign == mark.sign and mark.sign not in _UNDIRECTED:
             closing = None
         if last and closing and _is_quotation(text, last, closing, paragraph_starts):
-            yield last.start if last.first_start is None else last.first_start, closing.end
+            yield last.quotation_start, closing.end
             # After the apostrophe of "the sailors' claim", the true close may still come.
             if not (closing.is_doubtful and closing.is_single):
                 waiting.pop()
         elif last and opening and _opens_again(text, last, opening, paragraph_starts):
-            waiting[-1] = opening._replace(
-                first_start=last.start if last.first_start is None else last.first_start
-            )
+            waiting[-1] = opening._replace(first_start=last.quotation_start)
         elif opening:
             cannot_nest = mark.is_single or mark.sign in _UNDIRECTED
             # A second opening then shows that the first was never closed.
@@ -158,7 +172,7 @@ def _readings(text: str, mark: _Mark) -> tuple[_Mark | None, _Mark | None]:
 
 
 def _is_quotation(text: str, opening: _Mark, closing: _Mark, paragraph_starts: list[int]) -> bool:
-    """The more two marks would set apart, the surer they must be."""
+    """Whether these two marks belong together. The more they would set apart, the surer they must be."""
     length = closing.start - opening.start
     if length > _LONGEST_QUOTATION:
         return False
@@ -190,16 +204,6 @@ def _opens_again(text: str, earlier: _Mark, later: _Mark, paragraph_starts: list
     return begins_next_paragraph and is_alike and _is_introduced(text, earlier)
 
 
-class _TextLine(NamedTuple):
-    start: int
-    indent: int
-    text: str
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.text)
-
-
 def _indented_blocks(text: str) -> Iterator[Span]:
     """Lists, code and first lines are indented too, so a block must be prose that is led up to or cited."""
     lines = [_TextLine(line.start(2), len(line[1].expandtabs(4)), line[2]) for line in _LINE.finditer(text)]
@@ -215,7 +219,7 @@ def _indented_blocks(text: str) -> Iterator[Span]:
 
 
 def _quoted_lines(text: str, lead: _TextLine, block: list[_TextLine]) -> list[_TextLine]:
-    """The last of the indented lines may be the first line of the next paragraph."""
+    """The lines of an indented block that are quoted. Its last may begin the next paragraph."""
     is_led_up_to = bool(_LEADS_ON.search(text, max(lead.end - 100, 0), block[0].start))
     cited = [count for count, line in enumerate(block, 1) if _ends_cited(text, line)]
     ended = [count for count, line in enumerate(block, 1) if _ends_sentence(line)]

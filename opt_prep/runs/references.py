@@ -100,7 +100,7 @@ _LONGEST_HEADING = 60
 _LINE = re.compile(r"\S(?:.*\S)?")
 # The lengths that a line has when it was wrapped.
 _WRAPPED_LENGTHS = range(40, 131)
-# Words that do not begin with a capital, and all characters, in one entry.
+# The limits of one entry. Prose words are those that do not begin with a capital.
 _MOST_PROSE_WORDS = 40
 _MOST_CHARACTERS = 900
 _MOST_POSSIBLE_WORDS = 25
@@ -123,7 +123,7 @@ class _Reference(NamedTuple):
 
 
 def reference_spans(text: str) -> Iterator[Span]:
-    """In order, and each list with its heading."""
+    """Find the references of a text, in order. The span of a list includes its heading."""
     text = with_line_feeds(text)
     for entries in _lists(text):
         heading = _heading_before(text, entries[0].start)
@@ -136,6 +136,7 @@ def reference_spans(text: str) -> Iterator[Span]:
 
 
 def _lists(text: str) -> Iterator[list[_Reference]]:
+    """Group the possible entries that stand close together, with no heading between them."""
     entries: list[_Reference] = []
     for start, end in _stretches(text):
         look = _look_of(text[start:end]) if _MAY_BE_ENTRY.search(text, start, end) else None
@@ -155,7 +156,7 @@ def _heading_between(text: str, earlier: _Reference, start: int) -> bool:
 
 
 def _heading_before(text: str, start: int) -> int | None:
-    """Where it begins, if the line before this place is a heading of references."""
+    """Where the line before this place begins, if it is a heading of references."""
     window = max(start - 2 * _LONGEST_HEADING, 0)
     earlier_lines, _, line = text[window:start].rstrip().rpartition("\n")
     if len(line.strip()) > _LONGEST_HEADING or not _HEADING_WORD.search(line) or _MAY_BE_ENTRY.search(line):
@@ -186,6 +187,7 @@ def _continues(text: str, previous: re.Match[str], line: re.Match[str]) -> bool:
 
 
 def _look_of(stretch: str) -> _Look | None:
+    """How much this text looks like an entry. None if it cannot be one."""
     has_authors = bool(_OPENS_WITH_AUTHORS.match(stretch, 0, _MOST_CHARACTERS))
     if not has_authors and len(stretch) > _MOST_CHARACTERS:
         return None

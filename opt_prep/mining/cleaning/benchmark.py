@@ -1,4 +1,8 @@
-"""A benchmark's files as items: each cell, turn or line of text, and a question together with its options."""
+"""A benchmark as the items that `clean` seeks.
+
+`read_items` makes an item of each cell, turn or line of text, and of a question together with its options.
+`choose_sought` then decides what is sought of each: that which makes one question that question.
+"""
 
 import collections
 import itertools
@@ -47,9 +51,29 @@ _ENDS_SENTENCE = re.compile(r"[.?!:。？！][\W_]*$")
 
 Role = Literal["question", "answer", "text"]
 
+# A shorter item is not sought by itself.
+FEWEST_WORDS = 8
+# An answer is mostly a plain fact, which any page may state.
+_FEWEST_ANSWER_WORDS = 20
+# A whole cell is shared when so many different rows have it, and a phrase when so many different items do.
+_ROWS_OF_SHARED_CELL = 3
+_ITEMS_OF_SHARED_PHRASE = 6
+# A question with options needs so many words to be sought without them, apart from stop words and these.
+_FEWEST_SUBJECT_WORDS = 4
+_EXAM_WORDS = (
+    "following statement true false correct incorrect right wrong best likely accurate describe explain "
+    "answer option choice choose select sentence passage text according author question given listed "
+    "example apply complete information support infer conclusion main idea purpose except mark"
+)
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W_][^\s{_UNSPACED}]*")
+
+# An item that is sought `alone` is sought with its options too.
+Use = Literal["alone", "with options", "too short", "shared"]
+
 
 class Item(NamedTuple):
-    """`column` is its dotted path without the numbers of list elements, and `row` counts from 1."""
+    """One text of a benchmark. `column` is its dotted path without list indices, and `row` counts from 1."""
 
     id: str
     file: str
@@ -69,6 +93,35 @@ class _Cell(NamedTuple):
     option_keys: tuple[tuple[str | int, ...], ...] = ()
 
 
+class HeldItem(NamedTuple):
+    """`share` is that of the item's words which stand in the text, or the cosine of a reworded one."""
+
+    text: int
+    item: int
+    kind: Literal["exact", "near", "reworded"]
+    share: float
+    excerpt: str
+
+
+class SoughtItems(NamedTuple):
+    items: Sequence[Item]
+    uses: list[Use]
+    worded: WordedTexts
+    # For each of their words: whether it lies outside the phrases that many items share.
+    is_own: Flags
+
+    def own_text(self, item: int) -> str:
+        """The item without an instruction before or after it. Empty if it has no word of its own."""
+        first, end = self.worded.span(item)
+        places = first + np.flatnonzero(self.is_own[first:end])
+        if not len(places):
+            return ""
+        # A few common words at an edge, such as "does she have left", are no instruction.
+        start = places[0] if places[0] - first >= FEWEST_WORDS else first
+        stop = places[-1] + 1 if end - places[-1] > FEWEST_WORDS else end
+        return self.items[item].text if (start, stop) == (first, end) else self.worded.spelled(start, stop)
+
+
 def read_items(places: Sequence[Place], columns: Sequence[str], reading: ReadOptions) -> list[Item]:
     items: list[Item] = []
     for place in places:
@@ -83,6 +136,34 @@ def read_items(places: Sequence[Place], columns: Sequence[str], reading: ReadOpt
     if places and not items:
         raise InputError(f"{places[0].collection} has no items; check --against and --against-col")
     return items
+
+
+def choose_sought(items: Sequence[Item], settings: Settings) -> SoughtItems:
+    worded = split_words([item.text.encode() for item in items], settings)
+    shared_cells = _shared_cells(items)
+    options_by_text = collections.defaultdict(set)
+    for item in items:
+        options_by_text[item.text].add(frozenset(item.options))
+    exam_stems = set(scanner_for(settings).word_ids(_EXAM_WORDS.split()).tolist())
+
+    def use_of(item: Item) -> Use:
+        if item.options:
+            is_stock = len(options_by_text[item.text]) > 1 or _is_stock_stem(item.text, exam_stems, settings)
+            if count_words(item.text) >= FEWEST_WORDS and not is_stock:
+                return "alone"
+            is_long = count_words(" ".join([item.text, *item.options])) >= FEWEST_WORDS
+            return "with options" if is_long else "too short"
+        if count_words(item.text) < (_FEWEST_ANSWER_WORDS if item.role == "answer" else FEWEST_WORDS):
+            return "too short"
+        return "shared" if (item.file, item.text) in shared_cells else "alone"
+
+    is_own = _outside_shared_phrases(items, worded)
+    return SoughtItems(items, list(map(use_of, items)), worded, is_own)
+
+
+def count_words(text: str) -> int:
+    """Count the words at a text's beginning, which is enough to tell a short text."""
+    return len(_WORD.findall(text[:2000]))
 
 
 def _items_of_table(location: str, named: Sequence[str], reading: ReadOptions) -> Iterator[Item]:
@@ -136,27 +217,25 @@ def _cells_in(value: Any, keys: tuple[str | int, ...], is_answer: bool = False) 
     elif isinstance(value, list | tuple):
         for number, element in enumerate(value):
             yield from _cells_in(element, (*keys, number), is_answer)
-    elif isinstance(value, dict) and (role := role_of(value)):
-        if role not in ("system", "developer"):
-            is_reply = role not in ("user", "human", "text")
-            text_key = [key for key in TEXT_KEYS if key in value][:1]
-            yield _Cell(
-                (*keys, *text_key),
-                "\n\n".join(texts_in(value)),
-                "answer" if is_reply or is_answer else "text",
-            )
     elif isinstance(value, dict):
-        yield from _cells_of_object(value, keys, is_answer)
+        speaker = role_of(value)
+        if not speaker:
+            yield from _cells_of_object(value, keys, is_answer)
+        elif speaker not in ("system", "developer"):
+            is_reply = speaker not in ("user", "human", "text")
+            text_key = [key for key in TEXT_KEYS if key in value][:1]
+            text = "\n\n".join(texts_in(value))
+            yield _Cell((*keys, *text_key), text, "answer" if is_reply or is_answer else "text")
 
 
 def _cells_of_object(record: dict[str, Any], keys: tuple[str | int, ...], is_answer: bool) -> Iterator[_Cell]:
     option_keys = _keys_of_options(record)
-    cells = [
-        cell
-        for key, value in record.items()
-        if key not in option_keys and plain_name(str(key)) not in map(plain_name, IDS)
-        for cell in _cells_in(value, (*keys, str(key)), is_answer or bool(_ANSWER.search(str(key).lower())))
-    ]
+    cells: list[_Cell] = []
+    for key, value in record.items():
+        is_id = plain_name(str(key)) in map(plain_name, IDS)
+        if key not in option_keys and not is_id:
+            names_answer = bool(_ANSWER.search(str(key).lower()))
+            cells += _cells_in(value, (*keys, str(key)), is_answer or names_answer)
     options = tuple(option for key in option_keys for option in _options_in(record[key]) if option)
     if options:
         questions = [cell for cell in cells if cell.role != "answer" and not cell.options]
@@ -171,21 +250,22 @@ def _cells_of_object(record: dict[str, Any], keys: tuple[str | int, ...], is_ans
 
 
 def _keys_of_options(record: dict[str, Any]) -> list[str]:
-    """Without names, they are the cells between a question and the letter of its answer."""
+    """The keys that hold options. Without a header, they lie between a question and its answer's letter."""
     names = [key for key, value in record.items() if isinstance(key, str) and value not in (None, "")]
     if all(map(str.isdecimal, names)):
         names = list(itertools.dropwhile(lambda name: len(str(record[name]).split()) < 2, names))[1:]
         if names and _ANSWER_KEY.fullmatch(str(record[names[-1]])):
             return names[:-1] if len(names) > 2 else []
         return names if len(names) > 2 else []
-    if lists := [name for name in names if _LIST_OF_OPTIONS.fullmatch(plain_name(name))]:
+    lists = [name for name in names if _LIST_OF_OPTIONS.fullmatch(plain_name(name))]
+    if lists:
         return lists
     singles = [name for name in names if _ONE_OPTION.fullmatch(plain_name(name))]
     return singles if len(singles) > 1 else []
 
 
 def _options_in(value: Any) -> list[str]:
-    """They may be texts, objects with a text and a label, or a mapping from labels or to scores."""
+    """Options may be texts, objects with a text and a label, or a mapping from labels or to scores."""
     if isinstance(value, list | tuple):
         return [option for element in value for option in _options_in(element)]
     if not isinstance(value, dict):
@@ -205,7 +285,7 @@ def _likeness_to_question(cell: _Cell) -> tuple[bool, bool, int]:
 
 
 def _chosen(cells: list[_Cell], wanted: Sequence[str]) -> list[_Cell]:
-    """A question brings its options along. A column that the user names is sought like any question."""
+    """The cells that `--against-col` names. A question brings its options, and none counts as an answer."""
 
     def is_wanted(keys: tuple[str | int, ...]) -> bool:
         for name in wanted:
@@ -229,7 +309,7 @@ def _column_of(keys: tuple[str | int, ...]) -> str:
 
 
 def _items_of_documents(location: str, reading: ReadOptions) -> Iterator[Item]:
-    """Of a file, or of all that an index has."""
+    """The items of a text file, or of all documents of an index."""
     documents = open_corpus([location], reading)
     for number in range(len(documents)):
         document = documents.read(number)
@@ -264,7 +344,7 @@ def _questions_in(text: str) -> list[list[str]]:
 
 
 def _are_wrapped(lines: list[str]) -> bool:
-    """The last ends a sentence. Many others are full, and their sentence goes on in the next line."""
+    """Whether the last line ends a sentence, while many others are full and go on in the next line."""
     if len(lines) < 2 or not _ENDS_SENTENCE.search(lines[-1]):
         return False
     width = max(map(len, lines))
@@ -276,87 +356,8 @@ def _are_wrapped(lines: list[str]) -> bool:
     return 2 * broken_lines >= len(lines) - 1
 
 
-# What is sought of a benchmark: that which makes one question that question.
-
-FEWEST_WORDS = 8
-# An answer is mostly a plain fact, which any page may state.
-_FEWEST_ANSWER_WORDS = 20
-# A whole cell is shared when so many different rows have it, and a phrase when so many different items do.
-_ROWS_OF_SHARED_CELL = 3
-_ITEMS_OF_SHARED_PHRASE = 6
-# A question with options needs so many words to be sought without them, apart from stop words and these.
-_FEWEST_SUBJECT_WORDS = 4
-_EXAM_WORDS = (
-    "following statement true false correct incorrect right wrong best likely accurate describe explain "
-    "answer option choice choose select sentence passage text according author question given listed "
-    "example apply complete information support infer conclusion main idea purpose except mark"
-)
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W_][^\s{_UNSPACED}]*")
-
-# An item that is sought `alone` is sought with its options too.
-Use = Literal["alone", "with options", "too short", "shared"]
-
-
-class HeldItem(NamedTuple):
-    """`share` is that of the item's words which stand in the text, or the cosine of a reworded one."""
-
-    text: int
-    item: int
-    kind: Literal["exact", "near", "reworded"]
-    share: float
-    excerpt: str
-
-
-class SoughtItems(NamedTuple):
-    items: Sequence[Item]
-    uses: list[Use]
-    worded: WordedTexts
-    # For each of their words: whether it lies outside the phrases that many items share.
-    is_own: Flags
-
-    def own_text(self, item: int) -> str:
-        """Without an instruction before or after it. Empty if it has no word of its own."""
-        first, end = self.worded.span(item)
-        places = first + np.flatnonzero(self.is_own[first:end])
-        if not len(places):
-            return ""
-        # A few common words at an edge, such as "does she have left", are no instruction.
-        start = places[0] if places[0] - first >= FEWEST_WORDS else first
-        stop = places[-1] + 1 if end - places[-1] > FEWEST_WORDS else end
-        return self.items[item].text if (start, stop) == (first, end) else self.worded.spelled(start, stop)
-
-
-def choose_sought(items: Sequence[Item], settings: Settings) -> SoughtItems:
-    worded = split_words([item.text.encode() for item in items], settings)
-    shared_cells = _shared_cells(items)
-    options_by_text = collections.defaultdict(set)
-    for item in items:
-        options_by_text[item.text].add(frozenset(item.options))
-    exam_stems = set(scanner_for(settings).word_ids(_EXAM_WORDS.split()).tolist())
-
-    def use_of(item: Item) -> Use:
-        if item.options:
-            is_stock = len(options_by_text[item.text]) > 1 or _is_stock_stem(item.text, exam_stems, settings)
-            if count_words(item.text) >= FEWEST_WORDS and not is_stock:
-                return "alone"
-            is_long = count_words(" ".join([item.text, *item.options])) >= FEWEST_WORDS
-            return "with options" if is_long else "too short"
-        if count_words(item.text) < (_FEWEST_ANSWER_WORDS if item.role == "answer" else FEWEST_WORDS):
-            return "too short"
-        return "shared" if (item.file, item.text) in shared_cells else "alone"
-
-    is_own = _outside_shared_phrases(items, worded)
-    return SoughtItems(items, list(map(use_of, items)), worded, is_own)
-
-
-def count_words(text: str) -> int:
-    """Enough of them to tell a short text."""
-    return len(_WORD.findall(text[:2000]))
-
-
 def _shared_cells(items: Sequence[Item]) -> set[tuple[str, str]]:
-    """Each with its file: the texts that most of its rows have, or several rows that are not one question."""
+    """The texts that most rows of a file have, or several that are not one question. Each has its file."""
     shared = set()
     for file, file_items in itertools.groupby(items, lambda item: item.file):
         rows = collections.defaultdict(set)
@@ -387,7 +388,10 @@ def _is_stock_stem(text: str, exam_stems: set[int], settings: Settings) -> bool:
 
 
 def _outside_shared_phrases(items: Sequence[Item], worded: WordedTexts) -> Flags:
-    """In a small benchmark, a phrase is shared if most rows have it."""
+    """For each word, whether it lies outside the phrases that many items have.
+
+    In a small benchmark, it is enough that most rows have a phrase.
+    """
     rows = len({(item.file, item.row) for item in items})
     keys = worded.words.keys
     by_item = [phrase_hashes(keys[slice(*worded.span(item))]) for item in range(len(items))]

@@ -1,4 +1,8 @@
-"""Compares the candidates, and chooses which of several near copies stays."""
+"""Near duplicates: which documents are worth comparing, and which of several near copies stays.
+
+`find_pairs` chooses candidates by the features that they share. Each feature of a document votes for a few
+other documents at most, so the time is that of one sort. `DuplicateFinder` then compares the candidates.
+"""
 
 import collections
 import functools
@@ -16,22 +20,28 @@ from opt_prep.mining.cleaning.words import phrase_hashes, split_words, with_mark
 from opt_prep.mining.options import CleaningOptions
 from opt_prep.mining.segments import in_segments
 
-# Which documents are worth comparing, by the features that they share.
-#
-# Each feature of a document names a few others at most, so the time is that of one sort.
-
-# A rare feature has at most so many holders, each of which names all the others. Any other names the first.
+# A rare feature has at most so many holders, and each votes for all the others.
+# The holders of any other feature vote only for its first holder.
 _RARE_HOLDERS = 5
 # A candidate has so much of a document's features, for each unit of `--threshold`.
 _VOTES_BY_THRESHOLD = 0.25
 # A document has a template when so much of its features are common.
 _TEMPLATE_SHARE = 0.15
+# A template is learnt from at most so many of the documents that have it.
 _WITNESSES = 12
+# The defaults of `--top` and `--min-docs`.
 _USUAL_TOP = 8
 _USUAL_MIN_DOCS = 6
 
 # Documents that have one of a document's templates. What most of them share is that template.
 Witnesses = tuple[int, ...]
+
+_BATCH_BYTES = 1 << 20
+# A document whose like does not stay is compared with so many of the kept ones that stand in for that.
+_MOST_STAND_INS = 8
+_CACHED_TEMPLATES = 256
+
+Pair = tuple[int, int]
 
 
 class DuplicateCandidates(NamedTuple):
@@ -50,10 +60,23 @@ class _SharedFeatures(NamedTuple):
     holders: Ints
 
 
+class Duplicate(NamedTuple):
+    kept: int
+    cover: Cover
+
+
+class _Compared(NamedTuple):
+    """`covers` go by a document and the one that might stay for it. None means too great a loss."""
+
+    covers: dict[Pair, Cover | None]
+    # The pairs of which one has enough words in the other.
+    alike: list[Pair]
+
+
 def find_pairs(
     features: Hashes, bounds: Ints, takes_part: Flags, options: CleaningOptions
 ) -> DuplicateCandidates:
-    """Takes what `sample_features` gives."""
+    """Choose the pairs to compare, given the features and bounds of `sample_features`."""
     sizes = np.diff(bounds)
     shared = _shared_features(features, sizes, takes_part)
     least_share = _VOTES_BY_THRESHOLD * options.threshold
@@ -64,7 +87,8 @@ def find_pairs(
             _by_other_features(shared, sizes, least_share),
         ]
     )
-    pairs = _counted(pairs.max(axis=1), pairs.min(axis=1))[0][:, ::-1]
+    later_first, _ = _counted(pairs.max(axis=1), pairs.min(axis=1))
+    pairs = later_first[:, ::-1]
     if options.keep_common:
         return DuplicateCandidates(pairs, {})
     is_paired = np.zeros(len(sizes), np.bool_)
@@ -74,113 +98,11 @@ def find_pairs(
     )
 
 
-def _shared_features(features: Hashes, sizes: Ints, takes_part: Flags) -> _SharedFeatures:
-    # The high bits of a feature are mostly zero, since it is the least of its window. They make room.
-    document_bits = np.uint64(len(sizes).bit_length())
-    entries = features << document_bits
-    entries |= np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
-    entries = entries[np.repeat(takes_part, sizes)]
-    entries.sort()
-    entries = entries[_differ_from_previous(entries)]
-    opens_feature = _differ_from_previous(entries >> document_bits)
-    is_shared = ~(opens_feature & np.append(opens_feature[1:], True))
-    documents = (entries[is_shared] % (np.uint64(1) << document_bits)).astype(np.int64)
-    firsts = np.flatnonzero(opens_feature[is_shared])
-    holders = np.diff(firsts, append=len(documents))
-    return _SharedFeatures(documents, np.repeat(firsts, holders), np.repeat(holders, holders))
-
-
-def _differ_from_previous(values: np.ndarray) -> Flags:
-    differs = np.ones(len(values), np.bool_)
-    differs[1:] = values[1:] != values[:-1]
-    return differs
-
-
-def _with_equal_words(features: Hashes, bounds: Ints, takes_part: Flags) -> Ints:
-    documents = np.flatnonzero(takes_part & (np.diff(bounds) > 0))
-    _, firsts, groups = np.unique(features[bounds[documents]], return_index=True, return_inverse=True)
-    pairs = np.stack([documents, documents[firsts[groups]]], axis=1)
-    return pairs[pairs[:, 0] != pairs[:, 1]]
-
-
-def _by_rare_features(shared: _SharedFeatures, sizes: Ints, least_share: float, top: int) -> Ints:
-    is_rare = shared.holders <= _RARE_HOLDERS
-    rare_sizes = sizes - np.bincount(shared.documents[~is_rare], minlength=len(sizes))
-    has_enough = np.bincount(shared.documents[is_rare], minlength=len(sizes)) >= least_share * rare_sizes
-    entries = np.flatnonzero(is_rare & has_enough[shared.documents])
-    vote_bounds = arrays.offsets_of(shared.holders[entries])
-    owners = arrays.owners(vote_bounds)
-    voters = entries[owners]
-    named = shared.firsts[voters] + np.arange(len(voters)) - vote_bounds[owners]
-    return _best(shared.documents[voters], shared.documents[named], least_share * rare_sizes, top)
-
-
-def _by_other_features(shared: _SharedFeatures, sizes: Ints, least_share: float) -> Ints:
-    """One comparison for each member of a large group."""
-    entries = np.flatnonzero(shared.holders > _RARE_HOLDERS)
-    return _best(shared.documents[entries], shared.documents[shared.firsts[entries]], least_share * sizes, 1)
-
-
-def _best(voters: Ints, named: Ints, least_votes: np.ndarray, top: int) -> Ints:
-    """Each voter with the others that it named most often."""
-    pairs, votes = _counted(voters, named)
-    is_strong = (votes >= least_votes[pairs[:, 0]]) & (pairs[:, 0] != pairs[:, 1])
-    pairs = pairs[is_strong]
-    pairs = pairs[np.lexsort((-votes[is_strong], pairs[:, 0]))]
-    ranks = np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0])
-    return pairs[ranks < top]
-
-
-def _counted(firsts: Ints, seconds: Ints) -> tuple[Ints, Ints]:
-    """The different pairs in ascending order, and how often each comes."""
-    keys, counts = np.unique(firsts << 32 | seconds, return_counts=True)
-    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1), counts
-
-
-def _witnesses(
-    shared: _SharedFeatures, sizes: Ints, is_paired: Flags, min_docs: int
-) -> dict[int, list[Witnesses]]:
-    """A document may have several templates, so three of its common features each give witnesses."""
-    entries = np.flatnonzero((shared.holders >= min_docs) & is_paired[shared.documents])
-    entries = entries[np.argsort(shared.documents[entries] << 32 | shared.holders[entries], kind="stable")]
-    counts = np.bincount(shared.documents[entries], minlength=len(sizes))
-    documents = np.flatnonzero(counts > _TEMPLATE_SHARE * sizes)
-    starts = arrays.offsets_of(counts)[documents]
-    counts = counts[documents]
-    chosen = shared.firsts[entries[np.stack([starts, starts + counts // 2, starts + counts - 1], axis=1)]]
-    by_feature = {
-        first: tuple(shared.documents[first : first + min(shared.holders[first], _WITNESSES)].tolist())
-        for first in np.unique(chosen).tolist()
-    }
-    return {
-        document: sorted({by_feature[first] for first in firsts})
-        for document, firsts in zip(documents.tolist(), chosen.tolist(), strict=True)
-    }
-
-
-_BATCH_BYTES = 1 << 20
-# A document whose like does not stay is compared with so many of the kept ones that stand in for that.
-_MOST_STAND_INS = 8
-_CACHED_TEMPLATES = 256
-
-Pair = tuple[int, int]
-
-
-class Duplicate(NamedTuple):
-    kept: int
-    cover: Cover
-
-
-class _Compared(NamedTuple):
-    """By a document and the one that might stay for it: None if that would lose too much."""
-
-    covers: dict[Pair, Cover | None]
-    # The pairs of which one has enough words in the other.
-    alike: list[Pair]
-
-
 class DuplicateFinder:
-    """`text_of` gives any document that is in a pair or is a witness, and `sizes` has their bytes."""
+    """Compares the candidates, and decides which documents go for which.
+
+    `text_of` gives any document that is in a pair or is a witness, and `sizes` has their bytes.
+    """
 
     def __init__(
         self,
@@ -220,7 +142,7 @@ class DuplicateFinder:
         )
 
     def _choose(self, alike: dict[int, list[int]]) -> dict[int, Duplicate]:
-        """In input order, but a document that lies within another comes after all others."""
+        """Decide the documents in input order, except that those which lie within another come last."""
         parts = self._parts()
         largest_first = sorted(parts, key=lambda document: (-self._sizes[document], document))
         duplicates: dict[int, Duplicate] = {}
@@ -244,7 +166,7 @@ class DuplicateFinder:
         return duplicates
 
     def _parts(self) -> set[int]:
-        """Those within a larger one, their near copies, and those that only a later one can stand for."""
+        """The documents within a larger one, their near copies, and those that only a later one can replace."""
         covers = {pair: cover for pair, cover in self._covers.items() if cover}
         within = {document for (document, _), cover in covers.items() if cover.kind == "part"}
         copies = {
@@ -295,7 +217,7 @@ class DuplicateFinder:
         return seen.cover() if seen.loses_little() else None
 
     def _shared_phrases(self, witnesses: Witnesses) -> Hashes:
-        """Those that most of these documents have, in ascending order."""
+        """The phrases that most of these documents have, in ascending order."""
         worded = split_words(list(map(self._text_of, witnesses)), self._settings)
         by_witness = [
             np.unique(phrase_hashes(worded.words.keys[slice(*worded.span(witness))]))
@@ -305,8 +227,93 @@ class DuplicateFinder:
         return phrases[2 * holders > len(witnesses)]
 
 
+def _shared_features(features: Hashes, sizes: Ints, takes_part: Flags) -> _SharedFeatures:
+    # The high bits of a feature are mostly zero, since it is the least of its window. They make room.
+    document_bits = np.uint64(len(sizes).bit_length())
+    entries = features << document_bits
+    entries |= np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
+    entries = entries[np.repeat(takes_part, sizes)]
+    entries.sort()
+    entries = entries[_differ_from_previous(entries)]
+    opens_feature = _differ_from_previous(entries >> document_bits)
+    is_shared = ~(opens_feature & np.append(opens_feature[1:], True))
+    documents = (entries[is_shared] % (np.uint64(1) << document_bits)).astype(np.int64)
+    firsts = np.flatnonzero(opens_feature[is_shared])
+    holders = np.diff(firsts, append=len(documents))
+    return _SharedFeatures(documents, np.repeat(firsts, holders), np.repeat(holders, holders))
+
+
+def _differ_from_previous(values: np.ndarray) -> Flags:
+    differs = np.ones(len(values), np.bool_)
+    differs[1:] = values[1:] != values[:-1]
+    return differs
+
+
+def _with_equal_words(features: Hashes, bounds: Ints, takes_part: Flags) -> Ints:
+    """Pair each document with the first that has the same words. Its first feature is their hash."""
+    documents = np.flatnonzero(takes_part & (np.diff(bounds) > 0))
+    _, firsts, groups = np.unique(features[bounds[documents]], return_index=True, return_inverse=True)
+    pairs = np.stack([documents, documents[firsts[groups]]], axis=1)
+    return pairs[pairs[:, 0] != pairs[:, 1]]
+
+
+def _by_rare_features(shared: _SharedFeatures, sizes: Ints, least_share: float, top: int) -> Ints:
+    is_rare = shared.holders <= _RARE_HOLDERS
+    rare_sizes = sizes - np.bincount(shared.documents[~is_rare], minlength=len(sizes))
+    has_enough = np.bincount(shared.documents[is_rare], minlength=len(sizes)) >= least_share * rare_sizes
+    entries = np.flatnonzero(is_rare & has_enough[shared.documents])
+    vote_bounds = arrays.offsets_of(shared.holders[entries])
+    owners = arrays.owners(vote_bounds)
+    voters = entries[owners]
+    named = shared.firsts[voters] + np.arange(len(voters)) - vote_bounds[owners]
+    return _best(shared.documents[voters], shared.documents[named], least_share * rare_sizes, top)
+
+
+def _by_other_features(shared: _SharedFeatures, sizes: Ints, least_share: float) -> Ints:
+    """Pair each member of a large group with one other document, so that the work is not quadratic."""
+    entries = np.flatnonzero(shared.holders > _RARE_HOLDERS)
+    return _best(shared.documents[entries], shared.documents[shared.firsts[entries]], least_share * sizes, 1)
+
+
+def _best(voters: Ints, named: Ints, least_votes: np.ndarray, top: int) -> Ints:
+    """Pair each voter with the `top` others that it voted for most often."""
+    pairs, votes = _counted(voters, named)
+    is_strong = (votes >= least_votes[pairs[:, 0]]) & (pairs[:, 0] != pairs[:, 1])
+    pairs = pairs[is_strong]
+    pairs = pairs[np.lexsort((-votes[is_strong], pairs[:, 0]))]
+    ranks = np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0])
+    return pairs[ranks < top]
+
+
+def _counted(firsts: Ints, seconds: Ints) -> tuple[Ints, Ints]:
+    """The different pairs in ascending order, and how often each comes."""
+    keys, counts = np.unique(firsts << 32 | seconds, return_counts=True)
+    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1), counts
+
+
+def _witnesses(
+    shared: _SharedFeatures, sizes: Ints, is_paired: Flags, min_docs: int
+) -> dict[int, list[Witnesses]]:
+    """A document may have several templates, so three of its common features each give witnesses."""
+    entries = np.flatnonzero((shared.holders >= min_docs) & is_paired[shared.documents])
+    entries = entries[np.argsort(shared.documents[entries] << 32 | shared.holders[entries], kind="stable")]
+    counts = np.bincount(shared.documents[entries], minlength=len(sizes))
+    documents = np.flatnonzero(counts > _TEMPLATE_SHARE * sizes)
+    starts = arrays.offsets_of(counts)[documents]
+    counts = counts[documents]
+    chosen = shared.firsts[entries[np.stack([starts, starts + counts // 2, starts + counts - 1], axis=1)]]
+    by_feature = {
+        first: tuple(shared.documents[first : first + min(shared.holders[first], _WITNESSES)].tolist())
+        for first in np.unique(chosen).tolist()
+    }
+    return {
+        document: sorted({by_feature[first] for first in firsts})
+        for document, firsts in zip(documents.tolist(), chosen.tolist(), strict=True)
+    }
+
+
 def _few(stand_ins: list[int]) -> list[int]:
-    """The first, and the latest."""
-    return (
-        stand_ins if len(stand_ins) <= _MOST_STAND_INS else [stand_ins[0], *stand_ins[1 - _MOST_STAND_INS :]]
-    )
+    """Of too many stand-ins, the first and the latest."""
+    if len(stand_ins) <= _MOST_STAND_INS:
+        return stand_ins
+    return [stand_ins[0], *stand_ins[-(_MOST_STAND_INS - 1) :]]

@@ -1,4 +1,7 @@
-"""Finds the items that documents hold: letter for letter, with their options, or with some words changed."""
+"""Finds the benchmark items that documents hold.
+
+`ItemSearch` looks for each item letter for letter, then with some words changed, and then in other words.
+"""
 
 import collections
 import itertools
@@ -29,8 +32,6 @@ from opt_prep.mining.cleaning.words import (
     split_words,
 )
 
-# Finds the items that a document holds with some of their words changed.
-
 # A document holds an edited item when so much of the item's own words stand in it, in runs of so many.
 _ITEM_SHARE = 0.6
 _SHORTEST_RUN = 3
@@ -44,9 +45,82 @@ _RETOLD_SHARE = 0.5
 # An item is compared with a document that has so much of its phrases.
 _PHRASE_SHARE = 0.05
 
+# A question that is sought with its options needs so much of them.
+_OPTIONS_SHARE = 0.75
+# Labels and markup may stand between a question and its options, up to about so many bytes for each.
+_BYTES_BETWEEN_OPTIONS = 100
+_WORD = re.compile(r"[a-z\d]+|[^\W_]")
 
-class EditedSearch:
-    """Documents are looked up by the items' own phrases, and compared where many of those lie together."""
+
+class _Place(NamedTuple):
+    """The words of a text, from `first` to `end`, among which an item may stand."""
+
+    text: int
+    item: int
+    first: int
+    end: int
+
+
+class _Pattern(NamedTuple):
+    """Letters that show an item, perhaps only if its question and options stand around them."""
+
+    item: int
+    text: str
+    needs_options: bool
+
+
+class ItemSearch:
+    """Finds the items that texts hold. Threads may share it, and it can be pickled."""
+
+    def __init__(self, sought: SoughtItems, settings: Settings) -> None:
+        self._sought = sought
+        self._settings = settings
+        self._patterns = list(_patterns(sought))
+        self._letters = letter_table([pattern.text.encode() for pattern in self._patterns], settings)
+        self._edited = _EditedSearch(sought)
+        self._reworded = None if settings.meaning == "off" else RewordedSearch(sought, settings)
+
+    def held_in(self, texts: Sequence[bytes]) -> list[HeldItem]:
+        held: dict[tuple[int, int], HeldItem] = {}
+        for match in find_letters(texts, self._letters, self._settings):
+            pattern = self._patterns[match.number]
+            key = match.document, pattern.item
+            excerpt = None if key in held else self._excerpt(match, pattern)
+            if excerpt:
+                held[key] = HeldItem(*key, "exact", 1.0, excerpt)
+        for edited in self._edited.held_in(split_words(texts, self._settings), set(held)):
+            held[edited.text, edited.item] = edited
+        if self._reworded:
+            for reworded in self._reworded.held_in(texts):
+                key = reworded.text, reworded.item
+                held.setdefault(key, HeldItem(*key, "reworded", round(reworded.cosine, 4), reworded.excerpt))
+        return [
+            held[key]._replace(excerpt=shortened(held[key].excerpt, EXCERPT_CHARACTERS))
+            for key in sorted(held)
+        ]
+
+    def _excerpt(self, match: LetterMatch, pattern: _Pattern) -> str | None:
+        """The text that shows the item, or None if these letters do not show it after all."""
+        spelling = match.spelling
+        if not pattern.needs_options:
+            edges = (spelling[max(edge - 1, 0) : edge + 1] for edge in (match.start, match.end))
+            cuts_number = any(len(edge) == 2 and edge.isdigit() for edge in edges)
+            return None if cuts_number else spelling[match.start : match.end].decode()
+        item = self._sought.items[pattern.item]
+        reach = sum(len(part.encode()) + _BYTES_BETWEEN_OPTIONS for part in (item.text, *item.options))
+        around = _plain(spelling[max(match.start - reach, 0) : match.end + reach].decode(errors="ignore"))
+        _, question, after = around.partition(_plain(item.text))
+        options = sum(_plain(option) in f" {after}" for option in item.options)
+        if not question or options < _OPTIONS_SHARE * len(item.options):
+            return None
+        return spelling[match.start : match.end + reach].decode(errors="ignore")
+
+
+class _EditedSearch:
+    """Finds the items that a text holds with some of their words changed.
+
+    Texts are looked up by the items' own phrases, and compared where many of those lie together.
+    """
 
     def __init__(self, sought: SoughtItems) -> None:
         self._sought = sought
@@ -77,14 +151,16 @@ class EditedSearch:
         self._may_be_there[self._hashes >> self._shift] = True
 
     def held_in(self, texts: WordedTexts, known: set[tuple[int, int]]) -> Iterator[HeldItem]:
-        places = [place for place in self._likely_places(texts) if place[:2] not in known]
+        places = [place for place in self._likely_places(texts) if (place.text, place.item) not in known]
         if not places:
             return
         item_words = self._sought.worded.words
         shift = len(texts.words.keys)
-        compared_keys = [item_words.keys[slice(*self._sought.worded.span(item))] for _, item, _, _ in places]
+        compared_keys = [item_words.keys[slice(*self._sought.worded.span(place.item))] for place in places]
         item_bounds = shift + arrays.offsets_of(list(map(len, compared_keys)))
-        boxes = np.array([[place[2:], item_bounds[box : box + 2]] for box, place in enumerate(places)])
+        boxes = np.array(
+            [[(place.first, place.end), item_bounds[box : box + 2]] for box, place in enumerate(places)]
+        )
         runs = runs_in_order(np.concatenate([texts.words.keys, *compared_keys]), boxes)
         run_bounds = np.searchsorted(runs.boxes, np.arange(len(places) + 1))
         for box, (text, item, _, _) in enumerate(places):
@@ -97,7 +173,7 @@ class EditedSearch:
                 yield held
 
     def _if_edited(self, texts: WordedTexts, text: int, item: int, runs: Runs) -> HeldItem | None:
-        """It may be cut short, so only the numbers of the part that is there must agree."""
+        """Judge by long runs. The item may be cut short, so only the numbers of what is there must agree."""
         in_text, in_item = runs.chosen(runs.lengths >= _SHORTEST_RUN).words().T
         share = self._share(item, in_item)
         if share < _ITEM_SHARE:
@@ -110,6 +186,7 @@ class EditedSearch:
         return HeldItem(text, item, "near", round(share, 4), excerpt)
 
     def _if_retold(self, texts: WordedTexts, text: int, item: int, runs: Runs) -> HeldItem | None:
+        """Judge by runs of any length. Then all of the item's numbers must be there."""
         in_text, in_item = runs.words().T
         share = self._share(item, in_item)
         if share < _RETOLD_SHARE:
@@ -124,8 +201,8 @@ class EditedSearch:
         is_own = self._sought.is_own
         return float(is_own[words].sum() / is_own[slice(*self._sought.worded.span(item))].sum())
 
-    def _likely_places(self, texts: WordedTexts) -> Iterator[tuple[int, int, int, int]]:
-        """A text, an item, and the words of the text between which that may stand."""
+    def _likely_places(self, texts: WordedTexts) -> Iterator[_Place]:
+        """For each item that a text has enough phrases of, the place where most of those lie."""
         starts, entries = self._equal_phrases(texts)
         holders = np.searchsorted(texts.words.bounds, starts, "right") - 1
         items = self._items[entries]
@@ -144,7 +221,7 @@ class EditedSearch:
             nearby = np.searchsorted(origins[group], origins[group] + slack, "right") - np.arange(len(group))
             origin = int(origins[group[nearby.argmax()]])
             text_first, text_end = texts.span(text)
-            yield text, item, max(origin - slack, text_first), min(origin + 4 * slack + 1, text_end)
+            yield _Place(text, item, max(origin - slack, text_first), min(origin + 4 * slack + 1, text_end))
 
     def _equal_phrases(self, texts: WordedTexts) -> tuple[Ints, Ints]:
         """The first word of each phrase that an item has too, and its entry."""
@@ -154,68 +231,6 @@ class EditedSearch:
         bounds = arrays.offsets_of(np.searchsorted(self._hashes, hashes[starts], "right") - firsts)
         owners = arrays.owners(bounds)
         return starts[owners], firsts[owners] + np.arange(len(owners)) - bounds[owners]
-
-
-_OPTIONS_SHARE = 0.75
-# Labels and markup may stand between a question and its options, up to about so many bytes for each.
-_BYTES_BETWEEN_OPTIONS = 100
-_WORD = re.compile(r"[a-z\d]+|[^\W_]")
-
-
-class _Pattern(NamedTuple):
-    """Letters that show an item, perhaps only if its question and options stand around them."""
-
-    item: int
-    text: str
-    needs_options: bool
-
-
-class ItemSearch:
-    """Threads may share it, and it can be pickled."""
-
-    def __init__(self, sought: SoughtItems, settings: Settings) -> None:
-        self._sought = sought
-        self._settings = settings
-        self._patterns = list(_patterns(sought))
-        self._letters = letter_table([pattern.text.encode() for pattern in self._patterns], settings)
-        self._edited = EditedSearch(sought)
-        self._reworded = None if settings.meaning == "off" else RewordedSearch(sought, settings)
-
-    def held_in(self, texts: Sequence[bytes]) -> list[HeldItem]:
-        held: dict[tuple[int, int], HeldItem] = {}
-        for match in find_letters(texts, self._letters, self._settings):
-            pattern = self._patterns[match.number]
-            key = match.document, pattern.item
-            excerpt = None if key in held else self._excerpt(match, pattern)
-            if excerpt:
-                held[key] = HeldItem(*key, "exact", 1.0, excerpt)
-        for edited in self._edited.held_in(split_words(texts, self._settings), set(held)):
-            held[edited.text, edited.item] = edited
-        for reworded in self._reworded.held_in(texts) if self._reworded else ():
-            as_held = HeldItem(
-                reworded.text, reworded.item, "reworded", round(reworded.cosine, 4), reworded.excerpt
-            )
-            held.setdefault((reworded.text, reworded.item), as_held)
-        return [
-            held[key]._replace(excerpt=shortened(held[key].excerpt, EXCERPT_CHARACTERS))
-            for key in sorted(held)
-        ]
-
-    def _excerpt(self, match: LetterMatch, pattern: _Pattern) -> str | None:
-        """None if these letters do not show the item after all."""
-        spelling = match.spelling
-        if not pattern.needs_options:
-            edges = (spelling[max(edge - 1, 0) : edge + 1] for edge in (match.start, match.end))
-            cuts_number = any(len(edge) == 2 and edge.isdigit() for edge in edges)
-            return None if cuts_number else spelling[match.start : match.end].decode()
-        item = self._sought.items[pattern.item]
-        reach = sum(len(part.encode()) + _BYTES_BETWEEN_OPTIONS for part in (item.text, *item.options))
-        around = _plain(spelling[max(match.start - reach, 0) : match.end + reach].decode(errors="ignore"))
-        _, question, after = around.partition(_plain(item.text))
-        options = sum(_plain(option) in f" {after}" for option in item.options)
-        if not question or options < _OPTIONS_SHARE * len(item.options):
-            return None
-        return spelling[match.start : match.end + reach].decode(errors="ignore")
 
 
 def _patterns(sought: SoughtItems) -> Iterator[_Pattern]:

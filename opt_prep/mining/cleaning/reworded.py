@@ -56,7 +56,7 @@ _LONG_COSINE_LESS = 0.1
 
 _SCANNED_BYTES = 1 << 18
 _COSINES_AT_ONCE = 1 << 21
-_embedding = threading.Lock()
+_embedding_lock = threading.Lock()
 
 
 class RewordedItem(NamedTuple):
@@ -82,7 +82,10 @@ class _SentenceRun(NamedTuple):
 
 
 class RewordedSearch:
-    """Threads may share it, and it can be pickled. Its own numbers count the different texts of the items."""
+    """Finds reworded items. Threads may share it, and it can be pickled.
+
+    Inside it, an item's number is its place among the distinct texts that are sought.
+    """
 
     def __init__(self, sought: SoughtItems, settings: Settings) -> None:
         self._settings = settings
@@ -162,7 +165,7 @@ class RewordedSearch:
             yield RewordedItem(text, item, run.cosine, excerpt, evidence, surroundings)
 
     def _item_sums(self, encoder: Encoder) -> _ItemVectors:
-        with _embedding:
+        with _embedding_lock:
             if encoder.name not in self._by_encoder:
                 scanned = scanner_for(self._settings).scan(
                     joined([text.encode() for text in self._texts]), "item"
@@ -179,7 +182,10 @@ class RewordedSearch:
 
 
 def evidence_of(cosine: float, background: float, texts: tuple[str, str], tokens: int) -> float:
-    """`background` is the mean cosine of both texts with their next neighbours. `tokens` are the item's."""
+    """How sure it is that an excerpt rewords an item.
+
+    `background` is the mean cosine of both texts with their next neighbours, and `tokens` are the item's.
+    """
     facts = facts_of(texts[0]), facts_of(texts[1])
     return (
         cosine
@@ -193,7 +199,7 @@ def evidence_of(cosine: float, background: float, texts: tuple[str, str], tokens
 def _centred(
     sums: Vectors, tokens: Ints, items: _ItemVectors, is_translated: Flags
 ) -> tuple[Vectors, _ItemVectors]:
-    """The mean token of a language says nothing. It is taken away as far as these texts show it."""
+    """Subtract each language's mean token, which says nothing, as far as these texts show it."""
     all_sums = np.concatenate([sums, items.vectors])
     all_tokens = np.concatenate([tokens, items.tokens]).astype(np.float32)
     is_foreign = np.concatenate([np.zeros(len(sums), np.bool_), is_translated])

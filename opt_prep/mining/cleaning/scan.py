@@ -29,6 +29,7 @@ from opt_prep.mining.segments import in_segments
 from opt_prep.runs.options import RunOptions
 
 SCANS = f"{STATE_FOLDER}/scans"
+# The buckets of a scan file.
 _NOTES, _IDS, _HASHES, _FEATURE_BOUNDS, _FEATURES, _TEXT_BOUNDS, _TEXTS = range(7)
 # Ranks and workers share a table in lanes of about this size. Each must find all of its records.
 _LANE_BYTES = 64 << 20
@@ -36,7 +37,7 @@ _MOST_LANES = 16
 
 
 class ScanNotes(NamedTuple):
-    """Of one scanned part, whose documents are numbered from 0."""
+    """What the scan noted about one part, whose documents are numbered from 0."""
 
     documents: int
     faults: list[tuple[int, str]]
@@ -45,6 +46,8 @@ class ScanNotes(NamedTuple):
 
 
 class ScanFile(BucketFile):
+    """What the scan stored of one part of the corpus."""
+
     def notes(self) -> ScanNotes:
         notes = ScanNotes(*json.loads(self.read(_NOTES)))
         return notes._replace(held_items=list(map(HeldItem._make, notes.held_items)))
@@ -76,7 +79,7 @@ class ScanTask(NamedTuple):
 
 
 def scan_tasks(corpus: Sequence[CorpusFile], how: RunOptions) -> list[ScanTask]:
-    """The parts that they leave are the same however the work is shared out."""
+    """Cut the scan into tasks. The parts that they leave are the same however the work is shared out."""
     tasks: list[ScanTask] = []
     total_size = sum(file.size for file in corpus)
     cores = how.jobs or available_cores()
@@ -95,14 +98,14 @@ def scan_tasks(corpus: Sequence[CorpusFile], how: RunOptions) -> list[ScanTask]:
 
 
 def scanned_parts(store: FolderStore, first_file: int) -> list[ScanFile] | None:
-    """None until a task has come to the end of that input."""
+    """The parts of the input that begins with this file. None until a task has come to its end."""
     count = store.read(_count_name(first_file))
     return [_part_file(store, first_file, part) for part in range(int(count))] if count else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class CorpusScan:
-    """It can be pickled."""
+    """Runs the tasks of the scan. It can be pickled, so that workers can run them."""
 
     store: FolderStore
     reading: ReadOptions
@@ -112,6 +115,7 @@ class CorpusScan:
     items: ItemSearch | None
 
     def run(self, task: ScanTask) -> int:
+        """Scan the task's parts that are not stored yet, and return the number of their documents."""
         parts = scanned_parts(self.store, task.first_file)
         if parts is not None and all(part.exists() for part in parts[task.lane :: task.lanes]):
             return 0

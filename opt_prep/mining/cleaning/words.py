@@ -1,4 +1,8 @@
-"""Texts as exact words, and the hashes of runs of those, by which texts that may match are found."""
+"""The hashes by which `clean` finds texts that may match.
+
+Phrases and features are hashes of runs of exact words. A `LetterTable` finds texts by their letters and
+digits alone, whatever stands between those.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -23,6 +27,11 @@ _FEATURE_WORDS = 5
 _WINDOW = 16
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 
+# A shorter text is not sought by its letters.
+FEWEST_LETTERS = 8
+# A text is looked up by so many letters from its middle, since many may begin or end alike.
+_ANCHOR_LETTERS = 24
+
 
 class WordedTexts(NamedTuple):
     """Text t is `data[offsets[t]:offsets[t + 1]]`, after cleaning."""
@@ -42,119 +51,7 @@ class WordedTexts(NamedTuple):
         return self.data[self.words.starts[first] : self.words.ends[end - 1]].tobytes().decode()
 
 
-def split_words(texts: Sequence[bytes], settings: Settings) -> WordedTexts:
-    """Without disguises, without the text of `--ignore`, and without markup if the settings say so."""
-    scanner = scanner_for(settings)
-    column = joined(texts)
-    if settings.ignore_text:
-        clean = scanner.scan(column, "document").clean
-    else:
-        clean = scanner.clean(arrays.bytes_in(column), arrays.offsets_in(column))
-    offsets = clean.offsets
-    words = exact_words(clean.data, offsets[:-1], offsets[1:], scanner.language.characters, True)
-    return WordedTexts(clean.data, offsets, words)
-
-
-def with_markup_as_text(settings: Settings) -> Settings:
-    """For duplicates. The tags of a template or of XML data are lost with their document like any word."""
-    return replace(settings, markup="none")
-
-
-def phrase_hashes(keys: Hashes) -> Hashes:
-    """One for each word that begins a phrase."""
-    hashes = np.empty(max(len(keys) - PHRASE_WORDS + 1, 0), np.uint64)
-    _hash_runs(keys, PHRASE_WORDS, hashes)
-    return hashes
-
-
-def words_in_phrases(is_chosen: Flags, words: int) -> Flags:
-    """Given a flag for each phrase of so many words, which of the words lie in a chosen one."""
-    is_inside = np.zeros(words, np.bool_)
-    for offset in range(PHRASE_WORDS):
-        is_inside[offset : offset + len(is_chosen)] |= is_chosen
-    return is_inside
-
-
-def are_among(hashes: Hashes, ascending: Hashes) -> Flags:
-    if not len(ascending):
-        return np.zeros(len(hashes), np.bool_)
-    return ascending.take(np.searchsorted(ascending, hashes), mode="clip") == hashes
-
-
-def sample_features(words: ExactWords) -> tuple[Hashes, Ints]:
-    """Winnowing (Schleimer et al. 2003): two texts that share 20 words in a row share a feature.
-
-    Text t has the features `bounds[t]:bounds[t + 1]`. The first of them is a hash of all its words.
-    """
-    features = np.empty(len(words.keys) + len(words.bounds), np.uint64)
-    bounds = np.zeros(len(words.bounds), np.int64)
-    scratch = np.empty(np.diff(words.bounds).max(initial=0), np.uint64)
-    _sample_texts(words.keys, words.bounds, scratch, features, bounds)
-    return features[: bounds[-1]].copy(), bounds
-
-
-@step
-def _roll(keys: Hashes, length: int, hashes: Hashes) -> np.uint64:
-    """Hashes each run of this length. Returns the hash of all the keys."""
-    power = ONE
-    for _ in range(length):
-        power *= _BASE
-    state = ZERO
-    whole = ZERO
-    for word in range(len(keys)):
-        whole = whole * _BASE + keys[word]
-        state = state * _BASE + keys[word]
-        if word >= length:
-            state -= keys[word - length] * power
-        if word >= length - 1:
-            hashes[word - length + 1] = mix(state)
-    return mix(whole)
-
-
-@kernel
-def _hash_runs(keys: Hashes, length: int, hashes: Hashes) -> None:
-    _roll(keys, length, hashes)
-
-
-@step
-def _winnow(hashes: Hashes, features: Hashes, count: int) -> int:
-    """Adds the least hash of each window, unless it is that of the window before. Spoils `hashes`."""
-    windows = len(hashes)
-    reach = 1
-    # Each pass doubles the stretch whose least hash stands at its start.
-    while reach < _WINDOW and windows > 1:
-        shift = min(reach, windows - 1)
-        windows -= shift
-        for place in range(windows):
-            hashes[place] = min(hashes[place], hashes[place + shift])
-        reach *= 2
-    previous = ZERO
-    for place in range(windows):
-        features[count] = hashes[place]
-        count += hashes[place] != previous
-        previous = hashes[place]
-    return count
-
-
-@kernel
-def _sample_texts(keys: Hashes, word_bounds: Ints, scratch: Hashes, features: Hashes, bounds: Ints) -> None:
-    for text in range(len(bounds) - 1):
-        text_keys = keys[word_bounds[text] : word_bounds[text + 1]]
-        count = bounds[text]
-        if len(text_keys):
-            features[count] = _roll(text_keys, _FEATURE_WORDS, scratch)
-            count = _winnow(scratch[: max(len(text_keys) - _FEATURE_WORDS + 1, 0)], features, count + 1)
-        bounds[text + 1] = count
-
-
-# Finds texts in documents by their letters and digits alone, whatever stands between those.
-
-FEWEST_LETTERS = 8
-# A text is looked up by so many letters from its middle, since many may begin or end alike.
-_ANCHOR_LETTERS = 24
-
-
-class Letters(NamedTuple):
+class _Letters(NamedTuple):
     """Room for one document: the hash of its first n letters, and where the nth stands."""
 
     hashes: Hashes
@@ -165,7 +62,7 @@ class LetterTable(NamedTuple):
     """Slot s of the anchors' hashes has the entries `bounds[s]:bounds[s + 1]`."""
 
     width: int
-    # Powers of the base, by which a run's hash follows from two of `Letters`.
+    # Powers of the base, by which a run's hash follows from two of `_Letters`.
     powers: Hashes
     bounds: Ints
     anchors: Hashes
@@ -192,13 +89,65 @@ class LetterMatch(NamedTuple):
     end: int
 
 
+def split_words(texts: Sequence[bytes], settings: Settings) -> WordedTexts:
+    """Split texts into words, without disguises, the text of `--ignore`, or markup that the settings drop."""
+    scanner = scanner_for(settings)
+    column = joined(texts)
+    if settings.ignore_text:
+        clean = scanner.scan(column, "document").clean
+    else:
+        clean = scanner.clean(arrays.bytes_in(column), arrays.offsets_in(column))
+    offsets = clean.offsets
+    words = exact_words(clean.data, offsets[:-1], offsets[1:], scanner.language.characters, True)
+    return WordedTexts(clean.data, offsets, words)
+
+
+def with_markup_as_text(settings: Settings) -> Settings:
+    """The settings for duplicates. The tags of a template or XML are lost with their document too."""
+    return replace(settings, markup="none")
+
+
+def phrase_hashes(keys: Hashes) -> Hashes:
+    """The hash of the phrase that begins at each word, except the last few."""
+    hashes = np.empty(max(len(keys) - PHRASE_WORDS + 1, 0), np.uint64)
+    _hash_runs(keys, PHRASE_WORDS, hashes)
+    return hashes
+
+
+def words_in_phrases(is_chosen: Flags, words: int) -> Flags:
+    """Given a flag for each phrase of so many words, which of the words lie in a chosen one."""
+    is_inside = np.zeros(words, np.bool_)
+    for offset in range(PHRASE_WORDS):
+        is_inside[offset : offset + len(is_chosen)] |= is_chosen
+    return is_inside
+
+
+def are_among(hashes: Hashes, ascending: Hashes) -> Flags:
+    """As `np.isin`, but quicker, since the second array is sorted already."""
+    if not len(ascending):
+        return np.zeros(len(hashes), np.bool_)
+    return ascending.take(np.searchsorted(ascending, hashes), mode="clip") == hashes
+
+
+def sample_features(words: ExactWords) -> tuple[Hashes, Ints]:
+    """Winnowing (Schleimer et al. 2003): two texts that share 20 words in a row share a feature.
+
+    Text t has the features `bounds[t]:bounds[t + 1]`. The first of them is a hash of all its words.
+    """
+    features = np.empty(len(words.keys) + len(words.bounds), np.uint64)
+    bounds = np.zeros(len(words.bounds), np.int64)
+    scratch = np.empty(np.diff(words.bounds).max(initial=0), np.uint64)
+    _sample_texts(words.keys, words.bounds, scratch, features, bounds)
+    return features[: bounds[-1]].copy(), bounds
+
+
 def letter_table(sought: Sequence[bytes], settings: Settings) -> LetterTable:
-    """A text of under `FEWEST_LETTERS` is left out."""
+    """Index the sought texts for `find_letters`. A text of under `FEWEST_LETTERS` is left out."""
     characters = scanner_for(settings).language.characters
     numbers = []
     prefix_hashes = []
     for data, offsets in _spellings(sought, settings):
-        letters = _room(offsets)
+        letters = _room_for_letters(offsets)
         for number in range(len(sought)):
             count = _spell_one(data, offsets[number], offsets[number + 1], characters, letters)
             if count >= FEWEST_LETTERS:
@@ -231,7 +180,7 @@ def letter_table(sought: Sequence[bytes], settings: Settings) -> LetterTable:
 
 
 def find_letters(documents: Sequence[bytes], table: LetterTable, settings: Settings) -> Iterator[LetterMatch]:
-    """A place may come twice."""
+    """Find the table's texts in these documents. A place may come twice."""
     characters = scanner_for(settings).language.characters
     for data, offsets in _spellings(documents, settings):
         hits = _all_hits(data, offsets, characters, table)
@@ -244,8 +193,62 @@ def find_letters(documents: Sequence[bytes], table: LetterTable, settings: Setti
             yield LetterMatch(document, number, spelling, start - first, end - first)
 
 
+@step
+def _roll(keys: Hashes, length: int, hashes: Hashes) -> np.uint64:
+    """Hashes each run of this length. Returns the hash of all the keys."""
+    power = ONE
+    for _ in range(length):
+        power *= _BASE
+    state = ZERO
+    whole = ZERO
+    for word in range(len(keys)):
+        whole = whole * _BASE + keys[word]
+        state = state * _BASE + keys[word]
+        if word >= length:
+            state -= keys[word - length] * power
+        if word >= length - 1:
+            hashes[word - length + 1] = mix(state)
+    return mix(whole)
+
+
+@kernel
+def _hash_runs(keys: Hashes, length: int, hashes: Hashes) -> None:
+    _roll(keys, length, hashes)
+
+
+@step
+def _winnow(hashes: Hashes, features: Hashes, count: int) -> int:
+    """Adds the least hash of each window, unless it is that of the window before. Overwrites `hashes`."""
+    windows = len(hashes)
+    reach = 1
+    # Each pass doubles the stretch whose least hash stands at its start.
+    while reach < _WINDOW and windows > 1:
+        shift = min(reach, windows - 1)
+        windows -= shift
+        for place in range(windows):
+            hashes[place] = min(hashes[place], hashes[place + shift])
+        reach *= 2
+    previous = ZERO
+    for place in range(windows):
+        features[count] = hashes[place]
+        count += hashes[place] != previous
+        previous = hashes[place]
+    return count
+
+
+@kernel
+def _sample_texts(keys: Hashes, word_bounds: Ints, scratch: Hashes, features: Hashes, bounds: Ints) -> None:
+    for text in range(len(bounds) - 1):
+        text_keys = keys[word_bounds[text] : word_bounds[text + 1]]
+        count = bounds[text]
+        if len(text_keys):
+            features[count] = _roll(text_keys, _FEATURE_WORDS, scratch)
+            count = _winnow(scratch[: max(len(text_keys) - _FEATURE_WORDS + 1, 0)], features, count + 1)
+        bounds[text + 1] = count
+
+
 def _all_hits(data: Bytes, offsets: Ints, characters: Characters, table: LetterTable) -> _Hits:
-    letters = _room(offsets)
+    letters = _room_for_letters(offsets)
 
     def search(room: int) -> tuple[_Hits, int]:
         hits = _Hits._make(np.empty((4, room), np.int64))
@@ -256,7 +259,7 @@ def _all_hits(data: Bytes, offsets: Ints, characters: Characters, table: LetterT
 
 
 def _spellings(texts: Sequence[bytes], settings: Settings) -> Iterator[tuple[Bytes, Ints]]:
-    """As they are, and also without markup and disguises, which a text and its holder may not share."""
+    """The texts as they are, and also without markup and disguises, in which a copy may differ."""
     column = joined(texts)
     data = arrays.bytes_in(column)
     offsets = arrays.offsets_in(column)
@@ -266,14 +269,15 @@ def _spellings(texts: Sequence[bytes], settings: Settings) -> Iterator[tuple[Byt
         yield clean.data, clean.offsets
 
 
-def _room(offsets: Ints) -> Letters:
+def _room_for_letters(offsets: Ints) -> _Letters:
     # Three bytes may fold to as many as 18 letters. Pages that are never written cost nothing.
     size = 6 * int(np.diff(offsets).max(initial=0)) + 1
-    return Letters(np.zeros(size, np.uint64), np.empty(size, np.int64))
+    return _Letters(np.zeros(size, np.uint64), np.empty(size, np.int64))
 
 
 @step
-def _spell(data: Bytes, position: int, end: int, characters: Characters, letters: Letters) -> int:
+def _spell(data: Bytes, position: int, end: int, characters: Characters, letters: _Letters) -> int:
+    """Fill `letters` from the folded letters and digits of one text, and return their number."""
     count = 0
     while position < end:
         point, after = decode(data, position)
@@ -288,7 +292,7 @@ def _spell(data: Bytes, position: int, end: int, characters: Characters, letters
 
 
 @kernel
-def _spell_one(data: Bytes, start: int, end: int, characters: Characters, letters: Letters) -> int:
+def _spell_one(data: Bytes, start: int, end: int, characters: Characters, letters: _Letters) -> int:
     return _spell(data, start, end, characters, letters)
 
 
@@ -304,15 +308,15 @@ def _fill_slots(anchors: Hashes, size: int, slots: Ints) -> None:
 
 
 @inlined
-def _run_hash(letters: Letters, start: int, length: int, powers: Hashes) -> np.uint64:
+def _run_hash(letters: _Letters, start: int, length: int, powers: Hashes) -> np.uint64:
     return letters.hashes[start + length] - letters.hashes[start] * powers[length]
 
 
 @kernel
 def _search(
-    data: Bytes, offsets: Ints, characters: Characters, table: LetterTable, letters: Letters, hits: _Hits
+    data: Bytes, offsets: Ints, characters: Characters, table: LetterTable, letters: _Letters, hits: _Hits
 ) -> int:
-    """Counts the hits that do not fit, too."""
+    """Fill `hits`, and return their number, including those for which there is no room."""
     hit = 0
     for document in range(len(offsets) - 1):
         count = _spell(data, offsets[document], offsets[document + 1], characters, letters)
