@@ -330,7 +330,7 @@ def _spans_of_shared_words(analysis: PairAnalysis, numbers: list[int], spans: li
         text[start:end] if isinstance(text, str) else text[number]
         for text, number, (start, end) in zip(analysis.texts, numbers, spans, strict=True)
     ]
-    by_side = []
+    by_side: list[list[Span]] = []
     for words, (start, _) in zip(shared_words(sentences, analysis.scanner), spans, strict=True):
         by_side.append([(start + word.start, start + word.end) for word in words])
     return by_side

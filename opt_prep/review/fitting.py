@@ -111,7 +111,7 @@ class _SideArrays(NamedTuple):
         orders = dict.fromkeys(self._fields, sentence_order)
         orders.update(ids=pair_order, sentence_counts=pair_order, label_counts=pair_order)
         orders.update(words=word_order, shared=word_order)
-        return self._make(getattr(self, name)[orders[name]] for name in self._fields)
+        return _SideArrays._make(getattr(self, name)[orders[name]] for name in self._fields)
 
 
 class SideExamples:

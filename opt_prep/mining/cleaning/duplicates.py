@@ -166,7 +166,7 @@ class DuplicateFinder:
         return duplicates
 
     def _parts(self) -> set[int]:
-        """The documents within a larger one, their near copies, and those that only a later one can replace."""
+        """The documents within a larger one, their near copies, and those that only a later one covers."""
         covers = {pair: cover for pair, cover in self._covers.items() if cover}
         within = {document for (document, _), cover in covers.items() if cover.kind == "part"}
         copies = {
