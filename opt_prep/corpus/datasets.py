@@ -27,7 +27,6 @@ from opt_prep.base.errors import InputError
 from opt_prep.base.options import PathName
 from opt_prep.base.read_options import SPLIT_NAMES, ReadOptions
 from opt_prep.files import access, locations
-from opt_prep.files.http import Body
 from opt_prep.files.writing import write_whole
 
 _log = logging.getLogger(__name__)
@@ -183,7 +182,7 @@ def _fetch_missing(name: str, folder: Path, paths: list[Path]) -> None:
 def _list_files(url: str) -> list[_RecordFile]:
     """Zenodo has used two names for a file's name, and gives its checksum with `md5:` or without."""
     try:
-        with Body(url) as body:
+        with _get(url) as body:
             files = json.load(body)["files"]
         checksums = {file.get("key") or file["filename"]: file["checksum"] for file in files}
         return [
@@ -194,11 +193,18 @@ def _list_files(url: str) -> list[_RecordFile]:
         raise OSError(f"{url} did not answer with a list of files and their checksums") from None
 
 
+def _get(url: str) -> Any:
+    # Only now, since it loads requests.
+    from opt_prep.files.http import Body
+
+    return Body(url)
+
+
 def _fetch(file: _RecordFile, copy: Any) -> None:
     """Download a file into `copy`. One bad transfer may be an accident, so it is tried again."""
     for is_last_try in (False, True):
         _log.info("Downloading %s", file.name)
-        with Body(file.url) as body:
+        with _get(file.url) as body:
             try:
                 _copy_checked(file, body, copy)
                 return
@@ -207,7 +213,7 @@ def _fetch(file: _RecordFile, copy: Any) -> None:
                     raise
 
 
-def _copy_checked(file: _RecordFile, body: Body, copy: Any) -> None:
+def _copy_checked(file: _RecordFile, body: Any, copy: Any) -> None:
     copy.seek(0)
     copy.truncate()
     with tqdm.wrapattr(body, "read", body.size, disable=None) as watched:
