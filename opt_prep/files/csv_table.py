@@ -24,7 +24,7 @@ from opt_prep.base.read_options import ReadOptions
 from opt_prep.files.content import HEAD_BYTES
 from opt_prep.files.grid import SEARCHED_ROWS, Grid, Header, find_header, likely_header, unrecognised_header
 from opt_prep.files.table import Chunk, ColumnRequest, Faults, HeaderTest, Position, RawRows
-from opt_prep.files.text_files import FramedTable, RecordBlock, TextFile, WrongGuessError, after_bom
+from opt_prep.files.text_files import RecordBlock, TextFile, TextFileTable, WrongGuessError, after_bom
 
 _LINE_FEED = ord("\n")
 _RETURN = ord("\r")
@@ -39,10 +39,8 @@ UNCLOSED_QUOTE = -1
 TEXT_AFTER_QUOTE = -2
 
 # These patterns tell whether quotes enclose the fields of a TSV file. Many such files never quote.
-# A quoted field. It takes the delimiter, and what else than its closing quote may end it.
-_QUOTED = rb'(?<![^%(delimiter)b\r\n])"(?:[^"]++|"")*+(?:"(?![^%(delimiter)b\r\n])%(or)b)'
-# The sample may end inside the last one.
-_QUOTED_FIELD = re.compile(_QUOTED % {b"delimiter": rb"\t", b"or": rb"|\Z"})
+# A quoted field. The sample may end inside the last one.
+_QUOTED_FIELD = re.compile(rb'(?<![^\t\r\n])"(?:[^"]++|"")*+(?:"(?![^\t\r\n])|\Z)')
 # A quoted field with a doubled quote inside.
 _ESCAPED_FIELD = re.compile(rb'(?<![^\t\r\n])"[^"\t]*+(?:""[^"\t]*+)++"(?![^\t\r\n])')
 # A field that opens a quote and does not close it.
@@ -116,7 +114,7 @@ class _Quoting(NamedTuple):
                 raise WrongGuessError(row, f"{cause}; {_QUOTING_ADVICE}")
 
 
-class CsvTable(FramedTable, Grid):
+class CsvTable(TextFileTable, Grid):
     """A CSV or TSV file. `usual` is the delimiter that the file's name suggests."""
 
     def __init__(

@@ -16,7 +16,7 @@ from opt_prep.files.content import HEAD_BYTES, FileContent
 from opt_prep.files.csv_table import CsvTable
 from opt_prep.files.json_table import JsonTable
 from opt_prep.files.table import START, Chunk, ColumnRequest, Faults, HeaderTest, Position, RawRows, Table
-from opt_prep.files.text_files import UTF8, FramedTable, RecordBlock, TextFile, after_bom, is_blank, is_utf8
+from opt_prep.files.text_files import UTF8, RecordBlock, TextFile, TextFileTable, after_bom, is_blank, is_utf8
 from opt_prep.files.values import joined
 
 _log = logging.getLogger(__name__)
@@ -146,7 +146,7 @@ def _refuse_foreign(label: str, head: bytes) -> None:
         raise InputError(f"{label} is {kind}; save it as one of {', '.join(INPUT_FORMATS)}{_IF_DOCUMENT}")
 
 
-class _Lines(FramedTable):
+class _Lines(TextFileTable):
     """Every line is a record, an empty one too. A record includes its line ending."""
 
     def __init__(self, content: FileContent, options: ReadOptions) -> None:

@@ -33,7 +33,7 @@ from opt_prep.files.table import (
     RawRows,
     plain_name,
 )
-from opt_prep.files.text_files import FramedTable, RecordBlock, TextFile, after_bom
+from opt_prep.files.text_files import RecordBlock, TextFile, TextFileTable, after_bom
 from opt_prep.files.values import joined, missing_document, not_a_document, sentence_lists
 
 _QUOTE = ord('"')
@@ -84,7 +84,7 @@ _KEPT_TYPES = {
 }
 
 
-class JsonTable(FramedTable):
+class JsonTable(TextFileTable):
     def __init__(
         self, text: TextFile, head: bytes, options: ReadOptions, is_header: HeaderTest, named_lines: bool
     ) -> None:

@@ -23,7 +23,7 @@ from opt_prep.files.arrow_tables import IpcTable, MemoryTable, ParquetTable
 from opt_prep.files.content import compressed, read
 from opt_prep.files.json_table import JsonTable
 from opt_prep.files.table import START, Table
-from opt_prep.files.text_files import FramedTable, RecordBlock, TextFile, not_in
+from opt_prep.files.text_files import RecordBlock, TextFile, TextFileTable, not_in
 from opt_prep.files.writing import write_whole
 
 # A spreadsheet takes a cell that begins with one of these for a formula.
@@ -98,7 +98,7 @@ def safe_text(text: str) -> str:
 
 
 def can_be_subset(table: Table) -> bool:
-    return isinstance(table, FramedTable | ParquetTable | IpcTable | MemoryTable)
+    return isinstance(table, TextFileTable | ParquetTable | IpcTable | MemoryTable)
 
 
 def subset(table: Any, wanted: Flags) -> Iterator[bytes]:
@@ -108,7 +108,7 @@ def subset(table: Any, wanted: Flags) -> Iterator[bytes]:
     """
     if isinstance(table, MemoryTable):
         return _arrow_subset(table, wanted, "the table")
-    if isinstance(table, FramedTable):
+    if isinstance(table, TextFileTable):
         content = table.text.content
         blocks = _text_subset(table, wanted)
         if table.text.encoding != "utf-8":
@@ -216,7 +216,7 @@ def _check_count(label: str, count: int, wanted: Flags) -> None:
         raise InputError(f"{label} changed during the run; run again with --overwrite once it is final")
 
 
-def _text_subset(table: FramedTable, wanted: Flags) -> Iterator[bytes]:
+def _text_subset(table: TextFileTable, wanted: Flags) -> Iterator[bytes]:
     if not (isinstance(table, JsonTable) and table.shape.in_array):
         yield from _lines_subset(table, wanted)
         return
@@ -234,7 +234,7 @@ def _text_subset(table: FramedTable, wanted: Flags) -> Iterator[bytes]:
             yield b"".join([piece, *itertools.islice(pieces, _PIECES_AT_ONCE - 1)])
 
 
-def _lines_subset(table: FramedTable, wanted: Flags) -> Iterator[bytes]:
+def _lines_subset(table: TextFileTable, wanted: Flags) -> Iterator[bytes]:
     """Yield what stands before the first record, and then each wanted record with all up to the next one."""
     with table.text.open(0) as stream:
         yield read(stream, table.body)

@@ -1,7 +1,7 @@
 """Text files in any encoding, read as whole records in UTF-8.
 
-`TextFile` finds a file's encoding and decodes it. `FramedTable`, the base of the CSV and JSON readers, reads
-it in blocks that end after a record.
+`TextFile` finds a file's encoding and decodes it. `TextFileTable`, the base of the CSV and JSON readers,
+reads it in blocks that end after a record.
 """
 
 import codecs
@@ -140,7 +140,7 @@ class TextFile:
         self._is_undecided = False
 
 
-class FramedTable(Table):
+class TextFileTable(Table):
     """A table in a text file. Offsets count its bytes in UTF-8."""
 
     def __init__(self, text: TextFile, options: ReadOptions) -> None:
