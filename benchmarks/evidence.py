@@ -176,7 +176,9 @@ def by_meaning(folder: str) -> Iterator[dict]:
         names = pile.documents["id"] + pile.options.get("against", {"id": []})["id"]
         present = sum(" of " in rewrite and rewrite.rpartition(" ")[2] in names for rewrite in names)
         row = {"rewrites that count; other pairs that count": f"{name} ({present})"}
-        for meaning in ("off", "fast", "full"):
+        # The encoder would see nearly every sentence of the papers.
+        row |= dict.fromkeys(("off", "fast", "full"), "")
+        for meaning in ("off", "fast") if "papers" in name else ("off", "fast", "full"):
             are_copies = [pile.is_copy(*pair) for pair in counting(shares(pile, folder, meaning))]
             row[meaning] = f"{sum(are_copies) / present:.0%}; {are_copies.count(False)}"
         yield row
