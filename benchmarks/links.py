@@ -69,14 +69,14 @@ def _align(row: dict, settings: Settings, is_reordered: bool) -> tuple[np.ndarra
     (batch,) = by_languages(pairs_of_texts([arrays.repeated("", 1)] * 2, texts, np.arange(1)).batches[0])
     finder = PassageFinder(settings)
     meaning = finder.meaning(batch, finder.stems(batch))
-    tiles, similarities, places = (
-        list(meaning.tiles(0)),
+    submatrices, similarities, places = (
+        list(meaning.submatrices(0)),
         similarities_of(meaning, meaning.is_full),
         order.argsort(),
     )
-    rows, columns, _ = transport_links(meaning, tiles, similarities)
+    rows, columns, _ = transport_links(meaning, submatrices, similarities)
     gold = {(a, int(places[b])) for own, other in row["gold_groups"] for a in own for b in other}
-    return similarities(tiles[0]), set(zip(rows.tolist(), columns.tolist(), strict=True)), gold
+    return similarities(submatrices[0]), set(zip(rows.tolist(), columns.tolist(), strict=True)), gold
 
 
 def main(encoder: str | None = None) -> None:

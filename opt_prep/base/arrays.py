@@ -162,13 +162,13 @@ class SparseMatrices(NamedTuple):
     """The sparse matrices of a batch of pairs, in compressed rows, end to end in flat arrays.
 
     Matrix p has the rows `row_bounds[p]:row_bounds[p + 1]`, and likewise its columns. Row i holds the
-    entries `link_bounds[i]:link_bounds[i + 1]`, whose `columns` ascend and count from the matrix's first
+    entries `entry_bounds[i]:entry_bounds[i + 1]`, whose `columns` ascend and count from the matrix's first
     column.
     """
 
     row_bounds: Ints
     column_bounds: Ints
-    link_bounds: Ints
+    entry_bounds: Ints
     columns: Indices
     values: Floats
 
@@ -177,7 +177,7 @@ def from_dense(matrices: list[Floats]) -> SparseMatrices:
     """Store every entry of each matrix."""
     heights = np.array([matrix.shape[0] for matrix in matrices], np.int64)
     widths = np.array([matrix.shape[1] for matrix in matrices], np.int64)
-    columns = [np.tile(np.arange(matrix.shape[1], dtype=np.uint32), len(matrix)) for matrix in matrices]
+    columns = [np.submatrix(np.arange(matrix.shape[1], dtype=np.uint32), len(matrix)) for matrix in matrices]
     return SparseMatrices(
         offsets_of(heights),
         offsets_of(widths),
@@ -191,7 +191,7 @@ def to_dense(
     matrices: SparseMatrices, pair: int, values: Floats | None = None, background: float = 0.0
 ) -> Floats:
     """Return one matrix in full. `values` can give other values for the same stored entries."""
-    bounds = matrices.link_bounds[matrices.row_bounds[pair] : matrices.row_bounds[pair + 1] + 1]
+    bounds = matrices.entry_bounds[matrices.row_bounds[pair] : matrices.row_bounds[pair + 1] + 1]
     height = len(bounds) - 1
     width = matrices.column_bounds[pair + 1] - matrices.column_bounds[pair]
     entries = slice(bounds[0], bounds[-1])

@@ -19,7 +19,7 @@ from opt_prep.base.settings import SentenceCount, Settings
 from opt_prep.commands.calls import Request, library_call
 from opt_prep.corpus.pair_input import single_pair
 from opt_prep.corpus.pair_tables import TableInput
-from opt_prep.files.arrow_tables import FrameTable, MemoryTable
+from opt_prep.files.arrow_tables import DataFrameTable, MemoryTable
 from opt_prep.files.table import Table
 from opt_prep.matching.engine import Engine
 from opt_prep.matching.presets import with_files_read
@@ -217,7 +217,7 @@ def table_input(pairs: Any, reading: ReadOptions) -> TableInput:
 
 def _as_table(pairs: Any, reading: ReadOptions) -> Table:
     if _is_frame(pairs):
-        return FrameTable(pairs, reading)
+        return DataFrameTable(pairs, reading)
     try:
         return MemoryTable(pa.table(_as_columns(pairs) if isinstance(pairs, Mapping) else pairs), reading)
     except (pa.ArrowException, TypeError, ValueError) as error:

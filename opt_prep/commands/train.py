@@ -199,9 +199,9 @@ def predict(request: PredictRequest) -> int:
 
     from opt_prep.corpus.discovery import open_inputs
     from opt_prep.corpus.pair_input import paths_of
-    from opt_prep.training.run_folder import RunRecord
+    from opt_prep.training.run_folder import TrainingRecord
 
-    label_type = "string" if isinstance(RunRecord.read(run).labels[0], str) else request.label_type
+    label_type = "string" if isinstance(TrainingRecord.read(run).labels[0], str) else request.label_type
     inputs = open_inputs(listed(request.inputs), request.part(ReadOptions, label_type=label_type))
     check_writable(out, paths_of(inputs))
 

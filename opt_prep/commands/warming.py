@@ -17,7 +17,7 @@ from opt_prep.matching.passages.growing import RULES, find_summaries, grow_boxes
 from opt_prep.matching.passages.seeds import Seeds, index_features
 from opt_prep.matching.transport_matrix import partial_transport
 from opt_prep.text.characters import to_code_points
-from opt_prep.text.detection import glance
+from opt_prep.text.detection import check_for_english
 from opt_prep.text.scanned import joined_texts, sentence_texts
 from opt_prep.text.scanner import scanner_for
 
@@ -37,7 +37,7 @@ def compile_later_kernels() -> None:
     data = arrays.bytes_in(texts)
     offsets = arrays.offsets_in(texts)
     bounds = np.arange(2)
-    glance(data, offsets, np.zeros(1, np.uint64))
+    check_for_english(data, offsets, np.zeros(1, np.uint64))
     partial_transport([[0.0]])
     to_code_points(data, offsets, bounds, offsets[:1], offsets[1:])
     fingerprints(data, offsets)

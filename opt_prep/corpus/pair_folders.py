@@ -20,7 +20,7 @@ from opt_prep.base.schema import LABEL_TYPES, SPAN
 from opt_prep.corpus.pair_input import PairInput, sort_out
 from opt_prep.corpus.reading import DocumentFolder, weighted_size
 from opt_prep.files import access, locations
-from opt_prep.files.locations import Fence
+from opt_prep.files.locations import AllowedPaths
 from opt_prep.files.table import Chunk, Faults, Pace, Position
 from opt_prep.files.text_files import is_utf8
 from opt_prep.files.values import joined, read_labels
@@ -259,7 +259,7 @@ class PanInput(PairInput):
         """Read a text exactly as it is stored, since the annotations count its code points."""
         location = locations.join(self.location, name)
         if name.count("/") > 1 or "\\" in name or "::" in name or os.path.islink(location):
-            Fence([self.location, *listed(self.options.allow_paths)]).check(location, name)
+            AllowedPaths([self.location, *listed(self.options.allow_paths)]).check(location, name)
         text = self._read(name)
         if not (text.isascii() or is_utf8(text)):
             raise ValueError(f"{location} is not UTF-8; save it as UTF-8")

@@ -41,7 +41,7 @@ from opt_prep.files import access, locations, text_files
 from opt_prep.files.backends import Entry, SpillFile
 from opt_prep.files.content import HEAD_BYTES, FileContent, compression_of, read
 from opt_prep.files.formats import foreign_kind
-from opt_prep.files.locations import Fence
+from opt_prep.files.locations import AllowedPaths
 from opt_prep.files.table import Faults, too_large
 from opt_prep.files.text_files import is_utf8
 
@@ -128,7 +128,7 @@ class DocumentFolder:
     def __init__(self, folder: str, options: ReadOptions, *, confined: bool = False) -> None:
         self._folder = folder
         self._options = options
-        self._allowed = Fence([folder, *listed(options.allow_paths)]) if confined else None
+        self._allowed = AllowedPaths([folder, *listed(options.allow_paths)]) if confined else None
         # The folder from which a relative `folder` starts, unless that is the working directory.
         self._base = ""
         self._start_reading()

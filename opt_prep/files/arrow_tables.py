@@ -114,7 +114,7 @@ class MemoryTable(_ArrowTable):
         return pq.ParquetWriter(sink, self._table.schema)
 
 
-class FrameTable(MemoryTable):
+class DataFrameTable(MemoryTable):
     """A pandas frame, whose cells may be any Python objects.
 
     A column that Arrow cannot convert is spelled out cell by cell, so that an odd cell costs only its row.

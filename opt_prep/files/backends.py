@@ -224,7 +224,7 @@ def remove_open_drafts() -> None:
 
 
 @contextlib.contextmanager
-def passing_folder(path: Path, mode: int = 0o777) -> Iterator[None]:
+def scratch_folder(path: Path, mode: int = 0o777) -> Iterator[None]:
     """Make a folder that is removed after the block, also when a signal ends the process."""
     with _opening:
         path.mkdir(mode, parents=True)

@@ -128,7 +128,7 @@ def as_unicode(name: str) -> str:
     return without_password(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-class Fence:
+class AllowedPaths:
     """The folders under which a table may name files. It guards against a table from someone else."""
 
     def __init__(self, folders: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opt_prep.base.errors import UsageError
 from opt_prep.files import access, locations
-from opt_prep.files.backends import Draft, passing_folder
+from opt_prep.files.backends import Draft, scratch_folder
 
 
 def refuse_to_replace(outputs: Iterable[str | os.PathLike[str]], inputs: Iterable[str]) -> None:
@@ -56,7 +56,7 @@ def whole_folder(path: str | os.PathLike[str], replacing: bool = False) -> Itera
     """Give a new folder that takes this name if the block ends without an error."""
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
-    with passing_folder(draft):
+    with scratch_folder(draft):
         yield draft
         old = draft.with_suffix(".old")
         if target.exists() and replacing:

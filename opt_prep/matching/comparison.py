@@ -137,7 +137,7 @@ def _take_maxima(matrices: SparseMatrices, rows: Floats, columns: Floats) -> Non
         for row in range(matrices.row_bounds[pair], matrices.row_bounds[pair + 1]):
             best = 0.0
             for entry in range(
-                np.uint64(matrices.link_bounds[row]), np.uint64(matrices.link_bounds[row + 1])
+                np.uint64(matrices.entry_bounds[row]), np.uint64(matrices.entry_bounds[row + 1])
             ):
                 value = matrices.values[entry]
                 column = matrices.columns[entry]
@@ -153,7 +153,7 @@ def _add_products(matrices: SparseMatrices, masses: Floats, rows: Floats, column
         for row in range(matrices.row_bounds[pair], matrices.row_bounds[pair + 1]):
             total = 0.0
             for entry in range(
-                np.uint64(matrices.link_bounds[row]), np.uint64(matrices.link_bounds[row + 1])
+                np.uint64(matrices.entry_bounds[row]), np.uint64(matrices.entry_bounds[row + 1])
             ):
                 product = masses[entry] * matrices.values[entry]
                 total += product
@@ -261,7 +261,7 @@ def _fill_adjustments(best: Floats, originals: Ints, bounds: Ints, side: _Adjust
 @inlined
 def _scatter_row(matrices: SparseMatrices, row: int, dense: Floats, scale: float) -> None:
     """Write a row's entries into a dense row, or with a scale of 0 clear them."""
-    for entry in range(np.uint64(matrices.link_bounds[row]), np.uint64(matrices.link_bounds[row + 1])):
+    for entry in range(np.uint64(matrices.entry_bounds[row]), np.uint64(matrices.entry_bounds[row + 1])):
         dense[matrices.columns[entry]] = scale * matrices.values[entry]
 
 
@@ -277,7 +277,7 @@ def _adjust_row(
     """`above[j]` and `below[j]` are the weighted diagonal neighbours of the entry in column j."""
     bonus = rows.bonuses[row]
     factor = rows.factors[row]
-    for entry in range(np.uint64(matrices.link_bounds[row]), np.uint64(matrices.link_bounds[row + 1])):
+    for entry in range(np.uint64(matrices.entry_bounds[row]), np.uint64(matrices.entry_bounds[row + 1])):
         column = matrices.columns[entry]
         value = matrices.values[entry] + above[column] + below[column] + bonus + columns.bonuses[column]
         matrices.values[entry] = value * factor * columns.factors[column]

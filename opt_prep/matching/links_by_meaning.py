@@ -11,7 +11,7 @@ import numpy as np
 
 from opt_prep.base.arrays import Floats, Ints, SparseMatrices, offsets_of
 from opt_prep.matching.links import Links, longest_rising
-from opt_prep.matching.meaning import ENCODER_SHARE, Cells, Meaning, Tile, standing_out, strongest
+from opt_prep.matching.meaning import ENCODER_SHARE, Cells, Meaning, Submatrix, standing_out, strongest
 from opt_prep.matching.models import Vectors
 from opt_prep.matching.transport import Method, Problems, solve
 
@@ -66,7 +66,7 @@ def with_meaning(by_letters: Links, meaning: Meaning) -> Links:
         by_letters = by_letters.take(by_letters.similarities >= _SURE_IN_TWO_LANGUAGES)
     parts = []
     for pair in range(len(meaning.bounds[0]) - 1):
-        blocks = list(meaning.tiles(pair))
+        blocks = list(meaning.submatrices(pair))
         if blocks:
             parts.append(transport_links(meaning, blocks, similarities_of(meaning, meaning.is_full)))
     by_meaning = Links(*Cells.joined(parts))
@@ -76,11 +76,11 @@ def with_meaning(by_letters: Links, meaning: Meaning) -> Links:
     return by_letters.followed_by(by_meaning.take(is_new))
 
 
-def similarities_of(meaning: Meaning, with_encoder: bool) -> Callable[[Tile], Vectors]:
+def similarities_of(meaning: Meaning, with_encoder: bool) -> Callable[[Submatrix], Vectors]:
     """Return a function from a block to its similarities. It remembers the last, as most pairs have one."""
-    last: tuple[Tile, Vectors] | None = None
+    last: tuple[Submatrix, Vectors] | None = None
 
-    def similarities(block: Tile) -> Vectors:
+    def similarities(block: Submatrix) -> Vectors:
         nonlocal last
         if last is None or last[0] != block:
             last = block, _similarities(meaning, block, with_encoder)
@@ -89,7 +89,9 @@ def similarities_of(meaning: Meaning, with_encoder: bool) -> Callable[[Tile], Ve
     return similarities
 
 
-def transport_links(meaning: Meaning, blocks: list[Tile], similarities: Callable[[Tile], Vectors]) -> Cells:
+def transport_links(
+    meaning: Meaning, blocks: list[Submatrix], similarities: Callable[[Submatrix], Vectors]
+) -> Cells:
     """Link the sentences that these blocks of one pair cover. Each link's value is its similarity."""
     source = _masses_of(meaning.lengths(0), blocks[0].rows.start, blocks[-1].rows.stop)
     target = _masses_of(meaning.lengths(1), blocks[0].columns.start, blocks[-1].columns.stop)
@@ -104,8 +106,8 @@ def transport_links(meaning: Meaning, blocks: list[Tile], similarities: Callable
     return links.take((shares >= _LEAST_SHARE) & (scored.values >= _LEAST_SCORE))
 
 
-def _similarities(meaning: Meaning, block: Tile, with_encoder: bool) -> Vectors:
-    mixed, words = meaning.cheap(block)
+def _similarities(meaning: Meaning, block: Submatrix, with_encoder: bool) -> Vectors:
+    mixed, words = meaning.by_tokens_and_words(block)
     if with_encoder:
         (cosines,) = meaning.encoded([(np.r_[block.rows], np.r_[block.columns])])
         mixed += np.float32(ENCODER_SHARE) * (cosines - mixed)
@@ -121,8 +123,8 @@ def _masses_of(lengths: Ints, first: int, end: int) -> _DocumentMasses:
 
 
 def _candidates(
-    blocks: list[Tile],
-    similarities: Callable[[Tile], Vectors],
+    blocks: list[Submatrix],
+    similarities: Callable[[Submatrix], Vectors],
     source: _DocumentMasses,
     target: _DocumentMasses,
     order: _Order,
@@ -153,7 +155,7 @@ def _shares_moved(cells: Cells, row_masses: Floats, column_masses: Floats) -> Fl
     matrix = SparseMatrices(
         row_bounds=np.array([0, len(row_masses)]),
         column_bounds=np.array([0, len(column_masses)]),
-        link_bounds=offsets_of(np.bincount(cells.rows, minlength=len(row_masses))),
+        entry_bounds=offsets_of(np.bincount(cells.rows, minlength=len(row_masses))),
         columns=cells.columns.astype(np.uint32),
         values=cells.values,
     )
@@ -167,7 +169,7 @@ def _shares_moved(cells: Cells, row_masses: Floats, column_masses: Floats) -> Fl
         threshold=-np.inf,
     )
     lighter = np.minimum(row_masses[cells.rows], column_masses[cells.columns])
-    return solve(problems, _METHOD).link_masses / lighter
+    return solve(problems, _METHOD).entry_masses / lighter
 
 
 def _anchors(cells: Cells, shares: Floats) -> Ints:

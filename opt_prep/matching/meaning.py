@@ -85,7 +85,7 @@ _TOKEN_GAIN = _MeaningGain(entries=2, full_tokens=20, power=0.5)
 _ENCODER_GAIN = _MeaningGain(entries=5, full_tokens=45, power=0.75)
 
 
-class Tile(NamedTuple):
+class Submatrix(NamedTuple):
     """A block of one pair's similarities. Sentences are numbered through the batch."""
 
     pair: int
@@ -167,13 +167,13 @@ class Meaning:
         """Return the number of tokens in each sentence of a side."""
         return self._vectors[side].lengths
 
-    def tiles(self, pair: int) -> Iterator[Tile]:
+    def submatrices(self, pair: int) -> Iterator[Submatrix]:
         """Yield blocks that cover the pair. All but the largest pairs are one block."""
         for rows in _overlapping_slices(self.bounds[0], pair):
             for columns in _overlapping_slices(self.bounds[1], pair):
-                yield Tile(pair, rows, columns)
+                yield Submatrix(pair, rows, columns)
 
-    def cheap(self, block: Tile) -> tuple[Vectors, Vectors]:
+    def by_tokens_and_words(self, block: Submatrix) -> tuple[Vectors, Vectors]:
         """Return a block's similarities by tokens and words together, and those by words alone."""
         source, target = self._vectors
         mixed = source.vectors[block.rows] @ target.vectors[block.columns].T
@@ -280,10 +280,10 @@ class Meaning:
 
     def _strongest_by_tokens(self, pair: int) -> Cells:
         parts = []
-        for block in self.tiles(pair):
+        for block in self.submatrices(pair):
             rows = np.r_[block.rows]
             columns = np.r_[block.columns]
-            mixed, _ = self.cheap(block)
+            mixed, _ = self.by_tokens_and_words(block)
             values = self._damped(standing_out(mixed), rows, columns, _TOKEN_GAIN)
             parts.append(strongest(values, rows, columns, _TOKEN_GAIN.entries))
         return Cells.joined(parts)
@@ -390,14 +390,14 @@ def _as_scipy(matrices: SparseMatrices, cells: Cells) -> tuple["csr_array", "csr
     columns = cells.columns - matrices.column_bounds[pairs]
     shape = matrices.row_bounds[-1], np.diff(matrices.column_bounds).max()
     return (
-        csr_array((matrices.values, matrices.columns.view(np.int32), matrices.link_bounds), shape),
+        csr_array((matrices.values, matrices.columns.view(np.int32), matrices.entry_bounds), shape),
         csr_array((cells.values, (cells.rows, columns)), shape),
     )
 
 
 def _from_scipy(like: SparseMatrices, matrix: "csr_array") -> SparseMatrices:
     return like._replace(
-        link_bounds=matrix.indptr.astype(np.int64),
+        entry_bounds=matrix.indptr.astype(np.int64),
         columns=matrix.indices.astype(np.uint32),
         values=matrix.data,
     )

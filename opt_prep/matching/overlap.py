@@ -215,7 +215,7 @@ def strongest_entries(overlap: Overlap) -> SparseMatrices:
     while True:
         matrices = _empty_matrices(overlap, room)
         _compare_crowded_pair(overlap, np.zeros(width), new_scratch(overlap), matrices)
-        needed = matrices.link_bounds[-1]
+        needed = matrices.entry_bounds[-1]
         if needed <= room:
             return _trimmed(matrices)
         room = needed
@@ -247,7 +247,7 @@ def _count_entries(overlap: Overlap, limit: int) -> int:
     """Return the number of entries in the batch, or some number above `limit`."""
     matrices = _empty_matrices(overlap, room=0)
     _compare_pairs(overlap, limit, new_scratch(overlap), matrices)
-    return int(matrices.link_bounds.max())
+    return int(matrices.entry_bounds.max())
 
 
 def _empty_matrices(overlap: Overlap, room: int) -> SparseMatrices:
@@ -259,7 +259,7 @@ def _empty_matrices(overlap: Overlap, room: int) -> SparseMatrices:
 
 
 def _trimmed(matrices: SparseMatrices) -> SparseMatrices:
-    count = matrices.link_bounds[-1]
+    count = matrices.entry_bounds[-1]
     return matrices._replace(columns=matrices.columns[:count], values=matrices.values[:count])
 
 
@@ -361,7 +361,7 @@ def _compare_pairs(overlap: Overlap, limit: int, scratch: RowScratch, matrices: 
         for sentence in range(rows.bounds[pair], rows.bounds[pair + 1]):
             compare_row(overlap, first_term, sentence, norms, scratch)
             count = _store_row(scratch, len(norms), matrices, count)
-            matrices.link_bounds[sentence + 1] = count
+            matrices.entry_bounds[sentence + 1] = count
             if count > limit:
                 return
 
@@ -402,4 +402,4 @@ def _compare_crowded_pair(
         for lane in range(LANES):
             _keep_best_of_lane(scratch, column_bests, row * width // height, lane)
         count = _store_row(scratch, width, matrices, count)
-        matrices.link_bounds[row + 1] = count
+        matrices.entry_bounds[row + 1] = count

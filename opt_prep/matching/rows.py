@@ -132,7 +132,7 @@ def _alignments(comparison: Comparison, scores: Scores, kept: tuple[Choice, Choi
     """Return the column `alignments`."""
     matrices = comparison.similarities
     source, target = comparison.sides
-    masses = scores.plans.link_masses if scores.plans else None
+    masses = scores.plans.entry_masses if scores.plans else None
     rows, entries, bounds = _align(matrices, masses, *kept)
     columns = matrices.columns[entries].astype(np.int64)
     pairs = arrays.owners(bounds)
@@ -168,7 +168,7 @@ def _best_entry(matrices: SparseMatrices, masses: Floats, row: int, free_columns
     """Return a row's strongest entry in a free column, or -1 if it has none."""
     best = -1
     strength = -1.0
-    for entry in range(matrices.link_bounds[row], matrices.link_bounds[row + 1]):
+    for entry in range(matrices.entry_bounds[row], matrices.entry_bounds[row + 1]):
         value = matrices.values[entry]
         if free_columns[matrices.columns[entry]] and value > 0.0 and masses[entry] * value > strength:
             best = entry

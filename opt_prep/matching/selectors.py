@@ -146,7 +146,7 @@ def _transport(
     )
     plans = solve(problems, Method(preset.dykstra, preset.iters, TOLERANCE))
     if preset.weigh_by_similarity:
-        return Scores(*weighted_sums(matrices, plans.link_masses), plans)
+        return Scores(*weighted_sums(matrices, plans.entry_masses), plans)
     return Scores(plans.row_masses, plans.column_masses, plans)
 
 

@@ -65,7 +65,7 @@ class TransportPlans(NamedTuple):
     """The plans `T[i, j] = exp(row_potentials[i] + column_potentials[j] + S[i, j] / reg)`, and their sums."""
 
     # T at the stored entries of S.
-    link_masses: Floats
+    entry_masses: Floats
     row_masses: Floats
     column_masses: Floats
     row_potentials: Floats
@@ -83,7 +83,7 @@ def solve(problems: Problems, method: Method) -> TransportPlans:
     width = len(problems.column_caps)
     count = len(problems.masses)
     plans = TransportPlans(
-        link_masses=np.empty(len(problems.similarities.values)),
+        entry_masses=np.empty(len(problems.similarities.values)),
         row_masses=np.zeros(height),
         column_masses=np.zeros(width),
         row_potentials=np.zeros(height),
@@ -106,7 +106,7 @@ def _moves_its_mass(problems: Problems, plans: TransportPlans) -> bool:
     has_cells = (np.diff(matrices.row_bounds) > 0) & (np.diff(matrices.column_bounds) > 0)
     by_rows = _sum_by_problem(plans.row_masses, matrices.row_bounds)
     by_columns = _sum_by_problem(plans.column_masses, matrices.column_bounds)
-    by_entries = _sum_by_problem(plans.link_masses, matrices.link_bounds[matrices.row_bounds])
+    by_entries = _sum_by_problem(plans.entry_masses, matrices.entry_bounds[matrices.row_bounds])
     is_right = np.max([by_rows, by_columns, by_entries], axis=0) <= problems.masses * (1 + _MASS_SLACK)
     # With a threshold, mass may stay where it is.
     if problems.threshold == -np.inf:
@@ -188,7 +188,7 @@ def _parts_of(problems: Problems, plans: TransportPlans, pair: int) -> tuple[_Ax
     columns = _Axis(
         problems.column_caps[left:right], plans.column_potentials[left:right], plans.column_masses[left:right]
     )
-    return rows, columns, matrices.link_bounds[top : bottom + 1]
+    return rows, columns, matrices.entry_bounds[top : bottom + 1]
 
 
 @step
@@ -404,7 +404,7 @@ def _solve_pair(problems: Problems, method: Method, plans: TransportPlans, pair:
         plans.solved[pair] = True
         return
     values = matrices.values[bounds[0] : bounds[-1]]
-    excess = plans.link_masses[bounds[0] : bounds[-1]]
+    excess = plans.entry_masses[bounds[0] : bounds[-1]]
     bottom, top = _value_range(values, background)
     if top - bottom > _WIDEST_EXPONENT * reg and not logs:
         return
@@ -419,7 +419,7 @@ def _solve_pair(problems: Problems, method: Method, plans: TransportPlans, pair:
         highest_level = math.exp(highest_level)
         for entry, value in enumerate(values):
             excess[entry] = math.exp((value - top) / reg) - floor
-    gibbs = _Gibbs(bounds, matrices.columns, plans.link_masses, floor)
+    gibbs = _Gibbs(bounds, matrices.columns, plans.entry_masses, floor)
     rows.factors[:] = _encode(1.0, logs)
     columns.factors[:] = _encode(1.0, logs)
     _sum_rows(gibbs, columns.factors, rows.sums, logs)

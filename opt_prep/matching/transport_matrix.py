@@ -30,7 +30,7 @@ class Transport:
         """Build the M x N plan."""
         matrices = self._similarities
         plan = np.exp(np.add.outer(*self._potentials))
-        rows = np.repeat(np.arange(len(plan)), np.diff(matrices.link_bounds))
+        rows = np.repeat(np.arange(len(plan)), np.diff(matrices.entry_bounds))
         plan[rows, matrices.columns] = self._entry_masses
         return plan
 
@@ -91,7 +91,7 @@ def partial_transport(
         _similarities=matrices,
         # Shifted so that they give the plan in the cells that have no stored entry.
         _potentials=(plans.row_potentials + background / reg, plans.column_potentials),
-        _entry_masses=plans.link_masses,
+        _entry_masses=plans.entry_masses,
     )
 
 
@@ -117,14 +117,14 @@ def _as_similarities(costs: Floats) -> tuple[SparseMatrices, float]:
     matrices = SparseMatrices(
         row_bounds=np.array([0, height]),
         column_bounds=np.array([0, width]),
-        link_bounds=np.zeros(height + 1, np.int64),
+        entry_bounds=np.zeros(height + 1, np.int64),
         columns=np.empty(costs.size, np.uint32),
         values=np.empty(costs.size),
     )
     worst = _store_entries(costs, matrices)
     if not math.isfinite(worst):
         raise UsageError("cost holds NaN or an infinity")
-    count = matrices.link_bounds[-1]
+    count = matrices.entry_bounds[-1]
     return matrices._replace(columns=matrices.columns[:count], values=matrices.values[:count]), -worst
 
 
@@ -143,5 +143,5 @@ def _store_entries(costs: Floats, matrices: SparseMatrices) -> float:
             matrices.columns[count] = column
             matrices.values[count] = -costs[row, column]
             count += np.uint64(costs[row, column] < worst)
-        matrices.link_bounds[row + 1] = count
+        matrices.entry_bounds[row + 1] = count
     return worst if finite else math.nan

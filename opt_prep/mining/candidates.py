@@ -49,13 +49,13 @@ _COUNT_BITS = np.uint64(PLACE_BITS)
 _MOST_HOLDERS = (1 << PLACE_BITS) - 1
 
 
-class _Pairs(NamedTuple):
+class _Proposed(NamedTuple):
     sources: Ints
     targets: Ints
     scores: Floats
 
-    def take(self, chosen: Ints | Flags) -> "_Pairs":
-        return _Pairs(self.sources[chosen], self.targets[chosen], self.scores[chosen])
+    def take(self, chosen: Ints | Flags) -> "_Proposed":
+        return _Proposed(self.sources[chosen], self.targets[chosen], self.scores[chosen])
 
 
 def vote_on_words(search: Search) -> Stage:
@@ -242,20 +242,20 @@ def _count_holders(search: Search, buckets: range, features: Hashes, places: Int
     file.write([entries.astype("<u8").tobytes()])
 
 
-def _equal_pairs(search: Search) -> _Pairs:
+def _equal_pairs(search: Search) -> _Proposed:
     """Pairs each source with the first equal document of the library, and with the first equal peer."""
     catalogue = search.catalogue
     documents = np.arange(len(catalogue.corpus))
     first_equals = [np.where(catalogue.originals < search.first_peer, catalogue.originals, documents)]
     if search.among:
         first_equals.append(catalogue.first_equals)
-    sources = np.tile(documents, len(first_equals))
+    sources = np.submatrix(documents, len(first_equals))
     targets = np.concatenate(first_equals)
-    pairs = _Pairs(sources, targets, np.maximum(catalogue.word_pairs[sources], _SURE_SCORE))
+    pairs = _Proposed(sources, targets, np.maximum(catalogue.word_pairs[sources], _SURE_SCORE))
     return pairs.take((sources >= search.first_source) & (sources != targets))
 
 
-def _shortlist(search: Search, least_by_document: Floats, equal_pairs: _Pairs, segment: int) -> int:
+def _shortlist(search: Search, least_by_document: Floats, equal_pairs: _Proposed, segment: int) -> int:
     """Stores the candidates of one segment of sources, and returns how many sources it has."""
     first = int(search.catalogue.bounds[len(search.targets) + segment])
     end = int(search.catalogue.bounds[len(search.targets) + segment + 1])
@@ -273,10 +273,10 @@ def _shortlist(search: Search, least_by_document: Floats, equal_pairs: _Pairs, s
         neighbours = np.frombuffer(neighbours_file(search).read(segment), NEIGHBOUR)
     proposals = [
         equal_pairs.take((equal_pairs.sources >= first) & (equal_pairs.sources < end)),
-        _Pairs(*count_votes(np.concatenate(votes), least_by_document, first)),
-        _Pairs(neighbours["source"], neighbours["target"], neighbours["score"] - _MEANING_PENALTY),
+        _Proposed(*count_votes(np.concatenate(votes), least_by_document, first)),
+        _Proposed(neighbours["source"], neighbours["target"], neighbours["score"] - _MEANING_PENALTY),
     ]
-    candidates, cut_short = _best(search, _Pairs._make(map(np.concatenate, zip(*proposals, strict=True))))
+    candidates, cut_short = _best(search, _Proposed._make(map(np.concatenate, zip(*proposals, strict=True))))
 
     _, in_candidates, in_neighbours = np.intersect1d(
         pair_keys(candidates["source"], candidates["target"]),
@@ -289,7 +289,7 @@ def _shortlist(search: Search, least_by_document: Floats, equal_pairs: _Pairs, s
     return end - first
 
 
-def _best(search: Search, proposed: _Pairs) -> tuple[np.ndarray, list[int]]:
+def _best(search: Search, proposed: _Proposed) -> tuple[np.ndarray, list[int]]:
     """Returns each source's best pairs as `CANDIDATE`s, and the sources that had more.
 
     A pair that is proposed twice keeps its first score.

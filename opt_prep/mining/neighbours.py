@@ -74,15 +74,15 @@ class _Near(NamedTuple):
     cosines: Floats
 
 
-class _Hits(NamedTuple):
+class _NearWindows(NamedTuple):
     """Windows whose neighbours make candidates. Windows are numbered through the search."""
 
     windows: Ints
     others: Ints
     cosines: Floats
 
-    def take(self, chosen: Ints | Flags) -> "_Hits":
-        return _Hits(self.windows[chosen], self.others[chosen], self.cosines[chosen])
+    def take(self, chosen: Ints | Flags) -> "_NearWindows":
+        return _NearWindows(self.windows[chosen], self.others[chosen], self.cosines[chosen])
 
 
 def find_languages(search: Search) -> Stage:
@@ -267,7 +267,7 @@ def _pairs(search: Search, means: dict[str, Vectors]) -> NDArray[Any]:
     least = _LEAST_COSINE if len(means) == 1 else _LEAST_COSINE_IN_SEVERAL_LANGUAGES
     backgrounds = np.zeros(len(documents))
     is_hit = np.zeros(len(documents), np.bool_)
-    hits = [_Hits(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+    hits = [_NearWindows(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
     # The sources come first, since of the others only those that they hit are needed.
     for of_sources in (True, False):
         first = 0
@@ -356,12 +356,12 @@ def _backgrounds(own_documents: Ints, lists: list[_Near], documents: Ints) -> Fl
     return np.maximum(nearest, unlisted[:, None]).mean(axis=1)
 
 
-def _best_hits(windows: Ints, near: _Near, documents: Ints, least: float) -> _Hits:
+def _best_hits(windows: Ints, near: _Near, documents: Ints, least: float) -> _NearWindows:
     """Returns all hits of these windows in the few documents that are nearest to their own."""
     others = near.windows[:, :_CANDIDATES_A_WINDOW]
     cosines = near.cosines[:, :_CANDIDATES_A_WINDOW]
     rows, places = np.nonzero((cosines >= least) & (documents[others] != documents[windows, None]))
-    hits = _Hits(windows[rows], others[rows, places], cosines[rows, places])
+    hits = _NearWindows(windows[rows], others[rows, places], cosines[rows, places])
     hits = hits.take(np.argsort(-hits.cosines, kind="stable"))
     pair_of_hit = pair_keys(documents[hits.windows], documents[hits.others])
 

@@ -29,7 +29,7 @@ from opt_prep.base.schema import MATCHED, SIDES, Row
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.corpus import Corpus
 from opt_prep.corpus.document import Document, as_text, as_texts, document_ids, fingerprints
-from opt_prep.files.backends import passing_folder, using_temporary_folder
+from opt_prep.files.backends import scratch_folder, using_temporary_folder
 from opt_prep.files.folder import FolderStore
 from opt_prep.files.table import CHUNK_BYTES
 from opt_prep.files.values import joined
@@ -83,7 +83,7 @@ _BANNER_SIMILARITY = 0.9
 def document_pool(settings: Settings, jobs: int | None) -> Iterator["DocumentPool"]:
     with using_temporary_folder():
         folder = Path(tempfile.gettempdir(), f"opt-prep-{os.urandom(8).hex()}")
-        with passing_folder(folder, 0o700):
+        with scratch_folder(folder, 0o700):
             yield DocumentPool(str(folder), settings, jobs)
 
 
@@ -271,7 +271,7 @@ class NegativeDraw:
         # Either document of a candidate may be the source.
         sources = np.append(first, second)
         targets = np.append(second, first)
-        scores = np.tile(scores, 2)
+        scores = np.submatrix(scores, 2)
         order = np.lexsort((self._rng.random(len(scores)), -scores))
         order = order[scores[order] < _PASSAGE_SCORE]
         drawn: list[Pair] = []

@@ -245,7 +245,7 @@ def _heat_map(comparison: Comparison, scores: Scores, settings: Settings) -> Hea
         column_potentials = np.full(cells.shape[1], -np.inf)
         np.maximum.at(column_potentials, cell_of_column, plans.column_potentials)
         cells = np.exp(row_potentials[:, None] + column_potentials + background / reg)
-    values = plans.link_masses if plans else comparison.similarities.values
+    values = plans.entry_masses if plans else comparison.similarities.values
     for row, entries, columns in _sparse_rows(comparison.similarities):
         np.maximum.at(cells[cell_of_row[row]], cell_of_column[columns], values[entries])
     return HeatMap(cells, (down, across), of_plan=plans is not None)
@@ -260,7 +260,7 @@ def _best_partners(comparison: Comparison, scores: Scores) -> dict[int, tuple[in
         is_similar = similarities > 0
         if not is_similar.any():
             continue
-        strengths = similarities * scores.plans.link_masses[entries] if scores.plans else similarities
+        strengths = similarities * scores.plans.entry_masses[entries] if scores.plans else similarities
         best = np.where(is_similar, strengths, -1.0).argmax()
         partner = int(target.whole.kept[columns[best]])
         partners[int(source.whole.kept[row])] = (partner, float(similarities[best]))
@@ -270,7 +270,7 @@ def _best_partners(comparison: Comparison, scores: Scores) -> dict[int, tuple[in
 def _sparse_rows(matrices: SparseMatrices) -> Iterator[tuple[int, slice, Indices]]:
     """Each row's number, the place of its stored entries, and their columns."""
     for row in range(matrices.row_bounds[-1]):
-        entries = slice(matrices.link_bounds[row], matrices.link_bounds[row + 1])
+        entries = slice(matrices.entry_bounds[row], matrices.entry_bounds[row + 1])
         yield row, entries, matrices.columns[entries]
 
 

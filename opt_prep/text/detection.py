@@ -70,14 +70,14 @@ _CYRILLIC = re.compile("[\u0400-\u04ff]")
 def detect_languages(documents: pa.Array) -> list[str]:
     """Return the code of each document's language, or `UNKNOWN` if it is too short or like no language."""
     data, offsets = Documents(documents).content()
-    is_short, is_english = glance(data, offsets, load_language(ENGLISH).known_words)
+    is_short, is_english = check_for_english(data, offsets, load_language(ENGLISH).known_words)
     languages = [UNKNOWN if short else ENGLISH for short in is_short.tolist()]
     for number in np.flatnonzero(~is_short & ~is_english).tolist():
         languages[number] = language_of_text(data[offsets[number] : offsets[number + 1]])
     return languages
 
 
-def glance(data: Bytes, offsets: Ints, english_words: Hashes) -> tuple[Flags, Flags]:
+def check_for_english(data: Bytes, offsets: Ints, english_words: Hashes) -> tuple[Flags, Flags]:
     """Flag the documents that are too short to tell, and those that are plainly English."""
     is_short, is_english = np.zeros((2, len(offsets) - 1), np.bool_)
     _check_documents(data, offsets, english_words, is_short, is_english)

@@ -84,7 +84,7 @@ class _Line(NamedTuple):
     ends_paragraph: bool
 
 
-class _Layout(NamedTuple):
+class _LineLayout(NamedTuple):
     """How a document uses its line breaks."""
 
     # The usual bytes of a line that goes on in the next; 0 when it is not wrapped.
@@ -118,7 +118,7 @@ def _cut_documents(
     blocks.offsets[0] = offsets[0]
     for document in range(len(offsets) - 1):
         end = offsets[document + 1]
-        layout = _Layout(_NOT_JUDGED, False)
+        layout = _LineLayout(_NOT_JUDGED, False)
         first = block = start = skip_spaces(data, offsets[document], end, kinds)
         while start < end:
             searched = start
@@ -140,7 +140,7 @@ def _cut_documents(
 
 
 @step
-def _judge_layout(data: Bytes, start: int, end: int, language: Language, spelling: Spelling) -> _Layout:
+def _judge_layout(data: Bytes, start: int, end: int, language: Language, spelling: Spelling) -> _LineLayout:
     """Find out from the first lines whether a document is wrapped, and at what width.
 
     An inner line is one that more of its paragraph follows. An open line plainly goes on in the next. A
@@ -176,19 +176,25 @@ def _judge_layout(data: Bytes, start: int, end: int, language: Language, spellin
             long_bytes += size * is_long
     uses_stops = lines_with_stop >= _LEAST_WITH_STOPS * lines
     if open_lines and open_lines >= _WRAPPED_SHARE * inner_lines:
-        return _Layout(open_bytes // open_lines, True)
+        return _LineLayout(open_bytes // open_lines, True)
     # Where sentences have stops, a long line without one has been wrapped too, in any script.
     if uses_stops:
         open_lines += long_lines
         open_bytes += long_bytes
     if open_lines and open_lines >= _IRREGULAR_SHARE * inner_lines:
-        return _Layout(open_bytes // open_lines, False)
-    return _Layout(0, not (uses_stops and fragments))
+        return _LineLayout(open_bytes // open_lines, False)
+    return _LineLayout(0, not (uses_stops and fragments))
 
 
 @inlined
 def _is_hard(
-    data: Bytes, line: _Line, block: int, end: int, layout: _Layout, language: Language, spelling: Spelling
+    data: Bytes,
+    line: _Line,
+    block: int,
+    end: int,
+    layout: _LineLayout,
+    language: Language,
+    spelling: Spelling,
 ) -> bool:
     """Whether the break after a line ends a sentence. `block` is the last hard break or blank line."""
     kinds = language.characters.kinds

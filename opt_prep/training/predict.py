@@ -18,7 +18,7 @@ from opt_prep.training.data import Classes, Pair, pairs_of
 from opt_prep.training.hierarchical import HierarchicalMatcher
 from opt_prep.training.matcher import MODEL_RANKINGS, Batch, Matcher, best_device
 from opt_prep.training.options import TrainOptions
-from opt_prep.training.run_folder import RunRecord, read_metrics
+from opt_prep.training.run_folder import TrainingRecord, read_metrics
 from opt_prep.training.transformer import TransformerMatcher
 
 _log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Predictor:
     """The model of a run folder, with the settings that pairs must be selected with."""
 
     def __init__(self, run: Path) -> None:
-        self.record = RunRecord.read(run)
+        self.record = TrainingRecord.read(run)
         if read_metrics(run) is None:
             raise InputError(f"{run} is unfinished; run its `opt-prep train` command again to resume")
         self.settings = Settings.from_record(self.record.settings)

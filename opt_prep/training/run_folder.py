@@ -36,7 +36,7 @@ _EARLIER_OPTIONS = {"hold_out": "source", "plain": True}
 
 
 @dataclass(frozen=True)
-class RunRecord:
+class TrainingRecord:
     """All that decides what a run learns, and how new pairs must be selected for it."""
 
     options: dict[str, Any]
@@ -80,7 +80,7 @@ def read_metrics(folder: Path) -> dict[str, Any] | None:
     return _read_json(path) if path.is_file() else None
 
 
-def check_output(folder: Path, record: RunRecord, overwrite: bool) -> None:
+def check_output(folder: Path, record: TrainingRecord, overwrite: bool) -> None:
     """Refuse a folder that is neither new, nor this same run, nor a run to be overwritten."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"--out {folder} is a file; name a folder")
@@ -88,7 +88,7 @@ def check_output(folder: Path, record: RunRecord, overwrite: bool) -> None:
         if folder.exists() and any(folder.iterdir()):
             raise UsageError(f"--out {folder} holds files that are not a run; name a new folder")
         return
-    changes = _changes(RunRecord.read(folder), record)
+    changes = _changes(TrainingRecord.read(folder), record)
     if changes and not overwrite:
         raise UsageError(
             f"{folder} holds another run: {'; '.join(changes)}. "
@@ -96,7 +96,7 @@ def check_output(folder: Path, record: RunRecord, overwrite: bool) -> None:
         )
 
 
-def start_run(folder: Path, record: RunRecord, held_out: dict[str, list[str]], overwrite: bool) -> None:
+def start_run(folder: Path, record: TrainingRecord, held_out: dict[str, list[str]], overwrite: bool) -> None:
     """Record a new run, or prepare to resume one. `held_out` has the ids moved out of train, by split."""
     exists = (folder / RECORD_FILE).exists()
     held_out_path = folder / HELD_OUT_FILE
@@ -121,7 +121,7 @@ def finish_run(
     save_model(draft)
     remove_model(folder)
     names = sorted(path.name for path in draft.iterdir())
-    replace(RunRecord.read(folder), model_files=names, baseline=baseline).write(folder)
+    replace(TrainingRecord.read(folder), model_files=names, baseline=baseline).write(folder)
     for name in names:
         (draft / name).replace(folder / name)
     _write_json(folder / METRICS_FILE, metrics)
@@ -130,7 +130,7 @@ def finish_run(
 
 def remove_model(folder: Path) -> None:
     """Delete the files that the record lists as the model's, and nothing else."""
-    for name in set(RunRecord.read(folder).model_files) & set(os.listdir(folder)):
+    for name in set(TrainingRecord.read(folder).model_files) & set(os.listdir(folder)):
         _remove(folder / name)
 
 
@@ -150,7 +150,7 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _changes(old: RunRecord, new: RunRecord) -> list[str]:
+def _changes(old: TrainingRecord, new: TrainingRecord) -> list[str]:
     """Describe how a new run differs from the one in the folder."""
     changes = _differences(_EARLIER_OPTIONS | old.options, new.options)
     changes += [

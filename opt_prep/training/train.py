@@ -48,7 +48,7 @@ from opt_prep.training.data import (
 from opt_prep.training.hierarchical import HierarchicalMatcher
 from opt_prep.training.matcher import Example, Matcher, sentence_metrics
 from opt_prep.training.options import TrainOptions
-from opt_prep.training.run_folder import RunRecord
+from opt_prep.training.run_folder import TrainingRecord
 from opt_prep.training.transformer import TransformerMatcher
 
 _log = logging.getLogger(__name__)
@@ -252,14 +252,14 @@ class _OffsetTrainer(Trainer):
         return (loss, {"logits": logits}) if return_outputs else loss
 
 
-def _record(shards: PathName, options: TrainOptions, plan: SplitPlan) -> RunRecord:
+def _record(shards: PathName, options: TrainOptions, plan: SplitPlan) -> TrainingRecord:
     opened = open_shards(shards)
     store = FolderStore(shards)
     contents = {
         name: [store.sha256(f"{name}/{Path(path).name}") for path in paths]
         for name, paths in opened.files.items()
     }
-    return RunRecord(
+    return TrainingRecord(
         options=options.to_dict(),
         labels=list(plan.classes.labels),
         settings=opened.settings.to_dict(),
@@ -284,7 +284,7 @@ def _held_out_ids(plan: SplitPlan) -> dict[str, list[str]]:
 
 
 def _prepare_examples(
-    matcher: Matcher, plan: SplitPlan, record: RunRecord, arguments: TrainingArguments, folder: Path
+    matcher: Matcher, plan: SplitPlan, record: TrainingRecord, arguments: TrainingArguments, folder: Path
 ) -> dict[str, Examples]:
     """Encode each split into a file in `folder`, unless an earlier run has left that very file."""
     examples = {}

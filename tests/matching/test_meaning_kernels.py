@@ -72,10 +72,10 @@ def test_a_similarity_stands_out_from_the_others_of_its_row_and_column(shape):
     )
 
 
-def plain_gain(values, toll):
+def plain_gain(values, penalty):
     """Smith and Waterman, for sentences that weigh 1."""
     gains = np.zeros(np.add(values.shape, 1))
-    for (row, column), value in np.ndenumerate(values - toll):
+    for (row, column), value in np.ndenumerate(values - penalty):
         beside = [
             each + (value - 0.05) / 2 for each in (gains[row, column + 1], gains[row + 1, column]) if each
         ]

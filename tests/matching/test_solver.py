@@ -109,7 +109,7 @@ def test_with_a_threshold_only_what_is_worth_it_moves(either_solver):
     for _ in range(2000):
         u = np.minimum(1 / (gibbs @ v), 1)
         v = np.minimum(2 / (u @ gibbs), 1)
-    plan = to_dense(blocks, 0, solve(problems, Method(True, 1000, 1e-10)).link_masses)
+    plan = to_dense(blocks, 0, solve(problems, Method(True, 1000, 1e-10)).entry_masses)
     np.testing.assert_allclose(plan, u[:, None] * gibbs * v, atol=1e-8)
     assert plan.sum() < 5.9
 

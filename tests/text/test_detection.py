@@ -11,7 +11,7 @@ import opt_prep
 from opt_prep.base import arrays
 from opt_prep.corpus.pair_input import single_pair
 from opt_prep.text import detection
-from opt_prep.text.detection import detect_languages, glance, rules_for
+from opt_prep.text.detection import check_for_english, detect_languages, rules_for
 from opt_prep.text.language import load_language
 from opt_prep.text.pair_languages import by_languages
 from tests.languages import CROATIAN, ENGLISH, SWAHILI
@@ -82,13 +82,13 @@ def test_the_model_opens_under_a_windows_path_that_is_not_ascii(tmp_path, monkey
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_words_of_a_glance_are_those_of_a_plain_split(seed):
+def test_the_words_of_the_check_for_english_are_those_of_a_plain_split(seed):
     rng = random.Random(seed)
     words = rng.choices(["the", "Of", "owls", "HUNTERS", "café", "12", "and", "x" * 30], k=rng.randrange(30))
     text = "".join(word + rng.choice([" ", ", ", "’ ", "—", "\n"]) for word in words).encode()[:240]
     found = re.findall(r"\w+", text.decode(errors="ignore"))
     stop_words = sum(word.lower() in ("the", "of", "and") for word in found)
-    is_short, is_english = glance(
+    is_short, is_english = check_for_english(
         arrays.read_only(b"the " + text), np.array([4, 4 + len(text)]), load_language("en").known_words
     )
     assert is_short[0] == (len(found) < 6)

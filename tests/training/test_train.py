@@ -38,7 +38,8 @@ def test_a_tiny_model_learns_and_says_what_was_held_out(trained):
     assert json.loads(result.stdout)["test"] == metrics["test"]
     assert metrics["pairs"] == {"train": 140, "test": 40, "validation": 20}
     assert metrics["held_out"] == ["test", "validation"]
-    assert "No test split: held out 80 of 400 documents" in result.stderr
+    # Two of the 400 short documents are near copies, and count as one.
+    assert "No test split: held out 80 of 399 documents" in result.stderr
     assert "from train.\nPairs: " in result.stderr
     assert [epoch["epoch"] for epoch in metrics["epochs"]] == [1, 2, 3, 4]
     assert not (run / "checkpoints").exists()

@@ -10,7 +10,7 @@ import numpy as np
 
 from opt_prep.base.arrays import Floats, Ints
 from opt_prep.matching.links_by_meaning import similarities_of, transport_links
-from opt_prep.matching.meaning import Meaning, Tile
+from opt_prep.matching.meaning import Meaning, Submatrix
 from opt_prep.matching.overlap import Sides
 from opt_prep.matching.passages.rewrites import CLOSE_COPY, Rewrites, find_rewrites
 from opt_prep.matching.passages.search import COPY, Passages, are_turned
@@ -91,9 +91,11 @@ def _same_sentences(rewrites: Rewrites, meaning: Meaning) -> SameMeaning:
     odds = [np.empty(0)]
     for run in np.flatnonzero(rewrites.shared_words < _NEARLY_EQUAL).tolist():
         top, bottom, left, right = rewrites.blocks[run].tolist()
-        tile = Tile(int(rewrites.pairs[run]), slice(top, bottom), slice(left, right))
+        submatrix = Submatrix(int(rewrites.pairs[run]), slice(top, bottom), slice(left, right))
         with_encoder = meaning.is_full and rewrites.shared_words[run] < CLOSE_COPY
-        rows, columns, similarities = transport_links(meaning, [tile], similarities_of(meaning, with_encoder))
+        rows, columns, similarities = transport_links(
+            meaning, [submatrix], similarities_of(meaning, with_encoder)
+        )
         sentences.append(np.column_stack([rows, columns])[similarities >= LEAST_SIMILARITY])
         odds.append(np.full(len(sentences[-1]), rewrites.odds[run]))
     return SameMeaning(np.concatenate(sentences), np.concatenate(odds))

@@ -101,9 +101,7 @@ def _tiled(keys: Hashes, boxes: Ints, shortest: int) -> Runs:
     longest = int(sizes.max(initial=0))
     room = int((sizes.min(axis=1) // shortest).sum())
     slots = 4 << longest.bit_length()
-    first, second = (
-        _Side(np.zeros(longest + 1, np.uint64), np.empty(longest, np.bool_)) for _ in range(2)
-    )
+    first, second = (_Side(np.zeros(longest + 1, np.uint64), np.empty(longest, np.bool_)) for _ in range(2))
     places = _RunPlaces(np.empty(slots, np.uint64), np.empty(slots, np.int64), np.empty(longest, np.int64))
     runs = Runs(np.empty(room, np.int64), np.empty((room, 2), np.int64), np.empty(room, np.int64))
     count = _tile_boxes(keys, boxes, shortest, first, second, places, runs)

@@ -12,7 +12,7 @@ import numpy as np
 from opt_prep.base import arrays
 from opt_prep.base.arrays import Flags, Floats, Ints
 from opt_prep.base.kernels import inlined, int64, kernel, step
-from opt_prep.matching.meaning import ENCODER_SHARE, Meaning, Tile, standing_out
+from opt_prep.matching.meaning import ENCODER_SHARE, Meaning, Submatrix, standing_out
 from opt_prep.matching.models import Vectors
 
 # A sentence of so many tokens weighs 1 in the alignment, and none more than this.
@@ -171,29 +171,31 @@ def find_rewrites(meaning: Meaning, pairs: Ints) -> Rewrites:
 
 def cheap_runs(meaning: Meaning, pairs: Ints) -> Rewrites:
     """All runs of these pairs, by token vectors and shared words."""
-    tiles = [tile for pair in pairs.tolist() for tile in meaning.tiles(pair)]
+    submatrices = [submatrix for pair in pairs.tolist() for submatrix in meaning.submatrices(pair)]
     runs = []
-    for tile in tiles:
-        mixed, words = meaning.cheap(tile)
-        runs.append(find_runs((standing_out(mixed), words), *_tokens(meaning, tile), _CHEAP_PENALTY))
-    return _weighed(meaning, tiles, runs, CHEAP_WEIGHTS)
+    for submatrix in submatrices:
+        mixed, words = meaning.by_tokens_and_words(submatrix)
+        runs.append(find_runs((standing_out(mixed), words), *_tokens(meaning, submatrix), _CHEAP_PENALTY))
+    return _weighed(meaning, submatrices, runs, CHEAP_WEIGHTS)
 
 
 def encoded_runs(meaning: Meaning, cheap: Rewrites) -> Rewrites:
     """Aligns the surroundings of each run that is in doubt again, with the encoder's similarities."""
     doubtful = cheap.chosen((cheap.odds > _HOPELESS) & (cheap.shared_words < CLOSE_COPY))
-    tiles = list(_surroundings(meaning, doubtful))
-    sentences = [(np.r_[tile.rows], np.r_[tile.columns]) for tile in tiles]
+    submatrices = list(_surroundings(meaning, doubtful))
+    sentences = [(np.r_[submatrix.rows], np.r_[submatrix.columns]) for submatrix in submatrices]
     runs = []
-    for tile, (top, bottom, _, _), cosines in zip(
-        tiles, doubtful.blocks, meaning.encoded(sentences), strict=True
+    for submatrix, (top, bottom, _, _), cosines in zip(
+        submatrices, doubtful.blocks, meaning.encoded(sentences), strict=True
     ):
-        mixed, words = meaning.cheap(tile)
+        mixed, words = meaning.by_tokens_and_words(submatrix)
         mixed += np.float32(ENCODER_SHARE) * (cosines - mixed)
-        in_tile = find_runs((standing_out(mixed), words, cosines), *_tokens(meaning, tile), _FULL_PENALTY)
-        tops, bottoms = (in_tile.blocks[:, :2] + tile.rows.start).T
-        runs.append(in_tile.chosen((tops < bottom) & (bottoms > top)))
-    return _weighed(meaning, tiles, runs, FULL_WEIGHTS, doubtful.odds.clip(max=_MOST_EARLIER_ODDS))
+        in_submatrix = find_runs(
+            (standing_out(mixed), words, cosines), *_tokens(meaning, submatrix), _FULL_PENALTY
+        )
+        tops, bottoms = (in_submatrix.blocks[:, :2] + submatrix.rows.start).T
+        runs.append(in_submatrix.chosen((tops < bottom) & (bottoms > top)))
+    return _weighed(meaning, submatrices, runs, FULL_WEIGHTS, doubtful.odds.clip(max=_MOST_EARLIER_ODDS))
 
 
 def find_runs(
@@ -223,33 +225,35 @@ def _room_for(count: int, matrices: int) -> SentenceRuns:
     )
 
 
-def _tokens(meaning: Meaning, tile: Tile) -> tuple[Ints, Ints]:
-    return meaning.lengths(0)[tile.rows], meaning.lengths(1)[tile.columns]
+def _tokens(meaning: Meaning, submatrix: Submatrix) -> tuple[Ints, Ints]:
+    return meaning.lengths(0)[submatrix.rows], meaning.lengths(1)[submatrix.columns]
 
 
-def _surroundings(meaning: Meaning, runs: Rewrites) -> Iterator[Tile]:
+def _surroundings(meaning: Meaning, runs: Rewrites) -> Iterator[Submatrix]:
     for pair, block in zip(runs.pairs.tolist(), runs.blocks.reshape(-1, 2, 2).tolist(), strict=True):
         sides = []
         for (first, end), bounds in zip(block, meaning.bounds, strict=True):
             first = max(first - _SURROUNDING_SENTENCES, int(bounds[pair]))
             end = min(end + _SURROUNDING_SENTENCES, int(bounds[pair + 1]))
             sides.append(slice(first, end))
-        yield Tile(pair, *sides)
+        yield Submatrix(pair, *sides)
 
 
 def _weighed(
     meaning: Meaning,
-    tiles: list[Tile],
-    runs_by_tile: list[SentenceRuns],
+    submatrices: list[Submatrix],
+    runs_by_submatrix: list[SentenceRuns],
     weights: tuple[RunWeights, RunWeights],
     earlier_odds: Floats | None = None,
 ) -> Rewrites:
-    """`earlier_odds` are by tile, and are given once the encoder has added a third matrix."""
+    """`earlier_odds` are by submatrix, and are given once the encoder has added a third matrix."""
     nothing = _room_for(0, 2 if earlier_odds is None else 3)
-    runs = SentenceRuns._make(map(np.concatenate, zip(nothing, *runs_by_tile, strict=True)))
-    owners = arrays.owners(arrays.offsets_of([len(of_tile.gains) for of_tile in runs_by_tile]))
-    pairs = np.array([tile.pair for tile in tiles], np.int64)[owners]
-    corners = np.array([(tile.rows.start, tile.columns.start) for tile in tiles], np.int64).reshape(-1, 2)
+    runs = SentenceRuns._make(map(np.concatenate, zip(nothing, *runs_by_submatrix, strict=True)))
+    owners = arrays.owners(arrays.offsets_of([len(of_submatrix.gains) for of_submatrix in runs_by_submatrix]))
+    pairs = np.array([submatrix.pair for submatrix in submatrices], np.int64)[owners]
+    corners = np.array(
+        [(submatrix.rows.start, submatrix.columns.start) for submatrix in submatrices], np.int64
+    ).reshape(-1, 2)
     blocks = runs.blocks + corners[owners].repeat(2, axis=1)
 
     lengths = []

@@ -52,7 +52,7 @@ _BYTES_BETWEEN_OPTIONS = 100
 _WORD = re.compile(r"[a-z\d]+|[^\W_]")
 
 
-class _Place(NamedTuple):
+class _HeldAt(NamedTuple):
     """The words of a text, from `first` to `end`, among which an item may stand."""
 
     text: int
@@ -201,7 +201,7 @@ class _EditedSearch:
         is_own = self._sought.is_own
         return float(is_own[words].sum() / is_own[slice(*self._sought.worded.span(item))].sum())
 
-    def _likely_places(self, texts: WordedTexts) -> Iterator[_Place]:
+    def _likely_places(self, texts: WordedTexts) -> Iterator[_HeldAt]:
         """For each item that a text has enough phrases of, the place where most of those lie."""
         starts, entries = self._equal_phrases(texts)
         holders = np.searchsorted(texts.words.bounds, starts, "right") - 1
@@ -221,7 +221,7 @@ class _EditedSearch:
             nearby = np.searchsorted(origins[group], origins[group] + slack, "right") - np.arange(len(group))
             origin = int(origins[group[nearby.argmax()]])
             text_first, text_end = texts.span(text)
-            yield _Place(text, item, max(origin - slack, text_first), min(origin + 4 * slack + 1, text_end))
+            yield _HeldAt(text, item, max(origin - slack, text_first), min(origin + 4 * slack + 1, text_end))
 
     def _equal_phrases(self, texts: WordedTexts) -> tuple[Ints, Ints]:
         """The first word of each phrase that an item has too, and its entry."""

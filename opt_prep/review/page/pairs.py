@@ -14,8 +14,8 @@ from opt_prep.base.schema import LEAST_EVIDENCE, MATCHED, SIDES, Row
 from opt_prep.base.settings import Settings
 from opt_prep.review.page.content import Given, PageContent, PageText, Span, joined, pages_in_words
 from opt_prep.review.page.passages import (
+    PagePassage,
     PairPassages,
-    Passage,
     Stretch,
     halves_of,
     main_manner,
@@ -134,7 +134,7 @@ class PagePair:
         )
 
     def _passage_data(
-        self, pair: PairPassages, passage: Passage, sizes: collections.Counter[str]
+        self, pair: PairPassages, passage: PagePassage, sizes: collections.Counter[str]
     ) -> dict[str, Any]:
         description = pair.described(passage)
         kinds = [kind for kind, _ in sizes.most_common()]
@@ -232,7 +232,7 @@ def _covered(pair: PairPassages, side: int, halves: Halves) -> coverage.Coverage
     )
 
 
-def _told_apart(stretches: list[Stretch], passages: Sequence[Passage]) -> list[Stretch]:
+def _told_apart(stretches: list[Stretch], passages: Sequence[PagePassage]) -> list[Stretch]:
     """Where a strong passage does not count, an original explains it."""
     return [
         stretch._replace(kind=EXPLAINED)

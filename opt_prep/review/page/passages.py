@@ -26,7 +26,7 @@ _STRONG_EVIDENCE = 2.0
 
 
 @dataclass(frozen=True)
-class Passage:
+class PagePassage:
     """A passage of a pair. `spans[side]` and `pieces[piece, side]` are each a start and an end."""
 
     spans: Ints
@@ -120,7 +120,7 @@ class PairPassages:
         """The numbers of the words that lie in a reworded sentence, and in no run of equal words."""
         return np.flatnonzero(self._words_in["reworded"][side] & ~self._words_in["equal"][side])
 
-    def word_counts(self, passage: Passage, side: int) -> WordCounts:
+    def word_counts(self, passage: PagePassage, side: int) -> WordCounts:
         text = self.texts[side]
         spans = np.concatenate([passage.pieces[:, side], passage.spans[None, side]])
         words = text.words_at([spans.min(), spans.max()])
@@ -132,7 +132,7 @@ class PairPassages:
             equal=int(np.count_nonzero(is_here & self._words_in["equal"][side][words])),
         )
 
-    def described(self, passage: Passage) -> Description:
+    def described(self, passage: PagePassage) -> Description:
         counts = [self.word_counts(passage, side) for side in (0, 1)]
         return Description(_manner(passage, counts), counts)
 
@@ -170,7 +170,7 @@ def partners_among(pieces: Ints, is_equal: Flags) -> Ints:
     return pieces[~is_inside]
 
 
-def halves_of(passages: Sequence[Passage], side: int) -> Halves:
+def halves_of(passages: Sequence[PagePassage], side: int) -> Halves:
     """The pieces as `cover` takes them. A half's `passage` is a place in this list."""
     parts = [np.zeros(0, HALF)]
     for number, passage in enumerate(passages):
@@ -220,7 +220,7 @@ def rounded(share: float) -> float:
     return min(max(round(share, 4), 0.0001), 0.9999) if 0 < share < 1 else share
 
 
-def _manner(passage: Passage, counts: Sequence[WordCounts]) -> str:
+def _manner(passage: PagePassage, counts: Sequence[WordCounts]) -> str:
     if not len(passage.pieces):
         return "no matching words found"
     if all(side.equal == side.total for side in counts):
@@ -236,7 +236,7 @@ def _manner(passage: Passage, counts: Sequence[WordCounts]) -> str:
     return "summed up" if passage.kind == "summary" else "reworded"
 
 
-def _passage_of(row: Row, texts: Sequence[PageText]) -> Passage:
+def _passage_of(row: Row, texts: Sequence[PageText]) -> PagePassage:
     spans = np.zeros((2, 2), np.int64)
     for side, (name, text) in enumerate(zip(SIDES, texts, strict=True)):
         # The passages of a list of sentences have only the numbers of those.
@@ -246,10 +246,12 @@ def _passage_of(row: Row, texts: Sequence[PageText]) -> Passage:
         elif len(sentences):
             spans[side] = sentences.min(), sentences.max()
     if "pieces" not in row:
-        return Passage(spans, row.get("kind"), LEAST_EVIDENCE, spans[None], np.array(["whole"]))
+        return PagePassage(spans, row.get("kind"), LEAST_EVIDENCE, spans[None], np.array(["whole"]))
     pieces = [[(piece[f"{name}_start"], piece[f"{name}_end"]) for name in SIDES] for piece in row["pieces"]]
     kinds = np.array([piece["kind"] for piece in row["pieces"]], str)
-    return Passage(spans, row["kind"], row["evidence"], np.array(pieces, np.int64).reshape(-1, 2, 2), kinds)
+    return PagePassage(
+        spans, row["kind"], row["evidence"], np.array(pieces, np.int64).reshape(-1, 2, 2), kinds
+    )
 
 
 def _sought(texts: Sequence[PageText], settings: Settings) -> list[Row]:
@@ -258,7 +260,7 @@ def _sought(texts: Sequence[PageText], settings: Settings) -> list[Row]:
     return list(columns["passages"][0].as_py())
 
 
-def _found_again(texts: Sequence[PageText], settings: Settings) -> list[Passage]:
+def _found_again(texts: Sequence[PageText], settings: Settings) -> list[PagePassage]:
     try:
         rows = _sought(texts, settings)
     except OptPrepError:
@@ -267,6 +269,6 @@ def _found_again(texts: Sequence[PageText], settings: Settings) -> list[Passage]
     return [_passage_of(row, texts) for row in rows]
 
 
-def _overlap(one: Passage, other: Passage) -> bool:
+def _overlap(one: PagePassage, other: PagePassage) -> bool:
     """Whether two passages overlap on both sides."""
     return bool(((one.spans[:, 0] < other.spans[:, 1]) & (one.spans[:, 1] > other.spans[:, 0])).all())

@@ -9,7 +9,7 @@ import opt_prep
 from opt_prep.base.settings import Settings
 from opt_prep.review.page.content import PageText
 from opt_prep.review.page.documents import Excerpt
-from opt_prep.review.page.passages import PairPassages, Passage, main_manner
+from opt_prep.review.page.passages import PagePassage, PairPassages, main_manner
 from tests.prose import Writer
 
 SENTENCES = Writer(vocabulary=200_000).sentences(8)
@@ -112,7 +112,7 @@ def test_a_translation_counts_its_paired_sentences_and_underlines_nothing():
     ("evidence", "words"), [(0.99, "Too weak"), (1, "Likely"), (1.99, "Likely"), (2, "Very likely")]
 )
 def test_how_sure_a_finding_is(evidence, words):
-    assert Passage(None, "copied", evidence, None, None).sureness().startswith(words)
+    assert PagePassage(None, "copied", evidence, None, None).sureness().startswith(words)
 
 
 def test_a_row_is_word_for_word_only_if_all_its_passages_are():

@@ -56,6 +56,6 @@ def test_sparse_transport():
         rows, columns = map(np.full, cost.shape, caps)
         mass = np.array([min(rows.sum(), columns.sum())])
         problems = Problems(from_dense([-cost]), -math.inf, rows, columns, mass, 0.5, 0.0)
-        return solve(problems, Method(True, 10_000, 1e-12)).link_masses.reshape(cost.shape)
+        return solve(problems, Method(True, 10_000, 1e-12)).entry_masses.reshape(cost.shape)
 
     assert_same_plans(sparse_log_plan, compiled, capacity=3.0, reg=0.5, iters=1000)
