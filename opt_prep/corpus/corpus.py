@@ -154,39 +154,26 @@ class TextTable:
 
 
 class SpilledList(Generic[_Item]):
-    """A list that keeps its first items in memory, and the others in a temporary file.
-
-    Threads may read it at once.
-    """
+    """A list of pickled items, which moves to a temporary file once it is large. Threads may read it."""
 
     def __init__(self) -> None:
-        self._in_memory: list[_Item] = []
-        self._room = _MEMORY_BYTES
-        self._file = SpillFile(0)
+        self._file = SpillFile(_MEMORY_BYTES)
         self._offsets = array.array("q", [0])
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._in_memory) + len(self._offsets) - 1
+        return len(self._offsets) - 1
 
     def __getitem__(self, number: int) -> _Item:
-        if number < len(self._in_memory):
-            return self._in_memory[number]
-        in_file = number - len(self._in_memory)
-        start = self._offsets[in_file]
-        end = self._offsets[in_file + 1]
+        start = self._offsets[number]
+        end = self._offsets[number + 1]
         with self._lock:
             self._file.seek(start)
             stored = read(self._file, end - start)
         return pickle.loads(stored)
 
     def append(self, item: _Item) -> None:
-        stored = pickle.dumps(item)
-        self._room -= len(stored)
-        if self._room >= 0:
-            self._in_memory.append(item)
-        else:
-            self._offsets.append(self._offsets[-1] + self._file.write(stored))
+        self._offsets.append(self._offsets[-1] + self._file.write(pickle.dumps(item)))
 
 
 class _IdIndex:
