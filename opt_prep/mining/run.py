@@ -22,6 +22,7 @@ from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.schema import SIDES, SPLITS
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.document import Document, as_text
+from opt_prep.corpus.listing import refusal_of
 from opt_prep.files import locations
 from opt_prep.files.folder import DamagedFileError, FolderStore, OtherRunError, refusal_to_resume
 from opt_prep.files.row_writer import write_rows
@@ -33,7 +34,6 @@ from opt_prep.mining.keeping import Addition
 from opt_prep.mining.neighbours import embed_documents, find_languages, find_neighbours
 from opt_prep.mining.options import MiningOptions
 from opt_prep.mining.search import PLAN, CandidateFile, Collections, MiningPlan, Search, plan_search
-from opt_prep.mining.segments import refusal_of
 from opt_prep.mining.survey import find_common_text
 from opt_prep.runs import description
 from opt_prep.runs.description import Origin, can_be_recorded

@@ -23,7 +23,7 @@ from opt_prep.base.read_options import DocumentOptions, ReadOptions
 from opt_prep.base.resources import ordered_map
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.corpus import SpilledList
-from opt_prep.corpus.listing import Place
+from opt_prep.corpus.listing import Place, refusal_of
 from opt_prep.corpus.reading import outermost
 from opt_prep.files.folder import BucketFile, DamagedFileError, FolderStore
 from opt_prep.files.row_writer import can_be_subset, subset
@@ -45,7 +45,6 @@ from opt_prep.mining.cleaning.rows import (
 )
 from opt_prep.mining.cleaning.scan import CorpusScan, ScanFile, ScanTask, scan_tasks, scanned_parts
 from opt_prep.mining.options import CleaningOptions
-from opt_prep.mining.segments import refusal_of
 from opt_prep.runs.options import RunOptions
 from opt_prep.runs.stages import Stage, Stages, run_stage
 
