@@ -23,8 +23,6 @@ _Value = TypeVar("_Value")
 _CGROUPS = Path("/sys/fs/cgroup")
 # What an entry of `Recent` costs beside its value.
 _ENTRY_BYTES = 256
-# How many items of one part `chained` reads before its turn.
-_READ_AHEAD = 8
 
 _recent_caches: weakref.WeakSet["Recent"] = weakref.WeakSet()
 # One for each process, since a forked one may inherit a lock that is held.
@@ -153,19 +151,6 @@ def ordered_map(
             yield begun.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def chained(parts: Iterable[Iterator[_Item]], readers: int) -> Iterator[_Item]:
-    """Yield the parts' items in order, while `readers` threads read the starts of the next parts."""
-
-    def begin(part: Iterator[_Item]) -> Iterator[_Item]:
-        read = list(itertools.islice(_steps(lambda item: item, part), _READ_AHEAD))
-        return itertools.chain((step() for step in read), part)
-
-    if readers != 1:
-        parts = ordered_map(begin, parts, readers, ahead=1)
-    for part in parts:
-        yield from part
 
 
 def _steps(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[Callable[[], _Result]]:

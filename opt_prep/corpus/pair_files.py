@@ -27,7 +27,7 @@ from opt_prep.corpus.roles import PATHS, TEXTS, names_documents
 from opt_prep.files import access, locations, values
 from opt_prep.files.content import HEAD_BYTES, FileContent
 from opt_prep.files.formats import LinePairTable, open_table
-from opt_prep.files.table import CHUNK_BYTES, START, USUAL_PACE, Chunk, Pace, Position, RawRows
+from opt_prep.files.table import CHUNK_BYTES, START, Chunk, Position, RawRows
 
 # The folder that `opt-prep pairs` writes has a manifest, a table of ids for each split, and their documents.
 SET_FORMAT_VERSION = 1
@@ -65,10 +65,10 @@ class FileInput(TableInput):
         if self._roles.holds == TEXTS and self._are_files(self._table.first_row(self._roles.documents)):
             self._roles = replace(self._roles, holds=PATHS)
 
-    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
+    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
         for content in self._contents:
             content.stop_keeping()
-        return super().skim(start, pace)
+        return super().skim(start, scale)
 
     def fingerprint(self) -> str | None:
         parts = [content.fingerprint() for content in self._contents]
@@ -176,9 +176,9 @@ class Bundle(PairInput):
         # For each file that has been read so far, the number of the record after its last.
         self._ends: list[int] = []
 
-    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
+    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
         # The files are small, so they are always read from the first, and early records are dropped.
-        for chunk in self._all_chunks(pace):
+        for chunk in self._all_chunks(scale):
             early = max(start.record - chunk.first, 0)
             if early < chunk.count:
                 yield chunk.between(early, chunk.count)
@@ -203,7 +203,7 @@ class Bundle(PairInput):
     def origin(self, record: int) -> tuple[PairInput, int]:
         if not self._ends or record >= self._ends[-1]:
             # Another process has read the files, so their records are counted here.
-            for _ in self._all_chunks(USUAL_PACE):
+            for _ in self._all_chunks(scale=1):
                 pass
         file = bisect.bisect_right(self._ends, record)
         first = self._ends[file - 1] if file else 0
@@ -225,14 +225,14 @@ class Bundle(PairInput):
     def kept_fields(self) -> list[pa.Field]:
         return self._files[0].kept_fields()
 
-    def _all_chunks(self, pace: Pace) -> Iterator[Chunk]:
+    def _all_chunks(self, scale: int) -> Iterator[Chunk]:
         """Gather whole files into chunks of the usual size, and note where each file ends."""
         parts = []
         part_bytes = 0
         first = 0
         end = 0
         for number, file in enumerate(self._files):
-            for chunk in file.skim(START, pace):
+            for chunk in file.skim(START, scale):
                 parts.append(_FileChunk(number, chunk))
                 part_bytes += int(chunk.sizes.sum())
                 end += chunk.count

@@ -21,7 +21,7 @@ from opt_prep.corpus.pair_input import PairInput, sort_out
 from opt_prep.corpus.reading import DocumentFolder, weighted_size
 from opt_prep.files import access, locations
 from opt_prep.files.locations import AllowedPaths
-from opt_prep.files.table import Chunk, Faults, Pace, Position
+from opt_prep.files.table import Chunk, Faults, Position
 from opt_prep.files.text_files import is_utf8
 from opt_prep.files.values import joined, read_labels
 
@@ -92,7 +92,7 @@ class CrossInput(PairInput):
         # The first record of each source, and the end of the last.
         self._firsts = arrays.offsets_of(target_count - (self._same_target < target_count))
 
-    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
+    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
         stores = [DocumentFolder(side.folder, self.options) for side in (self.sources, self.targets)]
         for first in range(start.record, self.size(), _CHUNK_PAIRS):
             sources, targets = self._files_of(np.arange(first, min(first + _CHUNK_PAIRS, self.size())))
@@ -168,7 +168,7 @@ class PanInput(PairInput):
     any other subfolder.
     """
 
-    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
+    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
         lines = self._lines()[start.record :]
         yield Chunk.numbered(start.record, np.full(len(lines), _USUAL_PAIR_BYTES), lines, self._annotations())
 

@@ -18,7 +18,7 @@ from opt_prep.base.schema import LABEL_TYPES
 from opt_prep.corpus.document import Text, as_columns
 from opt_prep.corpus.roles import ColumnRoles
 from opt_prep.files import values
-from opt_prep.files.table import START, USUAL_PACE, Chunk, Faults, Pace, Position, RawRows
+from opt_prep.files.table import START, Chunk, Faults, Position, RawRows
 from opt_prep.files.values import not_a_document, read_labels
 
 
@@ -38,7 +38,7 @@ class PairInput(ABC):
     options: ReadOptions
 
     @abstractmethod
-    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
+    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
         """Find the records from a position on, and yield them unparsed, in chunks of any size."""
 
     @abstractmethod
@@ -60,10 +60,13 @@ class PairInput(ABC):
             loaded.rejects.extend(part.rejects)
         return loaded
 
-    def chunks(self, unit_size: int, start: Position = START, pace: Pace = USUAL_PACE) -> Iterator[Chunk]:
-        """Return chunks of a size that suits a thread. None crosses a multiple of `unit_size` records."""
-        whole_chunks = self.skim(start, pace)
-        return itertools.chain.from_iterable(chunk.cut(unit_size, pace) for chunk in whole_chunks)
+    def chunks(self, unit_size: int, start: Position = START, scale: int = 1) -> Iterator[Chunk]:
+        """Return chunks of a size that suits a thread. None crosses a multiple of `unit_size` records.
+
+        A chunk holds about `scale` times `CHUNK_BYTES`.
+        """
+        whole_chunks = self.skim(start, scale)
+        return itertools.chain.from_iterable(chunk.cut(unit_size, scale) for chunk in whole_chunks)
 
     @abstractmethod
     def fingerprint(self) -> str | None:
@@ -91,10 +94,6 @@ class PairInput(ABC):
 
     def is_small(self) -> bool:
         """Return whether it is one small file, which holds its documents itself."""
-        return False
-
-    def shares_reading(self) -> bool:
-        """Return whether it has work for several readers by itself."""
         return False
 
     def column_names(self) -> list[str]:

@@ -32,7 +32,7 @@ from opt_prep.corpus.roles import (
 from opt_prep.files import locations, values
 from opt_prep.files.content import FileContent
 from opt_prep.files.locations import ANYWHERE
-from opt_prep.files.table import START, Chunk, ColumnRequest, Faults, Pace, Position, RawRows, Table
+from opt_prep.files.table import START, Chunk, ColumnRequest, Faults, Position, RawRows, Table
 
 # The columns that a table of triplets shows in place of its own.
 _PAIR_COLUMNS = ("source", "target", "label", "id")
@@ -72,9 +72,9 @@ class TableInput(PairInput):
         # Other inputs of the run may widen these types.
         self.kept = [self._kept_field(name, column) for name, column in self._roles.kept.items()]
 
-    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
+    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
         stores = self._stores()
-        for chunk in self._table.skim(replace(self._request(), pace=pace), start):
+        for chunk in self._table.skim(replace(self._request(), scale=scale), start):
             if stores:
                 # A chunk is cut by its size, so the documents that it names must count.
                 sizes = chunk.sizes
@@ -97,9 +97,6 @@ class TableInput(PairInput):
 
     def size(self) -> int | None:
         return self._table.size()
-
-    def shares_reading(self) -> bool:
-        return self._table.shares_reading()
 
     def column_names(self) -> list[str]:
         return self._table.names
@@ -258,9 +255,6 @@ class _TripletTable(Table):
     def size(self) -> int | None:
         return self._table.size()
 
-    def shares_reading(self) -> bool:
-        return self._table.shares_reading()
-
     def column_type(self, name: str) -> pa.DataType | None:
         return self._table.column_type(name)
 
@@ -273,7 +267,7 @@ class _TripletTable(Table):
         ids = [self._id] if self._id else []
         others = [name for name in request.names if name not in _PAIR_COLUMNS]
         names = (*texts, *ids, *others, *self._later_negatives)
-        return ColumnRequest(names, texts if request.documents else (), pace=request.pace)
+        return ColumnRequest(names, texts if request.documents else (), scale=request.scale)
 
     def _pairs(self, chunk: Chunk, request: ColumnRequest, target: str) -> RawRows:
         """Pair the anchor with one target. Each column gets one type, so that the targets can be joined."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import json
 import logging
 import os
@@ -16,15 +15,12 @@ import pyarrow as pa
 from opt_prep.base import arrays
 from opt_prep.base.errors import InputError
 from opt_prep.base.read_options import ReadOptions
-from opt_prep.base.resources import chained
 from opt_prep.files import access, locations, values
 from opt_prep.files.content import FileContent, WholeReads
 from opt_prep.files.table import (
     CHUNK_BYTES,
-    USUAL_PACE,
     Chunk,
     ColumnRequest,
-    Pace,
     Position,
     RawRows,
     Table,
@@ -54,12 +50,12 @@ class _ArrowTable(Table):
         self._class_labels = _class_labels(schema)
 
     @abstractmethod
-    def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def batches(self, names: list[str], record: int, scale: int) -> Iterator[tuple[int, pa.RecordBatch]]:
         """Yield batches with their first records' numbers, from this record or from some way before it."""
 
     def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
-        most = _MOST_ROWS * request.pace.scale
-        for first, whole in self.batches(list(request.names), start.record, request.pace):
+        most = _MOST_ROWS * request.scale
+        for first, whole in self.batches(list(request.names), start.record, request.scale):
             for skipped in range(max(start.record - first, 0), len(whole), most):
                 columns = whole.slice(skipped, most).columns
                 batch = pa.RecordBatch.from_arrays(list(map(as_classic, columns)), whole.schema.names)
@@ -79,7 +75,7 @@ class _ArrowTable(Table):
     def first_row(self, names: Sequence[str]) -> list[object]:
         if not all(is_bytes(plain_type(self._schema.field(name).type)) for name in names):
             return []
-        with contextlib.closing(self.batches(list(dict.fromkeys(names)), 0, USUAL_PACE)) as batches:  # type: ignore[type-var]
+        with contextlib.closing(self.batches(list(dict.fromkeys(names)), 0, scale=1)) as batches:  # type: ignore[type-var]
             for _, batch in batches:
                 with contextlib.suppress(UnicodeDecodeError, IndexError):
                     return [batch[name][0].as_py() for name in names]
@@ -99,7 +95,7 @@ class MemoryTable(_ArrowTable):
         super().__init__(table.schema, options)
         self._table = table
 
-    def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def batches(self, names: list[str], record: int, scale: int) -> Iterator[tuple[int, pa.RecordBatch]]:
         return _numbered(iter(self._table.select(names).to_batches()), 0)
 
     def size(self) -> int:
@@ -165,32 +161,23 @@ class ParquetTable(_ArrowTable):
         # would tell too, but Arrow aborts the process when it reads damaged ones.
         return [] if self._has_long_rows else super().first_row(names)
 
-    def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
-        readers = pace.readers if self.shares_reading() else 1
+    def batches(self, names: list[str], record: int, scale: int) -> Iterator[tuple[int, pa.RecordBatch]]:
         with self._open() as file:
-            footer = file.metadata
-            sizes = [footer.row_group(index).num_rows for index in range(file.num_row_groups)]
             # The size of a row in the latest batch.
             row_bytes = 0
-
-            def read_group(index: int, first: int) -> Iterator[tuple[int, pa.RecordBatch]]:
-                nonlocal row_bytes
+            end = 0
+            for index in range(file.num_row_groups):
+                group = file.metadata.row_group(index)
+                first = end
+                end += group.num_rows
+                if end <= max(record, first):
+                    continue
                 # The stated size is too low where a dictionary holds repeated documents.
-                stated = footer.row_group(index).total_byte_size // sizes[index]
-                # Threads cannot share an open file.
-                with self._open(footer) if readers > 1 else contextlib.nullcontext(file) as group_file:
-                    decoded = _decode(group_file, index, names, max(stated, row_bytes), pace)
-                    for number, batch in _numbered(decoded, first):
-                        row_bytes = batch.get_total_buffer_size() // len(batch)
-                        yield number, batch
-
-            bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-            groups = (
-                read_group(index, first)
-                for index, (first, end) in enumerate(bounds)
-                if end > max(record, first)
-            )
-            yield from chained(groups, readers)
+                stated = group.total_byte_size // group.num_rows
+                decoded = _decode(file, index, names, max(stated, row_bytes), scale)
+                for number, batch in _numbered(decoded, first):
+                    row_bytes = batch.get_total_buffer_size() // len(batch)
+                    yield number, batch
 
     def whole_batches(self) -> Iterator[pa.RecordBatch]:
         with self._open(int96_unit=self._int96_unit) as file:
@@ -236,18 +223,14 @@ class ParquetTable(_ArrowTable):
             )
         return "us" if has_far_years else "ns"
 
-    def shares_reading(self) -> bool:
-        return self._groups > 1 and self.content.can_seek()
-
     @contextlib.contextmanager
-    def _open(self, footer: Any = None, int96_unit: str = "ns") -> Iterator[Any]:
+    def _open(self, int96_unit: str = "ns") -> Iterator[Any]:
         import pyarrow.parquet as pq
 
         with _native_file(self.content) as file:
             # With a buffer, a row group is read page by page rather than whole.
             yield pq.ParquetFile(
                 file,
-                metadata=footer,
                 buffer_size=1 << 20,
                 pre_buffer=False,
                 page_checksum_verification=True,
@@ -267,7 +250,7 @@ class IpcTable(_ArrowTable):
     def size(self) -> None:
         return None
 
-    def batches(self, names: list[str], record: int, pace: Pace) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def batches(self, names: list[str], record: int, scale: int) -> Iterator[tuple[int, pa.RecordBatch]]:
         with self._open() as reader:
             selected = (batch.select(names) for batch in self._stored_batches(reader))
             for first, batch in _numbered(selected, 0):
@@ -315,7 +298,7 @@ def _native_file(content: FileContent) -> Iterator[Any]:
             yield file
 
 
-def _decode(file: Any, group: int, names: list[str], row_bytes: int, pace: Pace) -> Iterator[pa.RecordBatch]:
+def _decode(file: Any, group: int, names: list[str], row_bytes: int, scale: int) -> Iterator[pa.RecordBatch]:
     """Yield a row group in batches of about a chunk's size, each sized by the one before."""
     rows = min(CHUNK_BYTES // max(row_bytes, 1) + 1, _PROBED_ROWS)
     declared = file.metadata.row_group(group).num_rows
@@ -329,8 +312,8 @@ def _decode(file: Any, group: int, names: list[str], row_bytes: int, pace: Pace)
         if decoded > declared:
             break
         yield batch.select(names)
-        fitting = CHUNK_BYTES * pace.scale * len(batch) // max(batch.get_total_buffer_size(), 1) + 1
-        rows = min(fitting, 4 * rows, _MOST_ROWS * pace.scale)
+        fitting = CHUNK_BYTES * scale * len(batch) // max(batch.get_total_buffer_size(), 1) + 1
+        rows = min(fitting, 4 * rows, _MOST_ROWS * scale)
         file.reader.set_batch_size(rows)
     _check_count(f"row group {group + 1} gives", decoded, declared)
 

@@ -42,22 +42,6 @@ class Position(NamedTuple):
 START = Position()
 
 
-class Pace(NamedTuple):
-    """How to read so that a number of selecting threads stay busy. It never changes a record."""
-
-    # How many times `CHUNK_BYTES` a chunk holds. Python's work on a chunk, which threads cannot share, hardly
-    # depends on its size.
-    scale: int = 1
-    readers: int = 1
-
-    @classmethod
-    def for_threads(cls, threads: int) -> Pace:
-        return cls(min(max(threads // 4, 1), 4), min(max(threads // 4, 1), 8))
-
-
-USUAL_PACE = Pace()
-
-
 @dataclass(frozen=True)
 class Chunk:
     """Consecutive records that have been found but not parsed. Only the reader that made it can parse it."""
@@ -109,10 +93,10 @@ class Chunk:
             blanks=None if self.blanks is None else self.blanks[start:stop],
         )
 
-    def cut(self, unit_size: int, pace: Pace = USUAL_PACE) -> Iterator[Chunk]:
-        """Chunks of about the pace's size, none of which crosses a multiple of `unit_size` records."""
+    def cut(self, unit_size: int, scale: int = 1) -> Iterator[Chunk]:
+        """Chunks of about `scale` times `CHUNK_BYTES`. None crosses a multiple of `unit_size` records."""
         ends = arrays.offsets_of(self.sizes)
-        size = CHUNK_BYTES * pace.scale
+        size = CHUNK_BYTES * scale
         start = 0
         while start < self.count:
             stop = min(start + unit_size - (self.first + start) % unit_size, self.count)
@@ -134,7 +118,8 @@ class ColumnRequest:
     id: str | None = None
     # Other names that a column may have in later records of a table without a header, the best first.
     fallbacks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    pace: Pace = USUAL_PACE
+    # How many times `CHUNK_BYTES` a chunk holds.
+    scale: int = 1
 
 
 class Faults(dict[int, str]):
@@ -191,10 +176,6 @@ class Table(ABC):
 
     def may_hold_text(self, name: str) -> bool:
         return True
-
-    def shares_reading(self) -> bool:
-        """Tell whether this one table has work for several reading threads."""
-        return False
 
     def notes_on(self, request: ColumnRequest) -> list[str]:
         return self.notes

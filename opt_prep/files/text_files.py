@@ -192,7 +192,7 @@ class TextFileTable(Table):
 
     def blocks_for(self, request: ColumnRequest, start: Position) -> Iterator[tuple[Position, RecordBlock]]:
         """Yield `blocks` of the size that the request asks for."""
-        return self.blocks(start, CHUNK_BYTES * request.pace.scale)
+        return self.blocks(start, CHUNK_BYTES * request.scale)
 
     def blocks(
         self, start: Position, block_bytes: int | None = None

@@ -25,7 +25,7 @@ from opt_prep.corpus.document import Text, as_text
 from opt_prep.corpus.pair_input import PairInput, pairs_of_texts
 from opt_prep.files import locations
 from opt_prep.files.folder import BucketFile, as_buckets
-from opt_prep.files.table import Chunk, Pace, Position
+from opt_prep.files.table import Chunk, Position
 from opt_prep.mining.neighbours import NEIGHBOUR, neighbours_file
 from opt_prep.mining.search import CANDIDATE, MiningPlan, Search, pair_keys
 from opt_prep.mining.segments import PLACE_BITS, documents_of, features_of_sums, features_of_text
@@ -97,7 +97,7 @@ class CandidateInput(PairInput):
         self._files = self.search.candidate_files()
         self._bounds = arrays.offsets_of([file.counts().pairs for file in self._files]).tolist()
 
-    def skim(self, start: Position, pace: Pace) -> Iterator[Chunk]:
+    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
         for file, first, end in zip(self._files, self._bounds, self._bounds[1:], strict=False):
             first_wanted = max(first, start.record)
             if first_wanted < end:

@@ -24,7 +24,7 @@ from opt_prep.base.schema import METADATA_KEY, SIDES, optional_fields, row_schem
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.pair_input import PairInput
 from opt_prep.files.locations import anchored
-from opt_prep.files.table import START, Chunk, Pace, Position
+from opt_prep.files.table import START, Chunk, Position
 from opt_prep.matching.engine import Engine
 from opt_prep.runs.description import Unit
 from opt_prep.runs.options import DEFAULT_SHARD_SIZE
@@ -125,7 +125,8 @@ class Job:
         """Yields the chunks of the input with this number. None lies across two units."""
         # Larger chunks save time in Python. Links and vectors would lose it again, and need much memory.
         needs_much_memory = self.engine.settings.links or "models" in self.description
-        return self.inputs[file].chunks(self.shard_size, start, Pace(scale=1 if needs_much_memory else 2))
+        scale = 1 if needs_much_memory else 2
+        return self.inputs[file].chunks(self.shard_size, start, scale)
 
     def in_units(
         self, chunks_of: Callable[[int], Iterator[Chunk]], files: Iterable[int]

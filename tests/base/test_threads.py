@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from opt_prep.base.resources import chained, ordered_map
+from opt_prep.base.resources import ordered_map
 from tests.runs.support import run_python
 
 
@@ -43,28 +43,6 @@ def test_an_error_comes_after_the_results_before_it(in_reader, sound):
     assert len(list(itertools.islice(results, sound))) == sound
     with pytest.raises(ZeroDivisionError):
         next(results)
-
-
-@pytest.mark.parametrize("readers", [1, 3, 9])
-def test_an_error_comes_after_all_the_items_before_it(readers):
-    items = chained(((100 // (n - 90) for n in range(at, at + 20)) for at in range(0, 200, 20)), readers)
-    assert list(itertools.islice(items, 90)) == [100 // (n - 90) for n in range(90)]
-    with pytest.raises(ZeroDivisionError):
-        next(items)
-
-
-def test_parts_are_read_at_once_but_not_far_ahead():
-    barrier, sources = threading.Barrier(3, timeout=30), [itertools.count() for _ in range(3)]
-
-    def part(source):
-        barrier.wait()
-        yield from source
-
-    items = chained(map(part, sources), 3)
-    assert next(items) == 0
-    time.sleep(0.1)
-    items.close()
-    assert max(map(next, sources)) < 12
 
 
 def test_a_forked_process_does_not_wait_for_its_parents_turn():

@@ -1,4 +1,4 @@
-"""Many threads read and write in other ways than few do. Nothing that a user sees may change."""
+"""Many threads commit several shards at once. Nothing that a user sees may change."""
 
 import csv
 import threading
