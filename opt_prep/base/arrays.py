@@ -177,7 +177,7 @@ def from_dense(matrices: list[Floats]) -> SparseMatrices:
     """Store every entry of each matrix."""
     heights = np.array([matrix.shape[0] for matrix in matrices], np.int64)
     widths = np.array([matrix.shape[1] for matrix in matrices], np.int64)
-    columns = [np.submatrix(np.arange(matrix.shape[1], dtype=np.uint32), len(matrix)) for matrix in matrices]
+    columns = [np.tile(np.arange(matrix.shape[1], dtype=np.uint32), len(matrix)) for matrix in matrices]
     return SparseMatrices(
         offsets_of(heights),
         offsets_of(widths),

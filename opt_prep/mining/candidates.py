@@ -249,7 +249,7 @@ def _equal_pairs(search: Search) -> _Proposed:
     first_equals = [np.where(catalogue.originals < search.first_peer, catalogue.originals, documents)]
     if search.among:
         first_equals.append(catalogue.first_equals)
-    sources = np.submatrix(documents, len(first_equals))
+    sources = np.tile(documents, len(first_equals))
     targets = np.concatenate(first_equals)
     pairs = _Proposed(sources, targets, np.maximum(catalogue.word_pairs[sources], _SURE_SCORE))
     return pairs.take((sources >= search.first_source) & (sources != targets))

@@ -271,7 +271,7 @@ class NegativeDraw:
         # Either document of a candidate may be the source.
         sources = np.append(first, second)
         targets = np.append(second, first)
-        scores = np.submatrix(scores, 2)
+        scores = np.tile(scores, 2)
         order = np.lexsort((self._rng.random(len(scores)), -scores))
         order = order[scores[order] < _PASSAGE_SCORE]
         drawn: list[Pair] = []
