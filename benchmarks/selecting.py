@@ -78,7 +78,7 @@ def cores(bench: Bench) -> None:
         "two cores": f"{two:.2f} s",
         "ratio": f"{one / two:.2f}",
         "after start-up": f"{(one - start) / (two - start):.2f}",
-        "a rank that only starts and skims": f"{idle:.2f} s",
+        "a rank that only starts and reads": f"{idle:.2f} s",
     }
     print_table("Cores", [row])
 

@@ -1,6 +1,6 @@
 """The share of `select`'s work, after start-up, that only one thread can do at a time.
 
-That is skimming, and all else that holds Python's GIL, which py-spy samples. The work runs on one thread, so
+That is reading, and all else that holds Python's GIL, which py-spy samples. The work runs on one thread, so
 that nothing waits.
 
 Usage: python -m benchmarks.serial INPUT OUT
@@ -26,10 +26,10 @@ def serial_share(bench: Bench) -> None:
     command = python("-m", "benchmarks.serial", bench.input("distinct.csv"), bench.out)
     # py-spy may report a failure just because its child has ended.
     subprocess.run(list(map(str, [*spy, *command])), capture_output=True, check=False)
-    total, skim = json.loads((bench.out / "seconds.json").read_text())
+    total, read = json.loads((bench.out / "seconds.json").read_text())
     stacks = (line.rsplit(" ", 1) for line in samples.read_text().splitlines())
     held = sum(int(count) for stack, count in stacks if "_measured" in stack and "of_each" not in stack)
-    shares = {"skimming": skim / total, "other work under the GIL": held / _SAMPLES_A_SECOND / total}
+    shares = {"reading": read / total, "other work under the GIL": held / _SAMPLES_A_SECOND / total}
     shares["serial share"] = sum(shares.values())
     print_table("Serial work", [{name: f"{share:.1%}" for name, share in shares.items()}])
 
@@ -45,7 +45,7 @@ def _run(path: str, out: Path) -> tuple[float, float]:
     job = Job(open_inputs([path], ReadOptions()), Settings())
     started = time.process_time()
     write_shards(job, out, RunOptions(jobs=1))
-    return time.process_time() - started, job.engine.times.seconds["skim"]
+    return time.process_time() - started, job.engine.times.seconds["read"]
 
 
 def _measured(path: str, out: Path) -> None:

@@ -79,7 +79,7 @@ def open_corpus(given: Sequence[str], options: ReadOptions) -> Corpus:
 
 
 def list_inputs(given: Sequence[str], options: ReadOptions) -> "DocumentInputs":
-    return inputs_at(list(places_of(given, options, every_table=False)), options)
+    return inputs_at(list(list_places(given, options, every_table=False)), options)
 
 
 def inputs_at(places: Sequence[Place], options: ReadOptions) -> "DocumentInputs":
@@ -162,7 +162,7 @@ class DocumentTables:
         return self._corpus.sizes[numbers[0]] if numbers else 0
 
 
-def places_of(given: Sequence[str], options: ReadOptions, every_table: bool) -> Iterator[Place]:
+def list_places(given: Sequence[str], options: ReadOptions, every_table: bool) -> Iterator[Place]:
     """What these names mean, each once. `every_table` takes also tables that lack ids or texts."""
     places = [
         Place(location, entry, name)
@@ -323,7 +323,7 @@ def _table_rows(location: str, label: str, options: ReadOptions) -> Iterator[Doc
         raise InputError(f"{label}: {error}") from None
     _log.info("%s: %s", label, "; ".join([*table.notes, f"id {id_column!r}, text {text_column!r}"]))
     request = ColumnRequest((id_column, text_column), documents=(text_column,))
-    for chunk in table.skim(request, START):
+    for chunk in table.find_chunks(request, START):
         rows = table.parse(chunk, request)
         ids = values.as_text(rows.columns[id_column], id_column, rows.faults, empty_is_null=True).to_pylist()
         texts = _texts_in(rows, text_column)

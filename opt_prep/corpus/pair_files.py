@@ -65,10 +65,10 @@ class FileInput(TableInput):
         if self._roles.holds == TEXTS and self._are_files(self._table.first_row(self._roles.documents)):
             self._roles = replace(self._roles, holds=PATHS)
 
-    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
+    def find_chunks(self, start: Position, scale: int) -> Iterator[Chunk]:
         for content in self._contents:
             content.stop_keeping()
-        return super().skim(start, scale)
+        return super().find_chunks(start, scale)
 
     def fingerprint(self) -> str | None:
         parts = [content.fingerprint() for content in self._contents]
@@ -141,7 +141,7 @@ class FileInput(TableInput):
                 )
 
     def _named_files(self) -> Iterator[str]:
-        for chunk in self._table.skim(self._request(), START):
+        for chunk in self._table.find_chunks(self._request(), START):
             for pair in zip(*self._references(chunk), strict=True):
                 yield from filter(None, pair)
 
@@ -176,7 +176,7 @@ class Bundle(PairInput):
         # For each file that has been read so far, the number of the record after its last.
         self._ends: list[int] = []
 
-    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
+    def find_chunks(self, start: Position, scale: int) -> Iterator[Chunk]:
         # The files are small, so they are always read from the first, and early records are dropped.
         for chunk in self._all_chunks(scale):
             early = max(start.record - chunk.first, 0)
@@ -232,7 +232,7 @@ class Bundle(PairInput):
         first = 0
         end = 0
         for number, file in enumerate(self._files):
-            for chunk in file.skim(START, scale):
+            for chunk in file.find_chunks(START, scale):
                 parts.append(_FileChunk(number, chunk))
                 part_bytes += int(chunk.sizes.sum())
                 end += chunk.count

@@ -92,7 +92,7 @@ class CrossInput(PairInput):
         # The first record of each source, and the end of the last.
         self._firsts = arrays.offsets_of(target_count - (self._same_target < target_count))
 
-    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
+    def find_chunks(self, start: Position, scale: int) -> Iterator[Chunk]:
         stores = [DocumentFolder(side.folder, self.options) for side in (self.sources, self.targets)]
         for first in range(start.record, self.size(), _CHUNK_PAIRS):
             sources, targets = self._files_of(np.arange(first, min(first + _CHUNK_PAIRS, self.size())))
@@ -168,7 +168,7 @@ class PanInput(PairInput):
     any other subfolder.
     """
 
-    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
+    def find_chunks(self, start: Position, scale: int) -> Iterator[Chunk]:
         lines = self._lines()[start.record :]
         yield Chunk.numbered(start.record, np.full(len(lines), _USUAL_PAIR_BYTES), lines, self._annotations())
 

@@ -38,7 +38,7 @@ class PairInput(ABC):
     options: ReadOptions
 
     @abstractmethod
-    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
+    def find_chunks(self, start: Position, scale: int) -> Iterator[Chunk]:
         """Find the records from a position on, and yield them unparsed, in chunks of any size."""
 
     @abstractmethod
@@ -65,7 +65,7 @@ class PairInput(ABC):
 
         A chunk holds about `scale` times `CHUNK_BYTES`.
         """
-        whole_chunks = self.skim(start, scale)
+        whole_chunks = self.find_chunks(start, scale)
         return itertools.chain.from_iterable(chunk.cut(unit_size, scale) for chunk in whole_chunks)
 
     @abstractmethod

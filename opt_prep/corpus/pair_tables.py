@@ -72,9 +72,9 @@ class TableInput(PairInput):
         # Other inputs of the run may widen these types.
         self.kept = [self._kept_field(name, column) for name, column in self._roles.kept.items()]
 
-    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
+    def find_chunks(self, start: Position, scale: int) -> Iterator[Chunk]:
         stores = self._stores()
-        for chunk in self._table.skim(replace(self._request(), scale=scale), start):
+        for chunk in self._table.find_chunks(replace(self._request(), scale=scale), start):
             if stores:
                 # A chunk is cut by its size, so the documents that it names must count.
                 sizes = chunk.sizes
@@ -169,7 +169,7 @@ class TableInput(PairInput):
         if not names or self._targets:
             return {}
         request = ColumnRequest(tuple(dict.fromkeys(names)))
-        first_chunk = next(self._table.skim(request, START), None)
+        first_chunk = next(self._table.find_chunks(request, START), None)
         if first_chunk is None:
             return {}
         rows = self._table.parse(first_chunk, request)
@@ -215,10 +215,10 @@ class _TripletTable(Table):
             if column:
                 self._later_negatives.append(column)
 
-    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+    def find_chunks(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
         width = len(self.targets)
         first_row = Position(start.record // width, start.offset)
-        for rows in self._table.skim(self._inner_request(request, self.targets), first_row):
+        for rows in self._table.find_chunks(self._inner_request(request, self.targets), first_row):
             # A pair holds two of its row's texts.
             sizes = np.repeat(2 * rows.sizes // (width + 1), width)
             blanks = None

@@ -53,7 +53,7 @@ class _ArrowTable(Table):
     def batches(self, names: list[str], record: int, scale: int) -> Iterator[tuple[int, pa.RecordBatch]]:
         """Yield batches with their first records' numbers, from this record or from some way before it."""
 
-    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+    def find_chunks(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
         most = _MOST_ROWS * request.scale
         for first, whole in self.batches(list(request.names), start.record, request.scale):
             for skipped in range(max(start.record - first, 0), len(whole), most):

@@ -154,7 +154,7 @@ class CsvTable(TextFileTable, Grid):
     def find_records(self, data: Bytes, final: bool) -> tuple[Ints, Ints]:
         return find_records(data, self.dialect, final)
 
-    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+    def find_chunks(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
         """Blank rows count with the record before them, so each chunk waits for the next block."""
         waiting = None
         waiting_blanks = np.zeros(1, np.int64)

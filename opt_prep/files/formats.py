@@ -100,9 +100,9 @@ class LinePairTable(Table):
         self.names = list(SIDES)
         self.notes = list(dict.fromkeys(note for file in self._files for note in file.notes))
 
-    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
-        source_chunks = self._files[0].skim(request, START)
-        target_chunks = self._files[1].skim(request, START)
+    def find_chunks(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+        source_chunks = self._files[0].find_chunks(request, START)
+        target_chunks = self._files[1].find_chunks(request, START)
         source = next(source_chunks, None)
         target = next(target_chunks, None)
         done = 0

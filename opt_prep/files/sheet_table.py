@@ -62,9 +62,9 @@ class SheetTable(MemoryTable, Grid):
             self.notes.append(f"sheet {name!r}")
         self.notes += header.notes()
 
-    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+    def find_chunks(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
         gaps = np.diff([self._header_row, *self._numbers]) - 1
-        for chunk in super().skim(request, start):
+        for chunk in super().find_chunks(request, start):
             yield replace(chunk, blanks=gaps[chunk.records])
 
     def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:

@@ -157,12 +157,12 @@ class Table(ABC):
         return ColumnNames(self.names)
 
     @abstractmethod
-    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+    def find_chunks(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
         """Find the records from a position on, without parsing them."""
 
     @abstractmethod
     def parse(self, chunk: Chunk, request: ColumnRequest) -> RawRows:
-        """Parse a chunk from `skim`, or a part of one. Any thread may call this."""
+        """Parse a chunk from `find_chunks`, or a part of one. Any thread may call this."""
 
     def cells(self, chunk: Chunk, request: ColumnRequest) -> tuple[dict[str, list[Any]], Faults]:
         """Parse a chunk into Python's values, by column. Cells may be lists and objects."""

@@ -165,7 +165,7 @@ class TextFileTable(Table):
     def size(self) -> int | None:
         return self.text.size()
 
-    def skim(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
+    def find_chunks(self, request: ColumnRequest, start: Position) -> Iterator[Chunk]:
         for position, block in self.blocks_for(request, start):
             if len(block.starts):
                 yield self.chunk_of(position, block)

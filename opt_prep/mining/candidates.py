@@ -97,7 +97,7 @@ class CandidateInput(PairInput):
         self._files = self.search.candidate_files()
         self._bounds = arrays.offsets_of([file.counts().pairs for file in self._files]).tolist()
 
-    def skim(self, start: Position, scale: int) -> Iterator[Chunk]:
+    def find_chunks(self, start: Position, scale: int) -> Iterator[Chunk]:
         for file, first, end in zip(self._files, self._bounds, self._bounds[1:], strict=False):
             first_wanted = max(first, start.record)
             if first_wanted < end:

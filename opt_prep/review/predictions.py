@@ -82,7 +82,7 @@ def _read(location: str, table: Table, codes: dict[str | None, int]) -> StoredCo
     stored = StoredColumns()
     # A file without rows must have these columns too.
     stored.append({"id": np.empty(0, np.uint64), "label": np.empty(0, np.int32)})
-    for chunk in table.skim(request, START):
+    for chunk in table.find_chunks(request, START):
         rows = table.parse(chunk, request)
         cells = {
             name: values.as_text(rows.columns[name], name, rows.faults, empty_is_null=True)

@@ -133,7 +133,7 @@ class Job:
     ) -> Iterator[tuple[Unit, Chunk]]:
         """Yields what `chunks_of` gives for each of these inputs, and the unit of each chunk."""
         for file in files:
-            for chunk in self.engine.times.of_each("skim", chunks_of(file)):
+            for chunk in self.engine.times.of_each("read", chunks_of(file)):
                 yield Unit(file, chunk.first // self.shard_size), chunk
 
     def results(

@@ -194,7 +194,7 @@ def _records(
     names = [name for name in table.all_names() if name == id_column or (name and table.may_hold_text(name))]
     # A file in which no record is an object has no names. Its rows say what is wrong with them.
     request = ColumnRequest(tuple(dict.fromkeys(names or table.names)))
-    for chunk in table.skim(request, START):
+    for chunk in table.find_chunks(request, START):
         columns, faults = table.cells(chunk, request)
         for row in range(chunk.count):
             number = chunk.first + row + 1

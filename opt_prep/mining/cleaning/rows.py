@@ -20,8 +20,8 @@ from opt_prep.corpus.listing import (
     Place,
     inputs_at,
     is_table,
+    list_places,
     open_documents_table,
-    places_of,
 )
 from opt_prep.corpus.reading import DocumentReader, read_member
 from opt_prep.files import access, locations
@@ -81,7 +81,7 @@ def list_corpus(places: Sequence[Place], reading: ReadOptions) -> list[CorpusFil
 
 
 def list_places(given: Sequence[str], reading: ReadOptions) -> list[Place]:
-    return list(places_of(given, reading, every_table=True))
+    return list(list_places(given, reading, every_table=True))
 
 
 def fingerprint_of(places: Sequence[Place], reading: ReadOptions) -> str:
@@ -120,7 +120,7 @@ class CorpusTable:
             self._fields = self._find_fields(text_columns)
         except InputError as error:
             # An empty shard has no columns.
-            if next(self.table.skim(ColumnRequest(tuple(self.table.names)), START), None):
+            if next(self.table.find_chunks(ColumnRequest(tuple(self.table.names)), START), None):
                 raise InputError(f"{file.label}: {error}") from None
             self._id_column = None
             self._fields = []
@@ -135,7 +135,7 @@ class CorpusTable:
         _log.info("%s: %s", self._label, "; ".join([*self.table.notes, ", ".join(columns)]))
 
     def chunks(self) -> Iterator[Chunk]:
-        for chunk in self.table.skim(self._request, START):
+        for chunk in self.table.find_chunks(self._request, START):
             yield from chunk.cut(_MOST_ROWS)
 
     def documents(self, chunk: Chunk) -> list[CorpusDocument]:
