@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # A caller who selects pair after pair builds the engine only once.
-_engine = functools.lru_cache(maxsize=4)(Engine)
+engine_for = functools.lru_cache(maxsize=4)(Engine)
 
 
 class Span(NamedTuple):
@@ -169,7 +169,7 @@ def select(request: PairRequest) -> Selection:
     """
     settings = with_files_read(request.part(Settings))
     pair = single_pair(request.source, request.target)
-    rows = _engine(settings).select(pair, _schema(settings))
+    rows = engine_for(settings).select(pair, _schema(settings))
     return selection_of(rows.to_pylist()[0])
 
 

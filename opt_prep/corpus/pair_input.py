@@ -174,14 +174,16 @@ def pairs_of_texts(
     return sort_out(batch, Faults(), (source_lists, target_lists))
 
 
-def single_pair(source: str | Iterable[str], target: str | Iterable[str]) -> PairBatch:
-    """Make a batch of one pair. Each document is a text or a list of sentences."""
+def single_pair(
+    source: str | Iterable[str], target: str | Iterable[str], names: tuple[str, str] = ("source", "target")
+) -> PairBatch:
+    """Make a batch of one pair. Each document is a text or a list of sentences. Errors use the `names`."""
     return PairBatch(
         np.zeros(1, np.int64),
         arrays.strings(["pair:1"]),
         pa.nulls(1, pa.int64()),
-        Documents(_document(source, "source")),
-        Documents(_document(target, "target")),
+        Documents(_document(source, names[0])),
+        Documents(_document(target, names[1])),
     )
 
 
