@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from opt_prep.base.errors import OptPrepError as OptPrepError
     from opt_prep.base.errors import UsageError as UsageError
     from opt_prep.commands.clean import clean as clean
+    from opt_prep.commands.compress import Compressed as Compressed
+    from opt_prep.commands.compress import compress as compress
     from opt_prep.commands.evaluate import evaluate as evaluate
     from opt_prep.commands.evaluate import fit as fit
     from opt_prep.commands.inputs import common as common
@@ -50,6 +52,8 @@ _MODULE_OF = {
     "OptPrepError": "opt_prep.base.errors",
     "UsageError": "opt_prep.base.errors",
     "clean": "opt_prep.commands.clean",
+    "Compressed": "opt_prep.commands.compress",
+    "compress": "opt_prep.commands.compress",
     "evaluate": "opt_prep.commands.evaluate",
     "fit": "opt_prep.commands.evaluate",
     "common": "opt_prep.commands.inputs",

@@ -24,6 +24,10 @@ SentenceLimits = tuple[int | None, int | None]
 _NO_LIMITS: SentenceLimits = (None, None)
 # A side stops after passing over this many sentences: what fits further down is short, not good.
 _MOST_MISSES = 8
+# Beside a query there is no other side to use the room, so the search goes on for longer.
+_MOST_MISSES_BESIDE_QUERY = 32
+# In characters. A longer run without a space, as in Chinese, may be cut anywhere.
+_LONGEST_WORD = 24
 _TOKENIZER_FILE = "tokenizer.json"
 
 # The definitions of the tokenizers that were given as objects, by the names that they got.
@@ -109,6 +113,63 @@ class Window:
             target_kept.append(target.kept)
         return _as_choice(source_kept), _as_choice(target_kept)
 
+    def fit_beside(self, query: str, texts: list[str], ranking: list[int], k: int | None) -> list[int]:
+        """Return up to k sentences of a ranking that fit beside a whole query, in the document's order.
+
+        The best one is among them. If that does not fit, there are none.
+        """
+        self._room_beside(query)
+        kept = ranking[:1]
+        room = self._size - self.count(query, _joined(texts, kept))
+        if room < 0:
+            return []
+        misses = 0
+        for sentence in ranking[1:]:
+            if len(kept) == k or misses == _MOST_MISSES_BESIDE_QUERY:
+                break
+            size = _size_when_joined(self._tokenizer, texts[sentence])
+            if size <= room:
+                kept.append(sentence)
+                room -= size
+            else:
+                misses += 1
+        # The joined text can have more tokens than its sentences had one by one.
+        while self.count(query, _joined(texts, kept)) > self._size:
+            kept.pop()
+        return sorted(kept)
+
+    def excerpts_beside(self, query: str, text: str) -> list[str]:
+        """Cut a text into parts that each fit beside a whole query. They overlap by half."""
+        room = self._room_beside(query)
+        tokens = self._tokenizer.encode(text, add_special_tokens=False).offsets
+        last = max(len(tokens) - room, 0)
+        excerpts = []
+        for first in [*range(0, last, max(room // 2, 1)), last]:
+            start, _ = tokens[first]
+            _, end = tokens[min(first + room, len(tokens)) - 1]
+            excerpt = _whole_words(text, start, end)
+            # By itself a part can have more tokens than it had inside the text.
+            while self.count(query, excerpt) > self._size:
+                end -= 1
+                excerpt = _whole_words(text, start, end)
+            if excerpt:
+                excerpts.append(excerpt)
+        if not excerpts:
+            raise self._no_room_beside(query)
+        return excerpts
+
+    def _room_beside(self, query: str) -> int:
+        room = self._size - self.count(query, "")
+        if room < 1:
+            raise self._no_room_beside(query)
+        return room
+
+    def _no_room_beside(self, query: str) -> UsageError:
+        return UsageError(
+            f"--max-tokens is {self._size}, which leaves the document no room: "
+            f"the query and the special tokens take {self.count(query, '')}"
+        )
+
     def _fill(self, source: "_Queue", target: "_Queue") -> None:
         """Let the sides take turns until the window is full."""
         # The source's first sentence must leave the target room for one, where any two fit.
@@ -158,8 +219,7 @@ class _Queue:
         return None
 
     def text(self) -> str:
-        texts = [self._texts[sentence] for sentence in sorted(self.kept)]
-        return " ".join(text for text in texts if text)
+        return _joined(self._texts, self.kept)
 
     def _candidates(self) -> Iterator[int]:
         """Yield the k best sentences, or more for as long as none has fitted."""
@@ -171,10 +231,28 @@ class _Queue:
 
     def _size(self, sentence: int) -> int:
         if sentence not in self._sizes:
-            # With the space that joins it, which byte-level tokenizers make part of the first word.
-            text = " " + self._texts[sentence]
-            self._sizes[sentence] = len(self._tokenizer.encode(text, add_special_tokens=False))
+            self._sizes[sentence] = _size_when_joined(self._tokenizer, self._texts[sentence])
         return self._sizes[sentence]
+
+
+def _size_when_joined(tokenizer: Any, sentence: str) -> int:
+    """Count it with the space before it, which byte-level tokenizers make part of the first word."""
+    return len(tokenizer.encode(" " + sentence, add_special_tokens=False))
+
+
+def _joined(texts: list[str], kept: list[int]) -> str:
+    return " ".join(texts[sentence] for sentence in sorted(kept) if texts[sentence])
+
+
+def _whole_words(text: str, start: int, end: int) -> str:
+    """Return `text[start:end]`, less a broken word at either end where a space is near."""
+    first_space = text.find(" ", max(start - 1, 0), min(start + _LONGEST_WORD, end))
+    if start > 0 and first_space >= 0:
+        start = first_space + 1
+    last_space = text.rfind(" ", max(end - _LONGEST_WORD, start + 1), end + 1)
+    if end < len(text) and last_space >= 0:
+        end = last_space
+    return text[start:end].strip()
 
 
 def _as_choice(documents: list[list[int]]) -> Choice:
