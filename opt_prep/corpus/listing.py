@@ -79,7 +79,7 @@ def open_corpus(given: Sequence[str], options: ReadOptions) -> Corpus:
 
 
 def list_inputs(given: Sequence[str], options: ReadOptions) -> "DocumentInputs":
-    return inputs_at(list(list_places(given, options, every_table=False)), options)
+    return inputs_at(list(list_given(given, options, every_table=False)), options)
 
 
 def inputs_at(places: Sequence[Place], options: ReadOptions) -> "DocumentInputs":
@@ -162,7 +162,7 @@ class DocumentTables:
         return self._corpus.sizes[numbers[0]] if numbers else 0
 
 
-def list_places(given: Sequence[str], options: ReadOptions, every_table: bool) -> Iterator[Place]:
+def list_given(given: Sequence[str], options: ReadOptions, every_table: bool) -> Iterator[Place]:
     """What these names mean, each once. `every_table` takes also tables that lack ids or texts."""
     places = [
         Place(location, entry, name)

@@ -20,7 +20,7 @@ from opt_prep.corpus.listing import (
     Place,
     inputs_at,
     is_table,
-    list_places,
+    list_given,
     open_documents_table,
 )
 from opt_prep.corpus.reading import DocumentReader, read_member
@@ -81,7 +81,7 @@ def list_corpus(places: Sequence[Place], reading: ReadOptions) -> list[CorpusFil
 
 
 def list_places(given: Sequence[str], reading: ReadOptions) -> list[Place]:
-    return list(list_places(given, reading, every_table=True))
+    return list(list_given(given, reading, every_table=True))
 
 
 def fingerprint_of(places: Sequence[Place], reading: ReadOptions) -> str:
