@@ -24,10 +24,9 @@ from opt_prep.files.locations import anchored
 from opt_prep.files.web import begin_run, fetching_once
 from opt_prep.matching.engine import Engine
 from opt_prep.runs.job import Job
-from opt_prep.runs.options import RunOptions
+from opt_prep.runs.options import Progress, RunOptions
 from opt_prep.runs.ranks import RankReport, RemoteRun, Share, check_unchanged
 from opt_prep.runs.shard_folder import ShardFolder
-from opt_prep.runs.stages import Progress
 
 _log = logging.getLogger(__name__)
 # Spare ranks give work to workers that join later. But all ranks that share a file read through it, so there

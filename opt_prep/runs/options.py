@@ -1,13 +1,15 @@
 """How a run is carried out. Light enough for `--help` to import."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from opt_prep.base.errors import UsageError
 from opt_prep.base.options import RUNNING, WRITING, Options, option, refusal
 
 DEFAULT_SHARD_SIZE = 10_000
+# Is told how many more things are done, and what share of the work is, where that is known.
+Progress = Callable[[int, float | None], None]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,10 +35,9 @@ from opt_prep.matching.engine import Engine
 from opt_prep.runs.description import Unit, unit_count
 from opt_prep.runs.inventory import CommitRecord
 from opt_prep.runs.job import BadRecordError, ChunkResult, Counts, Job, skip_warning
-from opt_prep.runs.options import RunOptions
+from opt_prep.runs.options import Progress, RunOptions
 from opt_prep.runs.record import RecordedInput
 from opt_prep.runs.shard_folder import ShardFolder, ShardWriter
-from opt_prep.runs.stages import Progress
 
 _log = logging.getLogger(__name__)
 # The folder lists all skipped rows, so the terminal need only show a few.

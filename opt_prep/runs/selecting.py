@@ -21,7 +21,7 @@ from opt_prep.files.table import START
 from opt_prep.files.writing import refuse_to_replace
 from opt_prep.runs.description import STATE, Origin, RunDescription
 from opt_prep.runs.job import Counts, Job, Summary
-from opt_prep.runs.options import RunOptions
+from opt_prep.runs.options import Progress, RunOptions
 from opt_prep.runs.ranks import (
     MOST_WARNINGS,
     RankReport,
@@ -34,7 +34,6 @@ from opt_prep.runs.ranks import (
 from opt_prep.runs.record import RecordedInput, refuse_foreign
 from opt_prep.runs.shard_folder import ShardFolder, clear
 from opt_prep.runs.shards import Shards, choose_columns
-from opt_prep.runs.stages import Progress
 
 _log = logging.getLogger(__name__)
 # To notice a template, these columns are read at a few places of the output.

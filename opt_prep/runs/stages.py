@@ -8,10 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from opt_prep.base.resources import ordered_map
-from opt_prep.runs.options import RunOptions
+from opt_prep.runs.options import Progress, RunOptions
 
-# Is told how many more things are done, and what share of the work is, where that is known.
-Progress = Callable[[int, float | None], None]
 # Begins to show the progress of the next stage, given the noun for what it counts.
 Stages = Callable[[str], Progress | None]
 
