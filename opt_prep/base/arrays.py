@@ -20,6 +20,8 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 _Filled = TypeVar("_Filled")
 
+_MOST_RUNS = 16
+
 
 def offsets_of(lengths: ArrayLike) -> Ints:
     """Return where each run of these lengths starts, and where the last one ends."""
@@ -59,7 +61,8 @@ def read_only(buffer: Any) -> Bytes:
 
 def numbers(values: NDArray[Any], valid: Flags | None = None) -> pa.Array:
     """A numeric or boolean Arrow array; null where `valid` is false."""
-    return pa.array(values, mask=None if valid is None else ~valid)
+    data = _bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_bitmap(valid), data])
 
 
 def text(data: Any, offsets: Ints, valid: Flags | None = None, *, large: bool = False) -> pa.Array:
@@ -73,11 +76,13 @@ def text(data: Any, offsets: Ints, valid: Flags | None = None, *, large: bool = 
 
 
 def strings(values: Sequence[str | None], *, large: bool = False) -> pa.Array:
-    return pa.array(values, pa.large_string() if large else pa.string())
+    encoded = [value.encode() if value else b"" for value in values]
+    return text(b"".join(encoded), offsets_of(list(map(len, encoded))), present(values), large=large)
 
 
 def repeated(value: str, count: int) -> pa.Array:
-    return pa.repeat(value, count)
+    encoded = value.encode()
+    return text(encoded * count, np.arange(count + 1) * len(encoded))
 
 
 def lists(values: pa.Array, offsets: Ints, valid: Flags | None = None) -> pa.Array:
@@ -121,16 +126,23 @@ def content_of(array: pa.Array) -> memoryview:
 
 def validity(array: pa.Array) -> Flags:
     """Which of the values are not null."""
-    return array.is_valid().to_numpy(zero_copy_only=False)
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count == 0)
+    return _unpack(array, 0)
 
 
 def true_in(array: pa.Array) -> Flags:
     """Where a boolean array is true, and not null."""
-    return array.fill_null(False).to_numpy(zero_copy_only=False)
+    return _unpack(array, 1) & validity(array)
 
 
 def take(values: Any, positions: Ints) -> Any:
-    return values.take(positions)
+    """Of an array or a batch. A few runs are sliced, since Arrow's `take` loads a module that takes 0.1 s."""
+    runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1)[:_MOST_RUNS] + 1)
+    if not len(positions) or len(runs) > _MOST_RUNS:
+        return values.take(numbers(positions))
+    join = pa.concat_batches if isinstance(values, pa.RecordBatch) else pa.concat_arrays
+    return join([values.slice(run[0], len(run)) for run in runs])
 
 
 class SpanSet:
@@ -200,6 +212,11 @@ def to_dense(
     dense = np.full((height, width), background)
     dense[owners(bounds), matrices.columns[entries]] = values[entries]
     return dense
+
+
+def _unpack(array: pa.Array, buffer: int) -> Flags:
+    bits = np.unpackbits(read_only(array.buffers()[buffer]), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].astype(np.bool_)
 
 
 def _view(array: pa.Array, dtype: DTypeLike, count: int) -> NDArray[Any]:

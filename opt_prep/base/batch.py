@@ -98,7 +98,7 @@ class PairBatch:
 
     def take(self, positions: Ints) -> PairBatch:
         def pick(column: pa.Array) -> pa.Array:
-            return column.take(positions)
+            return arrays.take(column, positions)
 
         return replace(
             self,

@@ -56,8 +56,8 @@ def test_what_is_not_text_is_refused(bad):
     ("arguments", "unwanted"),
     [
         (["--help"], "numpy numba pyarrow"),
-        (["select", "--dataset", "demo", "--out", "{}"], "spacy torch fsspec scipy.linalg"),
-        (["mine", f"{ROOT}/examples/essays", "--out", "{}"], "spacy torch fsspec scipy.linalg"),
+        (["select", "--dataset", "demo", "--out", "{}"], "spacy pandas torch fsspec scipy.linalg"),
+        (["mine", f"{ROOT}/examples/essays", "--out", "{}"], "spacy pandas torch fsspec scipy.linalg"),
     ],
 )
 def test_start_up_imports_nothing_heavy(tmp_path, arguments, unwanted):

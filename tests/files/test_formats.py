@@ -155,7 +155,7 @@ from opt_prep.corpus.discovery import open_inputs
 from opt_prep.base.read_options import ReadOptions
 sources = open_inputs({names} + ["-"], ReadOptions()) + open_inputs([], ReadOptions(dataset="demo"))
 counts = [sum(len(each.load(chunk).batches[0]) for chunk in each.chunks(10**6)) for each in sources]
-print(counts[:4], *{{"fsspec", "openpyxl", "requests"}} & set(sys.modules))
+print(counts[:4], *{{"pandas", "fsspec", "openpyxl", "requests", "pyarrow.compute"}} & set(sys.modules))
 """
     environment = {**os.environ, "PYTHONPATH": str(Path(opt_prep.__file__).parents[1])}
     piped = "1,a b c,d e f\n" * 20_000

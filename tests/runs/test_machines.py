@@ -89,9 +89,9 @@ def test_local_runs_and_readers_import_nothing_that_they_do_not_need(corpus, tmp
         pairs, out, finished = sys.argv[1:]
         main(["verify", finished], standalone_mode=False)
         list(opt_prep.read_shards(finished))
-        reading = loaded("numba", "torch", "fsspec")
+        reading = loaded("numba", "torch", "fsspec", "pandas")
         for where in (out, out, "-"):
             main(["select", pairs, "--lang", "en", "--out", where], standalone_mode=False)
-        print(reading, loaded("torch", "fsspec", "dask", "distributed", "spacy", "tqdm"))
+        print(reading, loaded("torch", "fsspec", "pandas", "dask", "distributed", "spacy", "tqdm"))
     """
     assert run_python(code, corpus.path, tmp_path, corpus.path.with_name("shards")).endswith("\n[] []")
