@@ -43,6 +43,11 @@ def ranges(firsts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return which, firsts[which] + np.arange(len(which)) - bounds[which]
 
 
+def take_runs(values: NDArray[Any], offsets: Ints, runs: Ints) -> NDArray[Any]:
+    """Return the items of these runs, end to end. There is at least one run."""
+    return np.concatenate([values[offsets[run] : offsets[run + 1]] for run in runs.tolist()])
+
+
 def with_room(fill: Callable[[int], tuple[_Filled, int]], room: int) -> _Filled:
     """Run a kernel whose number of results is not known. Room for the worst case would be slow to allocate.
 
@@ -143,6 +148,25 @@ def take(values: Any, positions: Ints) -> Any:
         return values.take(numbers(positions))
     join = pa.concat_batches if isinstance(values, pa.RecordBatch) else pa.concat_arrays
     return join([values.slice(run[0], len(run)) for run in runs])
+
+
+def bytes_held(value: object) -> int:
+    """Return the memory of the arrays in some lists, tuples and dicts. Shared memory counts once."""
+    sizes: dict[int, int] = {}
+    waiting = [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, np.ndarray) and isinstance(item.base, np.ndarray):
+            waiting.append(item.base)
+        elif isinstance(item, np.ndarray):
+            sizes[item.ctypes.data] = max(item.nbytes, sizes.get(item.ctypes.data, 0))
+        elif isinstance(item, pa.Array):
+            waiting += [read_only(buffer) for buffer in item.buffers()]
+        elif isinstance(item, list | tuple):
+            waiting += item
+        elif isinstance(item, dict):
+            waiting += item.values()
+    return sum(sizes.values())
 
 
 class SpanSet:

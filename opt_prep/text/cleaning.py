@@ -8,13 +8,14 @@ There are four passes, each a kernel that lists edits:
 4. `_find_broken`: words broken by the end of a line, and sentences broken by the end of a page.
 """
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opt_prep.base.arrays import Bytes, Int32s, Ints
+from opt_prep.base.arrays import Bytes, Int32s, Ints, offsets_of, read_only, take_runs
 from opt_prep.base.bits import BLOCK, ONE, bytes_between, decode, find_byte, low_bits, lowest_bit, previous
 from opt_prep.base.kernels import inlined, int64, kernel, step
 from opt_prep.text.characters import (
@@ -43,7 +44,7 @@ from opt_prep.text.characters import (
     skip_spaces,
     trim_spaces,
 )
-from opt_prep.text.edits import NOTHING, Edited, Edits, add_edit, edit, spans_before
+from opt_prep.text.edits import NOTHING, Edited, Edits, add_edit, edit, edits_of, spans_before
 from opt_prep.text.language import DANGLING, STOP_WORD, Language, roles_after, roles_before
 from opt_prep.text.markup import find_markup, html_names, new_closed_names, next_markup
 from opt_prep.text.sentences import Sentences
@@ -118,6 +119,17 @@ class CleanText:
         """Map ascending spans of the shown text to the text as given."""
         return _undo(self._to_given, spans)
 
+    def take(self, texts: Ints) -> "CleanText":
+        """Return these texts as a batch of their own."""
+        taken = copy.copy(self)
+        taken.data = read_only(take_runs(self.data, self.offsets, texts))
+        taken.offsets = offsets_of(np.diff(self.offsets)[texts])
+        taken.shown = read_only(take_runs(self.shown, self.shown_offsets, texts))
+        taken.shown_offsets = offsets_of(np.diff(self.shown_offsets)[texts])
+        taken._to_given = [edits_of(edited, texts) for edited in self._to_given]
+        taken._to_shown = [edits_of(edited, texts) for edited in self._to_shown]
+        return taken
+
     def _may_need(self, repair: int) -> bool:
         """Whether a pass has anything to look at. One that has not is not even compiled."""
         return _has_candidate(self.data, self.offsets[0], self.offsets[-1], repair)
@@ -129,7 +141,8 @@ class CleanText:
             return []
         self.data = edited.data
         self.offsets = edited.offsets
-        return [edited]
+        # The way back needs no text, so that of an earlier pass can be freed.
+        return [edited._replace(data=read_only(b""))]
 
 
 def _undo(passes: list[Edited], spans: Sentences) -> Sentences:

@@ -63,6 +63,30 @@ def edit(find: Callable[..., None], data: Bytes, offsets: Ints, *tables: Any) ->
     return edited._replace(data=arrays.read_only(out[: edited.offsets[-1]]))
 
 
+def edits_of(edited: Edited, documents: Ints) -> Edited:
+    """Return the way back for only these documents, as if they were a batch. It holds no text."""
+    edits = edited.edits
+    offsets = arrays.offsets_of(np.diff(edited.offsets)[documents])
+    earlier_offsets = arrays.offsets_of(np.diff(edited.earlier_offsets)[documents])
+    owners, chosen = arrays.ranges(edits.bounds[documents], edits.bounds[documents + 1])
+    shifts = (offsets[:-1] - edited.offsets[documents])[owners]
+    earlier_shifts = (earlier_offsets[:-1] - edited.earlier_offsets[documents])[owners]
+    return Edited(
+        data=arrays.read_only(b""),
+        offsets=offsets,
+        edits=Edits(
+            starts=edits.starts[chosen] + earlier_shifts,
+            ends=edits.ends[chosen] + earlier_shifts,
+            points=edits.points[chosen],
+            sticky=edits.sticky[chosen],
+            bounds=arrays.offsets_of(np.diff(edits.bounds)[documents]),
+        ),
+        starts=edited.starts[chosen] + shifts,
+        ends=edited.ends[chosen] + shifts,
+        earlier_offsets=earlier_offsets,
+    )
+
+
 def spans_before(edited: Edited, spans: Sentences) -> Sentences:
     """Return where ascending spans of the edited texts lay before the edits."""
     earlier = Sentences(spans.starts.copy(), spans.ends.copy(), spans.bounds)

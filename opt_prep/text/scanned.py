@@ -1,6 +1,7 @@
 """`Scanned`, one side of a batch split into sentences and words, and the ways from it back to the text."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,11 +29,42 @@ from opt_prep.text.words import Words
 _LIST_GAP = 2
 
 
+class SplitBatch(NamedTuple):
+    """The sentences and words of a batch of cleaned documents."""
+
+    # The text, with spaces for what is ignored.
+    data: Bytes
+    # All sentences, the ignored ones too.
+    whole: Sentences
+    # The sentences that take part, less what is ignored at their edges, and their numbers in `whole`.
+    sentences: Sentences
+    kept: Ints
+    words: Words
+
+
+class PreparedDocument(NamedTuple):
+    """One document's part of a `SplitBatch`, with places and numbers counted from its own start.
+
+    In this form a document passes into other batches, whether it recurs in `select` or lies in a library.
+    """
+
+    whole_starts: Ints
+    whole_ends: Ints
+    starts: Ints
+    ends: Ints
+    kept: Ints
+    word_counts: Ints
+    word_ids: Hashes
+    # The text with spaces for what is ignored. It is empty if nothing is.
+    blanked: Bytes
+
+
 class AllSentences(NamedTuple):
-    """All sentences, the ignored ones too: their spans as given and as shown, and which ones take part."""
+    """All sentences, the ignored ones too: their spans in each state of the text, and which take part."""
 
     given: Sentences
     shown: Sentences
+    scanned: Sentences
     kept: Ints
 
 
@@ -56,6 +88,24 @@ class Scanned:
     lang: str
     # The code of the language that each sentence is in. Empty until `with_sentence_languages` finds them.
     languages: np.ndarray = field(default_factory=lambda: np.empty(0, str))
+
+    def take(self, documents: Ints) -> "Scanned":
+        """Return these documents as a batch of their own, without scanning them. They must not be lists."""
+        split = SplitBatch(self.clean.data, self.whole.scanned, self.sentences, self.whole.kept, self.words)
+        prepared = [take_apart(split, split.data, self.clean.offsets, number) for number in documents]
+        clean = self.clean.take(documents)
+        taken = put_together(prepared, clean.data, clean.offsets)
+        shown = clean.in_shown(taken.whole)
+        return replace(
+            self,
+            data=arrays.read_only(arrays.take_runs(self.data, self.offsets, documents)),
+            offsets=arrays.offsets_of(np.diff(self.offsets)[documents]),
+            fingerprints=self.fingerprints[documents],
+            clean=clean,
+            sentences=taken.sentences,
+            words=taken.words,
+            whole=AllSentences(clean.in_given(shown), shown, taken.whole, taken.kept),
+        )
 
     def numbers(self, chosen: Ints, pairs: Ints) -> Ints:
         """Number these sentences as a row does: from 0 in each document, counting the ignored ones."""
@@ -107,6 +157,49 @@ class Scanned:
         spans = Sentences(self.whole.given.starts[chosen], self.whole.given.ends[chosen], bounds)
         to_code_points(self.data, self.offsets, bounds, spans.starts, spans.ends)
         return spans
+
+
+def take_apart(split: SplitBatch, data: Bytes, offsets: Ints, number: int) -> PreparedDocument:
+    """Return one document's part of a batch, as a copy, so that it does not hold on to the batch's memory."""
+    whole = split.whole
+    sentences = split.sentences
+    start = offsets[number]
+    end = offsets[number + 1]
+    in_whole = slice(whole.bounds[number], whole.bounds[number + 1])
+    in_kept = slice(sentences.bounds[number], sentences.bounds[number + 1])
+    word_bounds = split.words.bounds[in_kept.start : in_kept.stop + 1]
+    is_blanked = split.data is not data and not np.array_equal(split.data[start:end], data[start:end])
+    return PreparedDocument(
+        whole_starts=whole.starts[in_whole] - start,
+        whole_ends=whole.ends[in_whole] - start,
+        starts=sentences.starts[in_kept] - start,
+        ends=sentences.ends[in_kept] - start,
+        kept=split.kept[in_kept] - in_whole.start,
+        word_counts=word_bounds[1:] - word_bounds[:-1],
+        word_ids=split.words.ids[word_bounds[0] : word_bounds[-1]].copy(),
+        blanked=split.data[start:end].copy() if is_blanked else np.empty(0, np.uint8),
+    )
+
+
+def put_together(documents: Sequence[PreparedDocument], data: Bytes, offsets: Ints) -> SplitBatch:
+    """Make one batch of documents that lie at these offsets of `data`."""
+    joined = PreparedDocument._make(np.concatenate(field) for field in zip(*documents, strict=True))
+    whole_bounds = arrays.offsets_of([len(document.whole_starts) for document in documents])
+    kept_bounds = arrays.offsets_of([len(document.starts) for document in documents])
+    whole_origins = offsets[arrays.owners(whole_bounds)]
+    kept_owners = arrays.owners(kept_bounds)
+    kept_origins = offsets[kept_owners]
+    if len(joined.blanked):
+        data = data.copy()
+        for start, document in zip(offsets.tolist(), documents, strict=False):
+            data[start : start + len(document.blanked)] = document.blanked
+    return SplitBatch(
+        data=arrays.read_only(data),
+        whole=Sentences(joined.whole_starts + whole_origins, joined.whole_ends + whole_origins, whole_bounds),
+        sentences=Sentences(joined.starts + kept_origins, joined.ends + kept_origins, kept_bounds),
+        kept=joined.kept + whole_bounds[kept_owners],
+        words=Words(joined.word_ids, arrays.offsets_of(joined.word_counts)),
+    )
 
 
 def sentence_texts(data: Bytes, starts: Ints, ends: Ints, kinds: Bytes) -> pa.Array:

@@ -1,15 +1,14 @@
 """The text stage: a `Scanner` cleans one side of a batch, and splits it into sentences and words.
 
-In real sets of pairs most documents recur, so the splits of recent long documents are cached.
+In real sets of pairs most documents recur, so a long one that does is kept as a `PreparedDocument`.
 """
 
 import functools
 import hashlib
-import itertools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -25,9 +24,16 @@ from opt_prep.text.conventions import conventions_of
 from opt_prep.text.detection import ENGLISH, languages_with_tables, rules_for
 from opt_prep.text.language import NativeStemmer, algorithm_for, load_language, stemmer_version, tables_hash
 from opt_prep.text.lines import find_blocks
-from opt_prep.text.scanned import AllSentences, Scanned
+from opt_prep.text.scanned import (
+    AllSentences,
+    PreparedDocument,
+    Scanned,
+    SplitBatch,
+    put_together,
+    take_apart,
+)
 from opt_prep.text.sentences import Sentences, scan_sentences
-from opt_prep.text.words import Lexicon, Words, new_lexicon, new_memo, scan_words
+from opt_prep.text.words import Lexicon, new_lexicon, new_memo, scan_words
 
 if TYPE_CHECKING:
     from opt_prep.text.wording import IgnoredText
@@ -46,35 +52,8 @@ _LEAST_RECURRING = 0.6
 _ARRAY_BYTES = 128
 
 
-class _SplitBatch(NamedTuple):
-    """The sentences and words of a batch of cleaned documents."""
-
-    # The text, with spaces for what is ignored.
-    data: Bytes
-    # All sentences, the ignored ones too.
-    whole: Sentences
-    # The sentences that take part, less what is ignored at their edges, and their numbers in `whole`.
-    sentences: Sentences
-    kept: Ints
-    words: Words
-
-
-class _SplitDocument(NamedTuple):
-    """One document's part of a `_SplitBatch`, with places and numbers counted from its own start."""
-
-    whole_starts: Ints
-    whole_ends: Ints
-    starts: Ints
-    ends: Ints
-    kept: Ints
-    word_counts: Ints
-    word_ids: Hashes
-    # The text with spaces for what is ignored. It is empty if nothing is.
-    blanked: Bytes
-
-
 _per_thread = threading.local()
-_documents = Recent[_SplitDocument](128 << 20)
+_documents = Recent[PreparedDocument](128 << 20)
 # The fingerprints of recent documents: the first half of one says where its second half is stored.
 _seen = np.zeros(1 << 18, np.uint64)
 
@@ -134,7 +113,7 @@ class Scanner:
             clean=clean,
             sentences=split.sentences,
             words=split.words,
-            whole=AllSentences(given, shown, split.kept),
+            whole=AllSentences(given, shown, split.whole, split.kept),
             from_lists=from_lists,
             kinds=self.language.characters.kinds,
             lang=word_scanner.lang,
@@ -182,7 +161,7 @@ class Scanner:
 
     def _split_with_cache(
         self, data: Bytes, offsets: Ints, hashes: Hashes, word_scanner: "Scanner"
-    ) -> _SplitBatch:
+    ) -> SplitBatch:
         """Split cleaned documents, and take those that recur from the cache, by their fingerprints."""
         sizes = np.diff(offsets)
         are_short = sizes.sum() <= _LEAST_MEAN_BYTES * len(sizes)
@@ -205,10 +184,11 @@ class Scanner:
             new_data = arrays.read_only(np.concatenate(texts))
             new_offsets = arrays.offsets_of(sizes[numbers])
             split = self._find_words(new_data, self._find_sentences(new_data, new_offsets), word_scanner)
-            for key, document in zip(missing, _take_apart(split, new_data, new_offsets), strict=True):
+            for number, key in enumerate(missing):
+                document = take_apart(split, new_data, new_offsets, number)
                 size = sum(array.nbytes + _ARRAY_BYTES for array in document)
                 documents[key] = _documents.put(key, document, size)
-        return _put_together([documents[key] for key in keys], data, offsets)
+        return put_together([documents[key] for key in keys], data, offsets)
 
     def _find_sentences(self, data: Bytes, offsets: Ints) -> Sentences:
         # spaCy is left to itself unless it is told otherwise.
@@ -220,7 +200,7 @@ class Scanner:
             by_block = scan_sentences(data, blocks.offsets, self.language)
         return by_block._replace(bounds=by_block.bounds[blocks.bounds])
 
-    def _find_words(self, data: Bytes, whole: Sentences, word_scanner: "Scanner") -> _SplitBatch:
+    def _find_words(self, data: Bytes, whole: Sentences, word_scanner: "Scanner") -> SplitBatch:
         """Blank out what is ignored, and find the words of the sentences that remain."""
         sentences = whole
         kept = np.arange(len(whole.starts))
@@ -235,7 +215,7 @@ class Scanner:
                 remaining.starts[kept], remaining.ends[kept], np.searchsorted(kept, remaining.bounds)
             )
         words = scan_words(data, sentences.starts, sentences.ends, word_scanner.lexicon())
-        return _SplitBatch(data, whole, sentences, kept, words)
+        return SplitBatch(data, whole, sentences, kept, words)
 
     def _read_ignored(self) -> "IgnoredText":
         from opt_prep.text.wording import index_ignored, scan_wording
@@ -287,46 +267,3 @@ def _note_seen(hashes: Hashes) -> Flags:
     _seen[slots] = second_halves
     were_seen[1:] |= slots[1:] == slots[:-1]
     return were_seen
-
-
-def _take_apart(split: _SplitBatch, data: Bytes, offsets: Ints) -> Iterator[_SplitDocument]:
-    """Yield each document's part of a batch, as copies, so that none holds on to the batch's memory."""
-    whole = split.whole
-    sentences = split.sentences
-    word_counts = np.diff(split.words.bounds)
-    word_bounds = split.words.bounds[sentences.bounds]
-    for number, (start, end) in enumerate(itertools.pairwise(offsets.tolist())):
-        in_whole = slice(whole.bounds[number], whole.bounds[number + 1])
-        in_kept = slice(sentences.bounds[number], sentences.bounds[number + 1])
-        is_blanked = split.data is not data and not np.array_equal(split.data[start:end], data[start:end])
-        yield _SplitDocument(
-            whole_starts=whole.starts[in_whole] - start,
-            whole_ends=whole.ends[in_whole] - start,
-            starts=sentences.starts[in_kept] - start,
-            ends=sentences.ends[in_kept] - start,
-            kept=split.kept[in_kept] - in_whole.start,
-            word_counts=word_counts[in_kept].copy(),
-            word_ids=split.words.ids[word_bounds[number] : word_bounds[number + 1]].copy(),
-            blanked=split.data[start:end].copy() if is_blanked else np.empty(0, np.uint8),
-        )
-
-
-def _put_together(documents: Sequence[_SplitDocument], data: Bytes, offsets: Ints) -> _SplitBatch:
-    """Make one batch of documents that lie at these offsets of `data`."""
-    joined = _SplitDocument._make(np.concatenate(field) for field in zip(*documents, strict=True))
-    whole_bounds = arrays.offsets_of([len(document.whole_starts) for document in documents])
-    kept_bounds = arrays.offsets_of([len(document.starts) for document in documents])
-    whole_origins = offsets[arrays.owners(whole_bounds)]
-    kept_owners = arrays.owners(kept_bounds)
-    kept_origins = offsets[kept_owners]
-    if len(joined.blanked):
-        data = data.copy()
-        for start, document in zip(offsets.tolist(), documents, strict=False):
-            data[start : start + len(document.blanked)] = document.blanked
-    return _SplitBatch(
-        data=arrays.read_only(data),
-        whole=Sentences(joined.whole_starts + whole_origins, joined.whole_ends + whole_origins, whole_bounds),
-        sentences=Sentences(joined.starts + kept_origins, joined.ends + kept_origins, kept_bounds),
-        kept=joined.kept + whole_bounds[kept_owners],
-        words=Words(joined.word_ids, arrays.offsets_of(joined.word_counts)),
-    )
