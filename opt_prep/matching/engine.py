@@ -6,14 +6,16 @@ Modules that only some options need are imported late, since loading their kerne
 import contextlib
 import functools
 import json
+import os
+import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.base.arrays import offsets_in
+from opt_prep.base.arrays import Ints, bytes_held, offsets_in
 from opt_prep.base.batch import LoadedPairs, PairBatch, Reject
 from opt_prep.base.errors import PairError
 from opt_prep.base.resources import StageTimes
@@ -26,9 +28,10 @@ from opt_prep.matching.overlap import TOO_LARGE, EntryBudget, Sides, Similarity,
 from opt_prep.matching.presets import preset_for, resolve
 from opt_prep.matching.rows import build_rows
 from opt_prep.matching.selectors import BLIND_SELECTORS, SELECTORS
-from opt_prep.matching.terms import Terms, index_terms
+from opt_prep.matching.terms import DocumentTerms, Terms, index_against, index_documents, index_terms
 from opt_prep.text.detection import AUTO, ENGLISH
-from opt_prep.text.pair_languages import by_languages, scan_pairs
+from opt_prep.text.pair_languages import PairScanners, by_languages, scan_pairs, scanners_for
+from opt_prep.text.scanned import Scanned
 from opt_prep.text.scanner import Scanner
 
 if TYPE_CHECKING:
@@ -37,6 +40,45 @@ if TYPE_CHECKING:
     from opt_prep.matching.ranker import Ranker
 
 _Result = TypeVar("_Result")
+
+_engines: weakref.WeakSet["Engine"] = weakref.WeakSet()
+
+
+class PreparedTargets:
+    """Documents in one language that are the targets of many batches. Threads may share them.
+
+    They are scanned once for each set of rules for words, since the source's language has a say in those.
+    """
+
+    def __init__(self, texts: pa.Array) -> None:
+        self.texts = texts
+        self._scans: dict[tuple[Scanner, Scanner], tuple[Scanned, DocumentTerms]] = {}
+
+    def scan(self, scanners: PairScanners, documents: Ints) -> tuple[Scanned, DocumentTerms]:
+        """Return the scan of these documents, and the terms of all."""
+        key = scanners.target, scanners.words
+        # Without a lock, which a fork could find held. At worst two threads do the same work.
+        if key not in self._scans:
+            scanned = scanners.target.scan(self.texts, "target", scanners.words)
+            self._scans[key] = scanned, index_documents(scanned)
+        scanned, terms = self._scans[key]
+        if np.array_equal(documents, np.arange(len(self.texts))):
+            return scanned, terms
+        if scanned.from_lists:
+            return scanners.target.scan(self.texts.take(documents), "target", scanners.words), terms
+        return scanned.take(documents), terms
+
+    def nbytes(self) -> int:
+        """Return the memory of the texts and of their scans."""
+        scans = [(vars(scanned), vars(scanned.clean), terms) for scanned, terms in list(self._scans.values())]
+        return bytes_held([self.texts, scans])
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparedBatch(PairBatch):
+    """A batch whose `records` are the numbers of its targets among the `prepared` ones."""
+
+    prepared: PreparedTargets
 
 
 class Engine:
@@ -51,8 +93,8 @@ class Engine:
         settings = resolve(settings)
         preset = preset_for(settings)
         self.settings = settings
-        self.times = StageTimes()
-        self._budget = EntryBudget()
+        self._renew_locks()
+        _engines.add(self)
         self._weighted = preset.weighted
 
         # These two take a language, and return its scanner.
@@ -135,14 +177,26 @@ class Engine:
         """
         batch = self._with_languages(batch)
         with _refusing_too_large():
-            with self.times.stage("scan"):
-                sides = scan_pairs(batch, self.settings.lang, self.scanner)
+            sides, terms = self.scan(batch)
             with self.times.stage("index"):
-                terms = index_terms(*sides)
                 similarity = self._similarity(sides, terms)
                 entries = similarity.entries_needed(self.settings.max_links)
             with self._budget.hold(entries):
                 yield self._comparison(batch, sides, terms, similarity, entries)
+
+    def scan(self, batch: PairBatch) -> tuple[Sides, Terms]:
+        """Return the sentences, words and terms of a batch whose languages are known."""
+        if not isinstance(batch, PreparedBatch):
+            with self.times.stage("scan"):
+                sides = scan_pairs(batch, self.settings.lang, self.scanner)
+            with self.times.stage("index"):
+                return sides, index_terms(*sides)
+        with self.times.stage("scan"):
+            scanners = scanners_for(batch, self.settings.lang, self.scanner)
+            source = scanners.source.scan(batch.source.text, "source", scanners.words)
+            target, known = batch.prepared.scan(scanners, batch.records)
+        with self.times.stage("index"):
+            return (source, target), index_against(source, target, known, batch.records)
 
     def score(self, comparison: Comparison, settings: Settings) -> Scores:
         """Score each sentence. `settings` may differ from the engine's in the selector and its options."""
@@ -150,6 +204,10 @@ class Engine:
         if self._ranker:
             return self._ranker(comparison.sides[0].lang).rescore(comparison, scores)
         return scores
+
+    def _renew_locks(self) -> None:
+        self.times = StageTimes()
+        self._budget = EntryBudget()
 
     def _check_models(self) -> dict[str, str]:
         """Check that the models can be used, and return the revision of each."""
@@ -251,6 +309,16 @@ class Engine:
         from opt_prep.matching.passages.finder import PassageFinder
 
         return PassageFinder(self.settings, self._stem_scanner)
+
+
+def _renew_all_locks() -> None:
+    """A forked process lacks the threads that would release the locks, or give back their budget."""
+    for engine in _engines:
+        engine._renew_locks()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_all_locks)
 
 
 @contextlib.contextmanager

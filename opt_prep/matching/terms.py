@@ -16,6 +16,7 @@ from opt_prep.text.words import Words
 
 # The rarity of a word that stands in fewer sentences than this, on both sides, is computed once for a pair.
 _FEW = 8
+_SPARE_WORDS = 512
 # `1 + ln(count)` for small counts, and 0 for none.
 _LOG_COUNTS = np.concatenate([[0.0], 1 + np.log(np.arange(1, 256))])
 
@@ -48,22 +49,56 @@ class Terms(NamedTuple):
         return self.target if index else self.source
 
 
+class DocumentTerms(NamedTuple):
+    """Like `Terms`, for documents that are in no pair yet. Document d has `bounds[d]:bounds[d + 1]`."""
+
+    side: SideTerms
+    bounds: Ints
+    word_ids: Hashes
+
+
 def index_terms(source: Scanned, target: Scanned) -> Terms:
     """Number the distinct words of each pair, and list those of each sentence."""
     room = len(source.words.ids) + len(target.words.ids) + 2
-    terms = Terms(
-        source=_empty_side(source, room),
-        target=_empty_side(target, room),
-        bounds=np.ones(len(source.offsets), np.int64),
-        word_ids=np.empty(room, np.uint64),
-    )
-    terms.word_ids[0] = 0
-    source_words = np.diff(source.words.bounds[source.sentences.bounds])
-    target_words = np.diff(target.words.bounds[target.sentences.bounds])
-    most_words = int(np.max(source_words + target_words))
-    hash_table = np.zeros(4 << most_words.bit_length(), np.uint32)
+    terms = _empty_terms(source, target, room)
+    hash_table = _hash_table(_word_counts(source) + _word_counts(target))
     last_seen = np.zeros(room, np.uint32)
     _index_pairs(source.words, target.words, hash_table, last_seen, terms)
+    return terms._replace(word_ids=terms.word_ids[: terms.bounds[-1]])
+
+
+def index_documents(documents: Scanned) -> DocumentTerms:
+    """Number the distinct words of each document, once for all the pairs that it will be in."""
+    room = len(documents.words.ids) + 2
+    side = _empty_side(documents, room)
+    bounds = np.ones(len(documents.offsets), np.int64)
+    word_ids = np.zeros(room, np.uint64)
+    hash_table = _hash_table(_word_counts(documents))
+    last_seen = np.zeros(room, np.uint32)
+    _index_documents(documents.words, hash_table, last_seen, DocumentTerms(side, bounds, word_ids))
+    # These are kept for long, so the room that was not needed is given back.
+    size = bounds[-1]
+    side = side._replace(
+        terms=side.terms[: side.term_bounds[-1]].copy(),
+        spread=side.spread[:size].copy(),
+        counts=side.counts[:size].copy(),
+    )
+    return DocumentTerms(side, bounds, word_ids[:size].copy())
+
+
+def index_against(source: Scanned, target: Scanned, known: DocumentTerms, documents: Ints) -> Terms:
+    """Return what `index_terms` does, where the targets are these documents of `known`.
+
+    It takes one step for each distinct word of a target, in a table of only the source's words.
+    """
+    target_terms = np.diff(known.bounds)[documents]
+    room = len(source.words.ids) + int(target_terms.sum()) + 2
+    terms = _empty_terms(source, target, room)
+    # Nearly all look-ups fail, and do so at once in a table that is nearly empty.
+    hash_table = _hash_table(_word_counts(source) + _SPARE_WORDS)
+    last_seen = np.zeros(room, np.uint32)
+    renumbering = np.empty(target_terms.max(), np.uint32)
+    _index_against(source.words, known, documents, hash_table, last_seen, renumbering, terms)
     return terms._replace(word_ids=terms.word_ids[: terms.bounds[-1]])
 
 
@@ -113,6 +148,26 @@ def find_or_add(
     return term, size + is_new
 
 
+def _word_counts(side: Scanned) -> Ints:
+    return np.diff(side.words.bounds[side.sentences.bounds])
+
+
+def _hash_table(word_counts: Ints) -> Indices:
+    """Return a table that the most of these words fill to at most a quarter."""
+    return np.zeros(4 << int(word_counts.max()).bit_length(), np.uint32)
+
+
+def _empty_terms(source: Scanned, target: Scanned, room: int) -> Terms:
+    terms = Terms(
+        source=_empty_side(source, room),
+        target=_empty_side(target, room),
+        bounds=np.ones(len(source.offsets), np.int64),
+        word_ids=np.empty(room, np.uint64),
+    )
+    terms.word_ids[0] = 0
+    return terms
+
+
 def _empty_side(side: Scanned, room: int) -> SideTerms:
     return SideTerms(
         bounds=side.sentences.bounds,
@@ -158,6 +213,77 @@ def _index_pairs(source: Words, target: Words, table: Indices, last_seen: Indice
         last_seen[first:size] = 0
         size = _index_side(target, pair, table, terms.word_ids, last_seen, first, size, terms.target)
         terms.bounds[pair + 1] = size
+
+
+@kernel
+def _index_documents(words: Words, table: Indices, last_seen: Indices, terms: DocumentTerms) -> None:
+    for document in range(len(terms.bounds) - 1):
+        first = terms.bounds[document]
+        size = _index_side(words, document, table, terms.word_ids, last_seen, first, first, terms.side)
+        terms.bounds[document + 1] = size
+
+
+@step
+def _merge_vocabulary(
+    known: DocumentTerms,
+    document: int,
+    table: Indices,
+    first: int,
+    size: int,
+    renumbering: Indices,
+    terms: Terms,
+) -> int:
+    """Give a known document's words the terms of its pair, and return the new `size`.
+
+    The table holds the source's terms, from `first` on. The new numbers are listed in `renumbering`.
+    """
+    mask = np.uint64(len(table) - 1)
+    start = np.uint64(known.bounds[document])
+    for old_term in range(start, np.uint64(known.bounds[document + 1])):
+        word = known.word_ids[old_term]
+        slot = word & mask
+        while table[slot] >= first and terms.word_ids[table[slot]] != word:
+            slot = (slot + np.uint64(1)) & mask
+        is_new = table[slot] < first
+        term = np.uint32(size if is_new else table[slot])
+        size += is_new
+        terms.word_ids[term] = word
+        terms.target.spread[term] = known.side.spread[old_term]
+        terms.target.counts[term] = known.side.counts[old_term]
+        renumbering[old_term - start] = term
+    return size
+
+
+@step
+def _renumber(known: DocumentTerms, document: int, renumbering: Indices, pair: int, side: SideTerms) -> None:
+    """List the terms of a known document's sentences by their numbers in the pair."""
+    old_bounds = known.side.term_bounds[known.side.bounds[document] : known.side.bounds[document + 1] + 1]
+    new_bounds = side.term_bounds[side.bounds[pair] :]
+    shift = new_bounds[0] - old_bounds[0]
+    for sentence in range(1, len(old_bounds)):
+        new_bounds[sentence] = old_bounds[sentence] + shift
+    old_terms = known.side.terms[old_bounds[0] : old_bounds[-1]]
+    new_terms = side.terms[new_bounds[0] :]
+    first = np.uint32(known.bounds[document])
+    for place in range(len(old_terms)):
+        new_terms[place] = renumbering[old_terms[place] - first]
+
+
+@kernel
+def _index_against(
+    source: Words,
+    known: DocumentTerms,
+    documents: Ints,
+    table: Indices,
+    last_seen: Indices,
+    renumbering: Indices,
+    terms: Terms,
+) -> None:
+    for pair, document in enumerate(documents):
+        first = terms.bounds[pair]
+        size = _index_side(source, pair, table, terms.word_ids, last_seen, first, first, terms.source)
+        terms.bounds[pair + 1] = _merge_vocabulary(known, document, table, first, size, renumbering, terms)
+        _renumber(known, document, renumbering, pair, terms.target)
 
 
 @inlined

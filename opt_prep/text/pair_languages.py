@@ -53,6 +53,17 @@ class ForeignStretch(NamedTuple):
     language: str
 
 
+class PairScanners(NamedTuple):
+    """Each side is split into sentences by its own rules.
+
+    Both share the rules for words, or a copy would not be equal to its source.
+    """
+
+    source: Scanner
+    target: Scanner
+    words: Scanner
+
+
 class _DetectedSentence(NamedTuple):
     number: int
     language: str
@@ -73,7 +84,7 @@ def by_languages(batch: PairBatch, *, for_meaning: bool = False) -> list[PairBat
     targets = detect_languages(batch.target.text)
     if not for_meaning and {*sources, *targets} <= {ENGLISH, UNKNOWN}:
         return [replace(batch, languages=(ENGLISH, ENGLISH))]
-    languages = list(map(_languages_of_pair, sources, targets))
+    languages = list(map(languages_of_pair, sources, targets))
     are_mixed = np.zeros(len(batch), np.bool_)
     if for_meaning:
         english = np.flatnonzero([pair == (ENGLISH, ENGLISH) for pair in languages])
@@ -90,20 +101,22 @@ def by_languages(batch: PairBatch, *, for_meaning: bool = False) -> list[PairBat
 def scan_pairs(
     batch: PairBatch, chosen: str, scanner_of: Callable[[str], Scanner]
 ) -> tuple[Scanned, Scanned]:
-    """Scan both sides of a batch in one pair of languages, when `--lang` is `chosen`.
+    """Scan both sides of a batch in one pair of languages, when `--lang` is `chosen`."""
+    scanners = scanners_for(batch, chosen, scanner_of)
+    return (
+        scanners.source.scan(batch.source.text, "source", scanners.words),
+        scanners.target.scan(batch.target.text, "target", scanners.words),
+    )
 
-    Each side is split into sentences by its own rules. Both share the rules for words, or a copy would not be
-    equal to its source.
-    """
+
+def scanners_for(batch: PairBatch, chosen: str, scanner_of: Callable[[str], Scanner]) -> PairScanners:
+    """Return the scanners of a batch in one pair of languages, when `--lang` is `chosen`."""
     languages = by_languages(batch)[0].languages if chosen == AUTO else None
     source_language, target_language = languages or (chosen, chosen)
     source = rules_for(source_language, chosen)
     target = rules_for(target_language, chosen)
-    word_scanner = scanner_of(ENGLISH if ENGLISH in (source, target) else min(source, target))
-    return (
-        scanner_of(source).scan(batch.source.text, "source", word_scanner),
-        scanner_of(target).scan(batch.target.text, "target", word_scanner),
-    )
+    words = ENGLISH if ENGLISH in (source, target) else min(source, target)
+    return PairScanners(scanner_of(source), scanner_of(target), scanner_of(words))
 
 
 def with_sentence_languages(batch: PairBatch, sides: tuple[Scanned, Scanned]) -> tuple[Scanned, Scanned]:
@@ -165,7 +178,7 @@ def positions_by(keys: Iterable[_Key]) -> dict[_Key, Ints]:
 
 
 @functools.cache
-def _languages_of_pair(source: str, target: str) -> tuple[str, str]:
+def languages_of_pair(source: str, target: str) -> tuple[str, str]:
     """A document of unknown language gets that of the other. Two that may be in one language get one."""
     source = source or target or ENGLISH
     target = target or source
