@@ -63,7 +63,7 @@ class _Task(NamedTuple):
     numbers: Sequence[int] = ()
 
 
-class _Contents(NamedTuple):
+class SegmentContents(NamedTuple):
     """What is found in the texts of a segment: sorted postings of two kinds, and two counts by document."""
 
     features: Hashes
@@ -123,7 +123,7 @@ class Indexer:
         documents = self._read(task)
         texts = [document.text for document in documents]
         languages = languages_of(texts) if self.settings.lang == AUTO else [self.settings.lang] * len(texts)
-        contents = self._contents(texts, languages)
+        contents = self.contents(texts, languages)
         hashes = fingerprints(*Documents(joined(list(map(as_text, texts)))).content())
         described = [
             document._replace(
@@ -150,7 +150,8 @@ class Indexer:
                 documents.append(document._replace(length=len(as_text(document.text).decode())))
         return documents
 
-    def _contents(self, texts: Sequence[Text], languages: Sequence[str]) -> _Contents:
+    def contents(self, texts: Sequence[Text], languages: Sequence[str]) -> SegmentContents:
+        """Scans texts in these languages. The postings number them from 0."""
         features = [np.empty(0, np.uint64)]
         patterns = []
         word_pairs = np.zeros(len(texts), np.int64)
@@ -167,7 +168,7 @@ class Indexer:
                 word_pairs += np.bincount(documents_of(places_of(pairs)), minlength=len(texts))
                 features += [pairs, renumbered(_phrases(scanned, wording, self.settings), documents)]
         # A stable sort merges runs that are sorted already.
-        return _Contents(
+        return SegmentContents(
             features=np.sort(np.concatenate(features), kind="stable"),
             patterns=np.sort(np.concatenate(patterns), kind="stable"),
             word_pairs=word_pairs,
