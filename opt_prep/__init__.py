@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from opt_prep.commands.inputs import common as common
     from opt_prep.commands.inputs import download as download
     from opt_prep.commands.inputs import extract as extract
+    from opt_prep.commands.library import Library as Library
+    from opt_prep.commands.library import prepare as prepare
     from opt_prep.commands.memory import Selection as Selection
     from opt_prep.commands.memory import select as select
     from opt_prep.commands.memory import select_frame as select_frame
@@ -59,6 +61,8 @@ _MODULE_OF = {
     "common": "opt_prep.commands.inputs",
     "download": "opt_prep.commands.inputs",
     "extract": "opt_prep.commands.inputs",
+    "Library": "opt_prep.commands.library",
+    "prepare": "opt_prep.commands.library",
     "Selection": "opt_prep.commands.memory",
     "select": "opt_prep.commands.memory",
     "select_frame": "opt_prep.commands.memory",
