@@ -22,6 +22,7 @@ from opt_prep.matching.choice import Window
 from opt_prep.matching.comparison import Comparison, best_similarities, rank
 from opt_prep.matching.engine import Engine
 from opt_prep.matching.presets import with_files_read
+from opt_prep.matching.terms import document_cosines
 
 # These four were chosen on half of the rows of `benchmarks/serving.py`.
 # The share of a sentence's similarity that each of its two neighbours gains.
@@ -31,6 +32,8 @@ _COMMON_RANK = 20
 # The first sentence gains that similarity so many times, and this many sentences on, the gain is half.
 _OPENING_GAIN = 2.0
 _OPENING_SENTENCES = 20
+# Without a shared word, it takes this cosine to match, on a scale where unrelated sentences have about 0.
+_LEAST_COSINE = 0.2
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,10 @@ class Compressed:
     indices: list[int]
     # Where they stand in the document. None for a list of sentences.
     spans: list[Span] | None
-    # False if no sentence is like the query. The text is then the document's opening.
+    # False if no sentence shares a word with the query, or under `meaning` is like it.
     matched: bool
+    # The highest word overlap between a sentence of the query and one of the document, from 0 to 1.
+    similarity: float
     # True if the best sentence is too long. The text is then a part of it, and the span is that of the whole.
     cut: bool
 
@@ -129,7 +134,7 @@ def compress_pairs(engine: Engine, batch: PairBatch, options: CompressOptions) -
 
 
 class _RankedDocument(NamedTuple):
-    """The sentences of one document that take part. `ranking` holds places in the three others."""
+    """The sentences of one document that take part. `ranking` holds places in the fields before it."""
 
     texts: list[str]
     numbers: Ints
@@ -137,7 +142,8 @@ class _RankedDocument(NamedTuple):
     spans: Ints | None
     # Best first, and without the empty sentences.
     ranking: list[int]
-    matched: bool
+    similarity: float
+    shares_words: bool
     languages: tuple[str, str] | None
 
 
@@ -157,6 +163,7 @@ def _ranked_documents(comparison: Comparison) -> list[_RankedDocument]:
     extents = [slice(start, end) for start, end in itertools.pairwise(bounds)]
     scores = np.concatenate([_with_neighbours_and_opening(similarities[extent]) for extent in extents])
     rankings = rank(scores, bounds, None, comparison.originals[1])
+    cosines = document_cosines(comparison.terms)
     return [
         _RankedDocument(
             texts=texts[extent],
@@ -167,7 +174,8 @@ def _ranked_documents(comparison: Comparison) -> list[_RankedDocument]:
                 for sentence in rankings.of_document(pair).tolist()
                 if texts[sentence]
             ],
-            matched=bool(np.any(similarities[extent] > 0)),
+            similarity=min(float(comparison.best[1][extent].max(initial=0)), 1.0),
+            shares_words=bool(cosines[pair] > 0),
             languages=comparison.batch.languages,
         )
         for pair, extent in enumerate(extents)
@@ -203,7 +211,29 @@ def _compressed(
         kept = document.ranking[:1]
         text = _best_excerpt(engine, query, document, window)
     spans = None if document.spans is None else [Span(*span) for span in document.spans[kept].tolist()]
-    return Compressed(text, document.numbers[kept].tolist(), spans, document.matched, is_cut)
+    return Compressed(
+        text=text,
+        indices=document.numbers[kept].tolist(),
+        spans=spans,
+        matched=document.shares_words or _matches_by_meaning(engine.settings, query, document),
+        similarity=document.similarity,
+        cut=is_cut,
+    )
+
+
+def _matches_by_meaning(settings: Settings, query: str, document: _RankedDocument) -> bool:
+    """Meaning ranks sentences by how far they stand out, and some sentence does in any document."""
+    if settings.meaning == "off" or not document.ranking:
+        return False
+    from opt_prep.matching.meaning import encoder_for
+
+    encoder = encoder_for(settings, document.languages or ())
+    if settings.meaning == "fast" and encoder.table():
+        # Token vectors count only across languages. They cannot tell a match from chance, so none is denied.
+        return document.similarity > 0
+    query_vector, best_vector = encoder.vectors([query, document.texts[document.ranking[0]]])
+    chance = encoder.chance_cosine
+    return bool((query_vector @ best_vector - chance) / (1 - chance) >= _LEAST_COSINE)
 
 
 def _best_excerpt(engine: Engine, query: str, document: _RankedDocument, window: Window) -> str:
