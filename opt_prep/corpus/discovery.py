@@ -48,12 +48,12 @@ def open_inputs(inputs: Sequence[str | os.PathLike[str]], options: ReadOptions) 
         raise UsageError("standard input can be read only once, but - is given twice")
     if options.line_pairs:
         return _line_pairs(named, options)
-    candidates = []
+    places = []
     for location in named:
-        candidates += _find(location, options)
-    candidates = _with_distinct_names(_without_repeats(candidates))
-    _check_splits(candidates)
-    opened = [_open(candidate, options) for candidate in candidates]
+        places += _find(location, options)
+    places = _with_distinct_names(_without_repeats(places))
+    _check_splits(places)
+    opened = [_open(place, options) for place in places]
     tables = [pair_input for pair_input in opened if isinstance(pair_input, FileInput)]
     _agree_on_kept_types(tables)
     if not options.dataset:
@@ -84,23 +84,21 @@ def _line_pairs(named: list[str], options: ReadOptions) -> list[PairInput]:
     return [*opened]
 
 
-def _without_repeats(candidates: list[_InputPlace]) -> list[_InputPlace]:
+def _without_repeats(places: list[_InputPlace]) -> list[_InputPlace]:
     """Keep each file once for each split. One file in two splits is a leak, which `audit` must see."""
     seen: dict[object, _InputPlace] = {}
-    for candidate in candidates:
-        identity = access.identity(candidate.location) or candidate.location
-        first = seen.setdefault((identity, candidate.split), candidate)
-        if first is not candidate:
-            again = (
-                "" if first.location == candidate.location else f", the second time as {candidate.location}"
-            )
+    for place in places:
+        identity = access.identity(place.location) or place.location
+        first = seen.setdefault((identity, place.split), place)
+        if first is not place:
+            again = "" if first.location == place.location else f", the second time as {place.location}"
             _log.warning("%s is given twice%s, and is read once", first.location, again)
     return list(seen.values())
 
 
-def _check_splits(candidates: list[_InputPlace]) -> None:
-    with_split = [candidate.location for candidate in candidates if candidate.split]
-    without_split = [candidate.location for candidate in candidates if not candidate.split]
+def _check_splits(places: list[_InputPlace]) -> None:
+    with_split = [place.location for place in places if place.split]
+    without_split = [place.location for place in places if not place.split]
     if with_split and without_split:
         raise InputError(
             f"{with_split[0]} names a split, but {without_split[0]} does not; "
@@ -108,15 +106,15 @@ def _check_splits(candidates: list[_InputPlace]) -> None:
         )
 
 
-def _open(candidate: _InputPlace, options: ReadOptions) -> PairInput:
-    if candidate.is_pan:
+def _open(place: _InputPlace, options: ReadOptions) -> PairInput:
+    if place.is_pan:
         _refuse_keep(options, "a PAN corpus")
-    options = with_own_documents(candidate.location, options)
-    input_class = PanInput if candidate.is_pan else FileInput
+    options = with_own_documents(place.location, options)
+    input_class = PanInput if place.is_pan else FileInput
     try:
-        return input_class(candidate.location, locations.as_unicode(candidate.name), candidate.split, options)
+        return input_class(place.location, locations.as_unicode(place.name), place.split, options)
     except InputError as error:
-        if locations.suffix_of(candidate.location) not in DOCUMENT_SUFFIXES:
+        if locations.suffix_of(place.location) not in DOCUMENT_SUFFIXES:
             raise
         raise InputError(f"{error}{_IF_DOCUMENTS}") from None
 
@@ -131,20 +129,20 @@ def _find(location: str, options: ReadOptions) -> list[_InputPlace]:
     if location == locations.STDIN:
         return [_InputPlace(location, "stdin", options.split)]
     entry = Entry(False, None, "") if locations.is_web(location) else access.look_up(location)
-    candidates = list(_candidates_at(location, entry, options) if entry else _matching(location, options))
-    if not candidates:
+    places = list(_places_at(location, entry, options) if entry else _matching(location, options))
+    if not places:
         advice = _IF_DOCUMENTS if _holds_document_files(location, entry) else ""
         formats = ", ".join(INPUT_FORMATS)
         raise InputError(f"{location} holds no PAN corpus and no file in a known format ({formats}){advice}")
     if not options.split:
-        return candidates
-    splits = {candidate.split for candidate in candidates if candidate.split}
+        return places
+    splits = {place.split for place in places if place.split}
     split_chooses = (entry and len(splits) > 1) or (options.dataset and splits)
     if not split_chooses:
-        return [candidate._replace(split=options.split) for candidate in candidates]
+        return [place._replace(split=options.split) for place in places]
     if options.split not in splits:
         raise InputError(f"{location} has no {options.split} split, only {', '.join(sorted(splits))}")
-    return [candidate for candidate in candidates if candidate.split == options.split]
+    return [place for place in places if place.split == options.split]
 
 
 def _matching(glob: str, options: ReadOptions) -> Iterator[_InputPlace]:
@@ -153,7 +151,7 @@ def _matching(glob: str, options: ReadOptions) -> Iterator[_InputPlace]:
         raise InputError(f"{glob} does not exist; check the path")
     for location, entry in access.look_up_many(matches).items():
         if entry:
-            yield from _candidates_at(location, entry, options)
+            yield from _places_at(location, entry, options)
 
 
 def _holds_document_files(location: str, entry: Entry | None) -> bool:
@@ -162,7 +160,7 @@ def _holds_document_files(location: str, entry: Entry | None) -> bool:
     return any(locations.suffix_of(name) in DOCUMENT_SUFFIXES for name, _ in access.walk(location))
 
 
-def _candidates_at(location: str, entry: Entry, options: ReadOptions) -> Iterator[_InputPlace]:
+def _places_at(location: str, entry: Entry, options: ReadOptions) -> Iterator[_InputPlace]:
     name = locations.base_name(location)
     if not entry.is_folder:
         outer = None if access.is_pipe(location) else split_of_folder(locations.parent(location))
@@ -170,11 +168,11 @@ def _candidates_at(location: str, entry: Entry, options: ReadOptions) -> Iterato
     elif is_pan_folder(access.names_in(location)):
         yield _InputPlace(location, name, split_named_in(name), is_pan=True)
     else:
-        for candidate in _candidates_within(location, "", options):
-            yield candidate._replace(split=candidate.split or split_of_folder(location))
+        for place in _places_within(location, "", options):
+            yield place._replace(split=place.split or split_of_folder(location))
 
 
-def _candidates_within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_InputPlace]:
+def _places_within(folder: str, prefix: str, options: ReadOptions) -> Iterator[_InputPlace]:
     """Search a folder at any depth. `prefix` is its path within the folder that the user named."""
     entries = access.children(folder)
     if access.holds_shards(entries):
@@ -197,7 +195,7 @@ def _candidates_within(folder: str, prefix: str, options: ReadOptions) -> Iterat
             yield _InputPlace(location, prefix + name, split_named_in(prefix + name))
         # Spark and its kin keep their own state in folders such as _temporary.
         elif entry.is_folder and not name.startswith("_") and not access.loops_back(location):
-            yield from _candidates_within(location, f"{prefix}{name}/", options)
+            yield from _places_within(location, f"{prefix}{name}/", options)
 
 
 def _tables_among(names: list[str], options: ReadOptions) -> set[str]:
@@ -219,18 +217,14 @@ def _saved_dataset(folder: str, prefix: str) -> list[_InputPlace]:
         ]
 
 
-def _with_distinct_names(candidates: list[_InputPlace]) -> list[_InputPlace]:
+def _with_distinct_names(places: list[_InputPlace]) -> list[_InputPlace]:
     """Ids are made from names, so files of one name in several folders get their folders too."""
-    counts = collections.Counter(candidate.name for candidate in candidates)
-    shared = locations.shared_folder(
-        [candidate.location for candidate in candidates if counts[candidate.name] > 1]
-    )
+    counts = collections.Counter(place.name for place in places)
+    shared = locations.shared_folder([place.location for place in places if counts[place.name] > 1])
     distinct = []
-    for candidate in candidates:
-        name = (
-            locations.relative(candidate.location, shared) if counts[candidate.name] > 1 else candidate.name
-        )
-        distinct.append(candidate._replace(name=name))
+    for place in places:
+        name = locations.relative(place.location, shared) if counts[place.name] > 1 else place.name
+        distinct.append(place._replace(name=name))
     return distinct
 
 

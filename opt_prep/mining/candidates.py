@@ -71,7 +71,7 @@ class _Proposed(NamedTuple):
 
 
 def vote_on_words(search: Search) -> Stage:
-    """Each task takes one partition of the features through all segments."""
+    """The stage that casts the votes. Each task takes one partition of the features, from all segments."""
     if all(file.exists() for file in search.candidate_files()):
         return NOTHING
     ignored, copied = _unusual_features(search)
@@ -80,7 +80,7 @@ def vote_on_words(search: Search) -> Stage:
 
 
 def shortlist(search: Search) -> Stage:
-    """Each task takes one segment of sources through all partitions."""
+    """The stage that adds the votes up to candidates. Each task takes one segment of sources."""
     if all(file.exists() for file in search.candidate_files()):
         return NOTHING
     catalogue = search.catalogue

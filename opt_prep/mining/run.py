@@ -79,10 +79,10 @@ _STAGES = (
 )
 
 
-def find_candidates(search: Search, how: RunOptions, shown: Stages) -> None:
+def find_candidates(search: Search, how: RunOptions, start_progress: Stages) -> None:
     """Does whatever is missing of the stages. The candidates are then in `search.candidate_files()`."""
-    for stage in _STAGES:
-        run_stage(stage(search), how, shown)
+    for make_stage in _STAGES:
+        run_stage(make_stage(search), how, start_progress)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +112,8 @@ class MiningSummary:
 
 @dataclass(frozen=True)
 class MiningRun:
+    """One call of `mine`. Its `stages` only show progress; the work is in `_STAGES`."""
+
     given: Collections
     reading: ReadOptions
     settings: Settings
@@ -134,6 +136,7 @@ class MiningRun:
         return summary
 
     def into_shards(self, out: PathName) -> MiningSummary:
+        """Finds the candidates, selects from those that have a passage, and stores the documents' shares."""
         store = FolderStore(out)
         refuse_foreign(store)
         plan = self._plan(store)
@@ -147,14 +150,15 @@ class MiningRun:
             return self._mine(plan, is_searched=True)
 
     def _mine(self, plan: MiningPlan, is_searched: bool) -> MiningSummary:
+        """`is_searched` says that the folder is finished and sound, so that its candidates stand."""
         search = plan.search
         if not is_searched:
             self._find_candidates(search)
             _record_search(search)
         elif search.addition and not search.addition.is_made():
             # The run was finished without this index, which is empty and so changes no pair.
-            for stage in (_read_documents, _add_to_index):
-                run_stage(stage(search), self.how, self.stages)
+            for make_stage in (_read_documents, _add_to_index):
+                run_stage(make_stage(search), self.how, self.stages)
         summary = self._summary_of_search(search)
         selected = self._select(plan, summary.ignored)
         if selected.finished:

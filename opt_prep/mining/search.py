@@ -66,11 +66,11 @@ class Survey(NamedTuple):
     documents: int
     # For each document that could not be read, why.
     rejected: dict[str, str]
-    # The common sentences, and in how many documents each stands at least.
+    # In how many documents a common sentence stands at least, and those sentences.
     min_docs: int
     ignored: list[str]
     groups: list[DocumentGroup]
-    # The sentences that many documents have copied.
+    # The sentences that many documents have copied. Unlike the common ones, they still make matches.
     widespread: list[str]
 
 

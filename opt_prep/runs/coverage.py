@@ -3,6 +3,8 @@
 A piece of a passage has a span in each of its two documents. A *half* is the piece as seen from one of them.
 `read_halves` gathers all halves of a run, and `cover` lays those of one document over its text. Quotations,
 references and ignored text may match without being copied, so they are kinds of their own.
+
+Here a *source* is a document that this one matches, whichever side of their pair it is.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +24,7 @@ from opt_prep.runs.quotations import Span, quoted_spans
 from opt_prep.runs.references import reference_spans
 from opt_prep.runs.shards import Shards
 
-# What a character may be. Only the first counts for a source.
+# What a character may be. Only a matched one adds to the share of the document that it matches.
 MATCHED = "matched"
 QUOTED = "quoted"
 REFERENCES = "references"

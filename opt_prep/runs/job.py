@@ -102,7 +102,10 @@ class Job:
         min_score: float | None = None,
         needs_passage: bool = False,
     ) -> None:
-        """`engine` is one that was made from these settings before, to save making it again."""
+        """`engine` is one that was made from these settings before, to save making it again.
+
+        `mine` sets `needs_passage`, which leaves out each pair that has no passage.
+        """
         self.inputs = inputs
         self.shard_size = shard_size
         self.min_score = min_score
@@ -177,23 +180,25 @@ class Job:
             rows += part.rows
         if counts.records != chunk.count:
             raise AssertionError(f"{chunk.count} records gave {counts.records} rows and rejects")
+        # Dividing by language may have changed the order.
         if records != sorted(records):
             rows = [arrays.take(pa.concat_batches(rows), np.argsort(records))]
         return ChunkResult(unit, chunk.position, rows, rejects, counts, sorted(records))
 
     def _select_batch(self, batch: PairBatch) -> _Selected:
-        given = len(batch)
+        """Makes the rows of a batch, less those that `needs_passage` or `min_score` leave out."""
+        pair_count = len(batch)
         if self.needs_passage:
             batch = self.engine.with_passages(batch)
         if not len(batch):
-            return _Selected([], batch.records, Counts(records=given, left_out=given))
+            return _Selected([], batch.records, Counts(records=pair_count, left_out=pair_count))
         rows = self.engine.select(batch, self.schema)
         if self.min_score is not None:
             scores = arrays.values_of(rows["score"], np.float32).astype(np.float64)
             positions = np.flatnonzero(scores >= self.min_score)
             batch = batch.take(positions)
             rows = rows.take(arrays.numbers(positions))
-        left_out = given - len(batch)
+        left_out = pair_count - len(batch)
         counts = _count_rows(batch, rows) + Counts(records=left_out, left_out=left_out)
         return _Selected([rows], batch.records, counts)
 

@@ -90,6 +90,7 @@ def write_rank(
     written = Counts()
     pending = _PendingUnits(job, folder.run.inputs, share, committed, lengths)
     starts = {file: pending.start(file) for file in pending.files}
+    # These are lazy. The loop below pulls each chunk through reading, selecting and writing.
     results = job.results(jobs, pending.chunks())
     reported = with_progress(results, progress, share.sizes, starts)
     try:
@@ -332,7 +333,7 @@ class _PendingUnits:
         return [number for number in range(count) if self._is_pending(Unit(file, number))]
 
     def _chunks_of(self, file: int) -> Iterator[Chunk]:
-        """Stays a chunk behind the reader, so that a file is checked and measured before its last leaves."""
+        """Yields an input's chunks. The last is held back until the input is checked and its length known."""
         start = self.start(file)
         end = math.inf
         if file in self._lengths:
@@ -370,6 +371,7 @@ class _UnitWriter:
 
     def write(self, results: Iterator[ChunkResult], jobs: int | None) -> Iterator[_FullUnit]:
         """Yields the units in order, each once it is committed."""
+        # `_fill` takes the rest of a unit from the same iterator, so each `first` begins a unit.
         full_units = (self._fill(first, results) for first in results)
         try:
             # The first commit claims the folder, so it runs alone.

@@ -319,7 +319,10 @@ class Coverer:
                 yield number, cover(text, halves, spans, self.is_original, self.ranks)
 
     def tally(self, texts: Iterable[tuple[int, Text]]) -> Tally:
-        """`texts` has each document that `needs_text`, with its number, unless it is missing."""
+        """Works out the shares of all documents.
+
+        `texts` has each document that `needs_text`, with its number, unless it is missing.
+        """
         of_rows = self._documents.of_rows
         is_unread = self._unread_documents()
         is_known = ~(self.needs_text() | is_unread)

@@ -15,21 +15,25 @@ Stages = Callable[[str], Progress | None]
 
 
 class Stage(NamedTuple):
-    """`work` can be pickled, and returns how many things its task held. Progress shows them as `noun`."""
+    """`work` is called with each of the `tasks`, and can be pickled.
+
+    It returns how many things its task held, which the progress bar calls `noun`. With None there is no bar.
+    """
 
     noun: str | None
     work: Callable[[Any], int]
     tasks: Sequence[Any]
 
 
+# A stage without tasks, whose `work` is never called.
 NOTHING = Stage(None, len, [])
 
 
-def run_stage(stage: Stage, how: RunOptions, shown: Stages) -> None:
+def run_stage(stage: Stage, how: RunOptions, start_progress: Stages) -> None:
     """Returns once every task of the stage is done, by this process or another."""
     if not stage.tasks:
         return
-    progress = shown(stage.noun) if stage.noun else None
+    progress = start_progress(stage.noun) if stage.noun else None
     if how.scheduler:
         from opt_prep.runs.cluster import map_on_dask
 
