@@ -84,7 +84,9 @@ class Library:
     `prepare` makes one. In every row the query is the source, and the library's document the target.
     """
 
-    def __init__(self, search: Search, settings: Settings, skip: bool) -> None:
+    def __init__(self, search: Search, settings: Settings, skip: bool, k: SentenceCount | None) -> None:
+        """`k` is None unless the caller chose one, since `compress` has another default than `select`."""
+        self._chosen_k = k
         self._engine = Engine(settings)
         self._schema = _schema_of(self._engine)
         self._skip = skip
@@ -184,7 +186,7 @@ class Library:
     ) -> list[Compressed]:
         """Return what `opt_prep.compress` gives for each of these documents, or for all.
 
-        `max_tokens` and `tokenizer` default to those that `prepare` was given.
+        The keywords default to those that `prepare` was given.
         """
         if not isinstance(query, str):
             raise InputError("'query' must be a text")
@@ -195,7 +197,7 @@ class Library:
             options = CompressOptions(
                 max_tokens=settings.max_tokens if max_tokens is None else max_tokens,
                 tokenizer=tokenizer or settings.tokenizer,
-                k=k,
+                k=self._chosen_k if k is None else k,
             )
             wanted = self._numbers_of(ids)
             by_number: dict[int, Compressed] = {}
@@ -333,7 +335,8 @@ def prepare(request: PrepareRequest) -> Library:
         search = plan_search(pool.store, given, reading, settings, request.part(MiningOptions)).search
         run_stage(search.indexer.stage(), running, lambda noun: None)
         run_stage(find_common_text(search), running, lambda noun: None)
-        return Library(search, settings, skip=reading.on_error == "skip")
+        chosen_k = settings.k if "k" in request.given else None
+        return Library(search, settings, skip=reading.on_error == "skip", k=chosen_k)
 
 
 def _as_inputs(documents: Any) -> list[str]:

@@ -16,6 +16,7 @@ from opt_prep.text.words import Words
 
 # The rarity of a word that stands in fewer sentences than this, on both sides, is computed once for a pair.
 _FEW = 8
+# The table of a source that meets known documents has room for so many more words.
 _SPARE_WORDS = 512
 # `1 + ln(count)` for small counts, and 0 for none.
 _LOG_COUNTS = np.concatenate([[0.0], 1 + np.log(np.arange(1, 256))])

@@ -117,10 +117,21 @@ def test_a_template_alone_is_no_match(library):
     assert "passages" in rows.column_names
 
 
+def test_with_meaning_select_is_equal_and_mine_refuses(documents):
+    pytest.importorskip("tokenizers")
+    library = opt_prep.prepare(documents, meaning="fast")
+    ids = ["marked", "page-1"]
+    expected = rows_of_select_table(QUERIES[0], documents, ids, meaning="fast")
+    assert library.select(QUERIES[0], ids).to_pylist() == expected
+    with pytest.raises(opt_prep.UsageError, match="words only"):
+        library.mine(QUERIES[0])
+
+
 def test_compress_gives_what_the_function_does(library, documents):
     ids = ["list", "page-4", "german", "empty", "marked", "page-4"]
     expected = [opt_prep.compress(QUERIES[0], documents[name], k=2) for name in ids]
     assert library.compress(QUERIES[0], ids, k=2) == expected
+    assert opt_prep.prepare(documents, k=2).compress(QUERIES[0], ids) == expected
 
 
 def test_compress_fits_a_window(documents):
