@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import opt_prep
-from benchmarks.rewrites import KINDS, passages_of, plagdet, rows_of
+from benchmarks.rewrites import passages_of, plagdet, rows_of
 from benchmarks.timing import print_table
 from benchmarks.workloads import data_folder
 
@@ -44,30 +44,6 @@ def pan(tier: str, folder: Path) -> Iterator[tuple[str, str]]:
     yield "an eighth of PAN: R@5", f"{found['source_recall']:.3f} / {found['target_recall']:.3f}"
 
 
-def mining(tier: str, folder: Path) -> Iterator[tuple[str, str]]:
-    """Every second original is in the library."""
-    for kind in KINDS:
-        rows = rows_of(f"rewrites-{kind}")
-        library = list(dict.fromkeys(row["original"] for row in rows))[::2]
-        tables = [
-            {"id": list(map(str, range(len(own)))), "text": own}
-            for own in ([row["rewritten"] for row in rows], library)
-        ]
-        opt_prep.mine(tables[0], against=tables[1], out=folder / kind, meaning=tier)
-        pairs = opt_prep.open_results(folder / kind).pairs(["source_id", "target_id"]).to_pylist()
-        found = {(int(row["source_id"]), library[int(row["target_id"])]) for row in pairs}
-        present = [
-            (number, row["original"]) in found
-            for number, row in enumerate(rows)
-            if row["original"] in library
-        ]
-        absent = [number in dict(found) for number, row in enumerate(rows) if row["original"] not in library]
-        yield (
-            f"`mine`, {kind}: found; paired without an original",
-            f"{np.mean(present):.0%}; {np.mean(absent):.1%}",
-        )
-
-
 def links(tier: str, folder: Path) -> Iterator[tuple[str, str]]:
     for name in ("meaning/aligned-textberg", "aligned/simplified-pt"):
         yield (
@@ -85,7 +61,7 @@ def sentences(tier: str, folder: Path) -> Iterator[tuple[str, str]]:
 
 def main(names: list[str], tiers: tuple[str, ...] = TIERS) -> None:
     table: dict[str, dict[str, str]] = {}
-    for measure in (passages, pan, mining, links, sentences):
+    for measure in (passages, pan, links, sentences):
         for tier in tiers if measure.__name__ in names or not names else ():
             with tempfile.TemporaryDirectory() as folder:
                 for name, value in measure(tier, Path(folder)):
