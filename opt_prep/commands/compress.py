@@ -192,9 +192,9 @@ def _with_neighbours_and_opening(similarities: Floats) -> Floats:
         common_similarity = np.partition(similarities, -_COMMON_RANK)[-_COMMON_RANK]
         nearness = _OPENING_SENTENCES / (_OPENING_SENTENCES + np.arange(len(scores)))
         scores += _OPENING_GAIN * common_similarity * nearness
-        # However much of the document matches, its best match is kept.
-        if similarities.any():
-            scores[similarities.argmax()] = np.inf
+    # Whatever the others gain, the best match comes first.
+    if similarities.any():
+        scores[similarities.argmax()] = np.inf
     return scores
 
 
@@ -229,7 +229,7 @@ def _matches_by_meaning(settings: Settings, query: str, document: _RankedDocumen
 
     encoder = encoder_for(settings, document.languages or ())
     if settings.meaning == "fast" and encoder.table():
-        # Token vectors count only across languages. They cannot tell a match from chance, so none is denied.
+        # Token vectors add similarity only across languages, where they cannot tell a match from chance.
         return document.similarity > 0
     query_vector, best_vector = encoder.vectors([query, document.texts[document.ranking[0]]])
     chance = encoder.chance_cosine
