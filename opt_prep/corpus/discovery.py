@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from opt_prep.base.errors import InputError, UsageError
 from opt_prep.base.read_options import INPUT_FORMATS, ReadOptions
-from opt_prep.corpus.datasets import dataset_paths
 from opt_prep.corpus.extraction.kinds import DOCUMENT_SUFFIXES
 from opt_prep.corpus.listing import METADATA
 from opt_prep.corpus.pair_files import SET_MANIFEST, SPLIT_FILES, FileInput, with_own_documents
@@ -41,7 +40,12 @@ def open_inputs(inputs: Sequence[str | os.PathLike[str]], options: ReadOptions) 
     """Open the files, folders, globs and URLs that the user named, or the dataset of the options."""
     if bool(inputs) == bool(options.dataset):
         raise UsageError("give either input files or --dataset, such as --dataset demo")
-    named = dataset_paths(options) if options.dataset else [os.fspath(path) for path in inputs]
+    named = [os.fspath(path) for path in inputs]
+    if options.dataset:
+        # What fetches a dataset is slow to import, and other runs do not need it.
+        from opt_prep.corpus.datasets import dataset_paths
+
+        named = dataset_paths(options)
     if options.cross:
         return [_cross(named, options)]
     if named.count(locations.STDIN) > 1:

@@ -18,7 +18,6 @@ from opt_prep.base.errors import InputError
 from opt_prep.base.options import listed
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.schema import FORMAT_VERSION, SPLITS
-from opt_prep.corpus.datasets import dataset_paths
 from opt_prep.files import access, locations
 from opt_prep.files.folder import FolderStore
 from opt_prep.runs.record import DECLARED_OPTIONS, Fact, RecordedInput, RunRecord
@@ -102,6 +101,8 @@ class Origin:
 def origin_of(inputs: Sequence[str], reading: ReadOptions) -> Origin | None:
     """Returns None if any of the places cannot be recorded."""
     if reading.dataset:
+        from opt_prep.corpus.datasets import dataset_paths
+
         inputs = dataset_paths(reading)
     paths = {name: listed(getattr(reading, name)) for name in _PATH_OPTIONS if getattr(reading, name)}
     for places in (inputs, *paths.values()):
