@@ -361,24 +361,33 @@ def _hash_of(text: Text) -> tuple[int, ...]:
 def _as_batches(documents: Iterable[Document]) -> Iterator[pa.RecordBatch]:
     remaining = iter(documents)
     while True:
-        rows = list(map(_as_stored, itertools.islice(remaining, _BATCH_DOCUMENTS)))
-        if not rows:
+        part = list(itertools.islice(remaining, _BATCH_DOCUMENTS))
+        if not part:
             return
-        yield pa.RecordBatch.from_pylist(rows, DOCUMENTS)
+        yield _as_stored(part)
 
 
-def _as_stored(document: Document) -> Row:
-    return {
-        "id": document.id,
-        "collection": locations.as_unicode(document.collection),
-        "side": document.side,
-        "hash": "".join(f"{number:016x}" for number in document.hash) or None,
-        "lang": document.lang,
-        "length": document.length,
-        "page_starts": document.page_starts,
-        "notes": document.notes,
-        "skipped": document.fault and locations.as_unicode(document.fault),
-    }
+def _as_stored(documents: Sequence[Document]) -> pa.RecordBatch:
+    """Builds the columns one by one, since Arrow's own conversion would import pandas."""
+    digits = ["".join(f"{number:016x}" for number in document.hash) or None for document in documents]
+    lengths = [document.length for document in documents]
+    page_starts = [start for document in documents for start in document.page_starts]
+    page_bounds = arrays.offsets_of([len(document.page_starts) for document in documents])
+    notes = [note for document in documents for note in document.notes]
+    note_bounds = arrays.offsets_of([len(document.notes) for document in documents])
+    faults = [document.fault and locations.as_unicode(document.fault) for document in documents]
+    columns = [
+        arrays.strings([document.id for document in documents]),
+        arrays.strings([locations.as_unicode(document.collection) for document in documents]),
+        arrays.strings([document.side for document in documents]),
+        arrays.strings(digits),
+        arrays.strings([document.lang for document in documents]),
+        arrays.numbers(np.array([length or 0 for length in lengths], np.int64), arrays.present(lengths)),
+        arrays.lists(arrays.numbers(np.array(page_starts, np.int32)), page_bounds),
+        arrays.lists(arrays.strings(notes), note_bounds),
+        arrays.strings(faults),
+    ]
+    return pa.record_batch(columns, schema=DOCUMENTS)
 
 
 def _from_stored(row: Row) -> Document:

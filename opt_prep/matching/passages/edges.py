@@ -158,8 +158,10 @@ def _next_visible(data: Bytes, place: int, limit: int, kinds: Bytes, ahead: bool
 def _follow(
     source: _Walk, target: _Walk, index: int, limits: tuple[int, int], kinds: Bytes, ahead: bool
 ) -> tuple[int, int, bool]:
-    """The outermost edges with equal text up to them, and whether a limit ended the walk."""
-    ours, theirs = best = source.places[index], target.places[index]
+    """Return the outermost edges with equal text up to them, and whether a limit ended the walk."""
+    ours = source.places[index]
+    theirs = target.places[index]
+    best = ours, theirs
     while True:
         letter, ours = _next_visible(source.data, ours, limits[0], kinds, ahead)
         other, theirs = _next_visible(target.data, theirs, limits[1], kinds, ahead)

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 
 class PassageFinder:
+    """Finds the passages of pairs under fixed settings, and gives them as the columns of their rows."""
+
     def __init__(self, settings: Settings, scanner_of: Callable[[str], Scanner] | None = None) -> None:
         """`scanner_of` a language must give stems."""
         self._settings = settings
