@@ -1,6 +1,6 @@
 """One pass through every mandatory dependency, and through most kernels.
 
-`.ci/run` also runs this file alone: to fill the kernel cache, and on the wheel with the lowest versions.
+`.ci/run` also runs this file alone, on the wheel with the lowest versions.
 So it uses no fixture of ours, and nothing that the base package does not install.
 """
 
@@ -10,10 +10,10 @@ import json
 import subprocess
 import sys
 import threading
+import zipfile
 from pathlib import Path
 
 import numpy as np
-import odfdo
 import pandas as pd
 import pytest
 
@@ -23,6 +23,9 @@ from opt_prep.mining.splitting import split_graph
 ESSAYS = Path(__file__).parents[1] / "examples" / "essays"
 MATCH = "The moon drives the tides near the café, as every naïve señor knows."
 PAIRS = pd.DataFrame({"source": [f"Owls hunt at night. {MATCH}"], "target": ["Tides follow the moon."]})
+ODT_CONTENT = """<office:document-content xmlns:office="urn:oasis:names:tc:opendocument:xmlns:office:1.0"
+    xmlns:text="urn:oasis:names:tc:opendocument:xmlns:text:1.0">
+<office:body><office:text><text:p>{}</text:p></office:text></office:body></office:document-content>"""
 
 
 @pytest.fixture(autouse=True)
@@ -90,9 +93,9 @@ def test_a_ring_is_cut_in_two_places():
 def test_opendocument_and_rich_text_in_another_language():
     german = "Der Mond treibt die Gezeiten an, wie jeder weiß, der am Meer wohnt."
     Path("a.rtf").write_text(rf"{{\rtf1\ansi {german}}}", "cp1252")
-    document = odfdo.Document("text")
-    document.body.append(odfdo.Paragraph(german))
-    document.save("b.odt")
+    with zipfile.ZipFile("b.odt", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.text")
+        archive.writestr("content.xml", ODT_CONTENT.format(german))
     opt_prep.mine(["a.rtf", "b.odt"], out="found")
     documents = opt_prep.open_results("found").documents().select(["lang", "matched"])
     assert documents.to_pylist() == [{"lang": "de", "matched": 1}] * 2
