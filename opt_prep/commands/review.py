@@ -139,7 +139,7 @@ def export(request: ExportRequest) -> int:
     is_folder = request.output_format == "pan"
     results = _open_shards(request.shards, request.inputs, request.out, is_file=not is_folder)
     if is_folder:
-        from opt_prep.review.export import write_detections
+        from opt_prep.review.detections import write_detections
 
         return write_detections(results.shards, request.out, request.part(ExportOptions).split)
     table = _open_export(request, results)

@@ -1,7 +1,6 @@
 """`export`: shards as one flat, sorted table for people who screen documents.
 
-A row is a pair, a document, or a part of a pair: an alignment, a passage or a link. Passages can also be
-written as PAN's detection files.
+A row is a pair, a document, or a part of a pair: an alignment, a passage or a link.
 
 The table need not fit in memory. Each row group becomes a sorted block of lines, the blocks wait in a
 temporary file, and only the lines' keys and lengths are held for the merge.
@@ -9,14 +8,10 @@ temporary file, and only the lines' keys and lengths are held for the merge.
 
 import functools
 import itertools
-import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
@@ -24,8 +19,7 @@ import pyarrow as pa
 from opt_prep.base import arrays
 from opt_prep.base.arrays import Floats, Ints
 from opt_prep.base.batch import PairBatch
-from opt_prep.base.errors import InputError, UsageError
-from opt_prep.base.options import PathName
+from opt_prep.base.errors import InputError
 from opt_prep.base.resources import ordered_map
 from opt_prep.base.schema import (
     LEAST_EVIDENCE,
@@ -33,7 +27,6 @@ from opt_prep.base.schema import (
     PAIR_COLUMNS,
     PAIR_SCORES,
     SIDES,
-    Row,
     optional_fields,
     row_schema,
 )
@@ -41,10 +34,9 @@ from opt_prep.base.settings import Settings
 from opt_prep.files.backends import SpillFile
 from opt_prep.files.content import fill
 from opt_prep.files.row_writer import csv_line, row_lines
-from opt_prep.files.writing import whole_folder
 from opt_prep.review.export_options import ExportOptions
 from opt_prep.runs.results import OWN_MATCHED, Results
-from opt_prep.runs.shards import RowGroup, Shards, in_batches
+from opt_prep.runs.shards import RowGroup, in_batches
 from opt_prep.runs.texts import MissingTextsError
 
 _BYTES_AT_ONCE = 16 << 20
@@ -83,10 +75,6 @@ _NEEDED_COLUMNS = {
 # The significant digits of a float32 in the table.
 _DIGITS = 6
 _POWERS_OF_TEN = np.array([float(f"1e{exponent}") for exponent in range(-4, _DIGITS + 1)])
-_DETECTION_COLUMNS = ["id", "source_id", "target_id", "passages"]
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-# Two ids of this length still fit into the name of a file.
-_LONGEST_STEM_BYTES = 110
 
 
 class _Parts(NamedTuple):
@@ -312,22 +300,6 @@ def as_printed(column: pa.Array) -> pa.Array:
     return arrays.numbers(rounded, valid)
 
 
-def write_detections(shards: Shards, out: PathName, split: str | None) -> int:
-    """Write each pair's passages as an XML file that PAN's scripts score. Return the number of files."""
-    shards.require(_DETECTION_COLUMNS)
-    if os.path.exists(out) and (not os.path.isdir(out) or os.listdir(out)):
-        raise UsageError(
-            f"{out} exists, and PAN's labels have the same names; give --out a new or empty folder"
-        )
-    count = 0
-    with whole_folder(out) as draft:
-        for rows in shards.batches(split, _DETECTION_COLUMNS):
-            for pair in rows.to_pylist():
-                _free_path(draft, pair).write_bytes(_detection_xml(pair))
-                count += 1
-    return count
-
-
 def _as_floats(column: pa.Array) -> Floats:
     """A null becomes NaN."""
     return np.where(arrays.validity(column), arrays.values_of(column, np.float64), np.nan)
@@ -481,47 +453,3 @@ def _kept_spans(rows: pa.RecordBatch, side: str, pairs: Ints, places: Ints) -> t
     wanted = arrays.numbers(arrays.offsets_in(spans)[pairs] + places, arrays.validity(spans)[pairs])
     starts, ends = spans.values.take(wanted).flatten()
     return starts, ends
-
-
-def _without_folders(name: str) -> str:
-    """PAN's scorer compares the names of files without their folders."""
-    return re.split(r"[/\\]", name)[-1]
-
-
-def _free_path(folder: Path, pair: Row) -> Path:
-    """Name the file as PAN does. Other ids than PAN's can give one name twice, and then a number is added."""
-    name = f"{_file_stem(pair['source_id'])}-{_file_stem(pair['target_id'])}"
-    path = folder / f"{name}.xml"
-    number = 1
-    while path.exists():
-        number += 1
-        path = folder / f"{name}.{number}.xml"
-    return path
-
-
-def _file_stem(document_id: str) -> str:
-    stem = re.sub(r"[^\w-]", "_", _without_folders(document_id).removesuffix(".txt"))
-    return stem.encode()[-_LONGEST_STEM_BYTES:].decode(errors="ignore")
-
-
-def _detection_xml(pair: Row) -> bytes:
-    """PAN's suspicious document is our source, and its source is our target."""
-    suspicious = _NOT_IN_XML.sub("\ufffd", _without_folders(pair["source_id"]))
-    original = _NOT_IN_XML.sub("\ufffd", _without_folders(pair["target_id"]))
-    document = ElementTree.Element("document", reference=suspicious)
-    for passage in pair["passages"]:
-        if passage["source_start"] is None or passage["target_start"] is None:
-            raise InputError(
-                f"the pair {pair['id']} was given as lists of sentences, so it has no offsets for PAN"
-            )
-        feature = {
-            "name": "detected-plagiarism",
-            "source_reference": original,
-            "this_offset": str(passage["source_start"]),
-            "this_length": str(passage["source_end"] - passage["source_start"]),
-            "source_offset": str(passage["target_start"]),
-            "source_length": str(passage["target_end"] - passage["target_start"]),
-        }
-        ElementTree.SubElement(document, "feature", feature)
-    ElementTree.indent(document)
-    return ElementTree.tostring(document, "utf-8", xml_declaration=True) + b"\n"
