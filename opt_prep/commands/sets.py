@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from opt_prep.base.errors import InputError, UsageError
+from opt_prep.base.errors import UsageError
 from opt_prep.base.messages import counted, printable, shortened
 from opt_prep.base.options import EVERYDAY, PathName, listed, option, required, same_as
 from opt_prep.base.read_options import ReadOptions
@@ -92,17 +92,11 @@ def pairs(request: SetRequest) -> "SetSummary":
     from opt_prep.corpus.discovery import open_inputs
     from opt_prep.corpus.pair_input import paths_of
     from opt_prep.mining.pool import document_pool, share_only_banners
-    from opt_prep.mining.training_set import TrainingSet
+    from opt_prep.mining.training_set import TrainingSet, refuse_unread_labels
     from opt_prep.runs.job import checked_batches
 
     opened = [] if request.runs else open_inputs(listed(request.inputs), reading)
-    for pair_input in opened:
-        column = pair_input.unread_labels()
-        if column:
-            raise InputError(
-                f"{pair_input.location}: the column {column!r} may hold labels; name it with --label-col, "
-                "or give --label-col '' if every pair is positive"
-            )
+    refuse_unread_labels(opened)
     _check_output(request)
     refuse_to_replace([request.out], paths_of(opened))
     banners = 0

@@ -16,6 +16,7 @@ from opt_prep.base.errors import InputError
 from opt_prep.base.schema import SPLITS
 from opt_prep.corpus.document import as_text
 from opt_prep.corpus.pair_files import DOCUMENT_FILES, SET_FORMAT_VERSION, SET_MANIFEST, SPLIT_FILES
+from opt_prep.corpus.pair_input import PairInput
 from opt_prep.files.row_writer import write_rows
 from opt_prep.files.table import CHUNK_BYTES
 from opt_prep.files.values import joined
@@ -228,6 +229,17 @@ class TrainingSet:
             ids = arrays.strings([names[number] for number in part])
             texts = joined([as_text(corpus.text(number)) for number in part])
             yield pa.record_batch([ids, texts], schema=_DOCUMENT_SCHEMA)
+
+
+def refuse_unread_labels(inputs: Iterable[PairInput]) -> None:
+    """Without its labels, every pair of an input would count as positive."""
+    for pair_input in inputs:
+        column = pair_input.unread_labels()
+        if column:
+            raise InputError(
+                f"{pair_input.location}: the column {column!r} may hold labels; name it with --label-col, "
+                "or give --label-col '' if every pair is positive"
+            )
 
 
 def _distinct_ids(given: list[str]) -> list[str]:

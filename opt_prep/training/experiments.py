@@ -1,5 +1,6 @@
 """Runs each cell of a recipe that is not finished yet, and reports the results as tables and a plot.
 
+OUT/sets/DATASET-KEY              what `pairs` made of a dataset, if its name asks for that
 OUT/shards/DATASET/KEY            one selection of a dataset
 OUT/runs/DATASET/ARCH-KEY/seed-N  one cell
 OUT/cache/                        sentence vectors and encoded pairs; safe to delete
@@ -31,11 +32,14 @@ from opt_prep.base.schema import ALGORITHM_REVISION
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.datasets import data_folder
 from opt_prep.corpus.discovery import open_inputs
-from opt_prep.corpus.pair_input import paths_of
+from opt_prep.corpus.pair_input import PairInput, paths_of
 from opt_prep.files.row_writer import csv_line
-from opt_prep.files.writing import refuse_to_replace, write_whole
+from opt_prep.files.writing import refuse_to_replace, whole_folder, write_whole
 from opt_prep.matching.presets import with_files_read
-from opt_prep.runs.job import Job
+from opt_prep.mining.options import SetOptions
+from opt_prep.mining.pool import document_pool
+from opt_prep.mining.training_set import TrainingSet, refuse_unread_labels
+from opt_prep.runs.job import Job, checked_batches
 from opt_prep.runs.options import RunOptions
 from opt_prep.runs.selecting import write_shards
 from opt_prep.training.recipes import Recipe, RecipeRow
@@ -46,6 +50,8 @@ _log = logging.getLogger(__name__)
 # The metrics.json of each seed, by the names of the dataset and the row.
 Runs = Mapping[tuple[str, str], Sequence[Mapping[str, Any]]]
 
+# Before a dataset's name, this asks for new negatives, and for splits that share no document.
+_REMADE = "pairs:"
 _SIGNIFICANCE = 0.05
 _CSV_COLUMNS = ["dataset", "row", "metric", "mean", "deviation", "seeds", "baseline", "p_value"]
 
@@ -73,13 +79,14 @@ class Result:
 class _Dataset:
     """A named dataset, or a path: as given, or else inside the data folder."""
 
-    def __init__(self, name: str, data_dir: PathName | None) -> None:
+    def __init__(self, name: str, data_dir: PathName | None, out: Path) -> None:
         self.name = name
         self.folder_name = re.sub(r"[^\w-]+", "-", name).strip("-")
-        paths = [] if name in DATASETS else [_find(name, data_dir)]
-        reading = ReadOptions.from_dict({} if paths else {"dataset": name, "data_dir": data_dir})
-        self.inputs = open_inputs(paths, reading)
+        self.inputs = _open(name.removeprefix(_REMADE), data_dir)
         self._contents = [[pair_input.name, pair_input.fingerprint()] for pair_input in self.inputs]
+        if name.startswith(_REMADE):
+            folder = out / "sets" / f"{self.folder_name}-{digest(self._contents)[:16]}"
+            self.inputs = _remade(self.inputs, folder)
         self._selected: set[Path] = set()
 
     def shards(self, settings: Settings, out: Path) -> Path:
@@ -98,7 +105,7 @@ def run_recipe(
     recipe: Recipe, out: Path, data_dir: PathName | None = None, keep_models: bool = False
 ) -> Runs:
     """Train the cells that are not finished, and return the metrics of all cells."""
-    datasets = [_Dataset(name, data_dir) for name in recipe.datasets]
+    datasets = [_Dataset(name, data_dir, out) for name in recipe.datasets]
     inputs = [pair_input for dataset in datasets for pair_input in dataset.inputs]
     refuse_to_replace(result_files(recipe, out), paths_of(inputs))
     runs: dict[tuple[str, str], list[dict[str, Any]]] = {}
@@ -143,6 +150,21 @@ def _key(base: object, options: Options) -> str:
     """Hash the options that differ from their defaults, so that a new option orphans no finished cell."""
     changed = options.to_dict().items() - type(options)().to_dict().items()
     return digest([base, sorted(changed)])[:16]
+
+
+def _open(name: str, data_dir: PathName | None) -> Sequence[PairInput]:
+    if name in DATASETS:
+        return open_inputs([], ReadOptions.from_dict({"dataset": name, "data_dir": data_dir}))
+    return open_inputs([_find(name, data_dir)], ReadOptions())
+
+
+def _remade(inputs: Sequence[PairInput], folder: Path) -> Sequence[PairInput]:
+    """Open the set that `pairs` makes from these inputs, and make it first if the folder lacks it."""
+    if not folder.exists():
+        refuse_unread_labels(inputs)
+        with document_pool(Settings(), None) as pool, whole_folder(folder) as draft:
+            TrainingSet(pool, checked_batches(inputs, None), SetOptions(), seed=0).write(draft)
+    return open_inputs([folder], ReadOptions())
 
 
 def _find(name: str, data_dir: PathName | None) -> Path:

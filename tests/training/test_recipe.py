@@ -12,7 +12,7 @@ PROFILE = '[profiles.small]\ndatasets = ["demo"]\nseeds = 2\n'
 def test_each_shipped_recipe_has_both_profiles_and_both_presets(name):
     full, small = (read_recipe(ROOT / "pipelines" / f"{name}.toml", profile) for profile in ("full", "small"))
     assert (full.datasets, full.seeds) == (["aan", "oc", "s2orc", "pan"], 10)
-    assert small.datasets == ["pan13"]
+    assert small.datasets == ["pairs:pan13"]
     for recipe in (full, small):
         assert {row.settings.preset for row in recipe.rows if row.settings.k != "all"} == {"paper", "default"}
     assert {row.options.model for row in small.rows} <= {None, "google/bert_uncased_L-2_H-128_A-2"}

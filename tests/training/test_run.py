@@ -54,6 +54,27 @@ def test_a_grid_runs_once_and_its_table_is_of_its_cells(tmp_path):
     assert "Trained 2 cell(s); 0 were" in succeed("run", tmp_path / "bars.toml", *common, "--seeds", 1).stderr
 
 
+def test_a_remade_dataset_has_new_negatives_and_splits_that_share_no_document(tmp_path):
+    pairs = [
+        {"source": f"Owl{number} hunts.", "target": f"Mouse{number} hides.", "label": 1}
+        for number in range(60)
+    ]
+    write_jsonl(tmp_path / "positives.jsonl", pairs)
+    (tmp_path / "recipe.toml").write_text(RECIPE)
+    out = tmp_path / "out"
+    command = ["run", tmp_path / "recipe.toml", "--out", out, "--data-dir", tmp_path, "--seeds", 1]
+    succeed(*command, "--dataset", "pairs:positives.jsonl")
+    for cell in out.glob("runs/*/*/seed-0"):
+        metrics = json.loads((cell / "metrics.json").read_text())
+        assert metrics["pairs"] == {"train": 96, "validation": 12, "test": 12}
+    (made,) = (out / "sets").iterdir()
+    assert "No leak was found" in succeed("audit", made).stdout
+    assert "Trained 0 cell(s); 2 were" in succeed(*command, "--dataset", "pairs:positives.jsonl").stderr
+
+    write_jsonl(tmp_path / "positives.jsonl", pairs[:50])
+    assert "Trained 2 cell(s); 0 were" in succeed(*command, "--dataset", "pairs:positives.jsonl").stderr
+
+
 def test_a_missing_dataset_is_reported_before_any_cell_runs(tmp_path):
     (tmp_path / "r.toml").write_text(RECIPE)
     result = invoke(
