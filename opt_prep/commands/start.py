@@ -11,6 +11,8 @@ def run() -> None:
         signal.signal(signal.SIGINT, _stop)
     # Imports make many objects and little garbage. Collecting it, or collecting at exit, slows short runs.
     gc.set_threshold(200_000)
+    # Arrow's own allocator would keep freed memory to itself, which NumPy's arrays could have used.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
     from opt_prep.commands.main import main
 

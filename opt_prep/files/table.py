@@ -22,7 +22,7 @@ from opt_prep.base.arrays import Flags, Ints
 from opt_prep.base.errors import InputError
 
 # About how much text a chunk holds.
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 3 << 20
 
 # How many column names a message lists, and how much of each.
 _SHOWN_NAMES = 30

@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from opt_prep.base import arrays
 from opt_prep.base.arrays import Bytes, Flags, Ints
-from opt_prep.base.bits import count_code_points, find_byte
+from opt_prep.base.bits import BLOCK, bytes_between, count_bits, count_code_points, find_byte
 from opt_prep.base.kernels import kernel
 from opt_prep.base.schema import LABEL_TYPES, SPAN
 from opt_prep.files.table import ColumnNames, Faults, RawRows
@@ -342,11 +342,13 @@ def take_marks(texts: pa.Array, positive: Flags) -> tuple[pa.Array, pa.Array]:
     at its marks, in code points.
     """
     offsets = arrays.offsets_in(texts)
-    data = arrays.bytes_in(texts)[offsets[0] : offsets[-1]].copy()
+    data = arrays.bytes_in(texts)[offsets[0] : offsets[-1]]
     offsets = offsets - offsets[0]
-    places = np.empty(len(data), np.int32)
+    places = np.empty(_count_marks(data), np.int32)
     bounds = np.zeros(len(offsets), np.int64)
-    _take_marks(data, offsets, positive, places, bounds)
+    if len(places):
+        data = data.copy()
+        _take_marks(data, offsets, positive, places, bounds)
     marks = arrays.numbers(places[: bounds[-1]].copy())
     spans = arrays.lists(arrays.structs(SPAN, marks, marks), bounds, np.diff(bounds) > 0)
     return arrays.text(data, offsets, large=True), spans
@@ -466,6 +468,14 @@ def _meaning(text: str, whole: bool) -> int | float | str | None:
     if whole and number != int(number):
         return f"{shown} is not a whole number; --label-type float allows it"
     return int(number) if whole else float(number)
+
+
+@kernel
+def _count_marks(data: Bytes) -> int:
+    count = 0
+    for position in range(0, len(data), BLOCK):
+        count += count_bits(bytes_between(data, position, _MARK, _MARK))
+    return count
 
 
 @kernel

@@ -58,14 +58,19 @@ class DocumentTerms(NamedTuple):
     word_ids: Hashes
 
 
+class _Scratch(NamedTuple):
+    table: Indices
+    # The latest sentence of each term of one pair.
+    last_seen: Indices
+
+
 def index_terms(source: Scanned, target: Scanned) -> Terms:
     """Number the distinct words of each pair, and list those of each sentence."""
     room = len(source.words.ids) + len(target.words.ids) + 2
     terms = _empty_terms(source, target, room)
-    hash_table = _hash_table(_word_counts(source) + _word_counts(target))
-    last_seen = np.zeros(room, np.uint32)
-    _index_pairs(source.words, target.words, hash_table, last_seen, terms)
-    return terms._replace(word_ids=terms.word_ids[: terms.bounds[-1]])
+    word_counts = _word_counts(source) + _word_counts(target)
+    _index_pairs(source.words, target.words, word_counts, _new_scratch(word_counts), terms)
+    return _trimmed(terms)
 
 
 def index_documents(documents: Scanned) -> DocumentTerms:
@@ -74,9 +79,9 @@ def index_documents(documents: Scanned) -> DocumentTerms:
     side = _empty_side(documents, room)
     bounds = np.ones(len(documents.offsets), np.int64)
     word_ids = np.zeros(room, np.uint64)
-    hash_table = _hash_table(_word_counts(documents))
-    last_seen = np.zeros(room, np.uint32)
-    _index_documents(documents.words, hash_table, last_seen, DocumentTerms(side, bounds, word_ids))
+    word_counts = _word_counts(documents)
+    terms = DocumentTerms(side, bounds, word_ids)
+    _index_documents(documents.words, word_counts, _new_scratch(word_counts), terms)
     # These are kept for long, so the room that was not needed is given back.
     size = bounds[-1]
     side = side._replace(
@@ -96,11 +101,11 @@ def index_against(source: Scanned, target: Scanned, known: DocumentTerms, docume
     room = len(source.words.ids) + int(target_terms.sum()) + 2
     terms = _empty_terms(source, target, room)
     # Nearly all look-ups fail, and do so at once in a table that is nearly empty.
-    hash_table = _hash_table(_word_counts(source) + _SPARE_WORDS)
-    last_seen = np.zeros(room, np.uint32)
+    scratch = _new_scratch(_word_counts(source) + _SPARE_WORDS)
     renumbering = np.empty(target_terms.max(), np.uint32)
-    _index_against(source.words, known, documents, hash_table, last_seen, renumbering, terms)
-    return terms._replace(word_ids=terms.word_ids[: terms.bounds[-1]])
+    word_counts = _word_counts(source) + target_terms
+    _index_against(source.words, known, documents, word_counts, scratch, renumbering, terms)
+    return _trimmed(terms)
 
 
 def rarity_weights(terms: Terms) -> Floats:
@@ -149,13 +154,36 @@ def find_or_add(
     return term, size + is_new
 
 
+def new_table(word_counts: Ints) -> Indices:
+    """Return a hash table for the most of these words. Fewer take its start, which stays in the cache."""
+    return np.zeros(slots_for(int(word_counts.max())), np.uint32)
+
+
+@inlined
+def slots_for(words: int) -> int:
+    """Return the size of a hash table that these words fill to at most a quarter."""
+    slots = 4
+    while slots < 4 * words:
+        slots *= 2
+    return slots
+
+
 def _word_counts(side: Scanned) -> Ints:
     return np.diff(side.words.bounds[side.sentences.bounds])
 
 
-def _hash_table(word_counts: Ints) -> Indices:
-    """Return a table that the most of these words fill to at most a quarter."""
-    return np.zeros(4 << int(word_counts.max()).bit_length(), np.uint32)
+def _new_scratch(word_counts: Ints) -> _Scratch:
+    return _Scratch(new_table(word_counts), np.empty(word_counts.max(), np.uint32))
+
+
+def _trimmed(terms: Terms) -> Terms:
+    """Cut off the room that no term has taken, which holds no valid numbers."""
+    size = terms.bounds[-1]
+    source, target = (
+        side._replace(spread=side.spread[:size], counts=side.counts[:size])
+        for side in (terms.source, terms.target)
+    )
+    return Terms(source, target, terms.bounds, terms.word_ids[:size])
 
 
 def _empty_terms(source: Scanned, target: Scanned, room: int) -> Terms:
@@ -170,34 +198,40 @@ def _empty_terms(source: Scanned, target: Scanned, room: int) -> Terms:
 
 
 def _empty_side(side: Scanned, room: int) -> SideTerms:
-    return SideTerms(
+    """Most of the room is never used, so the kernels clear it as they go."""
+    empty = SideTerms(
         bounds=side.sentences.bounds,
         term_bounds=np.zeros(len(side.words.bounds), np.int64),
         terms=np.empty(len(side.words.ids) + 1, np.uint32),
-        spread=np.zeros(room, np.uint32),
-        counts=np.zeros(room, np.uint32),
+        spread=np.empty(room, np.uint32),
+        counts=np.empty(room, np.uint32),
     )
+    empty.spread[0] = 0
+    empty.counts[0] = 0
+    return empty
+
+
+@step
+def _clear(side: SideTerms, first: int, count: int) -> None:
+    side.spread[first : first + count] = 0
+    side.counts[first : first + count] = 0
 
 
 @step
 def _index_side(
-    words: Words,
-    pair: int,
-    table: Indices,
-    word_ids: Hashes,
-    last_seen: Indices,
-    first: int,
-    size: int,
-    side: SideTerms,
+    words: Words, pair: int, scratch: _Scratch, word_ids: Hashes, first: int, size: int, side: SideTerms
 ) -> int:
-    """Index one document, and return the new `size`. `last_seen` holds each term's latest sentence."""
+    """Index one document, and return the new `size`."""
+    last_seen = scratch.last_seen
+    last_seen[:] = 0
     for sentence in range(side.bounds[pair], side.bounds[pair + 1]):
         kept = np.uint64(side.term_bounds[sentence])
         sentence_mark = np.uint32(sentence + 1)
         for word in words.ids[words.bounds[sentence] : words.bounds[sentence + 1]]:
-            term, size = find_or_add(word, table, word_ids, first, size)
-            is_new_in_sentence = np.uint32(last_seen[term] != sentence_mark)
-            last_seen[term] = sentence_mark
+            term, size = find_or_add(word, scratch.table, word_ids, first, size)
+            term_in_pair = np.uint32(term - first)
+            is_new_in_sentence = np.uint32(last_seen[term_in_pair] != sentence_mark)
+            last_seen[term_in_pair] = sentence_mark
             side.counts[term] += np.uint32(1)
             side.spread[term] += is_new_in_sentence
             side.terms[kept] = term
@@ -206,21 +240,32 @@ def _index_side(
     return size
 
 
+@inlined
+def _part_of_scratch(scratch: _Scratch, words: int) -> _Scratch:
+    return _Scratch(scratch.table[: slots_for(words)], scratch.last_seen[:words])
+
+
 @kernel
-def _index_pairs(source: Words, target: Words, table: Indices, last_seen: Indices, terms: Terms) -> None:
-    for pair in range(len(terms.bounds) - 1):
+def _index_pairs(
+    source: Words, target: Words, word_counts: Ints, all_scratch: _Scratch, terms: Terms
+) -> None:
+    for pair, words in enumerate(word_counts):
         first = terms.bounds[pair]
-        size = _index_side(source, pair, table, terms.word_ids, last_seen, first, first, terms.source)
-        last_seen[first:size] = 0
-        size = _index_side(target, pair, table, terms.word_ids, last_seen, first, size, terms.target)
+        scratch = _part_of_scratch(all_scratch, words)
+        _clear(terms.source, first, words)
+        _clear(terms.target, first, words)
+        size = _index_side(source, pair, scratch, terms.word_ids, first, first, terms.source)
+        size = _index_side(target, pair, scratch, terms.word_ids, first, size, terms.target)
         terms.bounds[pair + 1] = size
 
 
 @kernel
-def _index_documents(words: Words, table: Indices, last_seen: Indices, terms: DocumentTerms) -> None:
-    for document in range(len(terms.bounds) - 1):
+def _index_documents(words: Words, word_counts: Ints, all_scratch: _Scratch, terms: DocumentTerms) -> None:
+    for document, count in enumerate(word_counts):
         first = terms.bounds[document]
-        size = _index_side(words, document, table, terms.word_ids, last_seen, first, first, terms.side)
+        scratch = _part_of_scratch(all_scratch, count)
+        _clear(terms.side, first, count)
+        size = _index_side(words, document, scratch, terms.word_ids, first, first, terms.side)
         terms.bounds[document + 1] = size
 
 
@@ -275,14 +320,17 @@ def _index_against(
     source: Words,
     known: DocumentTerms,
     documents: Ints,
-    table: Indices,
-    last_seen: Indices,
+    word_counts: Ints,
+    scratch: _Scratch,
     renumbering: Indices,
     terms: Terms,
 ) -> None:
+    table = scratch.table
     for pair, document in enumerate(documents):
         first = terms.bounds[pair]
-        size = _index_side(source, pair, table, terms.word_ids, last_seen, first, first, terms.source)
+        _clear(terms.source, first, word_counts[pair])
+        _clear(terms.target, first, word_counts[pair])
+        size = _index_side(source, pair, scratch, terms.word_ids, first, first, terms.source)
         terms.bounds[pair + 1] = _merge_vocabulary(known, document, table, first, size, renumbering, terms)
         _renumber(known, document, renumbering, pair, terms.target)
 

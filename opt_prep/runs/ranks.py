@@ -45,6 +45,9 @@ MOST_WARNINGS = 3
 # A process takes a second to start, and needs units of its own.
 _THREADS_A_PROCESS = 4
 _BYTES_A_PROCESS = 256 << 20
+# One thread can encode the rows of so many. With more, a shard holds some row groups for another to encode.
+_THREADS_AN_ENCODER = 2
+_HELD_GROUPS = 4
 
 
 class RankReport(NamedTuple):
@@ -371,8 +374,9 @@ class _UnitWriter:
 
     def write(self, results: Iterator[ChunkResult], jobs: int | None) -> Iterator[_FullUnit]:
         """Yields the units in order, each once it is committed."""
+        held_groups = _HELD_GROUPS if (jobs or os.cpu_count() or 1) > _THREADS_AN_ENCODER else 0
         # `_fill` takes the rest of a unit from the same iterator, so each `first` begins a unit.
-        full_units = (self._fill(first, results) for first in results)
+        full_units = (self._fill(first, results, held_groups) for first in results)
         try:
             # The first commit claims the folder, so it runs alone.
             yield from map(self._commit, itertools.islice(full_units, 1))
@@ -381,12 +385,12 @@ class _UnitWriter:
             for draft in self._drafts.values():
                 draft.discard()
 
-    def _fill(self, first: ChunkResult, later: Iterator[ChunkResult]) -> _FullUnit:
+    def _fill(self, first: ChunkResult, later: Iterator[ChunkResult], held_groups: int) -> _FullUnit:
         """Takes a unit's results and not one more: a fault in the next unit must not cost this one."""
         unit = first.unit
         counts = Counts()
         rejects: list[Reject] = []
-        self._drafts[unit] = self._folder.new_shard()
+        self._drafts[unit] = self._folder.new_shard(held_groups)
         for result in itertools.chain([first], later):
             if result.unit != unit:
                 break

@@ -24,7 +24,6 @@ from opt_prep.runs.record import RunRecord, claim_folder, refuse_foreign
 
 _log = logging.getLogger(__name__)
 _ROW_GROUP_BYTES = 8 << 20
-_HELD_GROUPS = 4
 # Documents recur in most sets. Where they do not, Parquet soon gives up on its dictionary.
 _RECURRING_COLUMNS = [
     "split",
@@ -80,8 +79,8 @@ class ShardFolder:
             del findings.committed[unit]
         return findings.committed, inventory.lengths
 
-    def new_shard(self) -> "ShardWriter":
-        return ShardWriter(self.store, self._stored_schema)
+    def new_shard(self, held_groups: int) -> "ShardWriter":
+        return ShardWriter(self.store, self._stored_schema, held_groups)
 
     def commit(
         self,
@@ -163,12 +162,13 @@ class ShardFolder:
 class ShardWriter:
     """Streams one unit's rows into a draft of its shard, and keeps only the columns of its schema.
 
-    It holds the last few row groups in memory. Those are encoded by `close`, so several threads can each
-    close a shard while one fills the next.
+    It holds the last `held_groups` row groups in memory. Those are encoded by `close`, so several threads
+    can each close a shard while one fills the next.
     """
 
-    def __init__(self, store: FolderStore, schema: pa.Schema) -> None:
+    def __init__(self, store: FolderStore, schema: pa.Schema, held_groups: int) -> None:
         self._store = store
+        self._held_groups = held_groups
         self._schema = schema
         self._draft: Draft | None = None
         self._writer: pq.ParquetWriter | None = None
@@ -188,7 +188,7 @@ class ShardWriter:
             self._open_bytes += rows.get_total_buffer_size()
             if self._open_bytes >= _ROW_GROUP_BYTES:
                 self._end_group()
-            if len(self._full_groups) > _HELD_GROUPS:
+            if len(self._full_groups) > self._held_groups:
                 self._encode(self._full_groups.pop(0))
 
     def close(self) -> Draft | None:

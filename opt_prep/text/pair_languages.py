@@ -86,7 +86,10 @@ def by_languages(batch: PairBatch, *, for_meaning: bool = False) -> list[PairBat
         return [replace(batch, languages=(ENGLISH, ENGLISH))]
     languages = list(map(languages_of_pair, sources, targets))
     are_mixed = np.zeros(len(batch), np.bool_)
-    if for_meaning:
+    if not for_meaning:
+        # A part of its own would cost a copy of all the others, and give the same rows.
+        languages = [(rules_for(source, AUTO), rules_for(target, AUTO)) for source, target in languages]
+    else:
         english = np.flatnonzero([pair == (ENGLISH, ENGLISH) for pair in languages])
         for side in (batch.source, batch.target):
             stretches = foreign_stretches(arrays.take(side.text, english), [ENGLISH] * len(english))

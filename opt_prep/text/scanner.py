@@ -43,6 +43,9 @@ if TYPE_CHECKING:
 _REVISION = 1
 # So many sets of rules for words keep their lexicons and memos.
 _LEXICONS = 6
+# A stray document in another language does not earn a large memo, which takes 16 MB. So much text does.
+_BYTES_FOR_LARGE_MEMO = 1 << 20
+_SMALL_MEMO_SLOTS = 1 << 14
 
 # Shorter documents are split faster than they are looked up in the cache.
 _LEAST_MEAN_BYTES = 2048
@@ -72,6 +75,8 @@ class Scanner:
         self.language = load_language(self.lang)
         self._settings = settings
         self._word_rules = self.lang, drop_stop_words, stem
+        # Threads may lose each other's additions, which does no harm.
+        self._scanned_bytes = 0
         self._spacy = None
         if settings.segmenter == "spacy":
             from opt_prep.text.spacy_sentences import SpacySegmenter
@@ -135,7 +140,9 @@ class Scanner:
         if not hasattr(_per_thread, "lexicons"):
             _per_thread.lexicons = functools.lru_cache(_LEXICONS)(_new_lexicon)
         lexicon, _stemmer = _per_thread.lexicons(*self._word_rules)
-        return lexicon
+        if self._scanned_bytes < _BYTES_FOR_LARGE_MEMO:
+            return lexicon
+        return lexicon._replace(memo=_large_memo(self._word_rules))
 
     def word_ids(self, words: Sequence[str]) -> Hashes:
         """Return the id of each word, or 0 for a stop word and for anything that is not one word."""
@@ -214,6 +221,7 @@ class Scanner:
             sentences = Sentences(
                 remaining.starts[kept], remaining.ends[kept], np.searchsorted(kept, remaining.bounds)
             )
+        word_scanner._scanned_bytes += int((sentences.ends - sentences.starts).sum())
         words = scan_words(data, sentences.starts, sentences.ends, word_scanner.lexicon())
         return SplitBatch(data, whole, sentences, kept, words)
 
@@ -249,13 +257,14 @@ def _end_to_end(offsets: Ints, bounds: Ints) -> Sentences:
 def _new_lexicon(lang: str, drop_stop_words: bool, stem: bool) -> tuple[Lexicon, NativeStemmer]:
     """Return a lexicon and its stemmer, which must be kept for as long as the lexicon is used."""
     stemmer = NativeStemmer(algorithm_for(lang) if stem else None)
-    memo = _shared_memo((lang, drop_stop_words, stem))
+    memo = new_memo(_SMALL_MEMO_SLOTS)
     cut_endings = stem and bool(conventions_of(lang).endings)
     return new_lexicon(load_language(lang), drop_stop_words, stemmer.calls, memo, cut_endings), stemmer
 
 
 @functools.lru_cache(maxsize=_LEXICONS)
-def _shared_memo(word_rules: tuple[str, bool, bool]) -> Hashes:
+def _large_memo(word_rules: tuple[str, bool, bool]) -> Hashes:
+    """All threads share it."""
     return new_memo()
 
 

@@ -64,6 +64,8 @@ _MASKS = np.array(
     [[(1 << 8 * min(max(size - 8 * part, 0), 8)) - 1 for size in range(64)] for part in range(4)], np.uint64
 )
 
+# Prose has under a quarter of the words that its bytes would allow. Room for more is made when it is needed.
+_USUAL_SPARSENESS = 4
 # About so many tokens are split before any is looked up.
 _GROUP_SIZE = 512
 # With this size, all tokens are split first, and so all are left for the caller.
@@ -155,16 +157,24 @@ def _scan(
 
     One kernel serves all callers, because it is slow to compile.
     """
-    # A word takes two bytes with its separator. Pages that are never written cost nothing.
+    # A token takes two bytes with its separator.
     most = (ends - starts) // 2 + 1
     room = min(most.sum(), most.max(initial=0) + group_size)
     tokens = Tokens(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.uint64))
-    words = Words(np.empty(most.sum() * identify, np.uint64), np.zeros(len(starts) + 1, np.int64))
-    token_count = _scan_sentences(data, starts, ends, lexicon, group_size, identify, tokens, words)
-    filled_words = Words(words.ids[: words.bounds[-1]], words.bounds)
-    return filled_words, Tokens(
-        tokens.starts[:token_count], tokens.ends[:token_count], tokens.keys[:token_count]
+    bounds = np.zeros(len(starts) + 1, np.int64)
+    ids = np.empty((most.sum() // _USUAL_SPARSENESS + room) * identify, np.uint64)
+    done, count = _scan_sentences(
+        data, starts, ends, lexicon, group_size, identify, tokens, Words(ids, bounds)
     )
+    if done < len(starts):
+        more_ids = np.empty(bounds[done] + most[done:].sum(), np.uint64)
+        more_ids[: bounds[done]] = ids[: bounds[done]]
+        ids = more_ids
+        rest = Words(ids, bounds[done:])
+        _, count = _scan_sentences(
+            data, starts[done:], ends[done:], lexicon, group_size, identify, tokens, rest
+        )
+    return Words(ids[: bounds[-1]], bounds), Tokens._make(column[:count] for column in tokens)
 
 
 @kernel
@@ -177,9 +187,13 @@ def _scan_sentences(
     identify: bool,
     tokens: Tokens,
     words: Words,
-) -> int:
-    """Split and look up a group of sentences at a time. Return the number of tokens in the last group."""
-    first = token_count = 0
+) -> tuple[int, int]:
+    """Split and look up a group of sentences at a time, for as long as their words have room.
+
+    Return the number of sentences that are done, and that of the tokens in the last group.
+    """
+    first = 0
+    token_count = 0
     while first < len(starts):
         # For now, `bounds` says where each sentence's tokens end.
         last = first
@@ -191,10 +205,12 @@ def _scan_sentences(
             last += 1
             words.bounds[last] = token_count
         if identify:
+            if words.bounds[first] + token_count > len(words.ids):
+                break
             _look_up_all(data, tokens, token_count, lexicon)
             _keep_words(data, starts[first:last], ends[first:last], tokens, words.ids, words.bounds[first:])
         first = last
-    return token_count
+    return first, token_count
 
 
 # From a sentence to its tokens.

@@ -58,9 +58,9 @@ def test_names_signs_and_blanks_are_no_unknown_language(text):
 
 @pytest.mark.parametrize("text", [CROATIAN, SWAHILI])
 def test_a_language_that_the_detector_doubts_is_not_taken_for_english(text):
-    (against_english,) = by_languages(single_pair(text, ENGLISH))
+    (against_english,) = by_languages(single_pair(text, ENGLISH), for_meaning=True)
     assert against_english.languages[0] != "en" == against_english.languages[1]
-    (against_its_like,) = by_languages(single_pair(text, text[:90]))
+    (against_its_like,) = by_languages(single_pair(text, text[:90]), for_meaning=True)
     assert against_its_like.languages[0] == against_its_like.languages[1] != "en"
 
 

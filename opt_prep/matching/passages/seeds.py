@@ -12,7 +12,7 @@ from opt_prep.base.arrays import Flags, Floats, Hashes, Indices, Ints
 from opt_prep.base.bits import mix
 from opt_prep.base.kernels import inlined, int64, kernel, step
 from opt_prep.matching.comparison import rank
-from opt_prep.matching.terms import find_or_add
+from opt_prep.matching.terms import find_or_add, new_table, slots_for
 from opt_prep.text.scanned import Scanned
 
 # A pair of words lies at most so far apart. Their order does not matter.
@@ -44,8 +44,7 @@ class WordSequence(NamedTuple):
 def index_features(source: Scanned, target: Scanned) -> tuple[WordSequence, WordSequence]:
     room = (REACH + 1) * (len(source.words.ids) + len(target.words.ids)) + 2
     sides = _empty_sequence(source, room), _empty_sequence(target, room)
-    most = int(np.max(np.diff(sides[0].bounds) + np.diff(sides[1].bounds)))
-    table = np.zeros(4 << most.bit_length(), np.uint32)
+    table = new_table(np.diff(sides[0].bounds) + np.diff(sides[1].bounds))
     size = _index_pairs(source.words.ids, target.words.ids, table, np.empty(room, np.uint64), *sides)
     first, second = (side._replace(counts=side.counts[:size]) for side in sides)
     return first, second
@@ -117,13 +116,16 @@ def _number_word_pairs(
 def _index_pairs(
     source_ids: Hashes,
     target_ids: Hashes,
-    table: Indices,
+    whole_table: Indices,
     keys: Hashes,
     source: WordSequence,
     target: WordSequence,
 ) -> int:
     size = 1
     for pair in range(len(source.bounds) - 1):
+        source_words = source.bounds[pair + 1] - source.bounds[pair]
+        target_words = target.bounds[pair + 1] - target.bounds[pair]
+        table = whole_table[: slots_for(source_words + target_words)]
         first = size
         size = _number_words(source_ids, pair, table, keys, first, size, source)
         size = _number_words(target_ids, pair, table, keys, first, size, target)
