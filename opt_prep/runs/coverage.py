@@ -21,7 +21,6 @@ from opt_prep.base.settings import Settings
 from opt_prep.corpus.document import Text, as_text
 from opt_prep.files.values import joined
 from opt_prep.runs.quotations import Span, quoted_spans
-from opt_prep.runs.references import reference_spans
 from opt_prep.runs.shards import Shards
 
 # What a character may be. Only a matched one adds to the share of the document that it matches.
@@ -124,6 +123,9 @@ def cover(text: Text, halves: Halves, ignored: Ints, is_original: Flags, ranks: 
     the document that explains most. `is_original` and `ranks` are by document. The ranks break ties, and do
     not depend on the order of the files.
     """
+    # Only now, since its patterns are slow to compile.
+    from opt_prep.runs.references import reference_spans
+
     whole = as_text(text).decode()
     points = np.frombuffer(whole.encode("utf-32-le"), "<u4")
     visible = points > ord(" ")
@@ -135,12 +137,12 @@ def cover(text: Text, halves: Halves, ignored: Ints, is_original: Flags, ranks: 
     if len(halves):
         order = _weakest_first(halves, is_original, ranks, len(points))
         order = order[~halves["is_explained"][order]]
-        for half, (start, end) in zip(order.tolist(), halves[order][["start", "end"]].tolist(), strict=True):
+        fields = halves[order][["other", "start", "end", "counts"]].tolist()
+        for half, (other, start, end, counts) in zip(order.tolist(), fields, strict=True):
             owners[start:end] = half
+            sources[start:end] = other
+            kinds[start:end] = KINDS.index(MATCHED if counts else POSSIBLE)
         is_owned = owners != NONE
-        sources[is_owned] = halves["other"][owners[is_owned]]
-        counts = halves["counts"][owners[is_owned]]
-        kinds[is_owned] = np.where(counts, KINDS.index(MATCHED), KINDS.index(POSSIBLE))
         for kind, spans in ((QUOTED, quoted_spans(whole)), (REFERENCES, reference_spans(whole))):
             kinds[_inside(spans, len(points)) & is_owned] = KINDS.index(kind)
     kinds[_inside(ignored.tolist(), len(points))] = KINDS.index(COMMON)
@@ -272,9 +274,11 @@ def _weakest_first(halves: Halves, is_original: Flags, ranks: Ints, length: int)
     others = halves["other"]
     sources, numbers = np.unique(others, return_inverse=True)
     explained = np.zeros(len(sources))
-    for chosen in (halves["counts"], halves["counts"] & halves["is_equal"]):
-        present, amounts = _amounts_by(numbers[chosen], halves[chosen], np.arange(length + 1))
-        explained[present] += amounts
+    if len(sources) > 1:
+        characters_before = np.arange(length + 1)
+        for chosen in (halves["counts"], halves["counts"] & halves["is_equal"]):
+            present, amounts = _amounts_by(numbers[chosen], halves[chosen], characters_before)
+            explained[present] += amounts
     return np.lexsort(
         (~halves["is_equal"], ranks[others], explained[numbers], is_original[others], halves["counts"])
     )

@@ -204,18 +204,22 @@ def _opens_again(text: str, earlier: _Mark, later: _Mark, paragraph_starts: list
     return begins_next_paragraph and is_alike and _is_introduced(text, earlier)
 
 
-def _indented_blocks(text: str) -> Iterator[Span]:
+def _indented_blocks(text: str) -> list[Span]:
     """Lists, code and first lines are indented too, so a block must be prose that is led up to or cited."""
     lines = [_TextLine(line.start(2), len(line[1].expandtabs(4)), line[2]) for line in _LINE.finditer(text)]
-    code_lines = sum(bool(_CODE.search(line.text)) for line in lines)
-    if code_lines > max(_CODE_SHARE * len(lines), _FEWEST_CODE_LINES):
-        return
     least = body_indent((line.indent, len(line.text)) for line in lines) + _LEAST_INDENT
     runs = [list(run) for _, run in itertools.groupby(lines, lambda line: line.indent >= least)]
+    spans = []
     for before, block in itertools.pairwise(runs):
         quoted = _quoted_lines(text, before[-1], block) if block[0].indent >= least else []
         if quoted and _is_prose(quoted):
-            yield quoted[0].start, quoted[-1].end
+            spans.append((quoted[0].start, quoted[-1].end))
+    return [] if spans and _is_program(lines) else spans
+
+
+def _is_program(lines: list[_TextLine]) -> bool:
+    code_lines = sum(bool(_CODE.search(line.text)) for line in lines)
+    return code_lines > max(_CODE_SHARE * len(lines), _FEWEST_CODE_LINES)
 
 
 def _quoted_lines(text: str, lead: _TextLine, block: list[_TextLine]) -> list[_TextLine]:

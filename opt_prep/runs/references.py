@@ -6,6 +6,7 @@ vouch for.
 """
 
 import enum
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -77,8 +78,10 @@ _DATE = re.compile(
     rf"(?:{_BEFORE_YEAR}{_YEAR}年?|{_NO_DATE})(?:,?\s+{_CAPITAL}\w{{2,8}}(?:\s+\d\d?)?)?"
     rf"(?=\s*(?:{_AFTER_DATE}))"
 )
-# Most lines have none of these, and need no closer look.
-_MAY_BE_ENTRY = re.compile(r"\d\d\d\d|://|www\.|\. ?[dfJ]\.|no date|in press|forthcoming")
+# Most lines have none of these, and need no closer look. One pattern for all takes four times as long.
+_WORDS_OF_ENTRIES = ("://", "www.", "no date", "in press", "forthcoming")
+_FOUR_DIGITS = re.compile(r"\d\d\d\d")
+_END_OF_NO_DATE = re.compile(r"\. ?[dfJ]\.")
 _LOCATOR = re.compile(
     r"https?://|www\.|\b(?i:doi|isbn|arxiv)\b|\b10\.\d{4,}/|\b(?i:vol|pp|bd)\.\s*\d"
     r"|\d\s?\(\s?\d+\s?\)\s?[:,]|\s//\s|\[[A-Z]{1,2}(?:/OL)?\]|\d\s?[сs]\.\s*$|\[\d{4}\] (?:\d )?[A-Z]"
@@ -97,6 +100,7 @@ _HEADING_WORD = re.compile(
     r"|مراجع|مصادر|منابع|מקורות|संदर्भ|บรรณานุกรม"
 )
 _LONGEST_HEADING = 60
+_BLANK_LINES = re.compile(r"\n\s*\n")
 _LINE = re.compile(r"\S(?:.*\S)?")
 # The lengths that a line has when it was wrapped.
 _WRAPPED_LENGTHS = range(40, 131)
@@ -139,7 +143,8 @@ def _lists(text: str) -> Iterator[list[_Reference]]:
     """Group the possible entries that stand close together, with no heading between them."""
     entries: list[_Reference] = []
     for start, end in _stretches(text):
-        look = _look_of(text[start:end]) if _MAY_BE_ENTRY.search(text, start, end) else None
+        stretch = text[start:end]
+        look = _look_of(stretch) if _may_hold_entry(stretch) else None
         if look is None:
             continue
         if entries and (start - entries[-1].end > _LONGEST_GAP or _heading_between(text, entries[-1], start)):
@@ -159,16 +164,32 @@ def _heading_before(text: str, start: int) -> int | None:
     """Where the line before this place begins, if it is a heading of references."""
     window = max(start - 2 * _LONGEST_HEADING, 0)
     earlier_lines, _, line = text[window:start].rstrip().rpartition("\n")
-    if len(line.strip()) > _LONGEST_HEADING or not _HEADING_WORD.search(line) or _MAY_BE_ENTRY.search(line):
+    if len(line.strip()) > _LONGEST_HEADING or not _HEADING_WORD.search(line) or _may_hold_entry(line):
         return None
     return text.index(line, window + len(earlier_lines))
 
 
+def _may_hold_entry(text: str) -> bool:
+    return bool(
+        _FOUR_DIGITS.search(text)
+        or _END_OF_NO_DATE.search(text)
+        or any(word in text for word in _WORDS_OF_ENTRIES)
+    )
+
+
 def _stretches(text: str) -> Iterator[Span]:
+    """Those of the paragraphs that may hold an entry."""
+    edges = [0, *(gap.end() for gap in _BLANK_LINES.finditer(text)), len(text)]
+    for start, end in itertools.pairwise(edges):
+        if _may_hold_entry(text[start:end]):
+            yield from _stretches_of_paragraph(text, start, end)
+
+
+def _stretches_of_paragraph(text: str, start: int, end: int) -> Iterator[Span]:
     """Each line, with those that it was wrapped onto."""
     first = previous = None
-    for line in _LINE.finditer(text):
-        if first and previous and not _continues(text, previous, line):
+    for line in _LINE.finditer(text, start, end):
+        if first and previous and not _continues(previous, line):
             yield first.start(), previous.end()
             first = None
         first = first or line
@@ -177,8 +198,8 @@ def _stretches(text: str) -> Iterator[Span]:
         yield first.start(), previous.end()
 
 
-def _continues(text: str, previous: re.Match[str], line: re.Match[str]) -> bool:
-    if len(previous[0]) not in _WRAPPED_LENGTHS or text.count("\n", previous.end(), line.start()) > 1:
+def _continues(previous: re.Match[str], line: re.Match[str]) -> bool:
+    if len(previous[0]) not in _WRAPPED_LENGTHS:
         return False
     last_word = previous[0].rpartition(" ")[2]
     if last_word.endswith((",", "&", "-")) or (last_word.isalpha() and last_word.islower()):
@@ -191,21 +212,21 @@ def _look_of(stretch: str) -> _Look | None:
     has_authors = bool(_OPENS_WITH_AUTHORS.match(stretch, 0, _MOST_CHARACTERS))
     if not has_authors and len(stretch) > _MOST_CHARACTERS:
         return None
+    words = len(_PROSE_WORD.findall(stretch))
+    has_name = bool(_OPENS_WITH_NAME.match(stretch))
+    if not (has_authors or has_name) and words > _MOST_POSSIBLE_WORDS:
+        return None
     # After authors, brackets may well hold the publisher and the year.
     facts = stretch if has_authors else _DATE_IN_TEXT.sub("", _CITATION_IN_TEXT.sub("", stretch))
-    dates = len(_DATE.findall(facts))
-    has_locator = bool(_LOCATOR.search(facts))
-    words = len(_PROSE_WORD.findall(stretch))
+    has_date = bool(_DATE.search(facts))
+    if not (has_date or _LOCATOR.search(facts)):
+        return None
     # A PDF may run several entries together in one paragraph.
     count = 1 if "\n" in stretch else max(len(_DATE.findall(_CITATION_IN_TEXT.sub("", facts))), 1)
-    if (
-        not (dates or has_locator)
-        or words > _MOST_PROSE_WORDS * count
-        or len(stretch) > _MOST_CHARACTERS * count
-    ):
+    if words > _MOST_PROSE_WORDS * count or len(stretch) > _MOST_CHARACTERS * count:
         return None
     if has_authors:
         return _Look.SURE
-    if dates and _OPENS_WITH_NAME.match(stretch):
+    if has_date and has_name:
         return _Look.LIKELY
     return _Look.POSSIBLE if words <= _MOST_POSSIBLE_WORDS else None
