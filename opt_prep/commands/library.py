@@ -27,7 +27,8 @@ from opt_prep.base.schema import METADATA_KEY, optional_fields, row_schema
 from opt_prep.base.settings import LoadedTokenizer, SentenceCount, Settings
 from opt_prep.commands.calls import Request, in_keywords, library_call
 from opt_prep.commands.compress import Compressed, CompressOptions, compress_pairs
-from opt_prep.corpus.document import UNREAD, Text, as_columns, as_text, as_texts, document_ids
+from opt_prep.corpus.document import UNREAD, Text, as_columns, as_text, as_texts
+from opt_prep.corpus.fingerprints import document_ids
 from opt_prep.corpus.in_memory import with_tables_named
 from opt_prep.corpus.listing import refusal_of
 from opt_prep.corpus.pair_input import pairs_of_texts, single_pair

@@ -9,7 +9,7 @@ from opt_prep.base.batch import Background
 from opt_prep.base.resources import available_cores
 from opt_prep.base.settings import Settings
 from opt_prep.commands.memory import select
-from opt_prep.corpus.document import fingerprints
+from opt_prep.corpus.fingerprints import fingerprints
 from opt_prep.matching.comparison import rank
 from opt_prep.matching.passages.edges import are_more_than_numbers, place_edges
 from opt_prep.matching.passages.finder import passage_columns

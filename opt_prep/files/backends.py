@@ -40,9 +40,10 @@ class Draft:
     closed = False
 
     def __init__(self, folder: Path) -> None:
+        # Whoever needs a checksum of the content puts a hash here before writing.
+        self.digest: hashlib._Hash | None = None
         self.path = folder / f".opt-prep-{os.urandom(8).hex()}"
         self.size = 0
-        self.digest = hashlib.sha256()
         with _opening:
             _open_drafts.add(self.path)
             self._stream = self.path.open("xb")
@@ -56,7 +57,8 @@ class Draft:
     def write(self, data: bytes | memoryview) -> None:
         if not self._stream.closed:
             self._stream.write(data)
-            self.digest.update(data)
+            if self.digest:
+                self.digest.update(data)
             self.size += len(data)
 
     def seal(self) -> None:

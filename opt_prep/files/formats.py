@@ -13,8 +13,6 @@ from opt_prep.base.schema import SIDES
 from opt_prep.files import access, locations
 from opt_prep.files.arrow_tables import ARROW_FILE_MAGIC, IpcTable, ParquetTable
 from opt_prep.files.content import HEAD_BYTES, FileContent
-from opt_prep.files.csv_table import CsvTable
-from opt_prep.files.json_table import JsonTable
 from opt_prep.files.table import START, Chunk, ColumnRequest, Faults, HeaderTest, Position, RawRows, Table
 from opt_prep.files.text_files import UTF8, RecordBlock, TextFile, TextFileTable, after_bom, is_blank, is_utf8
 from opt_prep.files.values import joined
@@ -74,8 +72,13 @@ def open_table(content: FileContent, options: ReadOptions, is_header: HeaderTest
         _log.warning("%s is empty", content.label)
     looks_like_json = _JSON_START.match(head, after_bom(head))
     # An empty file has no records in any format, and JSON asks for no header.
+    # Both readers are imported only now, since they load Numba.
     if name in ("json", "jsonl") or is_blank(head) or (looks_like_json and not options.input_format):
+        from opt_prep.files.json_table import JsonTable
+
         return JsonTable(text, head, options, is_header, name == "jsonl")
+    from opt_prep.files.csv_table import CsvTable
+
     return CsvTable(text, head, options, is_header, "\t" if name == "tsv" else ",")
 
 

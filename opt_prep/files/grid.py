@@ -22,7 +22,6 @@ from opt_prep.files.values import (
     read_labels,
     read_lists,
     spelled_value,
-    take_marks,
 )
 
 # How far down a header is looked for.
@@ -229,6 +228,9 @@ def _read_cda(rows: RawRows, source: str) -> None:
 
     With no header to go by, other labels than 0 and 1 mean that the first field is something else.
     """
+    # Only now, since it loads Numba.
+    from opt_prep.files.marks import take_marks
+
     numbers = read_labels(rows.columns["label"], "int", "label", Faults())
     labels = np.where(arrays.validity(numbers), arrays.values_of(numbers, np.int64), -1)
     cause = "its first field is not a label; write 0 or 1, or give the file a header"

@@ -1,4 +1,4 @@
-"""Writing tables: new rows in one of the output formats, or some rows of an input in its own format.
+"""Writing new rows in one of the output formats.
 
 All is encoded as it comes, so no table is held whole. No cell of a CSV file can run as a formula.
 """
@@ -6,7 +6,6 @@ All is encoded as it comes, so no table is held whole. No cell of a CSV file can
 import base64
 import functools
 import io
-import itertools
 import json
 import math
 import re
@@ -17,13 +16,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from opt_prep.base.arrays import Flags, Ints
-from opt_prep.base.errors import InputError
-from opt_prep.files.arrow_tables import IpcTable, MemoryTable, ParquetTable
-from opt_prep.files.content import compressed, read
-from opt_prep.files.json_table import JsonTable
-from opt_prep.files.table import START, Table
-from opt_prep.files.text_files import RecordBlock, TextFile, TextFileTable, not_in
+from opt_prep.base import arrays
+from opt_prep.base.arrays import Bytes, Flags, Ints
 from opt_prep.files.writing import write_whole
 
 # A spreadsheet takes a cell that begins with one of these for a formula.
@@ -33,12 +27,13 @@ _FORMULA = re.compile(rf'[\t\r\n]|[\s\x00-\x1f\ufeff"]*[{_SIGNS}]')
 # not open one of its fields.
 _BEFORE_INNER_FORMULA = re.compile(rf'[;\t\r\n](?=[ "]*[{_SIGNS}])')
 
+# By byte: whether it is an ASCII letter or digit, with which no formula begins.
+_IS_PLAIN = np.array([bytes([byte]).isalnum() for byte in range(256)])
+
 Batches = Iterable[pa.RecordBatch]
 _ROWS_AT_ONCE = 256
 # Every message of an Arrow stream starts with this, and so does its end.
 _CONTINUATION = b"\xff" * 4
-
-_PIECES_AT_ONCE = 1024
 
 
 def write_rows(path: Path, schema: pa.Schema, batches: Batches) -> int:
@@ -66,18 +61,17 @@ def encode_rows(output_format: str, schema: pa.Schema, batches: Batches) -> Iter
         yield csv_line(schema.names).encode()
     for batch in chosen:
         for start in range(0, len(batch), _ROWS_AT_ONCE):
-            yield "".join(row_lines(output_format, batch.slice(start, _ROWS_AT_ONCE))).encode()
+            yield bytes(arrays.content_of(row_lines(output_format, batch.slice(start, _ROWS_AT_ONCE))))
 
 
-def row_lines(output_format: str, rows: pa.RecordBatch, *, ascii_json: bool = True) -> list[str]:
+def row_lines(output_format: str, rows: pa.RecordBatch, *, ascii_json: bool = True) -> pa.Array:
     """Encode each row as `csv` or `jsonl`, with its line ending.
 
     With `ascii_json`, no text can end a line or steer a terminal.
     """
     if output_format == "csv":
-        columns = [_csv_cells(column) for column in rows.columns]
-        return [csv_line(row) for row in zip(*columns, strict=True)]
-    return [_json(row, ascii_json) + "\n" for row in rows.to_pylist()]
+        return _csv_lines(rows)
+    return arrays.strings([_json(row, ascii_json) + "\n" for row in rows.to_pylist()], large=True)
 
 
 def csv_line(cells: Iterable[object]) -> str:
@@ -97,28 +91,6 @@ def safe_text(text: str) -> str:
     return f"'{guarded}" if _FORMULA.match(text) else guarded
 
 
-def can_be_subset(table: Table) -> bool:
-    return isinstance(table, TextFileTable | ParquetTable | IpcTable | MemoryTable)
-
-
-def subset(table: Any, wanted: Flags) -> Iterator[bytes]:
-    """Yield a file with only the wanted rows of a table, in that table's format and compression.
-
-    The records of a text file keep their bytes. A table in memory becomes Parquet.
-    """
-    if isinstance(table, MemoryTable):
-        return _arrow_subset(table, wanted, "the table")
-    if isinstance(table, TextFileTable):
-        content = table.text.content
-        blocks = _text_subset(table, wanted)
-        if table.text.encoding != "utf-8":
-            blocks = (_encoded(block, table.text) for block in blocks)
-    else:
-        content = table.content
-        blocks = _arrow_subset(table, wanted, content.label)
-    return compressed(blocks, content.compression) if content.compression else blocks
-
-
 def _csv_field(value: object) -> str:
     """Write a field as `csv.writer` would, which takes twenty times as long for a long text."""
     if not isinstance(value, str):
@@ -129,6 +101,81 @@ def _csv_field(value: object) -> str:
     return text
 
 
+def _csv_lines(rows: pa.RecordBatch) -> pa.Array:
+    """Return what `csv_line` gives for each row. Arrow writes usual cells, and `_csv_field` the others."""
+    import pyarrow.compute as pc
+
+    if rows.num_columns == 1:
+        return arrays.strings([csv_line([cell]) for cell in _csv_cells(rows.column(0))], large=True)
+    comma, line_end, nothing = arrays.strings([",", "\r\n", ""], large=True)
+    parts = []
+    for column in rows.columns:
+        parts += [*_csv_field_parts(column), comma]
+    parts[-1] = line_end
+    return pc.binary_join_element_wise(*parts, nothing, null_handling="replace")
+
+
+def _csv_field_parts(column: pa.Array) -> list[pa.Array]:
+    """Return one column's fields, as arrays of text that are to be joined."""
+    import pyarrow.compute as pc
+
+    if pa.types.is_integer(column.type):
+        return [column.cast(pa.large_string())]
+    if column.type == pa.float64():
+        values = np.abs(arrays.values_of(column, np.float64))
+        # Arrow spells whole numbers and exponents otherwise than Python does.
+        is_usual = (values >= 1e-4) & (values < 1e6) & (values != np.floor(values))
+        return _with_own_fields(column.cast(pa.large_string()), column, ~is_usual)
+    if column.type not in (pa.string(), pa.large_string()):
+        return [_own_fields(column)]
+
+    offsets = arrays.offsets_in(column)
+    data = arrays.read_only(arrays.content_of(column))
+    offsets -= offsets[0]
+    is_unusual = _may_need_guard(data, offsets)
+    has_quote = _holds_any(np.flatnonzero(data == ord('"')), offsets)
+    has_comma = _holds_any(np.flatnonzero(data == ord(",")), offsets)
+    texts = column.cast(pa.large_string())
+    if has_quote.any():
+        texts = pc.replace_substring(texts, '"', '""')
+    is_quoted = (has_quote | has_comma) & ~is_unusual & arrays.validity(column)
+    quotes = arrays.text(b'"' * int(is_quoted.sum()), arrays.offsets_of(is_quoted), large=True)
+    return [quotes, *_with_own_fields(texts, column, is_unusual), quotes]
+
+
+def _may_need_guard(data: Bytes, offsets: Ints) -> Flags:
+    """Flag all texts that `safe_text` would change or that have a line break, and some others."""
+    if not len(data):
+        return np.zeros(len(offsets) - 1, np.bool_)
+    opens_plainly = _IS_PLAIN[data.take(offsets[:-1], mode="clip")]
+    semicolons = np.flatnonzero(data == ord(";"))
+    # In prose, a space and a word follow.
+    is_in_prose = data.take(semicolons + 1, mode="clip") == ord(" ")
+    is_in_prose &= _IS_PLAIN[data.take(semicolons + 2, mode="clip")]
+    has_control = _holds_any(np.flatnonzero(data <= ord("\r")), offsets)
+    return ~opens_plainly | has_control | _holds_any(semicolons[~is_in_prose], offsets)
+
+
+def _holds_any(places: Ints, offsets: Ints) -> Flags:
+    """Flag the texts in which any of these ascending places lies."""
+    return np.diff(np.searchsorted(places, offsets)) > 0
+
+
+def _with_own_fields(fields: pa.Array, column: pa.Array, chosen: Flags) -> list[pa.Array]:
+    """Return two parts: the fields but for the chosen ones, and what `_csv_field` makes of those."""
+    if not chosen.any():
+        return [fields]
+    is_left = arrays.validity(fields) & ~chosen
+    left = arrays.text(arrays.bytes_in(fields), arrays.offsets_in(fields), is_left, large=True)
+    own = _own_fields(column.filter(arrays.numbers(chosen)))
+    own_offsets = arrays.offsets_in(own)[arrays.offsets_of(chosen)]
+    return [left, arrays.text(arrays.bytes_in(own), own_offsets, large=True)]
+
+
+def _own_fields(column: pa.Array) -> pa.Array:
+    return arrays.strings(list(map(_csv_field, _csv_cells(column))), large=True)
+
+
 def _parquet(schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
     import pyarrow.parquet as pq
 
@@ -136,8 +183,8 @@ def _parquet(schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
     with pq.ParquetWriter(sink, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
-            yield _emptied(sink)
-    yield _emptied(sink)
+            yield emptied(sink)
+    yield emptied(sink)
 
 
 def _arrow_stream(schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
@@ -150,12 +197,12 @@ def _arrow_stream(schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
     yield _CONTINUATION
     for batch in batches:
         writer.write_batch(batch)
-        yield _emptied(sink).removeprefix(_CONTINUATION) + _CONTINUATION
+        yield emptied(sink).removeprefix(_CONTINUATION) + _CONTINUATION
     writer.close()
-    yield _emptied(sink).removeprefix(_CONTINUATION)
+    yield emptied(sink).removeprefix(_CONTINUATION)
 
 
-def _emptied(sink: io.BytesIO) -> bytes:
+def emptied(sink: io.BytesIO) -> bytes:
     """Take out what has been written so far."""
     content = sink.getvalue()
     sink.seek(0)
@@ -200,108 +247,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
-
-
-def _encoded(block: bytes, text: TextFile) -> bytes:
-    try:
-        return block.decode().encode(text.encoding)
-    except UnicodeError:
-        raise InputError(
-            f"{text.content.label} cannot be written again: it {not_in(text.encoding)}"
-        ) from None
-
-
-def _check_count(label: str, count: int, wanted: Flags) -> None:
-    if count != len(wanted):
-        raise InputError(f"{label} changed during the run; run again with --overwrite once it is final")
-
-
-def _text_subset(table: TextFileTable, wanted: Flags) -> Iterator[bytes]:
-    if not (isinstance(table, JsonTable) and table.shape.in_array):
-        yield from _lines_subset(table, wanted)
-        return
-    block_starts = []
-    block_ends = []
-    for position, block in table.blocks(START):
-        block_starts.append(position.offset + block.starts)
-        block_ends.append(position.offset + block.ends)
-    starts = np.concatenate(block_starts)
-    ends = np.concatenate(block_ends)
-    _check_count(table.text.content.label, len(starts), wanted)
-    with table.text.open(0) as stream:
-        pieces = _array_subset(stream, starts, ends, wanted)
-        for piece in pieces:
-            yield b"".join([piece, *itertools.islice(pieces, _PIECES_AT_ONCE - 1)])
-
-
-def _lines_subset(table: TextFileTable, wanted: Flags) -> Iterator[bytes]:
-    """Yield what stands before the first record, and then each wanted record with all up to the next one."""
-    with table.text.open(0) as stream:
-        yield read(stream, table.body)
-    is_copying = True
-    count = 0
-    for position, block in table.blocks(START):
-        count = position.record + len(block.starts)
-        flags = wanted[position.record : count]
-        pieces = []
-        piece_start = 0
-        for row in np.flatnonzero(np.diff(flags, prepend=is_copying)).tolist():
-            cut = _line_start(block, row)
-            if is_copying:
-                pieces.append(block.data[piece_start:cut].data)
-            piece_start = cut
-            is_copying = not is_copying
-        if is_copying:
-            pieces.append(block.data[piece_start:].data)
-        yield b"".join(pieces)
-    _check_count(table.text.content.label, count, wanted)
-
-
-def _array_subset(stream: Any, starts: Ints, ends: Ints, wanted: Flags) -> Iterator[bytes]:
-    """Yield the opening of a JSON array, its wanted records with commas between them, and its ending."""
-    position = 0
-    comma = b""
-    for start, end, is_wanted in zip(starts, ends, wanted, strict=True):
-        gap = read(stream, start - position)
-        record = read(stream, end - start)
-        yield b"" if position else gap
-        if is_wanted:
-            yield comma + record
-            comma = b",\n"
-        position = end
-    yield _rest(stream)
-
-
-def _line_start(block: RecordBlock, row: int) -> int:
-    """Return where a record begins, with the spaces between it and the line break before it."""
-    start = int(block.starts[row])
-    previous_end = block.ends[row - 1] if row else 0
-    gap = block.data[previous_end:start].tobytes()
-    before_spaces = gap.rstrip(b" \t")
-    if before_spaces and not before_spaces.endswith((b"\n", b"\r")):
-        return start
-    return start - len(gap) + len(before_spaces)
-
-
-def _rest(stream: Any) -> bytes:
-    return b"".join(iter(lambda: read(stream, 1 << 16), b""))
-
-
-def _arrow_subset(table: ParquetTable | IpcTable | MemoryTable, wanted: Flags, label: str) -> Iterator[bytes]:
-    sink = io.BytesIO()
-    count = 0
-    with table.writer_like(sink) as writer:
-        for batch in table.whole_batches():
-            flags = wanted[count : count + len(batch)]
-            count += len(batch)
-            if flags.any() and len(flags) == len(batch):
-                writer.write_batch(_filtered(batch, flags))
-            yield _emptied(sink)
-    _check_count(label, count, wanted)
-    yield _emptied(sink)
-
-
-def _filtered(batch: pa.RecordBatch, wanted: Flags) -> pa.RecordBatch:
-    """Keep the wanted rows by slicing, since Arrow cannot filter every type."""
-    edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False)).reshape(-1, 2).tolist()
-    return pa.concat_batches([batch[start:end] for start, end in edges])

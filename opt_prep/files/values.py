@@ -19,10 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from opt_prep.base import arrays
-from opt_prep.base.arrays import Bytes, Flags, Ints
-from opt_prep.base.bits import BLOCK, bytes_between, count_bits, count_code_points, find_byte
-from opt_prep.base.kernels import kernel
-from opt_prep.base.schema import LABEL_TYPES, SPAN
+from opt_prep.base.schema import LABEL_TYPES
 from opt_prep.files.table import ColumnNames, Faults, RawRows
 from opt_prep.files.text_files import is_utf8
 
@@ -51,10 +48,6 @@ _TRUTH_VALUES = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
 _NO_LABEL = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _NUMBER = re.compile(r"[+-]?(\d{1,400}([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,3})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-
-# In the CDA benchmark, this byte labels the sentence of the next visible character.
-_MARK = 1
-_SPACE = ord(" ")
 
 
 class FieldPath(NamedTuple):
@@ -288,7 +281,7 @@ def read_lists(rows: RawRows, name: str, among_texts: bool) -> None:
     data = arrays.bytes_in(column)
     filled = np.flatnonzero(np.diff(offsets))
     first_bytes = data[offsets[filled]]
-    may_be_list = (first_bytes == ord("[")) | (first_bytes <= _SPACE)
+    may_be_list = (first_bytes == ord("[")) | (first_bytes <= ord(" "))
     lists: list[list[bytes] | None] = [None] * rows.count
     for row in filled[may_be_list].tolist():
         if _OPENING.match(data.data, offsets[row]):
@@ -333,25 +326,6 @@ def is_binary_label(text: str) -> bool:
 def is_number(text: str) -> bool:
     """Tell whether a cell spells a number or a truth value, or says that there is none."""
     return not isinstance(_meaning(text[:40], whole=False), str)
-
-
-def take_marks(texts: pa.Array, positive: Flags) -> tuple[pa.Array, pa.Array]:
-    """Take the CDA benchmark's marks out of texts.
-
-    The result is the texts with a space for each mark, and for each `positive` text a list of empty spans
-    at its marks, in code points.
-    """
-    offsets = arrays.offsets_in(texts)
-    data = arrays.bytes_in(texts)[offsets[0] : offsets[-1]]
-    offsets = offsets - offsets[0]
-    places = np.empty(_count_marks(data), np.int32)
-    bounds = np.zeros(len(offsets), np.int64)
-    if len(places):
-        data = data.copy()
-        _take_marks(data, offsets, positive, places, bounds)
-    marks = arrays.numbers(places[: bounds[-1]].copy())
-    spans = arrays.lists(arrays.structs(SPAN, marks, marks), bounds, np.diff(bounds) > 0)
-    return arrays.text(data, offsets, large=True), spans
 
 
 def _classic_type(kind: pa.DataType) -> pa.DataType:
@@ -468,31 +442,3 @@ def _meaning(text: str, whole: bool) -> int | float | str | None:
     if whole and number != int(number):
         return f"{shown} is not a whole number; --label-type float allows it"
     return int(number) if whole else float(number)
-
-
-@kernel
-def _count_marks(data: Bytes) -> int:
-    count = 0
-    for position in range(0, len(data), BLOCK):
-        count += count_bits(bytes_between(data, position, _MARK, _MARK))
-    return count
-
-
-@kernel
-def _take_marks(data: Bytes, offsets: Ints, positive: Flags, places: np.ndarray, bounds: Ints) -> None:
-    count = 0
-    for document in range(len(offsets) - 1):
-        # `place` is the number of code points before the byte `counted`.
-        counted = offsets[document]
-        place = 0
-        end = offsets[document + 1]
-        mark = find_byte(data, counted, end, _MARK)
-        while mark < end:
-            data[mark] = _SPACE
-            if positive[document]:
-                place += count_code_points(data, counted, mark)
-                places[count] = place
-                counted = mark
-                count += 1
-            mark = find_byte(data, mark, end, _MARK)
-        bounds[document + 1] = count

@@ -10,7 +10,7 @@ from opt_prep.base.arrays import Flags, Floats, Ints, SparseMatrices
 from opt_prep.base.batch import Documents
 from opt_prep.base.errors import PairError
 from opt_prep.base.kernels import inlined, kernel
-from opt_prep.corpus.document import document_ids
+from opt_prep.corpus.fingerprints import document_ids
 from opt_prep.matching.comparison import Choice, Comparison, Scores, coverages, top_three_means
 from opt_prep.matching.terms import document_cosines
 from opt_prep.text.scanned import Scanned, joined_texts, labelled_sentences

@@ -22,7 +22,8 @@ from opt_prep.base.cache import digest
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.resources import Recent
 from opt_prep.base.schema import SIDES
-from opt_prep.corpus.document import Text, as_text, fingerprints
+from opt_prep.corpus.document import Text, as_text
+from opt_prep.corpus.fingerprints import fingerprints
 from opt_prep.corpus.index import WORD_PAIRS
 from opt_prep.corpus.pair_input import PairInput, pairs_of_texts
 from opt_prep.files import locations

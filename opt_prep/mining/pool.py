@@ -28,7 +28,8 @@ from opt_prep.base.resources import ordered_map
 from opt_prep.base.schema import MATCHED, SIDES, Row
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.corpus import Corpus
-from opt_prep.corpus.document import Document, as_text, as_texts, document_ids, fingerprints
+from opt_prep.corpus.document import Document, as_text, as_texts
+from opt_prep.corpus.fingerprints import document_ids, fingerprints
 from opt_prep.files.backends import scratch_folder, using_temporary_folder
 from opt_prep.files.folder import FolderStore
 from opt_prep.files.table import CHUNK_BYTES

@@ -22,7 +22,8 @@ from opt_prep.base.kernels import kernel, step
 from opt_prep.base.resources import reading_turn
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.corpus import Corpus
-from opt_prep.corpus.document import Document, Text, as_text, fingerprints
+from opt_prep.corpus.document import Document, Text, as_text
+from opt_prep.corpus.fingerprints import fingerprints
 from opt_prep.corpus.index import PATTERNS, WORD_PAIRS, Segment, list_bucket, text_bucket
 from opt_prep.corpus.listing import refusal_of
 from opt_prep.files.folder import FolderStore, as_buckets

@@ -260,8 +260,7 @@ class Export:
         return _highest_first(keys, self._options.top)
 
     def _as_lines(self, table: pa.RecordBatch) -> pa.Array:
-        lines = row_lines(self._options.output_format or "csv", table, ascii_json=False)
-        return arrays.strings(lines, large=True)
+        return row_lines(self._options.output_format or "csv", table, ascii_json=False)
 
 
 class DocumentExport(Export):

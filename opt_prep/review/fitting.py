@@ -16,7 +16,7 @@ from opt_prep.base.arrays import Flags, Floats, Hashes, Int32s, Ints
 from opt_prep.base.batch import PairBatch
 from opt_prep.base.errors import InputError
 from opt_prep.base.schema import SIDES
-from opt_prep.corpus.document import document_ids
+from opt_prep.corpus.fingerprints import document_ids
 from opt_prep.matching.comparison import Comparison, rank, weighted_sums
 from opt_prep.matching.engine import Engine
 from opt_prep.matching.presets import preset_for

@@ -18,7 +18,7 @@ from opt_prep.base.batch import LoadedPairs, PairBatch, Reject
 from opt_prep.base.resources import ordered_map
 from opt_prep.base.schema import SIDES
 from opt_prep.base.settings import Settings
-from opt_prep.corpus.document import fingerprints
+from opt_prep.corpus.fingerprints import fingerprints
 from opt_prep.files.backends import SpillFile
 from opt_prep.files.content import fill
 from opt_prep.files.table import Chunk

@@ -2,6 +2,8 @@
 
 A run's folder holds no text of a document, unless many documents have that text. So the texts are read again
 from the inputs: for `select` in step with the rows, and for `mine` by each document's id and hash.
+
+Modules with kernels are imported late, so that reading results need not load Numba.
 """
 
 import contextlib
@@ -27,7 +29,7 @@ from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.schema import SIDES, Row
 from opt_prep.corpus.corpus import Corpus, TextReader
 from opt_prep.corpus.discovery import open_inputs
-from opt_prep.corpus.document import Document, Text, as_text, as_texts, document_ids, fingerprints
+from opt_prep.corpus.document import Document, Text, as_text, as_texts
 from opt_prep.corpus.listing import open_corpus
 from opt_prep.corpus.pair_files import bundled
 from opt_prep.corpus.pair_input import PairInput
@@ -239,6 +241,8 @@ class SelectedTexts:
                 first += len(positions)
 
     def _input_pairs(self, split: str | None) -> Iterator["_InputPair"]:
+        from opt_prep.corpus.fingerprints import document_ids
+
         for pair_input in self.inputs:
             if split not in (None, pair_input.split or "train"):
                 continue
@@ -354,6 +358,8 @@ class _MinedTexts:
 
 
 def _hash_of(text: Text) -> tuple[int, ...]:
+    from opt_prep.corpus.fingerprints import fingerprints
+
     data = as_text(text)
     return tuple(fingerprints(arrays.read_only(data), np.array([0, len(data)]))[0].tolist())
 
@@ -455,6 +461,7 @@ def _described_pairs(shards: Shards, moved: Sequence[str]) -> Iterator[Sequence[
 
 
 def _describe(ids: pa.Array, documents: Documents, lang: str) -> Iterator[Document]:
+    from opt_prep.corpus.fingerprints import fingerprints
     from opt_prep.text.detection import AUTO, UNDETERMINED, detect_languages
 
     hashes = fingerprints(*documents.content()).tolist()

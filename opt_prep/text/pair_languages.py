@@ -16,7 +16,7 @@ from opt_prep.base.arrays import Bytes, Flags, Ints
 from opt_prep.base.batch import Documents, PairBatch
 from opt_prep.base.resources import Recent
 from opt_prep.base.settings import Settings
-from opt_prep.corpus.document import fingerprints
+from opt_prep.corpus.fingerprints import fingerprints
 from opt_prep.text.detection import (
     AUTO,
     ENGLISH,

@@ -18,7 +18,7 @@ from opt_prep.base.arrays import Bytes, Flags, Hashes, Ints
 from opt_prep.base.errors import PairError, UsageError
 from opt_prep.base.resources import Recent
 from opt_prep.base.settings import Settings
-from opt_prep.corpus.document import fingerprints
+from opt_prep.corpus.fingerprints import fingerprints
 from opt_prep.text.cleaning import CleanText
 from opt_prep.text.conventions import conventions_of
 from opt_prep.text.detection import ENGLISH, languages_with_tables, rules_for

@@ -9,7 +9,7 @@ import spacy
 
 from opt_prep.base.arrays import Bytes, Ints, offsets_of
 from opt_prep.base.errors import OptPrepError, PairError
-from opt_prep.corpus.document import fingerprints
+from opt_prep.corpus.fingerprints import fingerprints
 from opt_prep.text.characters import SPACE
 from opt_prep.text.language import Language
 from opt_prep.text.sentences import Sentences

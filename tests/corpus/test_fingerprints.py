@@ -1,5 +1,5 @@
 from opt_prep.base import arrays
-from opt_prep.corpus.document import fingerprints, hex_digits
+from opt_prep.corpus.fingerprints import fingerprints, hex_digits
 
 
 def digests(texts):

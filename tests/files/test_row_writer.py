@@ -15,7 +15,7 @@ ROWS = st.lists(
             for name, values in {
                 "text": TEXTS,
                 "count": st.integers(-(2**63), 2**63 - 1),
-                "share": st.floats(),
+                "share": st.floats() | st.floats(-2, 2) | st.floats(1e-5, 1e-3) | st.floats(1e5, 1e7),
                 "flag": st.booleans(),
             }.items()
         }
@@ -34,12 +34,12 @@ def test_lines_equal_those_of_python(rows, skipped):
         row | {"share": row["share"] if math.isfinite(row["share"] or 0) else None}
         for row in batch.to_pylist()
     ]
-    assert row_lines("csv", batch) == [csv_line(row.values()) for row in plain]
-    assert list(map(json.loads, row_lines("jsonl", batch))) == plain
+    assert row_lines("csv", batch).to_pylist() == [csv_line(row.values()) for row in plain]
+    assert list(map(json.loads, row_lines("jsonl", batch).to_pylist())) == plain
 
 
-@settings(max_examples=100)
-@given(st.lists(st.none() | TEXTS, max_size=20))
-def test_every_cell_that_could_run_is_guarded(texts):
-    batch = pa.record_batch({"text": pa.array(texts, pa.string())})
-    assert row_lines("csv", batch) == [csv_line([text]) for text in texts]
+@settings(max_examples=300)
+@given(st.lists(st.none() | TEXTS | st.text('a;; "=', max_size=6), max_size=20), st.integers(1, 2))
+def test_every_cell_that_could_run_is_guarded(texts, columns):
+    batch = pa.record_batch({str(name): pa.array(texts, pa.string()) for name in range(columns)})
+    assert row_lines("csv", batch).to_pylist() == [csv_line([text] * columns) for text in texts]

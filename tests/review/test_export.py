@@ -1,6 +1,8 @@
 import csv
 import json
 import math
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -14,7 +16,7 @@ from opt_prep.review import export as sorting
 from opt_prep.review.export import Export, as_printed
 from opt_prep.review.export_options import ExportOptions
 from opt_prep.runs.results import open_results
-from tests.runs.support import make_pairs
+from tests.runs.support import ROOT, make_pairs
 
 TIDES = "Tides follow the moon."
 PAIRS = [
@@ -156,3 +158,14 @@ def test_merging_equals_one_stable_sort(parts, top):
 def test_scores_are_rounded_as_printing_rounds_them(values):
     expected = [value if value is None else float(f"{value:.6g}") for value in values]
     assert as_printed(pa.array(values, pa.float32())).to_pylist() == expected
+
+
+@pytest.mark.parametrize("rows", ["pairs", "documents"])
+def test_export_loads_neither_numba_nor_pandas(tmp_path, rows):
+    opt_prep.mine(ROOT / "examples" / "essays", out=tmp_path / "found")
+    script = (
+        "import sys, opt_prep; opt_prep.export('found', rows=sys.argv[1], out='t.csv'); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script, rows], cwd=tmp_path, text=True).split()
+    assert "opt_prep.review.export" in loaded and "numba" not in loaded
+    assert rows == "documents" or "pandas" not in loaded

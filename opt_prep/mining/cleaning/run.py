@@ -26,7 +26,7 @@ from opt_prep.corpus.corpus import SpilledList
 from opt_prep.corpus.listing import Place, refusal_of
 from opt_prep.corpus.reading import outermost
 from opt_prep.files.folder import BucketFile, DamagedFileError, FolderStore
-from opt_prep.files.row_writer import can_be_subset, subset
+from opt_prep.files.subsets import can_be_subset, subset
 from opt_prep.files.writing import refuse_to_replace
 from opt_prep.mining.cleaning.benchmark import HeldItem, Item, SoughtItems, choose_sought, read_items
 from opt_prep.mining.cleaning.duplicates import Duplicate, DuplicateFinder, find_pairs

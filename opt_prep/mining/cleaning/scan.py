@@ -15,7 +15,7 @@ from opt_prep.base.arrays import Hashes, Ints
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.resources import available_cores, ordered_map
 from opt_prep.base.settings import Settings
-from opt_prep.corpus.document import fingerprints
+from opt_prep.corpus.fingerprints import fingerprints
 from opt_prep.corpus.listing import refusal_of
 from opt_prep.corpus.reading import DocumentReader
 from opt_prep.files.access import STATE_FOLDER
