@@ -35,12 +35,13 @@ from opt_prep.corpus.pair_input import pairs_of_texts, single_pair
 from opt_prep.matching.choice import name_of_loaded
 from opt_prep.matching.engine import Engine, PreparedBatch, PreparedTargets
 from opt_prep.matching.presets import with_files_read
-from opt_prep.mining.candidates import LibraryPostings
+from opt_prep.mining.library import LibraryPostings, LibraryWindows
 from opt_prep.mining.options import MiningOptions
 from opt_prep.mining.pool import document_pool
 from opt_prep.mining.search import Collections, Search, plan_search
 from opt_prep.mining.segments import in_segments, languages_of
 from opt_prep.mining.survey import find_common_text
+from opt_prep.mining.windows import NEIGHBOUR
 from opt_prep.runs.options import RunOptions
 from opt_prep.runs.stages import run_stage
 from opt_prep.text.detection import AUTO, detect_languages
@@ -103,6 +104,9 @@ class Library:
             self._numbers_by_id[self._names[number]].append(number)
 
         self._postings = LibraryPostings(search)
+        self._windows = (
+            None if settings.meaning == "off" else LibraryWindows(search, self._numbers, self._text)
+        )
         ignore_text = (*settings.ignore_text, *search.survey().ignored)
         self._mining_engine = Engine(
             replace(settings, lang=search.settings.lang, passages=True, ignore_text=ignore_text)
@@ -125,9 +129,10 @@ class Library:
 
     @property
     def nbytes(self) -> int:
-        """The bytes of the arrays that it holds: the texts, their sentences and words, and the postings."""
+        """The bytes of the arrays that it holds: the texts, their sentences, words, postings and vectors."""
         on_shelves = sum(shelf.ids.nbytes + shelf.prepared.nbytes() for shelf in self._shelves)
-        return on_shelves + arrays.bytes_held(vars(self._postings))
+        of_vectors = self._windows.nbytes() if self._windows else 0
+        return on_shelves + of_vectors + arrays.bytes_held(vars(self._postings))
 
     def select(self, query: str | Sequence[str], ids: Iterable[Any] | None = None) -> pa.Table:
         """Return the rows that `select_table` gives for the query against all documents, or against these."""
@@ -154,17 +159,12 @@ class Library:
 
         `id` names the text in the rows, and is otherwise its hash. The text is not added to the library.
         """
-        if self._engine.settings.meaning != "off":
-            raise UsageError(
-                "a library is searched by words only, and would miss copies that meaning finds; "
-                'prepare it with meaning="off", or call opt_prep.mine with against='
-            )
         with _errors_in_keywords():
             source = _as_document(text)
             name = document_ids(source)[0].as_py() if id is None else str(id)
             (content,) = as_texts(source.text)
-            candidates, background = self._postings.look_up(content)
-            candidates = candidates[self._shelf_of[candidates] >= 0]
+            neighbours = self._windows.neighbours(content) if self._windows else np.empty(0, NEIGHBOUR)
+            candidates, background = self._postings.look_up(content, neighbours)
             batches = [
                 replace(batch, background=background)
                 for batch in self._candidate_batches(name, content, candidates)
@@ -290,14 +290,16 @@ class Library:
     def _candidate_batches(self, name: str, text: Text, candidates: Ints) -> Iterator[PairBatch]:
         """Pair a text with its candidates. Their records are their ranks."""
         most_pairs = _QUERY_BYTES // (len(as_text(text)) + 1) + 1
-        for first in range(0, len(candidates), most_pairs):
-            numbers = candidates[first : first + most_pairs].tolist()
+        all_ranks = np.flatnonzero(self._shelf_of[candidates] >= 0)
+        for first in range(0, len(all_ranks), most_pairs):
+            ranks = all_ranks[first : first + most_pairs]
+            numbers = candidates[ranks].tolist()
             ids = (
                 arrays.repeated(name, len(numbers)),
                 arrays.strings([self._names[number] for number in numbers]),
             )
             texts = [text] * len(numbers), [self._text(number) for number in numbers]
-            yield from pairs_of_texts(ids, texts, first + np.arange(len(numbers))).batches
+            yield from pairs_of_texts(ids, texts, ranks).batches
 
     def _text(self, number: int) -> Text:
         texts = self._shelves[self._shelf_of[number]].prepared.texts

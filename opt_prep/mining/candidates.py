@@ -3,12 +3,11 @@
 Two documents that share a pair of words get a vote. `vote_on_words` casts the votes, one partition of the
 postings at a time. `shortlist` adds them up, one segment of sources at a time, and keeps the best targets of
 each source. `CandidateInput` then hands those pairs to `select`, with what the collection says about chance.
-`LibraryPostings` does the same in memory, for one source at a time.
 """
 
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,40 +22,34 @@ from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.resources import Recent
 from opt_prep.base.schema import SIDES
 from opt_prep.corpus.document import Text, as_text
-from opt_prep.corpus.fingerprints import fingerprints
-from opt_prep.corpus.index import WORD_PAIRS
 from opt_prep.corpus.pair_input import PairInput, pairs_of_texts
 from opt_prep.files import locations
 from opt_prep.files.folder import BucketFile, as_buckets
 from opt_prep.files.table import Chunk, Position
-from opt_prep.mining.neighbours import NEIGHBOUR, neighbours_file
+from opt_prep.mining.neighbours import neighbours_file
 from opt_prep.mining.search import CANDIDATE, MiningPlan, Search, pair_keys
 from opt_prep.mining.segments import (
     PLACE_BITS,
-    Indexer,
     documents_of,
-    features_of,
     features_of_sums,
     features_of_text,
-    languages_of,
-    places_of,
 )
 from opt_prep.mining.votes import Electorate, cast_votes, count_votes, least_score
+from opt_prep.mining.windows import NEIGHBOUR
 from opt_prep.runs.description import MINING
 from opt_prep.runs.stages import NOTHING, Stage
-from opt_prep.text.detection import AUTO
 
 # A very short document needs only this share of its pairs of words as its score.
-_LEAST_SHARE = 0.3
+LEAST_SHARE = 0.3
 # Without --top: how many candidates a source keeps, and the score from which it keeps any number.
 _USUAL_TOP = 50
-_SURE_SCORE = 8.0
+SURE_SCORE = 8.0
 # Taken from a cosine, this puts it below every score of words, which it must not push out.
-_MEANING_PENALTY = 1.001
+MEANING_PENALTY = 1.001
 _USUAL_SENTENCE_BYTES = 128
 _CACHED_TEXT_BYTES = 32 << 20
 # A pair of words that no count is stored for has so many holders: the two documents in question.
-_FEWEST_HOLDERS = 2
+FEWEST_HOLDERS = 2
 # A count of holders is stored in the bits below its feature.
 _COUNT_BITS = np.uint64(PLACE_BITS)
 _MOST_HOLDERS = (1 << PLACE_BITS) - 1
@@ -75,8 +68,8 @@ def vote_on_words(search: Search) -> Stage:
     """The stage that casts the votes. Each task takes one partition of the features, from all segments."""
     if all(file.exists() for file in search.candidate_files()):
         return NOTHING
-    ignored, copied = _unusual_features(search)
-    work = functools.partial(_vote, search, _electorates(search), ignored, copied)
+    ignored, copied = unusual_features(search)
+    work = functools.partial(_vote, search, electorates_of(search), ignored, copied)
     return Stage("partition", work, search.word_partitions())
 
 
@@ -86,7 +79,7 @@ def shortlist(search: Search) -> Stage:
         return NOTHING
     catalogue = search.catalogue
     usual_least = search.least or least_score(int(catalogue.current.sum()))
-    least_by_document = np.minimum(usual_least, _LEAST_SHARE * catalogue.word_pairs)
+    least_by_document = np.minimum(usual_least, LEAST_SHARE * catalogue.word_pairs)
     work = functools.partial(_shortlist, search, least_by_document, _equal_pairs(search))
     return Stage("source", work, range(len(search.sources)))
 
@@ -160,7 +153,7 @@ class _HolderCounts:
         features = features_of_sums(word_pairs)
         entries = self._entries[np.searchsorted(self._entries, features << _COUNT_BITS)]
         counts = (entries & np.uint64(_MOST_HOLDERS)).astype(np.int64)
-        return np.where(entries >> _COUNT_BITS == features, counts, _FEWEST_HOLDERS)
+        return np.where(entries >> _COUNT_BITS == features, counts, FEWEST_HOLDERS)
 
     @functools.cached_property
     def _entries(self) -> Hashes:
@@ -195,103 +188,7 @@ class _CollectionBackground(Background):
         return self._margins[records - self._first]
 
 
-class LibraryPostings:
-    """The postings of a search's library, in memory. Threads may share them, since they never change.
-
-    The search has been surveyed. Its one source only holds the place of the texts that are looked up.
-    """
-
-    def __init__(self, search: Search) -> None:
-        catalogue = search.catalogue
-        self._indexer = Indexer(search.settings)
-        self._options = search.options
-        self._distinct = search.distinct_in_library
-        self._word_pairs = catalogue.word_pairs
-        self._ignored, self._copied = _unusual_features(search)
-        self._least = least_score(int(catalogue.current.sum()))
-        self._source = search.first_source
-        is_target = np.arange(len(catalogue.corpus)) < self._source
-        self._electorate = _electorates(search)[0] if self._source else None
-        self._features, self._places = catalogue.gather(WORD_PAIRS, catalogue.current)
-        # The places of the stand-in would count as those of every text.
-        is_of_target = documents_of(self._places) < self._source
-        self._features = self._features[is_of_target]
-        self._places = self._places[is_of_target]
-        self._is_distinct = catalogue.is_distinct & is_target
-        self._number_by_hash = {
-            catalogue.hashes[number].tobytes(): number
-            for number in np.flatnonzero(self._is_distinct).tolist()
-        }
-
-    def look_up(self, text: Text) -> tuple[Ints, Background]:
-        """Returns the text's candidates, the likeliest first, and what the library says about chance."""
-        lang = self._indexer.settings.lang
-        contents = self._indexer.contents([text], languages_of([text]) if lang == AUTO else [lang])
-        features = features_of(contents.features)
-        word_pairs = int(contents.word_pairs[0])
-        targets, scores = self._votes(contents.features, word_pairs)
-
-        data = arrays.read_only(as_text(text))
-        equal = self._number_by_hash.get(fingerprints(data, np.array([0, len(data)])).tobytes())
-        if equal is not None:
-            scores = np.append(max(word_pairs, _SURE_SCORE), scores[targets != equal])
-            targets = np.append(equal, targets[targets != equal])
-
-        order = np.lexsort((targets, -scores))
-        targets = targets[order]
-        shorter = np.minimum(word_pairs, self._word_pairs[targets])
-        is_kept = _are_kept(np.zeros_like(targets), scores[order], shorter, self._options.top)
-        holders = functools.partial(self._holders, features)
-        return targets[is_kept], _LibraryBackground(holders, self._distinct, self._options.min_words or 0)
-
-    def _postings_of(self, features: Hashes) -> tuple[Ints, Ints]:
-        """Lists the library's postings of these features: which of them each has, and its place."""
-        firsts = np.searchsorted(self._features, features)
-        ends = np.searchsorted(self._features, features, "right")
-        owners, postings = arrays.ranges(firsts, ends)
-        return owners, self._places[postings]
-
-    def _votes(self, postings: Hashes, word_pairs: int) -> tuple[Ints, Floats]:
-        """Returns the documents that a source with these postings gives enough votes, and their scores."""
-        if self._electorate is None:
-            return np.empty(0, np.int64), np.empty(0)
-        source_features = features_of(postings)
-        distinct_features = np.unique(source_features)
-        owners, places = self._postings_of(distinct_features)
-        features = np.append(distinct_features[owners], source_features)
-        places = np.append(places, places_of(postings, self._source))
-        order = np.argsort(features, kind="stable")
-        votes, _ = cast_votes(features[order], places[order], self._ignored, self._copied, self._electorate)
-        sizes = np.append(self._word_pairs[: self._source], word_pairs)
-        _, targets, scores = count_votes(votes, np.minimum(self._least, _LEAST_SHARE * sizes), self._source)
-        return targets, scores
-
-    def _holders(self, source_features: Hashes, word_pairs: Hashes) -> Ints:
-        """Counts as `_count_holders` does, so the source is among the holders."""
-        features, positions = np.unique(features_of_sums(word_pairs), return_inverse=True)
-        owners, places = self._postings_of(features)
-        counts = np.bincount(owners[self._is_distinct[documents_of(places)]], minlength=len(features))
-        counts += _is_in(features, source_features)
-        counts[_is_in(features, self._copied)] = _FEWEST_HOLDERS
-        return counts.clip(_FEWEST_HOLDERS)[positions]
-
-
-class _LibraryBackground(Background):
-    """What a library of so many different documents says about chance, for the pairs of one source."""
-
-    def __init__(self, holders: Callable[[Hashes], Ints], documents: int, least_words: int) -> None:
-        self.least_words = least_words
-        self._holders = holders
-        self._documents = documents
-
-    def holders(self, word_pairs: Hashes) -> Ints:
-        return self._holders(word_pairs)
-
-    def searched(self, records: Ints) -> Ints:
-        return np.full(len(records), max(self._documents, 2))
-
-
-def _electorates(search: Search) -> list[Electorate]:
+def electorates_of(search: Search) -> list[Electorate]:
     """The sources vote for the library, and then for their peers, of which equal ones count once."""
     catalogue = search.catalogue
     segments = arrays.owners(catalogue.bounds)
@@ -340,7 +237,7 @@ def _count_holders(search: Search, buckets: range, features: Hashes, places: Int
     features = features[search.catalogue.is_distinct[documents_of(places)]]
     firsts = np.flatnonzero(np.diff(features, prepend=~features[:1]))
     counts = np.diff(firsts, append=len(features))
-    is_frequent = counts > _FEWEST_HOLDERS
+    is_frequent = counts > FEWEST_HOLDERS
     features = features[firsts][is_frequent]
     counts = np.minimum(counts[is_frequent], _MOST_HOLDERS).astype(np.uint64)
     entries = (features << _COUNT_BITS | counts)[~np.isin(features, copied)]
@@ -356,7 +253,7 @@ def _equal_pairs(search: Search) -> _Proposed:
         first_equals.append(catalogue.first_equals)
     sources = np.tile(documents, len(first_equals))
     targets = np.concatenate(first_equals)
-    pairs = _Proposed(sources, targets, np.maximum(catalogue.word_pairs[sources], _SURE_SCORE))
+    pairs = _Proposed(sources, targets, np.maximum(catalogue.word_pairs[sources], SURE_SCORE))
     return pairs.take((sources >= search.first_source) & (sources != targets))
 
 
@@ -379,7 +276,7 @@ def _shortlist(search: Search, least_by_document: Floats, equal_pairs: _Proposed
     proposals = [
         equal_pairs.take((equal_pairs.sources >= first) & (equal_pairs.sources < end)),
         _Proposed(*count_votes(np.concatenate(votes), least_by_document, first)),
-        _Proposed(neighbours["source"], neighbours["target"], neighbours["score"] - _MEANING_PENALTY),
+        _Proposed(neighbours["source"], neighbours["target"], neighbours["score"] - MEANING_PENALTY),
     ]
     candidates, cut_short = _best(search, _Proposed._make(map(np.concatenate, zip(*proposals, strict=True))))
 
@@ -408,7 +305,7 @@ def _best(search: Search, proposed: _Proposed) -> tuple[np.ndarray, list[int]]:
 
     is_by_meaning = scores < 0
     shorter = np.minimum(catalogue.word_pairs[sources], catalogue.word_pairs[targets])
-    is_kept = _are_kept(sources, scores, shorter, search.options.top)
+    is_kept = are_kept(sources, scores, shorter, search.options.top)
 
     candidates = np.zeros(len(sources), CANDIDATE)
     candidates["source"] = sources
@@ -418,17 +315,17 @@ def _best(search: Search, proposed: _Proposed) -> tuple[np.ndarray, list[int]]:
     return candidates[is_kept], np.unique(sources[~is_kept]).tolist()
 
 
-def _are_kept(sources: Ints, scores: Floats, shorter: Ints, top: int | None) -> Flags:
+def are_kept(sources: Ints, scores: Floats, shorter: Ints, top: int | None) -> Flags:
     """Takes pairs by source and falling score. `shorter` counts the pairs of words of the shorter side."""
     place_in_list = np.arange(len(sources)) - np.searchsorted(sources, sources)
     if top:
         return place_in_list < top
-    is_sure = scores >= np.minimum(_SURE_SCORE, _LEAST_SHARE * shorter)
+    is_sure = scores >= np.minimum(SURE_SCORE, LEAST_SHARE * shorter)
     is_by_meaning = scores < 0
     return (place_in_list < _USUAL_TOP) | is_sure | is_by_meaning
 
 
-def _unusual_features(search: Search) -> tuple[Hashes, Hashes]:
+def unusual_features(search: Search) -> tuple[Hashes, Hashes]:
     """Returns the features of the text that is ignored, and those of the text that many have copied."""
     survey = search.survey()
     languages = search.catalogue.languages
@@ -436,11 +333,6 @@ def _unusual_features(search: Search) -> tuple[Hashes, Hashes]:
     ignored = features_of_text(ignored_text, search.settings, languages)
     copied = features_of_text("\n".join(survey.widespread), search.settings, languages)
     return ignored, copied
-
-
-def _is_in(values: Hashes, ascending: Hashes) -> Flags:
-    """Unlike `np.isin`, it does not go through all of `ascending`."""
-    return np.searchsorted(ascending, values, "right") > np.searchsorted(ascending, values)
 
 
 def _votes_file(search: Search, buckets: range) -> BucketFile:

@@ -1,95 +1,62 @@
-"""The stages that find candidates by meaning.
-
-Documents are cut into *windows* of a few sentences, and each window gets a vector. The documents that hold a
-window's nearest neighbours become candidates. A pair's *margin* says how far its nearest windows stand out
-from their next neighbours.
-"""
+"""The stages that find candidates by meaning, and their files. `windows` has the method."""
 
 import functools
 import json
-from collections.abc import Iterator
+import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from opt_prep.base import arrays
-from opt_prep.base.arrays import Flags, Floats, Ints
+from opt_prep.base.arrays import Flags, Ints
 from opt_prep.base.cache import digest
-from opt_prep.base.errors import require
 from opt_prep.base.settings import Settings
-from opt_prep.corpus.document import as_text
 from opt_prep.corpus.index import VECTORS, Segment
 from opt_prep.files.folder import BucketFile
-from opt_prep.files.values import joined
-from opt_prep.matching.embedding import Encoder, units
-from opt_prep.matching.meaning import encoder_for, sentence_sums
-from opt_prep.matching.models import Vectors
-from opt_prep.mining.search import Search, pair_keys
-from opt_prep.mining.segments import in_segments
+from opt_prep.matching.embedding import Encoder
+from opt_prep.matching.meaning import encoder_for
+from opt_prep.mining.cells import VectorCells
+from opt_prep.mining.search import Search
+from opt_prep.mining.windows import (
+    Hits,
+    Windows,
+    backgrounds,
+    best_hits,
+    language_means,
+    languages_in,
+    look_up,
+    neighbours_of,
+    windows_of,
+)
 from opt_prep.runs.description import MINING
 from opt_prep.runs.stages import NOTHING, Stage
-from opt_prep.text.detection import AUTO, ENGLISH, detect_languages
-from opt_prep.text.pair_languages import CODE, Codes, foreign_stretches, sentence_languages
-from opt_prep.text.scanner import scanner_for
+from opt_prep.text.pair_languages import CODE
 
-# The later document of a pair is its source. Its score is the cosine of its two nearest windows.
-NEIGHBOUR = np.dtype([("source", "<i8"), ("target", "<i8"), ("score", "<f8"), ("margin", "<f8")])
-# So many neighbours of a window may be candidates, of so many that are looked up.
-_CANDIDATES_A_WINDOW = 6
-_NEIGHBOURS = 12
-# A window's background is the mean cosine of so many neighbours in other documents, after the nearest.
-_NEXT_NEIGHBOURS = 4
-# In a collection in one language, and in several, where a language's mean may be poorly known.
-_LEAST_COSINE = 0.3
-_LEAST_COSINE_IN_SEVERAL_LANGUAGES = 0.01
-# A document keeps so many of its neighbours' documents, and one more for so many of its windows.
-_USUAL_CANDIDATES = 3
-_WINDOWS_A_CANDIDATE = 8
-# A window is the sentences whose middles lie in a stretch of about so many tokens.
-_WINDOW_TOKENS = 64
-_SCANNED_BYTES = 1 << 20
-# The types in which the fields of `_Windows` are stored.
-_STORED_TYPES = ("int64", "bool", "int8", CODE)
+# The types in which the fields of `Windows`, `Hits` and `VectorCells` are stored.
+_WINDOW_TYPES = ("int64", "bool", "int8", CODE)
+_HIT_TYPES = ("int64", "int64", "float64")
+_CELL_TYPES = ("int8", "int64", "int64", "int8")
 # Rises when the files that an index keeps for this search would differ.
 _REVISION = 3
-# A language's mean is taken away as far as it is known, so less with fewer than so many windows.
-_CENTRING_WINDOWS = 10
+_loading_cells = threading.Lock()
 
 
-class _Windows(NamedTuple):
-    documents: Ints
-    # Those that lie across two others are only looked up.
-    is_shifted: Flags
-    vectors: np.ndarray
-    languages: Codes
+class _Outline(NamedTuple):
+    """The first bucket of the file of cells. Each window's document follows, and then the cells."""
 
-
-class _Near(NamedTuple):
-    """`[window, n]` is a window's nth nearest neighbour. A place that none fills has the cosine -1."""
-
-    windows: Ints
-    cosines: Floats
-
-
-class _NearWindows(NamedTuple):
-    """Windows whose neighbours make candidates. Windows are numbered through the search."""
-
-    windows: Ints
-    others: Ints
-    cosines: Floats
-
-    def take(self, chosen: Ints | Flags) -> "_NearWindows":
-        return _NearWindows(self.windows[chosen], self.others[chosen], self.cosines[chosen])
+    means: dict[str, list[float]]
+    dimensions: int
+    # The number of each segment's first window.
+    firsts: list[int]
 
 
 def find_languages(search: Search) -> Stage:
-    """Each task takes one segment. A single stretch that is not English calls for the multilingual model."""
+    """Each task takes one segment."""
     if _has_neighbours(search):
         return NOTHING
-    require("meaning", "usearch")
     tasks = [(segment, _languages_file(search, segment)) for segment in search.catalogue.segments]
     return Stage("document", functools.partial(_list_languages, search.settings), tasks)
 
@@ -112,8 +79,29 @@ def embed_documents(search: Search) -> Stage:
     return Stage("document", functools.partial(_embed, settings, languages), list(tasks.values()))
 
 
+def sort_into_cells(search: Search) -> Stage:
+    """One task sorts the windows that can be found into cells, the library's and the peers' apart."""
+    return NOTHING if _has_neighbours(search) else Stage(None, _store_cells, [search])
+
+
+def look_up_sources(search: Search) -> Stage:
+    """Each task finds the hits and the backgrounds of one segment of sources."""
+    if _has_neighbours(search):
+        return NOTHING
+    return Stage(
+        "source", _Seeker(search).look_up_sources, range(len(search.targets), _segment_count(search))
+    )
+
+
+def look_up_targets(search: Search) -> Stage:
+    """Each task finds the backgrounds of one segment of targets, but only of the windows that were hit."""
+    if _has_neighbours(search):
+        return NOTHING
+    return Stage("target", _Seeker(search).look_up_targets, range(len(search.targets)))
+
+
 def find_neighbours(search: Search) -> Stage:
-    """One task builds a graph of all windows, and looks the sources' windows up in it."""
+    """One task turns the hits of windows into pairs of documents."""
     return NOTHING if _has_neighbours(search) else Stage(None, _store_neighbours, [search])
 
 
@@ -148,25 +136,33 @@ def _file_of(search: Search, segment: Segment, ending: str) -> BucketFile:
     return BucketFile(search.store, f"{MINING}/{digest([segment.store.location])[:8]}{name}")
 
 
-def _batches_of(segment: Segment, settings: Settings) -> Iterator[tuple[pa.Array, list[str]]]:
-    """Yields its texts a few at a time, with their languages. One that tells none is taken for English."""
-    texts = map(as_text, segment.texts(len(segment.documents())))
-    for part in in_segments(((text, len(text)) for text in texts), _SCANNED_BYTES):
-        documents = joined(part)
-        languages = detect_languages(documents) if settings.lang == AUTO else [settings.lang] * len(part)
-        yield documents, [language or ENGLISH for language in languages]
+def _cells_file(search: Search) -> BucketFile:
+    return BucketFile(search.store, f"{MINING}/windows.cells")
+
+
+def _near_file(search: Search, segment: int) -> BucketFile:
+    """Its first bucket has the background of each window. For sources, the columns of `Hits` follow."""
+    return BucketFile(search.store, f"{MINING}/{segment:05}.near")
+
+
+def _segment_count(search: Search) -> int:
+    return len(search.catalogue.segments)
+
+
+def _write_arrays(file: BucketFile, columns: Sequence[NDArray[Any]]) -> None:
+    file.write([np.ascontiguousarray(column).reshape(-1).view(np.uint8).data for column in columns])
+
+
+def _read_arrays(file: BucketFile, first: int, types: Sequence[str]) -> list[NDArray[Any]]:
+    return [np.frombuffer(file.read(bucket), kind) for bucket, kind in enumerate(types, first)]
 
 
 def _list_languages(settings: Settings, task: tuple[Segment, BucketFile]) -> int:
     segment, file = task
+    count = len(segment.documents())
     if not file.exists():
-        present = set()
-        for documents, languages in _batches_of(segment, settings):
-            present.update(languages)
-            for stretches in foreign_stretches(documents, languages):
-                present.update(stretch.language for stretch in stretches)
-        file.write([json.dumps(sorted(present)).encode()])
-    return len(segment.documents())
+        file.write([json.dumps(sorted(languages_in(segment.texts(count), settings))).encode()])
+    return count
 
 
 def _all_languages(search: Search) -> list[str]:
@@ -176,202 +172,150 @@ def _all_languages(search: Search) -> list[str]:
 
 def _embed(settings: Settings, all_languages: list[str], task: tuple[Segment, BucketFile]) -> int:
     segment, file = task
+    count = len(segment.documents())
     if not file.exists():
-        encoder = encoder_for(settings, all_languages)
-        parts = []
-        first = 0
-        for documents, languages in _batches_of(segment, settings):
-            scanned = scanner_for(settings).scan(documents, "document")
-            vectors, lengths = sentence_sums(scanned, encoder)
-            codes = sentence_languages(documents, scanned, languages)
-            for windows in _windows(vectors, lengths, codes, scanned.sentences.bounds):
-                parts.append(windows._replace(documents=windows.documents + first))
-            first += len(documents)
-        file.write([np.concatenate(column).tobytes() for column in zip(*parts, strict=True)])
-    return len(segment.documents())
+        _write_arrays(file, windows_of(segment.texts(count), settings, encoder_for(settings, all_languages)))
+    return count
 
 
-def _windows(vectors: Vectors, lengths: Ints, languages: Codes, bounds: Ints) -> Iterator[_Windows]:
-    """Yields the windows of some documents, and then the shifted ones.
-
-    `vectors`, `lengths` (in tokens) and `languages` are by sentence, and `bounds` divides the sentences into
-    documents. A document is cut into equal stretches, and a window also ends where the language changes.
-    """
-    documents = arrays.owners(bounds)
-    tokens_before = arrays.offsets_of(lengths)
-    # These four are by sentence too.
-    document_tokens = np.diff(tokens_before[bounds])[documents] + 1
-    stretches = np.maximum(np.rint(document_tokens / _WINDOW_TOKENS), 1)
-    middles = tokens_before[1:] - lengths / 2 - tokens_before[bounds][documents]
-    places = middles / document_tokens * stretches
-    must_open = (np.diff(documents, prepend=-1) != 0) | (languages != np.roll(languages, 1))
-    for is_shifted in (False, True):
-        stretch = np.floor(places + 0.5 * is_shifted)
-        firsts = np.flatnonzero(must_open | (np.diff(stretch, prepend=-1) != 0))
-        # The first and last shifted windows are only halves.
-        is_inside = (stretch[firsts] > 0) & (stretch[firsts] < stretches[firsts])
-        is_kept = is_inside | (not is_shifted)
-        sums = units(np.add.reduceat(vectors, firsts)[is_kept]) if len(firsts) else vectors
-        firsts = firsts[is_kept]
-        yield _Windows(documents[firsts], np.full(len(sums), is_shifted), _as_bytes(sums), languages[firsts])
-
-
-def _as_bytes(vectors: Vectors) -> np.ndarray:
-    """Scales each vector to fill int8, which changes no cosine."""
-    return np.rint(vectors * (127 / np.abs(vectors).max(axis=1, initial=1e-9))[:, None]).astype(np.int8)
-
-
-def _read_windows(search: Search, means: dict[str, Vectors]) -> Iterator[_Windows]:
-    """Yields the windows of each segment's current documents, with their languages' means taken away."""
+def _read_windows(search: Search, encoder: Encoder, segment: int) -> Windows:
+    """Returns the windows of a segment's current documents, which are numbered through the search."""
     catalogue = search.catalogue
+    file = _vectors_file(search, catalogue.segments[segment], encoder)
+    documents, is_shifted, values, languages = _read_arrays(file, 0, _WINDOW_TYPES)
+    vectors = values.reshape(len(documents), len(values) // max(len(documents), 1))
+    windows = Windows(catalogue.bounds[segment] + documents, is_shifted, vectors, languages)
+    return windows.take(catalogue.current[windows.documents])
+
+
+def _store_cells(search: Search) -> int:
+    file = _cells_file(search)
+    if file.exists():
+        return 1
     encoder = encoder_for(search.settings, _all_languages(search))
-    for segment, first, _ in catalogue.spans():
-        parts = _vectors_file(search, segment, encoder).read_each(0, len(_STORED_TYPES))
-        stored = _Windows._make(
-            np.frombuffer(part, kind) for part, kind in zip(parts, _STORED_TYPES, strict=True)
-        )
-        kept = catalogue.current[first + stored.documents]
-        if kept.any():
-            languages = stored.languages[kept]
-            vectors = units(stored.vectors.reshape(len(kept), -1)[kept].astype(np.float32))
-            for language, mean in means.items():
-                vectors[languages == language] -= mean
-            yield _Windows(first + stored.documents[kept], stored.is_shifted[kept], vectors, languages)
+    segments = range(_segment_count(search))
+    means = language_means(_read_windows(search, encoder, segment) for segment in segments)
+    dimensions = max(map(len, means.values()), default=1)
+    documents = [_read_windows(search, encoder, segment).documents for segment in segments]
+    firsts = arrays.offsets_of(list(map(len, documents))).tolist()
 
+    def cells_of(searched: range) -> VectorCells:
+        numbers = [np.empty(0, np.int64)]
+        vectors = [np.empty((0, dimensions), np.int8)]
+        for segment in searched:
+            windows = _read_windows(search, encoder, segment)
+            chosen = np.flatnonzero(~windows.is_shifted & search.catalogue.is_distinct[windows.documents])
+            if len(chosen):
+                numbers.append(firsts[segment] + chosen)
+                vectors.append(windows.take(chosen).centred(means).vectors)
+        all_vectors = np.concatenate(vectors)
+        vectors.clear()
+        return VectorCells.of(np.concatenate(numbers), all_vectors)
 
-def _language_means(search: Search) -> dict[str, Vectors]:
-    sums: dict[str, Any] = {}
-    counts: dict[str, int] = {}
-    for windows in _read_windows(search, {}):
-        for language in np.unique(windows.languages).tolist():
-            vectors = windows.vectors[windows.languages == language]
-            sums[language] = sums.get(language, 0) + vectors.sum(axis=0)
-            counts[language] = counts.get(language, _CENTRING_WINDOWS) + len(vectors)
-    return {language: sums[language] / counts[language] for language in sums}
-
-
-def _store_neighbours(search: Search) -> int:
-    means = _language_means(search)
-    pairs = _pairs(search, means) if means else np.empty(0, NEIGHBOUR)
-    bounds = np.searchsorted(pairs["source"], search.catalogue.bounds[len(search.targets) + 1 : -1])
-    neighbours_file(search).write([of_segment.tobytes() for of_segment in np.split(pairs, bounds)])
+    library = cells_of(segments[: search.library])
+    peers = cells_of(segments[search.library :] if search.among else range(0))
+    outline = _Outline({language: mean.tolist() for language, mean in means.items()}, dimensions, firsts)
+    _write_arrays(
+        file, [arrays.read_only(json.dumps(outline).encode()), np.concatenate(documents), *library, *peers]
+    )
     return 1
 
 
-def _pairs(search: Search, means: dict[str, Vectors]) -> NDArray[Any]:
-    """Returns `NEIGHBOUR`s, sorted by source and target.
+class _Seeker:
+    """Looks windows up in the stored cells, which each process reads once."""
 
-    The margin is that of Artetxe and Schwenk (2019), as a difference.
-    """
-    library, peers, documents = _graphs(search, means)
-    least = _LEAST_COSINE if len(means) == 1 else _LEAST_COSINE_IN_SEVERAL_LANGUAGES
-    backgrounds = np.zeros(len(documents))
-    is_hit = np.zeros(len(documents), np.bool_)
-    hits = [_NearWindows(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-    # The sources come first, since of the others only those that they hit are needed.
-    for of_sources in (True, False):
-        first = 0
-        for windows in _read_windows(search, means):
-            numbers = np.arange(first, first + len(windows.documents))
-            first += len(numbers)
-            is_source = windows.documents >= search.first_source
-            is_wanted = is_source if of_sources else is_hit[numbers] & ~is_source
-            is_wanted = is_wanted & windows.vectors.any(axis=1)
-            if not is_wanted.any():
-                continue
-            numbers = numbers[is_wanted]
-            vectors = _as_bytes(windows.vectors[is_wanted])
-            in_library = _look_up(library, vectors)
-            in_peers = _look_up(peers, vectors)
-            backgrounds[numbers] = _backgrounds(documents[numbers], [in_library, in_peers], documents)
-            if of_sources:
-                # Of equal documents, only the first meets the peers.
-                in_peers.cosines[~search.catalogue.is_distinct[documents[numbers]]] = -1
-                for near in (in_library, in_peers):
-                    hits.append(_best_hits(numbers, near, documents, least))
-                    is_hit[hits[-1].others] = True
+    def __init__(self, search: Search) -> None:
+        self._search = search
 
-    windows_hit, others, cosines = map(np.concatenate, zip(*hits, strict=True))
-    sources = np.maximum(documents[windows_hit], documents[others])
-    targets = np.minimum(documents[windows_hit], documents[others])
-    _, firsts, numbers = np.unique(pair_keys(sources, targets), return_index=True, return_inverse=True)
-    pairs = np.zeros(len(firsts), NEIGHBOUR)
-    pairs["source"] = sources[firsts]
-    pairs["target"] = targets[firsts]
-    np.maximum.at(pairs["score"], numbers, cosines)
-    np.maximum.at(pairs["margin"], numbers, cosines - (backgrounds[windows_hit] + backgrounds[others]) / 2)
-    return pairs
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_search": self._search}
 
+    def look_up_sources(self, segment: int) -> int:
+        file = _near_file(self._search, segment)
+        if not file.exists():
+            numbers, windows = self._windows_of(segment)
+            in_library, in_peers = (look_up(cells, windows) for cells in self._cells)
+            window_backgrounds = backgrounds(windows, [in_library, in_peers], self._documents)
+            # Of equal documents, only the first meets the peers.
+            in_peers.cosines[~self._search.catalogue.is_distinct[windows.documents]] = -1
+            languages = len(self._outline.means)
+            hits = Hits.joined(
+                best_hits(numbers, near, self._documents, languages) for near in (in_library, in_peers)
+            )
+            _write_arrays(file, [window_backgrounds, *hits])
+        return self._document_count(segment)
 
-def _graphs(search: Search, means: dict[str, Vectors]) -> tuple[Any, Any, Ints]:
-    """Returns a graph of the library's windows, one of the peers', and the document of every window."""
-    from usearch.index import Index
+    def look_up_targets(self, segment: int) -> int:
+        file = _near_file(self._search, segment)
+        if not file.exists():
+            numbers, windows = self._windows_of(segment)
+            is_hit = self._is_hit[numbers]
+            windows = windows.take(is_hit)
+            lists = [look_up(cells, windows) for cells in self._cells]
+            window_backgrounds = np.zeros(len(numbers))
+            window_backgrounds[is_hit] = backgrounds(windows, lists, self._documents)
+            _write_arrays(file, [window_backgrounds])
+        return self._document_count(segment)
 
-    def new_graph() -> Any:
-        size = len(next(iter(means.values())))
-        return Index(
-            ndim=size, metric="cos", dtype="i8", connectivity=12, expansion_add=40, expansion_search=48
-        )
+    def _document_count(self, segment: int) -> int:
+        return int(np.diff(self._search.catalogue.bounds)[segment])
 
-    library = new_graph()
-    peers = new_graph()
-    documents = []
-    first = 0
-    for windows in _read_windows(search, means):
-        is_target = ~windows.is_shifted & search.catalogue.is_distinct[windows.documents]
-        in_library = windows.documents < search.first_peer
-        for graph, is_added in (
-            (library, is_target & in_library),
-            (peers, is_target & ~in_library & search.among),
-        ):
-            if is_added.any():
-                # On more threads the graph, and so what is found, would differ from run to run.
-                graph.add(first + np.flatnonzero(is_added), _as_bytes(windows.vectors[is_added]), threads=1)
-        documents.append(windows.documents)
-        first += len(windows.documents)
-    return library, peers, np.concatenate(documents)
+    def _windows_of(self, segment: int) -> tuple[Ints, Windows]:
+        """Returns the numbers of a segment's windows, and the windows less their languages' means."""
+        windows = _read_windows(self._search, self._encoder, segment)
+        numbers = self._outline.firsts[segment] + np.arange(len(windows.documents))
+        if not len(numbers):
+            return numbers, windows
+        means = {language: np.array(mean, np.float32) for language, mean in self._outline.means.items()}
+        return numbers, windows.centred(means)
 
+    @functools.cached_property
+    def _encoder(self) -> Encoder:
+        return encoder_for(self._search.settings, _all_languages(self._search))
 
-def _look_up(graph: Any, vectors: np.ndarray) -> _Near:
-    near = _Near(np.zeros((len(vectors), _NEIGHBOURS), np.int64), np.full((len(vectors), _NEIGHBOURS), -1.0))
-    if len(graph):
-        # A single vector would be answered in another shape.
-        matches = graph.search(np.concatenate([vectors, vectors[:1]]), _NEIGHBOURS)
-        rows, places = np.nonzero(np.arange(_NEIGHBOURS) < matches.counts[:-1, None])
-        near.windows[rows, places] = matches.keys[rows, places]
-        near.cosines[rows, places] = 1 - matches.distances[rows, places]
-    return near
+    @functools.cached_property
+    def _outline(self) -> _Outline:
+        return _Outline(*json.loads(_cells_file(self._search).read(0)))
+
+    @functools.cached_property
+    def _documents(self) -> Ints:
+        return _documents_of_windows(self._search)
+
+    @property
+    def _cells(self) -> list[VectorCells]:
+        """Those of the library, and those of the peers."""
+        with _loading_cells:
+            return self._loaded_cells
+
+    @functools.cached_property
+    def _loaded_cells(self) -> list[VectorCells]:
+        shape = -1, self._outline.dimensions
+        both = []
+        for first in (2, 2 + len(_CELL_TYPES)):
+            centres, bounds, numbers, vectors = _read_arrays(_cells_file(self._search), first, _CELL_TYPES)
+            both.append(VectorCells(centres.reshape(shape), bounds, numbers, vectors.reshape(shape)))
+        return both
+
+    @functools.cached_property
+    def _is_hit(self) -> Flags:
+        is_hit = np.zeros(len(self._documents), np.bool_)
+        is_hit[_all_hits(self._search).others] = True
+        return is_hit
 
 
-def _backgrounds(own_documents: Ints, lists: list[_Near], documents: Ints) -> Floats:
-    """Returns how near each window's next neighbours in other documents are, on average.
-
-    One that lies beyond the end of a list is at most as near as the last in it.
-    """
-    foreign = [
-        np.where(documents[near.windows] == own_documents[:, None], -1, near.cosines) for near in lists
-    ]
-    nearest = -np.sort(-np.hstack(foreign), axis=1)[:, 1 : 1 + _NEXT_NEIGHBOURS]
-    unlisted = np.max([near.cosines[:, -1] for near in lists], axis=0).clip(0)
-    return np.maximum(nearest, unlisted[:, None]).mean(axis=1)
+def _documents_of_windows(search: Search) -> Ints:
+    return np.frombuffer(_cells_file(search).read(1), np.int64)
 
 
-def _best_hits(windows: Ints, near: _Near, documents: Ints, least: float) -> _NearWindows:
-    """Returns all hits of these windows in the few documents that are nearest to their own."""
-    others = near.windows[:, :_CANDIDATES_A_WINDOW]
-    cosines = near.cosines[:, :_CANDIDATES_A_WINDOW]
-    rows, places = np.nonzero((cosines >= least) & (documents[others] != documents[windows, None]))
-    hits = _NearWindows(windows[rows], others[rows, places], cosines[rows, places])
-    hits = hits.take(np.argsort(-hits.cosines, kind="stable"))
-    pair_of_hit = pair_keys(documents[hits.windows], documents[hits.others])
+def _all_hits(search: Search) -> Hits:
+    files = (_near_file(search, segment) for segment in range(len(search.targets), _segment_count(search)))
+    return Hits.joined(Hits(*_read_arrays(file, 1, _HIT_TYPES)) for file in files)
 
-    # The pairs of documents, by source and then from the nearest on.
-    _, best_hits = np.unique(pair_of_hit, return_index=True)
-    best_hits = best_hits[np.lexsort((best_hits, documents[hits.windows[best_hits]]))]
-    sources = documents[hits.windows[best_hits]]
-    place_in_list = np.arange(len(sources)) - np.searchsorted(sources, sources)
 
-    distinct, window_counts = np.unique(documents[windows], return_counts=True)
-    allowed = _USUAL_CANDIDATES + window_counts[np.searchsorted(distinct, sources)] // _WINDOWS_A_CANDIDATE
-    kept_pairs = pair_of_hit[best_hits[place_in_list < allowed]]
-    return hits.take(np.isin(pair_of_hit, kept_pairs))
+def _store_neighbours(search: Search) -> int:
+    files = (_near_file(search, segment) for segment in range(_segment_count(search)))
+    window_backgrounds = np.concatenate([np.frombuffer(file.read(0), np.float64) for file in files])
+    pairs = neighbours_of(_all_hits(search), _documents_of_windows(search), window_backgrounds)
+    bounds = np.searchsorted(pairs["source"], search.catalogue.bounds[len(search.targets) + 1 : -1])
+    neighbours_file(search).write([of_segment.tobytes() for of_segment in np.split(pairs, bounds)])
+    return 1

@@ -31,7 +31,14 @@ from opt_prep.matching.meaning import check_models
 from opt_prep.matching.presets import with_files_read
 from opt_prep.mining.candidates import CandidateInput, shortlist, vote_on_words
 from opt_prep.mining.keeping import Addition
-from opt_prep.mining.neighbours import embed_documents, find_languages, find_neighbours
+from opt_prep.mining.neighbours import (
+    embed_documents,
+    find_languages,
+    find_neighbours,
+    look_up_sources,
+    look_up_targets,
+    sort_into_cells,
+)
 from opt_prep.mining.options import MiningOptions
 from opt_prep.mining.search import PLAN, CandidateFile, Collections, MiningPlan, Search, plan_search
 from opt_prep.mining.survey import find_common_text
@@ -54,7 +61,7 @@ _CANDIDATE_TABLE = pa.schema(
     [("source_id", pa.string()), ("target_id", pa.string()), ("score", pa.float32())]
 )
 # The files that are needed only until the shards are finished.
-_SCRATCH_ENDINGS = (".segment", ".votes", ".vectors")
+_SCRATCH_ENDINGS = (".segment", ".votes", ".vectors", ".cells", ".near")
 _MOST_MATCHED = 10
 
 
@@ -74,6 +81,9 @@ _STAGES = (
     vote_on_words,
     find_languages,
     embed_documents,
+    sort_into_cells,
+    look_up_sources,
+    look_up_targets,
     find_neighbours,
     shortlist,
 )

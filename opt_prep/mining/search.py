@@ -53,7 +53,7 @@ CANDIDATE = np.dtype(
     ]
 )
 # Rises whenever the stages would leave other files.
-_REVISION = 4
+_REVISION = 5
 # The options that decide what a segment holds.
 _SCANNING_OPTIONS = ("lang", "segmenter", "spacy_model", "lines", "markup")
 _READING_OPTIONS = ("encoding", "max_record_mb", "max_pages", "max_extract_seconds", *TABLE_LAYOUT)

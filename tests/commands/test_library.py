@@ -117,14 +117,15 @@ def test_a_template_alone_is_no_match(library):
     assert "passages" in rows.column_names
 
 
-def test_with_meaning_select_is_equal_and_mine_refuses(documents):
-    pytest.importorskip("tokenizers")
-    library = opt_prep.prepare(documents, meaning="fast")
-    ids = ["marked", "page-1"]
-    expected = rows_of_select_table(QUERIES[0], documents, ids, meaning="fast")
-    assert library.select(QUERIES[0], ids).to_pylist() == expected
-    with pytest.raises(opt_prep.UsageError, match="words only"):
-        library.mine(QUERIES[0])
+@pytest.mark.parametrize("tier", ["fast", "full"])
+def test_with_meaning_select_and_compress_are_equal_to_the_functions(documents, tier):
+    library = opt_prep.prepare(documents, meaning=tier)
+    ids = ["marked", "german", "list"]
+    for query in QUERIES[:2]:
+        expected = rows_of_select_table(query, documents, ids, meaning=tier)
+        assert library.select(query, ids).to_pylist() == expected
+        compressed = [opt_prep.compress(query, documents[name], k=1, meaning=tier) for name in ids]
+        assert library.compress(query, ids, k=1) == compressed
 
 
 def test_compress_gives_what_the_function_does(library, documents):

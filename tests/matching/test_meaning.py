@@ -207,6 +207,47 @@ def test_mine_finds_one_rewritten_paragraph_in_a_long_document_and_an_index_keep
     assert pairs_in("first") == pairs_in("second") == expected
 
 
+@tiers
+def test_a_prepared_library_finds_a_rewrite_and_a_translation_and_no_text_on_the_same_subject(tier):
+    documents = {"empty": "", "article": ARTICLE, "twin": ARTICLE, "owls": languages.ENGLISH}
+    library = opt_prep.prepare(documents, meaning=tier)
+    english_bytes = library.nbytes
+    assert english_bytes > opt_prep.prepare(documents).nbytes
+    for text, kind in [(ESSAY, "reworded"), (TRANSLATION, "translated")]:
+        assert opt_prep.prepare(documents).mine(text).num_rows == 0
+        (row,) = library.mine(text).to_pylist()
+        (passage,) = row["passages"]
+        assert (row["target_id"], passage["kind"]) == ("article", kind)
+        assert passage["evidence"] >= 1
+    assert library.nbytes > english_bytes
+    assert library.mine(SAME_SUBJECT).num_rows == library.mine("").num_rows == 0
+    assert opt_prep.prepare({"empty": ""}, meaning=tier).mine(ESSAY).num_rows == 0
+
+
+@pytest.mark.parametrize("sources", [[""], ["", ESSAY]])
+@pytest.mark.parametrize("library", [None, [""], [ARTICLE]])
+def test_mine_takes_documents_without_a_window(sources, library, tmp_path):
+    def table(texts):
+        return {"id": [f"{len(texts)}-{number}" for number in range(len(texts))], "text": texts}
+
+    against = {"against": table(library)} if library else {}
+    summary = opt_prep.mine(table(sources), meaning="fast", out=tmp_path / "out", **against)
+    assert summary.rows == (ESSAY in sources and library == [ARTICLE])
+    assert not [*tmp_path.rglob("*.cells"), *tmp_path.rglob("*.near")]
+
+
+def test_mine_finds_the_same_in_many_segments_and_cells(course, monkeypatch):
+    writer = Writer(3)
+    write_documents("library", {f"other-{number}": writer.text(30) for number in range(20)})
+    write_documents("class", {f"other-{number}": writer.text(30) for number in range(10)})
+    opt_prep.mine("class", originals="library", meaning="fast", out="whole")
+    monkeypatch.setattr("opt_prep.mining.segments.FEWEST_BYTES", 5000)
+    monkeypatch.setattr("opt_prep.mining.cells.COMPARED", 64)
+    opt_prep.mine("class", originals="library", meaning="fast", out="parts", jobs=2)
+    assert ("class/essay.txt", "library/article.txt") in pairs_in("parts")
+    assert pairs_in("parts") == pairs_in("whole")
+
+
 def test_clean_removes_the_holders_of_a_reworded_or_translated_item(course):
     assert opt_prep.clean("class", against="library", out="words").contaminated == 0
     assert opt_prep.clean("class", against="library", meaning="full", out="meaning").contaminated == 2
