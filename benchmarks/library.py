@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 
 import opt_prep
+from benchmarks.rewrites import KINDS, rows_of
 from benchmarks.timing import print_table
 from benchmarks.workloads import data_folder
 
@@ -119,12 +120,40 @@ def agreement(name: str, texts: dict[str, str]) -> dict[str, str]:
     }
 
 
+def rewrites(kind: str) -> dict[str, str]:
+    """Twenty rewrites are each mined by meaning against 100 originals, of which ten are theirs."""
+    rows = list({row["original"]: row for row in rows_of(f"rewrites-{kind}")}.values())
+    held = {f"original-{number}": row["original"] for number, row in enumerate(rows[10:110])}
+    library = opt_prep.prepare(held, meaning="fast")
+    against = {"id": list(held), "text": list(held.values())}
+    equal_texts = 0
+    pair_count = 0
+    for row in rows[:NEW_PAPERS]:
+        with tempfile.TemporaryDirectory() as out:
+            opt_prep.mine(
+                {"id": ["new"], "text": [row["rewritten"]]}, against=against, meaning="fast", out=out
+            )
+            expected = counting(opt_prep.open_results(out).pairs())
+        equal_texts += counting(library.mine(row["rewritten"])) == expected
+        pair_count += len(expected)
+    return {
+        "rewrites": kind,
+        "texts with the same documents that count": f"{equal_texts} of {NEW_PAPERS}",
+        "such documents": f"{pair_count}",
+    }
+
+
+def counting(rows: pa.Table) -> set[str]:
+    return {row["target_id"] for row in rows.to_pylist() if row["source_matched"] > 0}
+
+
 def main() -> None:
     papers = read_texts("papers")
     selecting(papers)
     growth(papers)
     rows = [agreement(name, read_texts(name)) for name in ("papers", "web", "manuals")]
     print_table("`library.mine` and `mine --against`", rows)
+    print_table("The same with `meaning`", list(map(rewrites, KINDS)))
 
 
 if __name__ == "__main__":
