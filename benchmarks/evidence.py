@@ -23,7 +23,7 @@ from benchmarks.rewrites import KINDS, rows_of
 from benchmarks.timing import print_table
 from benchmarks.workloads import data_folder
 from opt_prep.matching.passages import evidence
-from opt_prep.runs.texts import CANDIDATES_FILE
+from opt_prep.runs.documents import CANDIDATES_FILE
 
 _THANKS = re.compile(r"thank|grant|supported|funded|contract|organi[sz]ed as|rest of th|remainder of", re.I)
 

@@ -21,7 +21,7 @@ from opt_prep.matching.meaning import encoder_for
 from opt_prep.mining.cells import VectorCells
 from opt_prep.mining.search import Search
 from opt_prep.mining.windows import (
-    Hits,
+    WindowHits,
     Windows,
     backgrounds,
     best_hits,
@@ -35,7 +35,7 @@ from opt_prep.runs.description import MINING
 from opt_prep.runs.stages import NOTHING, Stage
 from opt_prep.text.pair_languages import CODE
 
-# The types in which the fields of `Windows`, `Hits` and `VectorCells` are stored.
+# The types in which the fields of `Windows`, `WindowHits` and `VectorCells` are stored.
 _WINDOW_TYPES = ("int64", "bool", "int8", CODE)
 _HIT_TYPES = ("int64", "int64", "float64")
 _CELL_TYPES = ("int8", "int64", "int64", "int8")
@@ -141,7 +141,7 @@ def _cells_file(search: Search) -> BucketFile:
 
 
 def _near_file(search: Search, segment: int) -> BucketFile:
-    """Its first bucket has the background of each window. For sources, the columns of `Hits` follow."""
+    """Its first bucket has the background of each window. For sources, the columns of `WindowHits` follow."""
     return BucketFile(search.store, f"{MINING}/{segment:05}.near")
 
 
@@ -239,7 +239,7 @@ class _Seeker:
             # Of equal documents, only the first meets the peers.
             in_peers.cosines[~self._search.catalogue.is_distinct[windows.documents]] = -1
             languages = len(self._outline.means)
-            hits = Hits.joined(
+            hits = WindowHits.joined(
                 best_hits(numbers, near, self._documents, languages) for near in (in_library, in_peers)
             )
             _write_arrays(file, [window_backgrounds, *hits])
@@ -307,9 +307,9 @@ def _documents_of_windows(search: Search) -> Ints:
     return np.frombuffer(_cells_file(search).read(1), np.int64)
 
 
-def _all_hits(search: Search) -> Hits:
+def _all_hits(search: Search) -> WindowHits:
     files = (_near_file(search, segment) for segment in range(len(search.targets), _segment_count(search)))
-    return Hits.joined(Hits(*_read_arrays(file, 1, _HIT_TYPES)) for file in files)
+    return WindowHits.joined(WindowHits(*_read_arrays(file, 1, _HIT_TYPES)) for file in files)
 
 
 def _store_neighbours(search: Search) -> int:

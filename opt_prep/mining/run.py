@@ -44,12 +44,12 @@ from opt_prep.mining.search import PLAN, CandidateFile, Collections, MiningPlan,
 from opt_prep.mining.survey import find_common_text
 from opt_prep.runs import description
 from opt_prep.runs.description import Origin, can_be_recorded
+from opt_prep.runs.documents import CUT_SHORT, SHARES_FILE, DocumentGroup, record_run
 from opt_prep.runs.inventory import verify_shards
 from opt_prep.runs.options import RunOptions
 from opt_prep.runs.record import refuse_foreign
 from opt_prep.runs.shard_folder import clear
 from opt_prep.runs.stages import Stage, Stages, run_stage
-from opt_prep.runs.texts import CUT_SHORT, SHARES_FILE, DocumentGroup, record_run
 
 if TYPE_CHECKING:
     from opt_prep.runs.job import Summary

@@ -36,8 +36,8 @@ from opt_prep.mining.options import MiningOptions
 from opt_prep.mining.segments import Indexer
 from opt_prep.mining.votes import TARGET_BITS
 from opt_prep.runs.description import MINING
+from opt_prep.runs.documents import DocumentGroup
 from opt_prep.runs.record import Fact, RunRecord, claim_folder
-from opt_prep.runs.texts import DocumentGroup
 from opt_prep.text.scanner import scanner_for
 
 PLAN = f"{MINING}/plan.json"

@@ -31,9 +31,9 @@ from opt_prep.mining.segments import (
 )
 from opt_prep.mining.votes import MOST_HOLDERS
 from opt_prep.runs.coverage import ignored_spans
+from opt_prep.runs.documents import DocumentGroup
 from opt_prep.runs.selecting import least_documents
 from opt_prep.runs.stages import Stage
-from opt_prep.runs.texts import DocumentGroup
 from opt_prep.text.scanner import scanner_for
 
 # A text that this share of a collection has comes with it, unless the text is nearly all of its holders.

@@ -69,7 +69,7 @@ class Windows(NamedTuple):
         return self._replace(vectors=as_small(vectors))
 
 
-class Hits(NamedTuple):
+class WindowHits(NamedTuple):
     """Windows whose neighbours make candidates. Windows are numbered through the search."""
 
     windows: Ints
@@ -77,11 +77,11 @@ class Hits(NamedTuple):
     cosines: Floats
 
     @classmethod
-    def joined(cls, parts: Iterable["Hits"]) -> Self:
+    def joined(cls, parts: Iterable["WindowHits"]) -> Self:
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, chosen: Ints | Flags) -> "Hits":
-        return Hits(self.windows[chosen], self.others[chosen], self.cosines[chosen])
+    def take(self, chosen: Ints | Flags) -> "WindowHits":
+        return WindowHits(self.windows[chosen], self.others[chosen], self.cosines[chosen])
 
 
 def _batches_of(texts: Iterable[Text], settings: Settings) -> Iterator[tuple[pa.Array, list[str]]]:
@@ -147,13 +147,13 @@ def backgrounds(windows: Windows, lists: Sequence[Near], documents: Ints) -> Flo
     return np.maximum(nearest, unlisted[:, None]).mean(axis=1)
 
 
-def best_hits(windows: Ints, near: Near, documents: Ints, language_count: int) -> Hits:
+def best_hits(windows: Ints, near: Near, documents: Ints, language_count: int) -> WindowHits:
     """Returns all hits of these windows in the few documents that are nearest to their own."""
     least = _LEAST_COSINE if language_count == 1 else _LEAST_COSINE_IN_SEVERAL_LANGUAGES
     others = near.numbers[:, :_CANDIDATES_A_WINDOW]
     cosines = near.cosines[:, :_CANDIDATES_A_WINDOW]
     rows, places = np.nonzero((cosines >= least) & (documents[others] != documents[windows, None]))
-    hits = Hits(windows[rows], others[rows, places], cosines[rows, places])
+    hits = WindowHits(windows[rows], others[rows, places], cosines[rows, places])
     hits = hits.take(np.argsort(-hits.cosines, kind="stable"))
     pair_of_hit = pair_keys(documents[hits.windows], documents[hits.others])
 
@@ -169,7 +169,7 @@ def best_hits(windows: Ints, near: Near, documents: Ints, language_count: int) -
     return hits.take(np.isin(pair_of_hit, kept_pairs))
 
 
-def neighbours_of(hits: Hits, documents: Ints, window_backgrounds: Floats) -> NDArray[Any]:
+def neighbours_of(hits: WindowHits, documents: Ints, window_backgrounds: Floats) -> NDArray[Any]:
     """Returns `NEIGHBOUR`s, sorted by source and target. The other two arrays are by window.
 
     The margin is that of Artetxe and Schwenk (2019), as a difference.

@@ -23,9 +23,9 @@ from opt_prep.corpus.roles import split_named_in
 from opt_prep.mining.pool import DocumentPool
 from opt_prep.review.metrics import auc
 from opt_prep.review.pairs import over_batches
+from opt_prep.runs.documents import MissingTextsError
 from opt_prep.runs.job import Job
 from opt_prep.runs.results import Results
-from opt_prep.runs.texts import MissingTextsError
 
 # Shard rows, and the pairs that gave them.
 _Part = tuple[pa.RecordBatch, PairBatch]

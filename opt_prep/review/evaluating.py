@@ -45,10 +45,10 @@ from opt_prep.review.pairs import (
     classes_of,
     over_batches,
 )
+from opt_prep.runs.documents import MissingTextsError
 from opt_prep.runs.job import Job
 from opt_prep.runs.results import Results
 from opt_prep.runs.shards import RowGroup, Shards
-from opt_prep.runs.texts import MissingTextsError
 from opt_prep.text.scanned import Scanned
 
 # Settings that agree on these see the same similarities, and so the same pair scores.

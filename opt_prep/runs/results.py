@@ -31,21 +31,19 @@ from opt_prep.runs.coverage import (
     ignored_spans,
     read_halves,
 )
-from opt_prep.runs.shards import Shards, choose_columns, holds_shards
-from opt_prep.runs.texts import (
+from opt_prep.runs.documents import (
     GROUPS,
     OWN_FILE,
     SHARES_FILE,
     MissingTextsError,
-    RowsWithTexts,
     RunDocuments,
-    SelectedTexts,
     mined_documents,
     read_table,
-    selected_documents,
     skipped_pairs,
     write_table,
 )
+from opt_prep.runs.shards import Shards, choose_columns, holds_shards
+from opt_prep.runs.texts import MinedTexts, RowsWithTexts, SelectedTexts, selected_documents
 
 OWN_MATCHED = "own_matched"
 _SOURCE = pa.struct([("id", pa.string()), ("share", pa.float64())])
@@ -114,7 +112,7 @@ class Results:
     @functools.cached_property
     def run_documents(self) -> RunDocuments:
         if self.is_mined:
-            return mined_documents(self.shards, self._moved)
+            return mined_documents(self.shards, MinedTexts(self.shards, self._moved).read)
         return selected_documents(self.shards, self._moved)
 
     def has_originals(self) -> bool:

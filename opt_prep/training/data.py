@@ -24,9 +24,9 @@ from opt_prep.mining.pool import document_pool
 from opt_prep.mining.splitting import split_graph
 from opt_prep.review.metrics import f1_of
 from opt_prep.review.pairs import hashes_of
+from opt_prep.runs.documents import MissingTextsError
 from opt_prep.runs.results import open_results
 from opt_prep.runs.shards import open_shards, read_shards
-from opt_prep.runs.texts import MissingTextsError
 from opt_prep.training.options import TrainOptions
 
 Label = int | str

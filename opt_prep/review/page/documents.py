@@ -26,9 +26,9 @@ from opt_prep.review.page.passages import (
     stretches_of,
 )
 from opt_prep.runs.coverage import COMMON, KINDS, MATCHED, POSSIBLE, Halves, cover
+from opt_prep.runs.documents import MissingTextsError
 from opt_prep.runs.results import Results
 from opt_prep.runs.shards import Shards
-from opt_prep.runs.texts import MissingTextsError
 
 _OMISSION = " […] "
 
