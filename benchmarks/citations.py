@@ -26,6 +26,8 @@ from opt_prep.matching import selectors
 from opt_prep.matching.comparison import Comparison, Scores, positions
 from opt_prep.mining.splitting import split_graph
 
+# The journal version of another of the papers, which would leak into that one's split.
+NEAR_COPY = "J90-1003"
 FOLDS = 5
 SEEDS = 3
 WINDOW = 256
@@ -65,6 +67,7 @@ def make_set(work: Path, fold: int) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with (data_folder() / "real/citing.csv").open(encoding="utf-8", newline="") as stream:
         header, *citations = csv.reader(stream)
+    citations = [citation for citation in citations if NEAR_COPY not in citation]
     names, numbers = np.unique(citations, return_inverse=True)
     edges = numbers.reshape(-1, 2)
     fold_of_paper = split_graph(len(names), *edges.T, shares=[1] * FOLDS, seed=0)
