@@ -78,7 +78,7 @@ _DATE = re.compile(
     rf"(?:{_BEFORE_YEAR}{_YEAR}年?|{_NO_DATE})(?:,?\s+{_CAPITAL}\w{{2,8}}(?:\s+\d\d?)?)?"
     rf"(?=\s*(?:{_AFTER_DATE}))"
 )
-# Most lines have none of these, and need no closer look. One pattern for all takes four times as long.
+# Most lines have none of these, and need no closer look. One pattern for all would be much slower.
 _WORDS_OF_ENTRIES = ("://", "www.", "no date", "in press", "forthcoming")
 _FOUR_DIGITS = re.compile(r"\d\d\d\d")
 _END_OF_NO_DATE = re.compile(r"\. ?[dfJ]\.")

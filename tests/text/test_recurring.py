@@ -1,9 +1,11 @@
 import random
 
+import pyarrow as pa
 import pytest
 
 import opt_prep
 from opt_prep.base.resources import Recent
+from opt_prep.base.settings import Settings
 from opt_prep.text import scanner
 from tests.prose import Writer
 
@@ -29,3 +31,13 @@ def test_rows_do_not_depend_on_what_was_split_before(monkeypatch, tmp_path, room
     monkeypatch.setattr(scanner, "_documents", held := Recent(room))
     assert [opt_prep.select_table(each, **options) for each in tables] == expected
     assert 0 < held._bytes <= room
+
+
+def test_a_language_gets_its_large_memo_only_after_much_text_and_the_words_stay():
+    english = scanner.Scanner(Settings())
+    short = pa.array(["Owls hunted the mice at night."])
+    before = english.scan(short, "source").words.ids
+    assert english.lexicon().memo.nbytes < 1 << 20
+    english.scan(pa.array(["Bees dance all day long. " * 50_000]), "source")
+    assert english.lexicon().memo.nbytes == 16 << 20
+    assert english.scan(short, "source").words.ids.tolist() == before.tolist()

@@ -150,3 +150,16 @@ def test_the_quick_ways_to_split_words_equal_the_plain_one(text, lang):
     # A text this short is split a character at a time.
     parts = [part for part in text.split(" ") if len(part.encode()) < 32]
     assert ids(" ".join(parts) + " " * REACH) == [word for part in parts for word in ids(part)]
+
+
+@pytest.mark.parametrize("prose_sentences", [0, 300])
+def test_text_that_is_denser_than_prose_gets_more_room_and_loses_no_word(prose_sentences):
+    sentences = ["extraordinarily uncharacteristic "] * prose_sentences + ["1 2 3 4 5 6 7 8 "] * 2000
+    offsets = np.cumsum([0, *map(len, sentences)])
+    data = np.frombuffer("".join(sentences).encode(), np.uint8)
+    lexicon = new_lexicon(load_language("en"), False, NativeStemmer(None).calls, new_memo(16))
+    words = scan_words(data, offsets[:-1], offsets[1:], lexicon)
+    assert np.diff(words.bounds).tolist() == [2] * prose_sentences + [8] * 2000
+    last = scan_words(data, offsets[-2:-1], offsets[-1:], lexicon)
+    assert len(set(last.ids.tolist())) == 8
+    assert words.ids[2 * prose_sentences :].tolist() == last.ids.tolist() * 2000
