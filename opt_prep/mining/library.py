@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -176,8 +175,7 @@ class LibraryWindows:
 
     def __init__(self, search: Search, numbers: Ints, text_of: Callable[[int], Text]) -> None:
         """`numbers` are the documents that `text_of` can give."""
-        ignore_text = (*search.settings.ignore_text, *search.survey().ignored)
-        self._settings = replace(search.settings, ignore_text=ignore_text)
+        self._settings = search.settings_without_templates()
         self._source = search.first_source
         self._numbers = numbers[search.catalogue.is_distinct[numbers]]
         self._text_of = text_of

@@ -4,7 +4,6 @@ import functools
 import json
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,9 +47,11 @@ class _Outline(NamedTuple):
     """The first bucket of the file of cells. Each window's document follows, and then the cells."""
 
     means: dict[str, list[float]]
-    dimensions: int
     # The number of each segment's first window.
     firsts: list[int]
+
+    def dimensions(self) -> int:
+        return max(map(len, self.means.values()), default=1)
 
 
 def find_languages(search: Search) -> Stage:
@@ -68,7 +69,7 @@ def embed_documents(search: Search) -> Stage:
     segments = list(search.catalogue.segments)
     if search.addition:
         segments += search.addition.index.segments()
-    settings = replace(search.settings, ignore_text=(*search.settings.ignore_text, *search.survey().ignored))
+    settings = search.settings_without_templates()
     languages = _all_languages(search)
     encoder = encoder_for(settings, languages)
     # By file, since a segment may be both searched and in the index.
@@ -195,13 +196,13 @@ def _store_cells(search: Search) -> int:
     encoder = encoder_for(search.settings, _all_languages(search))
     segments = range(_segment_count(search))
     means = language_means(_read_windows(search, encoder, segment) for segment in segments)
-    dimensions = max(map(len, means.values()), default=1)
     documents = [_read_windows(search, encoder, segment).documents for segment in segments]
     firsts = arrays.offsets_of(list(map(len, documents))).tolist()
+    outline = _Outline({language: mean.tolist() for language, mean in means.items()}, firsts)
 
     def cells_of(searched: range) -> VectorCells:
         numbers = [np.empty(0, np.int64)]
-        vectors = [np.empty((0, dimensions), np.int8)]
+        vectors = [np.empty((0, outline.dimensions()), np.int8)]
         for segment in searched:
             windows = _read_windows(search, encoder, segment)
             chosen = np.flatnonzero(~windows.is_shifted & search.catalogue.is_distinct[windows.documents])
@@ -214,7 +215,6 @@ def _store_cells(search: Search) -> int:
 
     library = cells_of(segments[: search.library])
     peers = cells_of(segments[search.library :] if search.among else range(0))
-    outline = _Outline({language: mean.tolist() for language, mean in means.items()}, dimensions, firsts)
     _write_arrays(
         file, [arrays.read_only(json.dumps(outline).encode()), np.concatenate(documents), *library, *peers]
     )
@@ -289,7 +289,7 @@ class _Seeker:
 
     @functools.cached_property
     def _loaded_cells(self) -> list[VectorCells]:
-        shape = -1, self._outline.dimensions
+        shape = -1, self._outline.dimensions()
         both = []
         for first in (2, 2 + len(_CELL_TYPES)):
             centres, bounds, numbers, vectors = _read_arrays(_cells_file(self._search), first, _CELL_TYPES)

@@ -146,6 +146,10 @@ class Search:
         stored = Survey(*json.loads(self.survey_file.read(0)))
         return stored._replace(groups=[DocumentGroup(*group) for group in stored.groups])
 
+    def settings_without_templates(self) -> Settings:
+        """Returns its settings, which then also ignore the common sentences that the survey has found."""
+        return replace(self.settings, ignore_text=(*self.settings.ignore_text, *self.survey().ignored))
+
     def word_partitions(self) -> list[range]:
         """Divides the buckets of the pairs of words into ranges that can each be sorted in memory."""
         return partitions(WORD_PAIRS, int(self.catalogue.word_pairs.sum()))
