@@ -21,7 +21,7 @@ from sklearn.linear_model import LogisticRegression
 import opt_prep
 from benchmarks.rewrites import KINDS, rows_of
 from benchmarks.timing import print_table
-from benchmarks.workloads import data_folder
+from benchmarks.workloads import data_folder, read_rows
 from opt_prep.matching.passages import evidence
 from opt_prep.runs.documents import CANDIDATES_FILE
 
@@ -48,6 +48,17 @@ def unrelated(rows: list[dict]) -> Pile:
     return Pile(table({row["id"]: row["text"] for row in rows}), {})
 
 
+def against(rows: list[dict], library: int) -> Pile:
+    """The first rows are the library, and the rest are mined against it."""
+    return Pile(unrelated(rows[library:]).documents, {"against": unrelated(rows[:library]).documents})
+
+
+def abstracts() -> list[dict]:
+    pairs = read_rows(data_folder() / "aan-small" / "train_cite.csv")
+    texts = dict.fromkeys(text for _, *both in pairs for text in both)
+    return [{"id": str(number), "text": text} for number, text in enumerate(texts)]
+
+
 def _same_number(source: str, target: str) -> bool:
     """A rewrite's id ends in its original's."""
     return source.endswith(f" of {target}") or target.endswith(f" of {source}")
@@ -70,16 +81,26 @@ def rewrites(kind: str, in_one_pile: bool) -> Pile:
     return Pile(table(rewritten), {"against": table(originals)}, _same_number)
 
 
-def rewrites_in_papers() -> Pile:
-    """Fifty originals and their rewrites, each in the middle of another paper."""
-    papers = (row["text"] for row in collection("papers")[300:400])
-    texts = {}
-    for number, row in enumerate(rows_of("rewrites-gpt4")[1::3][:50]):
-        for name, text in ((f"{number}", row["original"]), (f"rewrite of {number}", row["rewritten"])):
-            paper = next(papers)
-            middle = paper.index(". ", len(paper) // 2) + 1
-            texts[name] = f"{paper[:middle]}\n\n{text}\n\n{paper[middle:]}"
-    return Pile(table(texts), {}, _same_number)
+def planted(rows: list[dict], hosts: list[dict], in_one_pile: bool) -> Pile:
+    """Originals and their rewrites, each in the middle of another host."""
+
+    def in_hosts(name: str, side: str, own_hosts: list[dict]) -> dict[str, str]:
+        texts = {}
+        for number, (row, host) in enumerate(zip(rows, own_hosts, strict=False)):
+            text = host["text"]
+            middle = text.find(". ", len(text) // 2) + 1
+            texts[f"{name}{number}"] = f"{text[:middle]}\n\n{row[side]}\n\n{text[middle:]}"
+        return texts
+
+    originals = in_hosts("", "original", hosts[::2])
+    rewritten = in_hosts("rewrite of ", "rewritten", hosts[1::2])
+    if in_one_pile:
+        return Pile(table(originals | rewritten), {}, _same_number)
+    return Pile(table(rewritten), {"against": table(originals)}, _same_number)
+
+
+def rewrites_in_papers(in_one_pile: bool) -> Pile:
+    return planted(rows_of("rewrites-gpt4")[1::3], collection("papers")[300:400], in_one_pile)
 
 
 def answer_labels() -> dict[str, dict[str, str]]:
@@ -171,7 +192,8 @@ def growth(folder: str) -> Iterator[dict]:
 def by_meaning(folder: str) -> Iterator[dict]:
     piles = {f"{kind}, --against": rewrites(kind, False) for kind in KINDS}
     piles |= {f"{kind}, in one pile": rewrites(kind, True) for kind in KINDS}
-    piles["gpt4, planted in papers"] = rewrites_in_papers()
+    piles["gpt4, planted in papers, --against"] = rewrites_in_papers(False)
+    piles["gpt4, planted in papers, in one pile"] = rewrites_in_papers(True)
     for name, pile in piles.items():
         names = pile.documents["id"] + pile.options.get("against", {"id": []})["id"]
         present = sum(" of " in rewrite and rewrite.rpartition(" ")[2] in names for rewrite in names)
@@ -196,6 +218,27 @@ def added_among_papers(folder: str) -> Iterator[dict]:
         }
 
 
+def added_against_a_library(folder: str) -> Iterator[dict]:
+    """The fit saw none of the documents that are mined here."""
+    papers = collection("papers")
+    piles = {
+        "papers": against(papers, 400),
+        "papers, few": against(papers[380:], 20),
+        "abstracts": against(abstracts()[500:], 250),
+        "abstracts, few": against(abstracts()[500:], 20),
+        "web pages": against(collection("web")[250:], 125),
+    }
+    for name, pile in piles.items():
+        by_words = counting(shares(pile, folder))
+        yield {
+            "collection": name,
+            "documents": len(pile.documents["id"]),
+            "library": len(pile.options["against"]["id"]),
+            "pairs by words": len(by_words),
+            "added by fast": len(counting(shares(pile, folder, "fast")) - by_words),
+        }
+
+
 def _examples(pile: Pile, folder: str) -> Iterator[tuple[evidence.Signs, bool, bool]]:
     """The signs of each rewrite that words do not settle, whether it is true, and whether it is held out."""
     seen = []
@@ -217,36 +260,51 @@ def _examples(pile: Pile, folder: str) -> Iterator[tuple[evidence.Signs, bool, b
             yield signs, is_copy, bool(zlib.crc32(" ".join(Path(name).name for name in pair).encode()) % 2)
 
 
-def fit(folder: str) -> Iterator[dict]:
-    """A logistic regression on half of the pairs. The few honest answers are all needed."""
+def _training_examples(folder: str) -> Iterator[tuple[evidence.Signs, bool, float]]:
+    """Each with its label and its weight. Of the piles that the tables measure, half the pairs are held out.
+
+    The few honest answers are all needed.
+    """
     papers = collection("papers")
+    web = collection("web")
+    translations = rows_of("rewrites-translated")
     # Each with the weights of its true and of its false examples.
-    piles = [
+    halved = [
         (rewrites(kind, mixed), 0.5 if kind == "maths" else 1, 1) for kind in KINDS for mixed in (False, True)
     ]
-    piles += [(unrelated(papers[first : first + 100]), 0, 3) for first in (0, 100)]
-    piles += [(rewrites_in_papers(), 2, 1), (unrelated(collection("web")), 0, 0.1), (answers(), 1, 30)]
-    examples = [
-        (signs, is_copy, true if is_copy else false)
-        for pile, true, false in piles
-        for signs, is_copy, is_held_out in _examples(pile, folder)
-        if not is_held_out or "originals" in pile.options
+    halved += [(unrelated(papers[first : first + 100]), 0, 3) for first in (0, 100)]
+    halved += [(rewrites_in_papers(True), 2, 1), (unrelated(web), 0, 0.1)]
+    whole = [
+        (answers(), 1, 30),
+        (against(papers[:300], 200), 0, 1),
+        (against(papers[:120], 20), 0, 1),
+        (against(abstracts()[:500], 250), 0, 1),
+        (against(abstracts()[:500], 20), 0, 1),
+        (against(web[:250], 125), 0, 0.5),
+        (planted(rows_of("rewrites-gpt4")[::3], papers[200:300], False), 1, 1),
+        (planted(rows_of("rewrites-essays")[::4], papers[100:180], False), 1, 1),
+        (planted(list({row["original"]: row for row in translations}.values()), web[:80], False), 1, 1),
     ]
-    signs, labels, weights = map(np.array, zip(*examples, strict=True))
-    fitted = signs[:, : evidence.Signs._fields.index("doublings")]
-    scales = fitted.std(axis=0)
-    model = LogisticRegression(max_iter=1000).fit(fitted / scales, labels, weights)
-    doublings = evidence.WEIGHTS.doublings
-    # The fit holds for a search of the usual size here, about 128 documents.
-    constant = model.intercept_[0] - 7 * doublings
-    fit = evidence.Signs(*model.coef_[0] / scales, doublings, constant)
-    # A known original is rarely matched by chance, and to accuse two classmates is the worst mistake.
-    cautious = fit._replace(constant=fit.constant + 1, peers=fit.peers - 1.5)
+    for piles in (halved, whole):
+        for pile, true, false in piles:
+            for signs, is_copy, is_held_out in _examples(pile, folder):
+                if piles is whole or not is_held_out:
+                    yield signs, is_copy, true if is_copy else false
+
+
+def fit(folder: str) -> Iterator[dict]:
+    """A logistic regression."""
+    signs, labels, weights = map(np.array, zip(*_training_examples(folder), strict=True))
+    without_constant = signs[:, :-1]
+    scales = without_constant.std(axis=0)
+    model = LogisticRegression(max_iter=1000).fit(without_constant / scales, labels, weights)
+    # To accuse an honest writer is worse than to list a rewrite as only possible.
+    cautious = evidence.Signs(*model.coef_[0] / scales, constant=model.intercept_[0] - 0.5)
     yield {name: round(weight, 1) for name, weight in cautious._asdict().items()}
 
 
 if __name__ == "__main__":
-    usual = [short_answers, collections, growth, by_meaning, added_among_papers]
+    usual = [short_answers, collections, growth, by_meaning, added_among_papers, added_against_a_library]
     for measure in [globals()[name] for name in sys.argv[1:]] or usual:
         with tempfile.TemporaryDirectory() as scratch:
             rows = [{name: str(value) for name, value in row.items()} for row in measure(scratch)]

@@ -35,6 +35,11 @@ _SCALES = {"hundred": 100, "thousand": 1000}
 _DIGITS = re.compile(r"\d+(?:[.,]\d+|[\u00a0\u202f]\d{3}\b)*")
 # The number of an entry in a list, as in "2. " or "(2) ".
 _LIST_MARK = re.compile(r"(?m)(?:^|(?<=[.:;] ))[ \t]*\(?\d{1,2}[.)]\s")
+# The number of a section or the year of a citation, which texts on one subject have in common.
+_REFERENCE = re.compile(
+    r"\b(?:Section|Chapter|Table|Figure)s? \d[\d.]*(?: and \d[\d.]*)?"
+    r"|\b(?:19|20)\d\d[a-z]?(?=[;)\]]|, (?:19|20)\d\d)"
+)
 _ZERO_CENTS = re.compile(r"[.,]0{1,2}$")
 _WORD_OR_STOP = re.compile(r"[^\W\d_]+|[.!?:\"“]|\n\s*\n")
 # Names are compared by their first letters, which inflection and translation mostly leave alone.
@@ -58,8 +63,6 @@ WHOLE_COPY = 0.9
 _CITATION_WORDS = 4
 # Log odds of this much add 1 to the evidence, and even odds have the evidence 1.
 _ODDS_A_UNIT = 4.0
-# Texts on one subject reach any odds that the pair alone can give, so higher ones say no more.
-_MOST_ODDS = 5.0
 # From so many documents on, a pile is taken to have a subject that its members share.
 _WHOLE_CLASS = 64
 
@@ -138,13 +141,6 @@ def _numbers_in_words(words: list[str]) -> list[int]:
             numbers.append(value)
         follows_number = word in _SCALES or word in NUMBER_WORDS
     return numbers
-
-
-# The evidence of a passage's wording: a rare run of words is much, and a phrase that many have is little.
-#
-# As in BLAST (Altschul et al. 1990), a match gets a score, and the bar for that rises with the logarithm of
-# the
-# number of documents that were searched. Evidence is the score divided by the bar.
 
 
 class _WordPairs(NamedTuple):
@@ -244,8 +240,7 @@ def _are_whole_copies(matches: Matches) -> Flags:
 class Signs(NamedTuple):
     """What tells a rewrite from a text on the same subject. `WEIGHTS` turns it into log odds."""
 
-    # The log odds that the pair alone gives, and how far it stands out from both sides' next neighbours.
-    odds: float
+    # How far the pair stands out from both sides' next neighbours.
     margin: float
     # From -1 if all numbers differ to 1 if all agree, and the share of the names that the other side lacks.
     numbers: float
@@ -253,27 +248,29 @@ class Signs(NamedTuple):
     # The logarithm of the words in pieces, and their share of the passage.
     length: float
     completeness: float
+    # The logarithm of the number of sentences that are reworded one for one.
+    one_for_one: float
+    # 1 if the two sides are in different languages.
+    translated: float
     # The evidence of its words, up to 1. Shared wording raises the odds, but has been judged already.
     wording: float
     # From 0 to 1, for a pair that was found within one pile.
     peers: float
-    # The logarithm to base 2 of the number of documents that were searched.
-    doublings: float
     constant: float = 1.0
 
 
-# `python -m benchmarks.evidence fit` finds them, but for that of the doublings.
+# `python -m benchmarks.evidence fit` finds them.
 WEIGHTS = Signs(
-    odds=0.3,
-    margin=20.3,
-    numbers=4.7,
-    missing_names=-1.3,
-    length=2.5,
-    completeness=4.9,
-    wording=-6.1,
-    peers=-4.9,
-    doublings=-0.3,
-    constant=-12.2,
+    margin=17.6,
+    numbers=4.9,
+    missing_names=-5.9,
+    length=1.0,
+    completeness=6.2,
+    one_for_one=2.9,
+    translated=2.2,
+    wording=-3.9,
+    peers=-0.9,
+    constant=-16.2,
 )
 
 
@@ -298,24 +295,35 @@ def signs_of(
     peers = background.are_peers(records) * np.minimum(doublings / np.log2(_WHOLE_CLASS), 1)
     in_pieces = matches.words_in_pieces()
     in_passages = np.column_stack([np.diff(side.word_bounds()) for side in matches.contents])
+    one_for_one = _sentences_one_for_one(matches)
     signs = []
     for passage in passages.tolist():
         pair = matches.passages.pairs[passage]
-        source, target = (facts_of(matches.text(passage, side)) for side in (0, 1))
+        source, target = (facts_of(_REFERENCE.sub(" ", matches.text(passage, side))) for side in (0, 1))
         names = name_agreement(source, target)
         # Another language spells names in its own way.
         missing_names = 0 if matches.is_translated[passage] else names.unshared / (sum(names) + 2)
         signs.append(
             Signs(
-                odds=np.clip(matches.odds[passage], 0, _MOST_ODDS),
                 margin=margins[pair],
                 numbers=number_agreement(source, target).balance(),
                 missing_names=missing_names,
                 length=np.log(1 + in_pieces[passage].min()),
                 completeness=(in_pieces[passage] / np.maximum(in_passages[passage], 1)).min(),
+                one_for_one=np.log(1 + one_for_one[passage]),
+                translated=matches.is_translated[passage],
                 wording=min(of_words[passage], 1),
                 peers=peers[pair],
-                doublings=doublings[pair],
             )
         )
     return signs
+
+
+def _sentences_one_for_one(matches: Matches) -> Ints:
+    """By passage: its pairs of reworded sentences, of which neither has another partner."""
+    reworded = matches.pieces.chosen(~matches.pieces.is_equal)
+    is_alone = np.ones(len(reworded.passages), np.bool_)
+    for index, side in enumerate(matches.contents):
+        sentences = np.searchsorted(side.words.bounds, reworded.words[:, index, 0], "right")
+        is_alone &= np.bincount(sentences)[sentences] == 1
+    return np.bincount(reworded.passages[is_alone], minlength=len(matches.passages.pairs))
