@@ -3,6 +3,7 @@
 Name the tables to make, or none for all but `fit`.
 """
 
+import contextlib
 import csv
 import json
 import re
@@ -16,16 +17,23 @@ from unittest import mock
 
 import numpy as np
 import pyarrow.parquet as pq
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 import opt_prep
-from benchmarks.rewrites import KINDS, rows_of
+from benchmarks.fit_meaning import labelled_sets
+from benchmarks.rewrites import KINDS, passages_of, rows_of
 from benchmarks.timing import print_table
 from benchmarks.workloads import data_folder, read_rows
+from opt_prep.base.schema import LEAST_EVIDENCE
 from opt_prep.matching.passages import evidence
 from opt_prep.runs.documents import CANDIDATES_FILE
 
 _THANKS = re.compile(r"thank|grant|supported|funded|contract|organi[sz]ed as|rest of th|remainder of", re.I)
+
+
+# The signs of a passage, whether it is a rewrite, and its weight in the fit.
+Example = tuple[evidence.Signs, bool, float]
 
 
 class Pile(NamedTuple):
@@ -219,7 +227,7 @@ def added_among_papers(folder: str) -> Iterator[dict]:
 
 
 def added_against_a_library(folder: str) -> Iterator[dict]:
-    """The fit saw none of the documents that are mined here."""
+    """The fit saw none of the papers and abstracts that are mined here."""
     papers = collection("papers")
     piles = {
         "papers": against(papers, 400),
@@ -239,8 +247,36 @@ def added_against_a_library(folder: str) -> Iterator[dict]:
         }
 
 
-def _examples(pile: Pile, folder: str) -> Iterator[tuple[evidence.Signs, bool, bool]]:
-    """The signs of each rewrite that words do not settle, whether it is true, and whether it is held out."""
+def _nearest_pairs(rows: list[dict]) -> list[dict]:
+    """Each text with the one that is most like it, unless they are nearly the same."""
+    texts = [row["text"] for row in rows]
+    vectors = TfidfVectorizer(stop_words="english").fit_transform(texts)
+    cosines = (vectors @ vectors.T).toarray()
+    nearest = np.argsort(-cosines, axis=1)[:, 1]
+    return [
+        {"source": texts[one], "target": texts[other], "cases": []}
+        for one, other in enumerate(nearest)
+        if cosines[one, other] < 0.6
+    ]
+
+
+def pairs_alone(folder: str) -> Iterator[dict]:
+    """The pairs in which `select` lets a passage count. The fit saw none of these abstracts."""
+    sets = {"abstracts, each with its nearest": _nearest_pairs(abstracts()[500:])}
+    for kind in KINDS:
+        rows = rows_of(f"rewrites-{kind}")
+        sets[kind] = [{"source": row["rewritten"], "target": row["original"]} for row in rows]
+    for name, pairs in sets.items():
+        row = {"pairs": f"{name} ({len(pairs):,})"}
+        for meaning in ("off", "fast"):
+            evidences = ([each["evidence"] for each in own] for own in passages_of(pairs, meaning=meaning))
+            row[meaning] = sum(max(of_pair, default=0) >= LEAST_EVIDENCE for of_pair in evidences)
+        yield row
+
+
+@contextlib.contextmanager
+def _signs_seen() -> Iterator[list[tuple[int, evidence.Signs]]]:
+    """Collects the signs of each passage that is judged, with the record of its pair."""
     seen = []
     signs_of = evidence.signs_of
 
@@ -250,6 +286,12 @@ def _examples(pile: Pile, folder: str) -> Iterator[tuple[evidence.Signs, bool, b
         return signs
 
     with mock.patch.object(evidence, "signs_of", watch):
+        yield seen
+
+
+def _examples(pile: Pile, folder: str) -> Iterator[tuple[evidence.Signs, bool, bool]]:
+    """The signs of each rewrite that words do not settle, whether it is true, and whether it is held out."""
+    with _signs_seen() as seen:
         ids = mined(pile, folder, "fast").documents()["id"].to_pylist()
     candidates = pq.read_table(Path(folder, CANDIDATES_FILE)).to_pylist()
     settled = {record for record, signs in seen if signs.wording == 1}
@@ -260,8 +302,8 @@ def _examples(pile: Pile, folder: str) -> Iterator[tuple[evidence.Signs, bool, b
             yield signs, is_copy, bool(zlib.crc32(" ".join(Path(name).name for name in pair).encode()) % 2)
 
 
-def _training_examples(folder: str) -> Iterator[tuple[evidence.Signs, bool, float]]:
-    """Each with its label and its weight. Of the piles that the tables measure, half the pairs are held out.
+def _examples_of_piles(folder: str) -> Iterator[Example]:
+    """Of the piles that the tables measure, half the pairs are held out.
 
     The few honest answers are all needed.
     """
@@ -292,19 +334,47 @@ def _training_examples(folder: str) -> Iterator[tuple[evidence.Signs, bool, floa
                     yield signs, is_copy, true if is_copy else false
 
 
+def _examples_alone() -> Iterator[Example]:
+    # A true pair of PAN is long, and may hold false passages too.
+    sets = {name: pairs for name, _, _, pairs in labelled_sets() if name != "pan"}
+    sets["abstracts"] = _nearest_pairs(abstracts()[:500])
+    for name, pairs in sets.items():
+        with _signs_seen() as seen:
+            passages_of(pairs, meaning="fast")
+        true = 0.3 if name in ("maths", "questions") else 1
+        for record, signs in sorted(seen):
+            is_copy = bool(pairs[record]["cases"])
+            yield signs, is_copy, true if is_copy else 2
+
+
+def _fitted(examples: Iterator[Example], unused: tuple[str, ...], caution: float) -> dict:
+    """A logistic regression, whose constant is then lowered by `caution`."""
+    signs, labels, weights = map(np.array, zip(*examples, strict=True))
+    is_used = ~np.isin(evidence.Signs._fields, (*unused, "constant"))
+    scales = signs[:, is_used].std(axis=0)
+    model = LogisticRegression(max_iter=1000).fit(signs[:, is_used] / scales, labels, weights)
+    fitted = np.zeros(len(is_used))
+    fitted[is_used] = model.coef_[0] / scales
+    fitted[-1] = model.intercept_[0] - caution
+    return dict(zip(evidence.Signs._fields, fitted.round(1), strict=True))
+
+
 def fit(folder: str) -> Iterator[dict]:
-    """A logistic regression."""
-    signs, labels, weights = map(np.array, zip(*_training_examples(folder), strict=True))
-    without_constant = signs[:, :-1]
-    scales = without_constant.std(axis=0)
-    model = LogisticRegression(max_iter=1000).fit(without_constant / scales, labels, weights)
-    # To accuse an honest writer is worse than to list a rewrite as only possible.
-    cautious = evidence.Signs(*model.coef_[0] / scales, constant=model.intercept_[0] - 0.5)
-    yield {name: round(weight, 1) for name, weight in cautious._asdict().items()}
+    # Beside the margin, the odds add nothing. To accuse an honest writer is worse than to miss a rewrite.
+    yield _fitted(_examples_of_piles(folder), ("odds",), caution=0.5)
+    yield _fitted(_examples_alone(), ("margin", "translated", "peers"), caution=0)
 
 
 if __name__ == "__main__":
-    usual = [short_answers, collections, growth, by_meaning, added_among_papers, added_against_a_library]
+    usual = [
+        short_answers,
+        collections,
+        growth,
+        by_meaning,
+        added_among_papers,
+        added_against_a_library,
+        pairs_alone,
+    ]
     for measure in [globals()[name] for name in sys.argv[1:]] or usual:
         with tempfile.TemporaryDirectory() as scratch:
             rows = [{name: str(value) for name, value in row.items()} for row in measure(scratch)]

@@ -1,5 +1,6 @@
 """Evidence is worked out here by hand, so a test fails when any weight or bar moves."""
 
+import csv
 import itertools
 import math
 from dataclasses import dataclass, replace
@@ -7,12 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+import opt_prep
 from opt_prep.base.batch import Background
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.pair_input import single_pair
 from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.text.pair_languages import by_languages
-from tests.matching.test_meaning import ARTICLE, ESSAY
+from tests.matching.test_meaning import ARTICLE, ESSAY, TRANSLATION
 from tests.prose import Writer
 
 WORDS = ["".join(letters) + "ox" for letters in itertools.product("bdfgklmp", "aiu", "bdfgklmp", "aiu", "mn")]
@@ -23,7 +25,7 @@ class Collection(Background):
     documents: int = 2
     holding: int = 2
     is_one_pile: bool = False
-    margin: float = 0.0
+    margin: float | None = 0.0
 
     def holders(self, word_pairs):
         return np.full(len(word_pairs), self.holding)
@@ -35,7 +37,7 @@ class Collection(Background):
         return np.full(len(records), self.is_one_pile)
 
     def margins(self, records):
-        return np.full(len(records), self.margin)
+        return None if self.margin is None else np.full(len(records), self.margin)
 
 
 def evidence(source, target, meaning="off", **collection):
@@ -104,15 +106,49 @@ def test_nine_tenths_of_a_whole_document_count_however_many_have_them(own_words,
     assert (found >= 1) == counts
 
 
-def test_a_rewrite_must_stand_out_and_agree_in_its_facts():
-    def log_odds(essay=ESSAY, article=ARTICLE, **collection):
-        (found,) = evidence(essay, article, "fast", **{"margin": 0.5, "holding": 10**12} | collection)
-        return 4 * (found - 1)
+def log_odds(essay=ESSAY, article=ARTICLE, **collection):
+    (found,) = evidence(essay, article, "fast", **{"margin": 0.5, "holding": 10**12} | collection)
+    return 4 * (found - 1)
 
+
+# The essay rewords five sentences one for one, in 65 words. It shares one number, and lacks two.
+def test_a_rewrite_in_a_collection_must_stand_out():
     usual = log_odds()
-    assert usual == pytest.approx(12.35, abs=0.05)
-    assert usual - log_odds(margin=0.4) == pytest.approx(2.03, abs=0.01)
-    assert usual - log_odds(documents=64) == pytest.approx(5 * 0.3, abs=0.01)
-    assert usual - log_odds(documents=64, is_one_pile=True) == pytest.approx(5 * 0.3 + 4.9, abs=0.01)
-    assert usual - log_odds(ESSAY.replace("1820", "1920")) > 2
-    assert usual - log_odds(article=ARTICLE.replace("the continent", "the Continent")) > 0.2
+    facts_and_form = 4.9 * -1 / 5 + math.log(66) + 6.2 + 2.9 * math.log(6)
+    assert usual == pytest.approx(17.6 * 0.5 + facts_and_form - 16.2, abs=0.01)
+    assert usual - log_odds(margin=0.4) == pytest.approx(1.76, abs=0.01)
+    assert usual - log_odds(documents=64, is_one_pile=True) == pytest.approx(0.9, abs=0.01)
+    assert usual - log_odds(holding=2) == pytest.approx(3.9 * 0.0297, abs=0.01)
+    assert log_odds(TRANSLATION) == pytest.approx(10.47, abs=0.05)
+
+
+def test_a_rewrite_that_stands_alone_rests_on_its_own_odds():
+    facts_and_form = 6.7 * -1 / 5 + 0.4 * math.log(66) + 4.8 + 2.3 * math.log(6)
+    assert log_odds(margin=None) == pytest.approx(0.8 * 0.9 + facts_and_form - 9.1, abs=0.01)
+
+
+@pytest.mark.parametrize(("margin", "for_names"), [(0.5, 5.9), (None, 6.5)])
+def test_a_rewrite_must_agree_in_its_facts(margin, for_names):
+    usual = log_odds(margin=margin)
+    assert usual - log_odds(ESSAY.replace("1820", "1920"), margin=margin) > 2
+    other_name = ARTICLE.replace("the continent", "the Continent")
+    assert usual - log_odds(article=other_name, margin=margin) == pytest.approx(for_names / 3, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "reference", ["Section 3", "Tables 3 and 4", "(Moor, 1997)", "[1997b]", "(1997, 2003)"]
+)
+def test_equal_numbers_of_sections_and_citations_show_nothing(reference):
+    texts = [text.replace("1820", f"1820 {reference}") for text in (ESSAY, ARTICLE)]
+    # One more number in common would add nearly 1.
+    assert log_odds(*texts) - log_odds() < 0.1
+
+
+def test_abstracts_of_one_field_are_not_each_others_rewrites(corpora, tmp_path):
+    with (corpora / "aan-small" / "train_cite.csv").open(newline="", encoding="utf-8") as stream:
+        texts = list(dict.fromkeys(text for row in csv.reader(stream) for text in row[1:]))[500:]
+    library, documents = ({"id": part, "text": part} for part in (texts[:250], texts[250:]))
+    opt_prep.mine(documents, against=library, meaning="fast", out=tmp_path)
+    matched = opt_prep.open_results(tmp_path).documents().to_pylist()
+    # Two pairs count by their words alone.
+    assert sum(row["matched"] > 0 for row in matched if row["id"] in documents["id"]) <= 3

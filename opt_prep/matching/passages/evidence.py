@@ -63,6 +63,8 @@ WHOLE_COPY = 0.9
 _CITATION_WORDS = 4
 # Log odds of this much add 1 to the evidence, and even odds have the evidence 1.
 _ODDS_A_UNIT = 4.0
+# Texts on one subject reach any odds that their sentences can give, so higher ones say no more.
+_MOST_ODDS = 5.0
 # From so many documents on, a pile is taken to have a subject that its members share.
 _WHOLE_CLASS = 64
 
@@ -238,9 +240,10 @@ def _are_whole_copies(matches: Matches) -> Flags:
 
 
 class Signs(NamedTuple):
-    """What tells a rewrite from a text on the same subject. `WEIGHTS` turns it into log odds."""
+    """What tells a rewrite from a text on the same subject. Weights turn it into log odds."""
 
-    # How far the pair stands out from both sides' next neighbours.
+    # The log odds that the sentences give, and how far the pair stands out from both sides' next neighbours.
+    odds: float
     margin: float
     # From -1 if all numbers differ to 1 if all agree, and the share of the names that the other side lacks.
     numbers: float
@@ -259,8 +262,10 @@ class Signs(NamedTuple):
     constant: float = 1.0
 
 
-# `python -m benchmarks.evidence fit` finds them.
+# `python -m benchmarks.evidence fit` finds them. The first are for a pair of a collection, the others for one
+# that stands alone.
 WEIGHTS = Signs(
+    odds=0.0,
     margin=17.6,
     numbers=4.9,
     missing_names=-5.9,
@@ -272,19 +277,38 @@ WEIGHTS = Signs(
     peers=-0.9,
     constant=-16.2,
 )
+WEIGHTS_ALONE = Signs(
+    odds=0.8,
+    margin=0.0,
+    numbers=6.7,
+    missing_names=-6.5,
+    length=0.4,
+    completeness=4.8,
+    one_for_one=2.3,
+    translated=0.0,
+    wording=0.0,
+    peers=0.0,
+    constant=-9.1,
+)
 
 
 def evidence_of_meaning(matches: Matches, of_words: Floats, background: Background, records: Ints) -> Floats:
-    """By passage, and 0 where meaning says nothing. A pair by itself has only its own odds."""
-    log_odds = matches.odds.copy()
+    """By passage, and 0 where meaning says nothing."""
+    is_rewrite = np.isfinite(matches.odds)
+    is_in_doubt = of_words < 1
     margins = background.margins(records)
-    if margins is not None:
+    if margins is None:
+        weights = WEIGHTS_ALONE
+        margins = np.zeros(len(records))
+        # Texts in two languages share little by their subject, so their own odds are enough.
+        is_judged = is_rewrite & is_in_doubt & ~matches.is_translated
+    else:
+        weights = WEIGHTS
         # Words may have found a passage that the model has passed over, in a pair that stands out by meaning.
-        judged = np.flatnonzero(
-            np.isfinite(log_odds) | (margins[matches.passages.pairs] > 0) & (of_words < 1)
-        )
-        signs = signs_of(matches, judged, of_words, margins, background, records)
-        log_odds[judged] = np.reshape(signs, (-1, len(WEIGHTS))) @ WEIGHTS
+        is_judged = is_rewrite | is_in_doubt & (margins[matches.passages.pairs] > 0)
+    signs = signs_of(matches, np.flatnonzero(is_judged), of_words, margins, background, records)
+    log_odds = matches.odds.copy()
+    log_odds[is_judged] = np.reshape(signs, (-1, len(weights))) @ weights
     return np.maximum(1 + log_odds / _ODDS_A_UNIT, 0)
 
 
@@ -305,6 +329,7 @@ def signs_of(
         missing_names = 0 if matches.is_translated[passage] else names.unshared / (sum(names) + 2)
         signs.append(
             Signs(
+                odds=np.clip(matches.odds[passage], 0, _MOST_ODDS),
                 margin=margins[pair],
                 numbers=number_agreement(source, target).balance(),
                 missing_names=missing_names,
