@@ -13,6 +13,9 @@ def run() -> None:
     gc.set_threshold(200_000)
     # Arrow's own allocator would keep freed memory to itself, which NumPy's arrays could have used.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # glibc hands large blocks back to the system, only to fault them in again for the next chunk.
+    # Once it has freed one of this size, it keeps the smaller ones.
+    bytes(30 << 20)
 
     from opt_prep.commands.main import main
 

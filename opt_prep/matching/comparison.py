@@ -42,12 +42,8 @@ class Comparison:
     originals: tuple[Ints, Ints] = field(init=False)
 
     def __post_init__(self) -> None:
-        terms = self.terms
         self.best = best_similarities(self.similarities)
-        self.originals = (
-            _find_originals(terms.source, terms.word_ids),
-            _find_originals(terms.target, terms.word_ids),
-        )
+        self.originals = _find_originals(self.terms.source), _find_originals(self.terms.target)
         if self.in_context:
             _add_context(self.similarities, self.best, self.originals)
 
@@ -178,37 +174,24 @@ def _average_top_three(best: Floats, bounds: Ints, originals: Ints, means: Float
         means[document] = (first + second + third) / min(max(distinct, 1), 3)
 
 
-def _find_originals(side: SideTerms, word_ids: Hashes) -> Ints:
+def _find_originals(side: SideTerms) -> Ints:
     """For each sentence, find the first in its document that has the same set of words.
 
     A sentence without words is its own original.
     """
-    count = len(side.term_bounds) - 1
     table = np.full(4 << int(np.diff(side.bounds).max()).bit_length(), -1, np.int64)
-    originals = np.empty(count, np.int64)
-    _fill_originals(side, word_ids, table, np.empty(count, np.uint64), originals)
+    originals = np.empty(len(side.signatures), np.int64)
+    _fill_originals(side.bounds, side.signatures, table, originals)
     return originals
 
 
-@inlined
-def _signature(side: SideTerms, sentence: int, word_ids: Hashes) -> np.uint64:
-    """Hash a sentence's set of words, whatever their order."""
-    signature = ZERO
-    for term in side.terms[side.term_bounds[sentence] : side.term_bounds[sentence + 1]]:
-        signature += word_ids[term]
-    return signature
-
-
 @kernel
-def _fill_originals(
-    side: SideTerms, word_ids: Hashes, table: Ints, signatures: Hashes, originals: Ints
-) -> None:
+def _fill_originals(bounds: Ints, signatures: Hashes, table: Ints, originals: Ints) -> None:
     mask = np.uint64(len(table) - 1)
-    for document in range(len(side.bounds) - 1):
-        first = side.bounds[document]
-        for sentence in range(first, side.bounds[document + 1]):
-            signature = _signature(side, sentence, word_ids)
-            signatures[sentence] = signature
+    for document in range(len(bounds) - 1):
+        first = bounds[document]
+        for sentence in range(first, bounds[document + 1]):
+            signature = signatures[sentence]
             slot = signature & mask
             # Entries of earlier documents count as free.
             while table[slot] >= first and signatures[table[slot]] != signature:

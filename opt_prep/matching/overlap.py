@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.base.arrays import Bytes, Floats, Indices, Ints, SparseMatrices
-from opt_prep.base.bits import BLOCK, ONE, bytes_between, count_bits, low_bits, lowest_bit
+from opt_prep.base.bits import BLOCK, ONE, ZERO, bytes_between, count_bits, low_bits, lowest_bit
 from opt_prep.base.errors import MORE_MEMORY, PairError
 from opt_prep.base.kernels import inlined, int64, kernel, step
 from opt_prep.base.resources import memory_limit
@@ -95,6 +95,8 @@ class RowScratch(NamedTuple):
     # The columns that hold term t are `postings[posting_bounds[t]:posting_bounds[t + 1]]`.
     posting_bounds: Indices
     postings: Indices
+    # The terms of the row that any column holds.
+    held_terms: Indices
     # By column: the weight that it shares with the row, their similarity, and whether that is stored.
     shared: Floats
     values: Floats
@@ -230,6 +232,7 @@ def new_scratch(overlap: Overlap) -> RowScratch:
     return RowScratch(
         posting_bounds=np.empty(most_terms + 2, np.uint32),
         postings=np.empty(most_postings, np.uint32),
+        held_terms=np.empty(most_terms + 1, np.uint32),
         shared=np.zeros(widest),
         values=np.empty(widest),
         is_entry=np.zeros(widest + BLOCK, np.uint8),
@@ -295,10 +298,18 @@ def invert(columns: SideTerms, pair: int, first_term: int, last_term: int, scrat
 
 @inlined
 def _add_shared(terms: Indices, first_term: int, weights: Floats, scratch: RowScratch) -> None:
+    bounds = scratch.posting_bounds
+    # Most terms have no postings. A branch on that could not be predicted, so they are left out first.
+    count = ZERO
     for term in terms:
         local = np.uint64(term - first_term)
+        scratch.held_terms[count] = term
+        count += np.uint64(bounds[local + ONE] > bounds[local])
+    for index in range(count):
+        term = scratch.held_terms[index]
+        local = np.uint64(term - first_term)
         weight = weights[term]
-        for posting in range(scratch.posting_bounds[local], scratch.posting_bounds[local + np.uint64(1)]):
+        for posting in range(bounds[local], bounds[local + ONE]):
             scratch.shared[scratch.postings[posting]] += weight
 
 

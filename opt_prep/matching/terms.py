@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.base.arrays import Floats, Hashes, Indices, Ints
+from opt_prep.base.bits import ZERO
 from opt_prep.base.kernels import inlined, kernel, step
 from opt_prep.text.scanned import Scanned
 from opt_prep.text.words import Words
@@ -32,6 +33,8 @@ class SideTerms(NamedTuple):
     bounds: Ints
     term_bounds: Ints
     terms: Indices
+    # For each sentence, a hash of its set of words: the sum of their ids.
+    signatures: Hashes
     # For each term, the number of this side's sentences that hold it.
     spread: Indices
     # For each term, how often it stands on this side.
@@ -144,14 +147,16 @@ def find_or_add(
     """
     mask = np.uint64(len(table) - 1)
     slot = word & mask
-    while (table[slot] >= first) & (word_ids[table[slot]] != word):
+    # Whether a word is new cannot be predicted, so no branch may depend on it. A free slot counts as holding
+    # the next term, which already has this word.
+    next_term = np.uint32(size)
+    word_ids[next_term] = word
+    while True:
+        term = next_term if table[slot] < first else table[slot]
+        if word_ids[term] == word:
+            table[slot] = term
+            return term, size + (term == next_term)
         slot = (slot + np.uint64(1)) & mask
-    # No branch: whether a word is new cannot be predicted.
-    is_new = table[slot] < first
-    term = np.uint32(size if is_new else table[slot])
-    table[slot] = term
-    word_ids[term] = word
-    return term, size + is_new
 
 
 def new_table(word_counts: Ints) -> Indices:
@@ -203,6 +208,7 @@ def _empty_side(side: Scanned, room: int) -> SideTerms:
         bounds=side.sentences.bounds,
         term_bounds=np.zeros(len(side.words.bounds), np.int64),
         terms=np.empty(len(side.words.ids) + 1, np.uint32),
+        signatures=np.empty(len(side.words.bounds) - 1, np.uint64),
         spread=np.empty(room, np.uint32),
         counts=np.empty(room, np.uint32),
     )
@@ -227,6 +233,7 @@ def _index_side(
     for sentence in range(side.bounds[pair], side.bounds[pair + 1]):
         kept = np.uint64(side.term_bounds[sentence])
         sentence_mark = np.uint32(sentence + 1)
+        signature = ZERO
         for word in words.ids[words.bounds[sentence] : words.bounds[sentence + 1]]:
             term, size = find_or_add(word, scratch.table, word_ids, first, size)
             term_in_pair = np.uint32(term - first)
@@ -236,7 +243,9 @@ def _index_side(
             side.spread[term] += is_new_in_sentence
             side.terms[kept] = term
             kept += is_new_in_sentence
+            signature += word * is_new_in_sentence
         side.term_bounds[sentence + 1] = kept
+        side.signatures[sentence] = signature
     return size
 
 
@@ -305,9 +314,12 @@ def _renumber(known: DocumentTerms, document: int, renumbering: Indices, pair: i
     """List the terms of a known document's sentences by their numbers in the pair."""
     old_bounds = known.side.term_bounds[known.side.bounds[document] : known.side.bounds[document + 1] + 1]
     new_bounds = side.term_bounds[side.bounds[pair] :]
+    old_signatures = known.side.signatures[known.side.bounds[document] :]
+    new_signatures = side.signatures[side.bounds[pair] :]
     shift = new_bounds[0] - old_bounds[0]
     for sentence in range(1, len(old_bounds)):
         new_bounds[sentence] = old_bounds[sentence] + shift
+        new_signatures[sentence - 1] = old_signatures[sentence - 1]
     old_terms = known.side.terms[old_bounds[0] : old_bounds[-1]]
     new_terms = side.terms[new_bounds[0] :]
     first = np.uint32(known.bounds[document])

@@ -70,8 +70,6 @@ _USUAL_SPARSENESS = 4
 _GROUP_SIZE = 512
 # With this size, all tokens are split first, and so all are left for the caller.
 _ONE_GROUP = 1 << 62
-# The slot of the memo is fetched for the token that comes so many later.
-_PREFETCH_DISTANCE = np.uint64(24)
 
 
 class Words(NamedTuple):
@@ -199,9 +197,11 @@ def _scan_sentences(
         last = first
         token_count = 0
         while last < len(starts) and token_count < group_size:
+            earlier_count = token_count
             token_count = _split_sentence(
                 data, starts[last], ends[last], lexicon.language, tokens, token_count
             )
+            _fetch_slots(lexicon.memo, tokens.keys[earlier_count:token_count])
             last += 1
             words.bounds[last] = token_count
         if identify:
@@ -407,14 +407,20 @@ def _eight_bytes(data: Bytes, start: int, size: int, part: int, lowering: np.uin
 
 
 @inlined
+def _fetch_slots(memo: Hashes, keys: Hashes) -> None:
+    """The memo is too large for the processor's cache. These slots arrive while the next tokens are split."""
+    mask = np.uint64(len(memo) - 1)
+    for key in keys:
+        prefetch(memo, (key & mask) << ONE)
+
+
+@inlined
 def _look_up_all(data: Bytes, tokens: Tokens, count: int, lexicon: Lexicon) -> None:
     """Replace the key of each token by its id, from the memo where possible."""
     memo = lexicon.memo
     keys = tokens.keys
     mask = np.uint64(len(lexicon.memo) - 1)
     for index in range(np.uint64(count)):
-        # The memo is too large for the processor's cache.
-        prefetch(memo, (keys[min(index + _PREFETCH_DISTANCE, np.uint64(count - 1))] & mask) << ONE)
         key = keys[index]
         word = memo[key & mask, 1]
         if memo[key & mask, 0] ^ word != key:
