@@ -137,12 +137,14 @@ def cover(text: Text, halves: Halves, ignored: Ints, is_original: Flags, ranks: 
     if len(halves):
         order = _weakest_first(halves, is_original, ranks, len(points))
         order = order[~halves["is_explained"][order]]
-        fields = halves[order][["other", "start", "end", "counts"]].tolist()
-        for half, (other, start, end, counts) in zip(order.tolist(), fields, strict=True):
-            owners[start:end] = half
-            sources[start:end] = other
-            kinds[start:end] = KINDS.index(MATCHED if counts else POSSIBLE)
+        starts = halves["start"].tolist()
+        ends = halves["end"].tolist()
+        for half in order.tolist():
+            owners[starts[half] : ends[half]] = half
         is_owned = owners != NONE
+        owning = owners[is_owned]
+        sources[is_owned] = halves["other"][owning]
+        kinds[is_owned] = np.where(halves["counts"], KINDS.index(MATCHED), KINDS.index(POSSIBLE))[owning]
         for kind, spans in ((QUOTED, quoted_spans(whole)), (REFERENCES, reference_spans(whole))):
             kinds[_inside(spans, len(points)) & is_owned] = KINDS.index(kind)
     kinds[_inside(ignored.tolist(), len(points))] = KINDS.index(COMMON)

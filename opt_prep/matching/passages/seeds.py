@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opt_prep.base.arrays import Flags, Floats, Hashes, Indices, Ints
-from opt_prep.base.bits import mix
+from opt_prep.base.bits import ZERO, mix
 from opt_prep.base.kernels import inlined, int64, kernel, step
 from opt_prep.matching.comparison import rank
 from opt_prep.matching.terms import find_or_add, new_table, slots_for
@@ -41,11 +41,22 @@ class WordSequence(NamedTuple):
     opens: Flags
 
 
+class _Numbering(NamedTuple):
+    """The hash table of one pair of documents, the key of each number, and room for a list of words."""
+
+    table: Indices
+    keys: Hashes
+    words: Indices
+
+
 def index_features(source: Scanned, target: Scanned) -> tuple[WordSequence, WordSequence]:
     room = (REACH + 1) * (len(source.words.ids) + len(target.words.ids)) + 2
     sides = _empty_sequence(source, room), _empty_sequence(target, room)
-    table = new_table(np.diff(sides[0].bounds) + np.diff(sides[1].bounds))
-    size = _index_pairs(source.words.ids, target.words.ids, table, np.empty(room, np.uint64), *sides)
+    word_counts = np.diff(sides[0].bounds) + np.diff(sides[1].bounds)
+    numbering = _Numbering(
+        new_table(word_counts), np.empty(room, np.uint64), np.empty(word_counts.max() + 1, np.uint32)
+    )
+    size = _index_pairs(source.words.ids, target.words.ids, numbering, *sides)
     first, second = (side._replace(counts=side.counts[:size]) for side in sides)
     return first, second
 
@@ -56,7 +67,7 @@ def _empty_sequence(side: Scanned, room: int) -> WordSequence:
     opens[words.bounds] = True
     # The spare rows are what the first word finds when it looks back.
     features = np.zeros((len(words.ids) + REACH, REACH + 1), np.uint32)
-    return WordSequence(words.bounds[side.sentences.bounds], features, np.zeros(room, np.uint32), opens)
+    return WordSequence(words.bounds[side.sentences.bounds], features, np.empty(room, np.uint32), opens)
 
 
 @inlined
@@ -84,55 +95,63 @@ def clear_counts(features: Indices, start: int, end: int, counts: Indices) -> No
 
 @step
 def _number_words(
-    ids: Hashes, pair: int, table: Indices, keys: Hashes, first: int, size: int, side: WordSequence
+    ids: Hashes, pair: int, numbering: _Numbering, first: int, size: int, side: WordSequence
 ) -> int:
-    for word in range(side.bounds[pair], side.bounds[pair + 1]):
-        feature, size = find_or_add(ids[word], table, keys, first, size)
+    for word in range(np.uint64(side.bounds[pair]), np.uint64(side.bounds[pair + 1])):
+        feature, size = find_or_add(ids[word], numbering.table, numbering.keys, first, size)
         side.features[word, 0] = feature
         side.counts[feature] += np.uint32(1)
     return size
 
 
 @step
+def _drop_unshared(other_counts: Indices, pair: int, side: WordSequence) -> None:
+    for word in range(np.uint64(side.bounds[pair]), np.uint64(side.bounds[pair + 1])):
+        side.features[word, 0] *= min(other_counts[side.features[word, 0]], np.uint32(1))
+
+
+@step
 def _number_word_pairs(
-    other_counts: Indices, pair: int, table: Indices, keys: Hashes, first: int, size: int, side: WordSequence
+    distance: int, pair: int, numbering: _Numbering, first: int, size: int, side: WordSequence
 ) -> int:
     features = side.features
-    end = side.bounds[pair + 1]
-    for word in range(side.bounds[pair], end):
-        features[word, 0] *= np.uint32(other_counts[features[word, 0]] > 0)
-    for word in range(side.bounds[pair], end):
-        stem = features[word, 0]
-        for distance in range(1, min(REACH + 1, end - word) if stem else 0):
-            neighbour = features[word + distance, 0]
-            if neighbour and neighbour != stem:
-                feature, size = find_or_add(mix(keys[stem] + keys[neighbour]), table, keys, first, size)
-                features[word, distance] = feature
-                side.counts[feature] += np.uint32(1)
+    # Few words begin a pair of shared stems. A branch on that could not be predicted, so they are listed.
+    count = ZERO
+    for word in range(side.bounds[pair], side.bounds[pair + 1] - distance):
+        stem = features[np.uint64(word), 0]
+        neighbour = features[np.uint64(word + distance), 0]
+        numbering.words[count] = word
+        count += np.uint64((stem != 0) & (neighbour != 0) & (neighbour != stem))
+    for word in numbering.words[:count]:
+        key = mix(numbering.keys[features[word, 0]] + numbering.keys[features[word + distance, 0]])
+        feature, size = find_or_add(key, numbering.table, numbering.keys, first, size)
+        features[word, distance] = feature
+        side.counts[feature] += np.uint32(1)
     return size
 
 
 @kernel
 def _index_pairs(
-    source_ids: Hashes,
-    target_ids: Hashes,
-    whole_table: Indices,
-    keys: Hashes,
-    source: WordSequence,
-    target: WordSequence,
+    source_ids: Hashes, target_ids: Hashes, room: _Numbering, source: WordSequence, target: WordSequence
 ) -> int:
+    source.counts[0] = 0
+    target.counts[0] = 0
     size = 1
     for pair in range(len(source.bounds) - 1):
-        source_words = source.bounds[pair + 1] - source.bounds[pair]
-        target_words = target.bounds[pair + 1] - target.bounds[pair]
-        table = whole_table[: slots_for(source_words + target_words)]
+        words = source.bounds[pair + 1] - source.bounds[pair] + target.bounds[pair + 1] - target.bounds[pair]
+        numbering = _Numbering(room.table[: slots_for(words)], room.keys, room.words)
         first = size
-        size = _number_words(source_ids, pair, table, keys, first, size, source)
-        size = _number_words(target_ids, pair, table, keys, first, size, target)
+        source.counts[first : first + (REACH + 1) * words] = 0
+        target.counts[first : first + (REACH + 1) * words] = 0
+        size = _number_words(source_ids, pair, numbering, first, size, source)
+        size = _number_words(target_ids, pair, numbering, first, size, target)
+        _drop_unshared(target.counts, pair, source)
+        _drop_unshared(source.counts, pair, target)
         # The words' entries are not needed again, so the table counts as empty.
         first = size
-        size = _number_word_pairs(target.counts, pair, table, keys, first, size, source)
-        size = _number_word_pairs(source.counts, pair, table, keys, first, size, target)
+        for distance in range(1, REACH + 1):
+            size = _number_word_pairs(distance, pair, numbering, first, size, source)
+            size = _number_word_pairs(distance, pair, numbering, first, size, target)
     return size
 
 
@@ -153,8 +172,9 @@ class _Places(NamedTuple):
 
 
 class _Offers(NamedTuple):
-    """By source word: its best partner, the equal words that end there, and what that is worth."""
+    """By seed, in the order of the source: its word, its best partner, their equal words, and its worth."""
 
+    words: Ints
     partners: Ints
     lengths: Ints
     worths: Floats
@@ -162,26 +182,34 @@ class _Offers(NamedTuple):
 
 def find_seeds(source: WordSequence, target: WordSequence, pairs: Ints) -> Seeds:
     """The seeds of these pairs. Of a run of equal stems, only the last is one."""
-    words = len(source.features)
+    most = len(source.features)
     room = len(source.counts)
     places = _Places(np.zeros(room, np.uint32), np.empty(REACH * len(target.features), np.uint32))
-    offers = _Offers(np.zeros(words, np.int64), np.zeros(words, np.int64), np.zeros(words))
-    _make_offers(source, target, pairs, places, np.zeros(room, np.uint32), offers)
-    seeds = np.flatnonzero(offers.worths)
-    order = rank(offers.worths[seeds], np.searchsorted(seeds, source.bounds), None)
-    seeds = seeds[order.sentences]
-    return Seeds(seeds, offers.partners[seeds], offers.lengths[seeds], order.bounds)
+    offers = _Offers(*np.empty((3, most), np.int64), np.empty(most))
+    count = _make_offers(source, target, pairs, places, np.zeros(room, np.uint32), offers)
+    seeds, bounds = rank(offers.worths[:count], np.searchsorted(offers.words[:count], source.bounds), None)
+    return Seeds(offers.words[seeds], offers.partners[seeds], offers.lengths[seeds], bounds)
 
 
 @step
 def _chain_places(features: Indices, first: int, end: int, places: _Places) -> None:
     for word in range(end - 1, first - 1, -1):
         for distance in range(1, REACH + 1):
-            feature = features[word, distance]
-            place = REACH * word + distance
-            if feature:
-                places.following[place] = places.first[feature]
-                places.first[feature] = place
+            feature = features[np.uint64(word), distance]
+            place = np.uint64(REACH * word + distance)
+            places.following[place] = places.first[feature]
+            places.first[feature] = place
+    # The words that begin no pair were chained too, which is quicker than to test each.
+    places.first[0] = 0
+
+
+@inlined
+def _has_place(features: Indices, word: int, places: _Places) -> bool:
+    """Whether the target has any of the pairs that this word begins."""
+    any_place = np.uint32(0)
+    for distance in range(1, REACH + 1):
+        any_place |= places.first[features[np.uint64(word), distance]]
+    return any_place != 0
 
 
 @inlined
@@ -232,7 +260,8 @@ def _make_offers(
     places: _Places,
     stamps: Indices,
     offers: _Offers,
-) -> None:
+) -> int:
+    count = 0
     for pair in pairs:
         _chain_places(target.features, target.bounds[pair], target.bounds[pair + 1], places)
         # A document that is shorter than a seed can still be copied whole.
@@ -251,14 +280,19 @@ def _make_offers(
                 and partner + 1 < target.bounds[pair + 1]
                 and target.features[partner + 1, 0] == stem
             ):
-                offers.worths[word - 1] = 0.0
+                count -= 1
                 length += 1
                 partner += 1
                 worth += 1
+            elif _has_place(source.features, word, places):
+                partner, worth = _best_place(source, target, pair, word, places, stamps)
+                length = int64(worth >= needed)
             else:
-                partner, worth = _best_place(source, target, pair, word, places, stamps) if stem else (0, -1)
-                length = int64(worth >= max(needed, 0))
+                length = 0
             if length:
-                offers.partners[word] = partner
-                offers.lengths[word] = length
-                offers.worths[word] = worth + 1
+                offers.words[count] = word
+                offers.partners[count] = partner
+                offers.lengths[count] = length
+                offers.worths[count] = worth + 1
+                count += 1
+    return count
