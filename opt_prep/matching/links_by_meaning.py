@@ -59,6 +59,9 @@ class _Order(NamedTuple):
     # How many tokens of the target a token of the source becomes.
     ratio: float
 
+    def equals(self, other: "_Order") -> bool:
+        return all(map(np.array_equal, self, other))
+
 
 def with_meaning(by_letters: Links, meaning: Meaning) -> Links:
     """Add links by meaning for the sentences that letters have not linked."""
@@ -101,7 +104,11 @@ def transport_links(
         values = scored.values - bonuses
         shares = _shares_moved(scored, source.masses * order.ratio, target.masses)
         anchors = scored.take(_anchors(scored, shares * (values >= _ANCHOR_SIMILARITY)))
-        order = _order_of(anchors, source, target) or order
+        next_order = _order_of(anchors, source, target)
+        # With the same order, another round would give the same links.
+        if next_order is None or next_order.equals(order):
+            break
+        order = next_order
     links = Cells(scored.rows + source.first, scored.columns + target.first, values.clip(0, 1))
     return links.take((shares >= _LEAST_SHARE) & (scored.values >= _LEAST_SCORE))
 
@@ -144,6 +151,8 @@ def _candidates(
         cells = strongest(similarities(block) + bonuses, rows, columns, _CANDIDATES)
         parts.append(cells)
         part_bonuses.append(bonuses[cells.rows - rows[0], cells.columns - columns[0]])
+    if len(blocks) == 1:
+        return parts[0], part_bonuses[0]
     cells = Cells.joined(parts)
     # Blocks overlap, so two of them may hold the same cell.
     distinct = cells.distinct()

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from opt_prep.base import arrays
 from opt_prep.base.arrays import Flags, Floats, Ints, SparseMatrices
 from opt_prep.base.errors import require
 from opt_prep.base.kernels import kernel
 from opt_prep.base.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, Settings
-from opt_prep.matching.comparison import Comparison
+from opt_prep.matching.comparison import Choice, Comparison
 from opt_prep.matching.embedding import Encoder, load_encoder, units
 from opt_prep.matching.models import Vectors, is_downloaded
 from opt_prep.matching.overlap import (
@@ -30,6 +31,7 @@ from opt_prep.matching.overlap import (
 from opt_prep.matching.terms import document_cosines
 from opt_prep.text.detection import AUTO, ENGLISH, may_be_one_language
 from opt_prep.text.scanned import Scanned
+from opt_prep.text.sentences import Sentences
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -117,10 +119,17 @@ class Cells(NamedTuple):
 
 
 class _SideVectors(NamedTuple):
-    """For each sentence of a side: its centred unit vector by tokens, and its number of tokens."""
+    """The centred unit vectors, by tokens, of the sentences of a side. Equal documents share theirs."""
 
     vectors: Vectors
+    # For each sentence: its row in `vectors`, and its number of tokens.
+    rows: Ints
     lengths: Ints
+
+    def of(self, sentences: slice) -> Vectors:
+        """They are all of one document."""
+        first = self.rows[sentences.start]
+        return self.vectors[first : first + sentences.stop - sentences.start]
 
 
 class Meaning:
@@ -176,7 +185,7 @@ class Meaning:
     def by_tokens_and_words(self, block: Submatrix) -> tuple[Vectors, Vectors]:
         """Return a block's similarities by tokens and words together, and those by words alone."""
         source, target = self._vectors
-        mixed = source.vectors[block.rows] @ target.vectors[block.columns].T
+        mixed = source.of(block.rows) @ target.of(block.columns).T
         words = np.empty_like(mixed)
         # By each language and column: whether a row in that language is in another one than the column.
         across = np.ascontiguousarray(self._are_different[:, self._language_numbers(1, block.columns)])
@@ -265,14 +274,19 @@ class Meaning:
 
     @functools.cached_property
     def _vectors(self) -> list[_SideVectors]:
-        sides = []
-        for side in self.sides:
-            vectors, lengths = sentence_sums(side, self._encoder)
-            mean = np.empty(vectors.shape[1], np.float32)
-            for language in self._languages:
-                _centre(vectors, lengths, side.languages == language, side.sentences.bounds, mean)
-            sides.append(_SideVectors(units(vectors), lengths))
-        return sides
+        return list(map(self._vectors_of, self.sides))
+
+    def _vectors_of(self, side: Scanned) -> _SideVectors:
+        documents, equals = _distinct_documents(side)
+        sentences = side.sentences
+        _, chosen = arrays.ranges(sentences.bounds[documents], sentences.bounds[documents + 1])
+        bounds = arrays.offsets_of(np.diff(sentences.bounds)[documents])
+        vectors, lengths = sentence_sums(side, self._encoder, Choice(chosen, bounds))
+        mean = np.empty(vectors.shape[1], np.float32)
+        for language in self._languages:
+            _centre(vectors, lengths, side.languages[chosen] == language, bounds, mean)
+        _, rows = arrays.ranges(bounds[equals], bounds[equals + 1])
+        return _SideVectors(units(vectors), rows, lengths[rows])
 
     def _language_numbers(self, side: int, sentences: Ints | slice) -> Ints:
         """Return the place of each sentence's language among those of the batch."""
@@ -317,14 +331,19 @@ def check_models(settings: Settings) -> dict[str, str]:
     return {encoder.name: encoder.revision for encoder in encoders}
 
 
-def sentence_sums(side: Scanned, encoder: Encoder) -> tuple[Vectors, Ints]:
-    """Return each sentence's vector, which is longer for a longer sentence, and its number of tokens."""
+def sentence_sums(side: Scanned, encoder: Encoder, chosen: Choice | None = None) -> tuple[Vectors, Ints]:
+    """Return each sentence's vector, which is longer for a longer sentence, and its number of tokens.
+
+    `chosen` has all sentences of some documents.
+    """
+    starts, ends, bounds = side.sentences
+    numbers, bounds = chosen or (np.arange(len(starts)), bounds)
     table = encoder.table()
     if table:
-        return table.sums(side)
+        return table.sums(side.clean.data, Sentences(starts[numbers], ends[numbers], bounds))
     # Without a table the network stands in, and a word counts as two tokens.
-    lengths = 2 * np.diff(side.words.bounds)
-    vectors = encoder.vectors([*side.texts().to_pylist(), ""])[:-1]
+    lengths = 2 * np.diff(side.words.bounds)[numbers]
+    vectors = encoder.vectors([*side.texts(numbers).to_pylist(), ""])[:-1]
     return vectors * lengths[:, None].astype(np.float32), lengths
 
 
@@ -354,6 +373,16 @@ def strongest(values: Vectors, rows: Ints, columns: Ints, count: int) -> Cells:
     return Cells(
         rows[row_places], columns[column_places], values[row_places, column_places].astype(np.float64)
     )
+
+
+def _distinct_documents(side: Scanned) -> tuple[Ints, Ints]:
+    """Return one document for each text, and for every document the place of its equal among those."""
+    if side.from_lists:
+        # Equal texts may have been split in different ways.
+        documents = np.arange(len(side.fingerprints))
+        return documents, documents
+    _, documents, equals = np.unique(side.fingerprints, axis=0, return_index=True, return_inverse=True)
+    return documents, equals.ravel()
 
 
 def _overlapping_slices(bounds: Ints, document: int) -> list[slice]:

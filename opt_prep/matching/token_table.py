@@ -13,7 +13,7 @@ from opt_prep.base.bits import ONE, ZERO, hash_bytes
 from opt_prep.base.errors import OptPrepError, require
 from opt_prep.base.kernels import inlined, int64, kernel, step
 from opt_prep.matching.models import Vectors, model_file, optional_file, revision_of
-from opt_prep.text.scanned import Scanned
+from opt_prep.text.sentences import Sentences
 
 # A token this frequent weighs a half (Arora et al. 2017).
 _HALF_WEIGHT = 5e-4
@@ -102,10 +102,8 @@ class TokenTable:
         table = parameters[name].detach().float().cpu().numpy().copy()
         return cls(tokenizer.from_str(tokenizer.to_str()), table)
 
-    def sums(self, side: Scanned) -> tuple[Vectors, Ints]:
+    def sums(self, data: Bytes, sentences: Sentences) -> tuple[Vectors, Ints]:
         """Return each sentence's vector, which is longer for a longer sentence, and its number of tokens."""
-        data = side.clean.data
-        sentences = side.sentences
         count = len(sentences.starts)
         room = int(((sentences.ends - sentences.starts) // 2 + 1).sum())
         words = _WordSpans(

@@ -43,7 +43,7 @@ def test_a_sentence_is_the_weighted_sum_of_its_tokens_even_when_the_table_of_wor
         Documents(pa.array(map(" ".join, documents))).text, "document"
     )
     vectors, lengths = zip(*(each for own in documents for each in plain_sums(table, own)), strict=True)
-    found = table.sums(scanned)
+    found = table.sums(scanned.clean.data, scanned.sentences)
     np.testing.assert_allclose(found[0], vectors, atol=1e-5)
     assert found[1].tolist() == list(lengths)
 
