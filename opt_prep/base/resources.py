@@ -123,6 +123,23 @@ def reading_turn(are_small_and_local: bool) -> contextlib.AbstractContextManager
     return contextlib.nullcontext()
 
 
+def in_groups(
+    sized: Iterable[tuple[_Item, int]], room: int, most: int | None = None
+) -> Iterator[list[_Item]]:
+    """Group items, which come with their sizes, in order. A group ends once it fills the `room`."""
+    group: list[_Item] = []
+    used = 0
+    for item, size in sized:
+        group.append(item)
+        used += size
+        if used >= room or len(group) == most:
+            yield group
+            group = []
+            used = 0
+    if group:
+        yield group
+
+
 def ordered_map(
     work: Callable[[_Item], _Result], items: Iterable[_Item], jobs: int | None, *, ahead: int = 4
 ) -> Generator[_Result, None, None]:

@@ -100,7 +100,7 @@ class DocumentReader:
             if typed is None:
                 return DocumentText(data)
             return DocumentText(typed, notes=() if typed else (EMPTY_RECEIPT,))
-        from opt_prep.corpus.extraction.workers import extract_text
+        from opt_prep.corpus.extraction.running import extract_text
 
         extracted = extract_text(kind, data, self._limits)
         for note in extracted.notes:

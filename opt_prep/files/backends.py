@@ -40,8 +40,7 @@ class Draft:
     closed = False
 
     def __init__(self, folder: Path) -> None:
-        # Whoever needs a checksum of the content puts a hash here before writing.
-        self.digest: hashlib._Hash | None = None
+        self._digest: hashlib._Hash | None = None
         self.path = folder / f".opt-prep-{os.urandom(8).hex()}"
         self.size = 0
         with _opening:
@@ -54,11 +53,19 @@ class Draft:
     def __exit__(self, *_: object) -> None:
         self.discard()
 
+    def begin_checksum(self) -> None:
+        """Hash all that is written from now on."""
+        self._digest = hashlib.sha256()
+
+    def checksum(self) -> str:
+        assert self._digest
+        return self._digest.hexdigest()
+
     def write(self, data: bytes | memoryview) -> None:
         if not self._stream.closed:
             self._stream.write(data)
-            if self.digest:
-                self.digest.update(data)
+            if self._digest:
+                self._digest.update(data)
             self.size += len(data)
 
     def seal(self) -> None:

@@ -60,7 +60,8 @@ class _Order(NamedTuple):
     ratio: float
 
     def equals(self, other: "_Order") -> bool:
-        return all(map(np.array_equal, self, other))
+        is_alike = self.bonus == other.bonus and self.ratio == other.ratio
+        return is_alike and np.array_equal(self.expected, other.expected)
 
 
 def with_meaning(by_letters: Links, meaning: Meaning) -> Links:

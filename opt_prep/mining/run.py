@@ -172,7 +172,7 @@ class MiningRun:
         summary = self._summary_of_search(search)
         selected = self._select(plan, summary.ignored)
         if selected.finished:
-            summary = _with_shares(summary, search)
+            summary = _with_shares(summary, search, self.how.jobs)
             _remove_scratch(search.store)
         return replace(
             summary,
@@ -314,14 +314,14 @@ def _documents(search: Search) -> Iterator[Document]:
             )
 
 
-def _with_shares(summary: MiningSummary, search: Search) -> MiningSummary:
+def _with_shares(summary: MiningSummary, search: Search, jobs: int | None) -> MiningSummary:
     """Adds the documents that match most, and the notes on documents. Any rank may get here, and again."""
     from opt_prep.runs.results import open_results
 
     results = open_results(search.store.location)
     if "passages" not in results.shards.schema.names:
         return summary
-    _store_shares(results, search)
+    _store_shares(results, search, jobs)
     table = results.run_documents.table
     ids = table["id"].to_pylist()
     matched = arrays.values_of(results.tally.shares["matched"].combine_chunks(), np.float64)
@@ -338,7 +338,7 @@ def _with_shares(summary: MiningSummary, search: Search) -> MiningSummary:
     return replace(summary, most_matched=most_matched, notes=notes_by_id)
 
 
-def _store_shares(results: "Results", search: Search) -> None:
+def _store_shares(results: "Results", search: Search, jobs: int | None) -> None:
     """Works out how much of each document matches, while the segments still hold the texts."""
     from opt_prep.runs.results import Tally
 
@@ -350,7 +350,7 @@ def _store_shares(results: "Results", search: Search) -> None:
     document_of_row = np.flatnonzero(search.catalogue.current)
     needed = np.flatnonzero(results.coverer.needs_text()).tolist()
     texts = ((row, search.catalogue.corpus.text(document_of_row[row])) for row in needed)
-    results.coverer.tally(texts).store_in(shards)
+    results.coverer.tally(texts, jobs).store_in(shards)
 
 
 def _remove_scratch(store: FolderStore) -> None:

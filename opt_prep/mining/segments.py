@@ -19,7 +19,7 @@ from opt_prep.base.arrays import Flags, Hashes, Ints
 from opt_prep.base.batch import Documents
 from opt_prep.base.bits import ZERO, mix
 from opt_prep.base.kernels import kernel, step
-from opt_prep.base.resources import reading_turn
+from opt_prep.base.resources import in_groups, reading_turn
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.corpus import Corpus
 from opt_prep.corpus.document import Document, Text, as_text
@@ -204,18 +204,8 @@ def write_segment(
 
 
 def in_segments(sized: Iterable[tuple[_Item, int]], room: int) -> Iterator[list[_Item]]:
-    """Takes items with their sizes, and groups them in order. A group ends once it has filled the `room`."""
-    group: list[_Item] = []
-    used = 0
-    for item, size in sized:
-        group.append(item)
-        used += size
-        if used >= room or len(group) == _MOST_DOCUMENTS:
-            yield group
-            group = []
-            used = 0
-    if group:
-        yield group
+    """Groups documents by their sizes, and no more of them than a segment can number."""
+    return in_groups(sized, room, _MOST_DOCUMENTS)
 
 
 def languages_of(texts: Sequence[Text]) -> list[str]:

@@ -8,7 +8,7 @@ Here a *source* is a document that this one matches, whichever side of their pai
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +18,14 @@ from opt_prep.base import arrays
 from opt_prep.base.arrays import Flags, Floats, Int32s, Ints, SpanSet, offsets_of
 from opt_prep.base.schema import LEAST_EVIDENCE, SIDES
 from opt_prep.base.settings import Settings
+from opt_prep.base.workers import call_in_worker
 from opt_prep.corpus.document import Text, as_text
 from opt_prep.files.values import joined
-from opt_prep.runs.quotations import Span, quoted_spans
+from opt_prep.runs.quotations import Span
 from opt_prep.runs.shards import Shards
+
+if TYPE_CHECKING:
+    from opt_prep.runs.references import Attributed
 
 # What a character may be. Only a matched one adds to the share of the document that it matches.
 MATCHED = "matched"
@@ -116,16 +120,20 @@ class Coverage(NamedTuple):
         return int(np.count_nonzero(self.visible)) or 1
 
 
-def cover(text: Text, halves: Halves, ignored: Ints, is_original: Flags, ranks: Ints) -> Coverage:
+def cover(
+    text: Text,
+    halves: Halves,
+    ignored: Ints,
+    is_original: Flags,
+    ranks: Ints,
+    attributed: "Attributed | None" = None,
+) -> Coverage:
     """Lays a document's halves and its `ignored` spans over its text.
 
     A character goes to a piece that counts, if any does. That is an original's if it can be, and else one of
     the document that explains most. `is_original` and `ranks` are by document. The ranks break ties, and do
-    not depend on the order of the files.
+    not depend on the order of the files. The caller may have found what is `attributed` already.
     """
-    # Only now, since its patterns are slow to compile.
-    from opt_prep.runs.references import reference_spans
-
     whole = as_text(text).decode()
     points = np.frombuffer(whole.encode("utf-32-le"), "<u4")
     visible = points > ord(" ")
@@ -145,7 +153,8 @@ def cover(text: Text, halves: Halves, ignored: Ints, is_original: Flags, ranks: 
         owning = owners[is_owned]
         sources[is_owned] = halves["other"][owning]
         kinds[is_owned] = np.where(halves["counts"], KINDS.index(MATCHED), KINDS.index(POSSIBLE))[owning]
-        for kind, spans in ((QUOTED, quoted_spans(whole)), (REFERENCES, reference_spans(whole))):
+        attributed = attributed or attributed_spans([as_text(text)])[0]
+        for kind, spans in ((QUOTED, attributed.quotations), (REFERENCES, attributed.references)):
             kinds[_inside(spans, len(points)) & is_owned] = KINDS.index(kind)
     kinds[_inside(ignored.tolist(), len(points))] = KINDS.index(COMMON)
     return Coverage(kinds, sources, owners, visible, halves)
@@ -158,6 +167,14 @@ def read_halves(shards: Shards, of_rows: Ints, is_original: Flags) -> Halves:
         halves["is_explained"] = _are_explained(halves, is_original)
         halves["counts"] &= ~halves["is_explained"]
     return halves[np.argsort(halves["document"], kind="stable")]
+
+
+def attributed_spans(texts: Sequence[bytes], in_worker: bool = False) -> list["Attributed"]:
+    """Returns each text's quotations and references. The search is plain Python, so it may need a worker."""
+    # Only now, since its patterns are slow to compile.
+    from opt_prep.runs.references import attributed_in
+
+    return call_in_worker(attributed_in, texts) if in_worker else attributed_in(texts)
 
 
 def ignored_spans(texts: Sequence[bytes], settings: Settings) -> list[Ints]:

@@ -8,10 +8,10 @@ vouch for.
 import enum
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from opt_prep.runs.quotations import Span, with_line_feeds
+from opt_prep.runs.quotations import Span, quoted_spans, with_line_feeds
 
 _CAPITAL = f"[{''.join(filter(str.isupper, map(chr, range(0x2000))))}]"
 _SMALL = f"[{''.join(filter(str.islower, map(chr, range(0x2000))))}]"
@@ -124,6 +124,19 @@ class _Reference(NamedTuple):
     start: int
     end: int
     look: _Look
+
+
+class Attributed(NamedTuple):
+    """The parts of a text that its writer shows to be another's."""
+
+    quotations: list[Span]
+    references: list[Span]
+
+
+def attributed_in(texts: Sequence[bytes]) -> list[Attributed]:
+    return [
+        Attributed(list(quoted_spans(text)), list(reference_spans(text))) for text in map(bytes.decode, texts)
+    ]
 
 
 def reference_spans(text: str) -> Iterator[Span]:

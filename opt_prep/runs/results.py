@@ -15,6 +15,7 @@ from opt_prep.base.arrays import Flags, Floats
 from opt_prep.base.errors import UsageError
 from opt_prep.base.options import PathName, Paths, listed, type_checked
 from opt_prep.base.read_options import ReadOptions
+from opt_prep.base.resources import available_cores, in_groups, ordered_map
 from opt_prep.base.schema import SIDES, Row
 from opt_prep.corpus.document import UNREAD, Text, as_text, as_texts
 from opt_prep.corpus.extraction.kinds import kind_of
@@ -27,6 +28,7 @@ from opt_prep.runs.coverage import (
     POSSIBLE,
     Coverage,
     Halves,
+    attributed_spans,
     cover,
     ignored_spans,
     read_halves,
@@ -52,7 +54,11 @@ _OWN_SHARES = pa.schema([(OWN_MATCHED, pa.float32())])
 # The share of a document that goes to one other.
 _SOURCE_SHARE = np.dtype([("document", np.int64), ("source", np.int64), ("share", np.float64)])
 _DIGITS = 6
-_DOCUMENTS_AT_ONCE = 128
+_BYTES_AT_ONCE = 1 << 20
+# Fewer documents with a piece do not pay for starting worker processes.
+_DOCUMENTS_FOR_WORKERS = 256
+# More would only wait for the caller's thread, which lays the pieces over the texts.
+_MOST_WORKERS = 3
 _BATCH_ROWS = 128
 _DESCRIBING_COLUMNS = ["id", "lang", "length"]
 _NO_TEXT = "has moved or changed since the run"
@@ -308,16 +314,8 @@ class Coverer:
         counts[self._halves["row"][self._halves["counts"]]] = True
         return counts | self._rows_of_equal_documents()
 
-    def cover(self, documents: list[tuple[int, Text]]) -> Iterator[tuple[int, Coverage]]:
-        """Takes numbers and texts. It passes over documents that have neither a piece nor ignored text."""
-        ignored = ignored_spans([as_text(text) for _, text in documents], self._settings)
-        for (number, text), spans in zip(documents, ignored, strict=True):
-            halves = self.halves_of(number)
-            if len(halves) or len(spans):
-                yield number, cover(text, halves, spans, self.is_original, self.ranks)
-
-    def tally(self, texts: Iterable[tuple[int, Text]]) -> Tally:
-        """Works out the shares of all documents.
+    def tally(self, texts: Iterable[tuple[int, Text]], jobs: int | None = 1) -> Tally:
+        """Works out the shares of all documents, on `jobs` cores.
 
         `texts` has each document that `needs_text`, with its number, unless it is missing.
         """
@@ -329,19 +327,17 @@ class Coverer:
         # By side and row.
         unexplained = np.zeros(of_rows.shape)
 
-        # It is nearly all Python, which two threads do more slowly than one.
-        for documents in _in_lists(texts, _DOCUMENTS_AT_ONCE):
-            numbers = [number for number, _ in documents]
-            is_known[numbers] = ~is_unread[numbers]
-            for number, coverage in self.cover(documents):
-                is_known[number] = True
-                shares[number] = coverage.shares()
-                of_document = [(number, source, share) for source, share in coverage.source_shares()]
-                source_shares.append(np.array(of_document, _SOURCE_SHARE))
-                matches_only_originals = self.is_original[coverage.halves["other"]].all()
-                if not (self.is_original[number] or matches_only_originals):
-                    for row, share in coverage.unexplained(self.is_original).items():
-                        unexplained[of_rows[:, row] == number, row] = share
+        for number, coverage in self._coverages(texts, jobs):
+            is_known[number] = coverage is not None or not is_unread[number]
+            if coverage is None:
+                continue
+            shares[number] = coverage.shares()
+            of_document = [(number, source, share) for source, share in coverage.source_shares()]
+            source_shares.append(np.array(of_document, _SOURCE_SHARE))
+            matches_only_originals = self.is_original[coverage.halves["other"]].all()
+            if not (self.is_original[number] or matches_only_originals):
+                for row, share in coverage.unexplained(self.is_original).items():
+                    unexplained[of_rows[:, row] == number, row] = share
 
         own_matched = np.where(is_known[of_rows].all(axis=0), unexplained.max(axis=0), np.nan)
         # No original explains why two people hand in the very same text.
@@ -350,6 +346,32 @@ class Coverer:
         columns = [arrays.numbers(column.round(_DIGITS), is_known) for column in shares.T]
         columns.append(self._lists_of_sources(np.concatenate(source_shares), is_known))
         return Tally(pa.Table.from_arrays(columns, schema=_SHARES), own_matched.astype(np.float32))
+
+    def _coverages(
+        self, texts: Iterable[tuple[int, Text]], jobs: int | None
+    ) -> Iterator[tuple[int, Coverage | None]]:
+        """A document that has neither a piece nor ignored text gets None."""
+        are_many = np.count_nonzero(np.diff(self._bounds)) >= _DOCUMENTS_FOR_WORKERS
+        threads = min(jobs or available_cores(), _MOST_WORKERS) if are_many else 1
+
+        def search(documents: list[tuple[int, Text]]) -> Iterator[tuple[Any, ...]]:
+            wholes = [as_text(text) for _, text in documents]
+            # Without a piece, it does not matter what is quoted.
+            matched = [
+                whole if len(self.halves_of(number)) else b""
+                for (number, _), whole in zip(documents, wholes, strict=True)
+            ]
+            ignored = ignored_spans(wholes, self._settings)
+            return zip(documents, ignored, attributed_spans(matched, in_worker=threads > 1), strict=True)
+
+        sized = (((number, text), len(as_text(text))) for number, text in texts)
+        for searched in ordered_map(search, in_groups(sized, _BYTES_AT_ONCE), threads, ahead=1):
+            for (number, text), ignored, attributed in searched:
+                halves = self.halves_of(number)
+                if len(halves) or len(ignored):
+                    yield number, cover(text, halves, ignored, self.is_original, self.ranks, attributed)
+                else:
+                    yield number, None
 
     def _unread_documents(self) -> Flags:
         table = self._documents.table
@@ -375,12 +397,6 @@ def _with_possible(shares: pa.RecordBatch) -> pa.RecordBatch:
         return shares
     zeros = arrays.numbers(np.zeros(len(shares)), arrays.validity(shares[MATCHED]))
     return shares.append_column(POSSIBLE, zeros).select(_SHARES.names)
-
-
-def _in_lists(documents: Iterable[tuple[int, Text]], size: int) -> Iterator[list[tuple[int, Text]]]:
-    remaining = iter(documents)
-    for first in remaining:
-        yield [first, *itertools.islice(remaining, size - 1)]
 
 
 def _decoded(text: Text) -> str | list[str]:

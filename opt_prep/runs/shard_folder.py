@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import functools
-import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -95,7 +94,7 @@ class ShardFolder:
         draft = shard.close()
         record = CommitRecord(
             counts=counts,
-            sha256=shard.digest.hexdigest() if draft else None,
+            sha256=draft.checksum() if draft else None,
             size=draft.size if draft else 0,
             start=list(start),
             limits=self.run.limits(),
@@ -171,7 +170,6 @@ class ShardWriter:
         self._store = store
         self._held_groups = held_groups
         self._schema = schema
-        self.digest = hashlib.sha256()
         self._draft: Draft | None = None
         self._writer: pq.ParquetWriter | None = None
         self._full_groups: list[list[pa.RecordBatch]] = []
@@ -223,7 +221,7 @@ class ShardWriter:
     def _encode(self, group: list[pa.RecordBatch]) -> None:
         if self._writer is None:
             self._draft = self._store.draft()
-            self._draft.digest = self.digest
+            self._draft.begin_checksum()
             self._writer = pq.ParquetWriter(
                 pa.PythonFile(self._draft, mode="w"),
                 self._schema,

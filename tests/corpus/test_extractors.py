@@ -9,10 +9,10 @@ import odfdo
 import pytest
 
 import opt_prep
+from opt_prep.base import workers
 from opt_prep.base.errors import InputError
 from opt_prep.base.read_options import ReadOptions
 from opt_prep.base.resources import python_command
-from opt_prep.corpus.extraction import workers
 from opt_prep.corpus.reading import read_document
 from tests.corpus.samples import WORD, docx, paragraph, run, zipped
 from tests.prose import Writer
@@ -153,7 +153,7 @@ def test_a_crash_or_a_hang_in_a_library_costs_only_its_file(fault, cause, save, 
     faulty = save(
         "faulty.py",
         "import ctypes, opt_prep.corpus.extraction.html as html\n"
-        "from opt_prep.corpus.extraction.workers import serve\n"
+        "from opt_prep.base.workers import serve\n"
         "sound = html.extract\n"
         f"html.extract = lambda data, limits: {fault} if b'bad' in data else sound(data, limits)\n",
     )

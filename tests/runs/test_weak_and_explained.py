@@ -8,6 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import opt_prep
+from opt_prep.base.workers import call_in_worker
+from opt_prep.runs import coverage, results
 from tests.prose import Writer
 
 
@@ -120,3 +122,22 @@ def test_a_document_whose_pair_was_skipped_says_so_until_it_is_compared(writer):
     opt_prep.mine(documents, out="found", on_error="skip", max_sentences=100)
     copy, _ = opt_prep.open_results("found").documents().to_pylist()
     assert (copy["matched"], copy["notes"]) == (1, [])
+
+
+def test_worker_processes_find_the_same_quotations_and_references(writer, monkeypatch):
+    shared = [writer.text(3) for _ in range(3)]
+    entry = "Moor, A. B. (2011). Owls and voles of the northern marsh in cold winters. Bird Press, 4(2), 1-9."
+    texts = {
+        "ann": f'{writer.text(9)} {shared[0]} She writes: "{shared[1]}"\n\nReferences\n\n{entry}',
+        "bo": f"{shared[0]} {writer.text(9)} {shared[1]}\n\n{entry}",
+        "cy": writer.text(9),
+    }
+    alone = mined(texts, jobs=1)
+    assert min(alone["ann"][kind] for kind in ("matched", "quoted", "references")) > 0
+
+    calls = []
+    monkeypatch.setattr(results, "_DOCUMENTS_FOR_WORKERS", 2)
+    monkeypatch.setattr(results, "_BYTES_AT_ONCE", 1)
+    monkeypatch.setattr(coverage, "call_in_worker", lambda *call: calls.append(1) or call_in_worker(*call))
+    assert mined(texts, jobs=2) == alone
+    assert len(calls) == 2

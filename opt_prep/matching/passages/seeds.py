@@ -185,10 +185,11 @@ def find_seeds(source: WordSequence, target: WordSequence, pairs: Ints) -> Seeds
     most = len(source.features)
     room = len(source.counts)
     places = _Places(np.zeros(room, np.uint32), np.empty(REACH * len(target.features), np.uint32))
-    offers = _Offers(*np.empty((3, most), np.int64), np.empty(most))
+    words, partners, lengths = np.empty((3, most), np.int64)
+    offers = _Offers(words, partners, lengths, np.empty(most))
     count = _make_offers(source, target, pairs, places, np.zeros(room, np.uint32), offers)
-    seeds, bounds = rank(offers.worths[:count], np.searchsorted(offers.words[:count], source.bounds), None)
-    return Seeds(offers.words[seeds], offers.partners[seeds], offers.lengths[seeds], bounds)
+    seeds, bounds = rank(offers.worths[:count], np.searchsorted(words[:count], source.bounds), None)
+    return Seeds(words[seeds], partners[seeds], lengths[seeds], bounds)
 
 
 @step

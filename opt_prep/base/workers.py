@@ -1,26 +1,27 @@
-"""Extraction in other processes, so that a file that hangs or crashes a library costs only its own row.
+"""Calls of a function in other processes.
 
-That also lets PDFium, which serves one thread in a process, use all cores. Each worker serves one thread at
-a time, and ends when its standard input closes.
+That is for work which may hang or crash, and for plain Python, which uses only one core in a process. Each
+worker serves one thread at a time, and ends when its standard input closes.
 """
 
 import atexit
 import contextlib
 import faulthandler
-import importlib
 import os
 import pickle
 import signal
 import subprocess
 import sys
-import time
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from opt_prep.base.errors import OptPrepError
 from opt_prep.base.resources import python_command
-from opt_prep.corpus.extraction.kinds import DocumentText, ExtractionError, ExtractionLimits
+
+_Result = TypeVar("_Result")
 
 # How much memory a worker may take.
-_MEMORY_BYTES = 4 << 30
+MEMORY_BYTES = 4 << 30
 
 _idle: list["subprocess.Popen[bytes]"] = []
 
@@ -29,24 +30,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
 
-def extract_text(kind: str, data: bytes, limits: ExtractionLimits) -> DocumentText:
-    """Have a worker extract one file. HTML and Markdown must be given in UTF-8."""
+class WorkerEndedError(OptPrepError):
+    """A worker crashed, or ran out of time."""
+
+
+def call_in_worker(
+    function: Callable[..., _Result], *arguments: Any, seconds: float | None = None
+) -> _Result:
+    """Return or raise what the function does. It, its arguments and its outcome must be fit to pickle."""
     worker = _take_worker()
-    started = time.monotonic()
     assert worker.stdin and worker.stdout
     try:
-        pickle.dump((kind, data, limits), worker.stdin)
+        pickle.dump((function, arguments, seconds), worker.stdin)
         worker.stdin.flush()
-        answer = pickle.load(worker.stdout)
+        answer: _Result | Exception = pickle.load(worker.stdout)
     except BaseException as error:
         _end(worker)
         if not isinstance(error, OSError | EOFError | pickle.UnpicklingError):
             raise
-        if time.monotonic() - started >= limits.seconds:
-            raise ExtractionError(
-                f"took over {limits.seconds:,} s to extract; --max-extract-seconds raises that limit"
-            ) from None
-        raise ExtractionError("is damaged or too large: it crashed the extractor") from None
+        raise WorkerEndedError(f"a helper process ended with status {worker.returncode}") from None
     _idle.append(worker)
     if isinstance(answer, Exception):
         raise answer
@@ -54,13 +56,13 @@ def extract_text(kind: str, data: bytes, limits: ExtractionLimits) -> DocumentTe
 
 
 def serve() -> None:
-    """Be a worker: answer each pickled request on standard input with its text, or with an exception."""
+    """Be a worker: answer each pickled request on standard input with its result, or with an exception."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with contextlib.suppress(ImportError, OSError, ValueError):
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     # Whatever a library prints must not get among the answers.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -68,26 +70,17 @@ def serve() -> None:
     answers.write(b"!")
     answers.flush()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        kind, data, limits = pickle.load(sys.stdin.buffer)
+        function, arguments, seconds = pickle.load(sys.stdin.buffer)
         # This watchdog needs no GIL, so it also ends a loop inside a library, even when the parent is gone.
-        faulthandler.dump_traceback_later(limits.seconds, exit=True)
-        answer = _answer(kind, data, limits)
+        if seconds:
+            faulthandler.dump_traceback_later(seconds, exit=True)
+        try:
+            answer = function(*arguments)
+        except Exception as error:
+            answer = error
         faulthandler.cancel_dump_traceback_later()
         pickle.dump(answer, answers)
         answers.flush()
-
-
-def _answer(kind: str, data: bytes, limits: ExtractionLimits) -> DocumentText | Exception:
-    try:
-        return importlib.import_module(f"{__package__}.{kind}").extract(data, limits)
-    except ExtractionError as error:
-        return error
-    except ImportError as error:
-        return OptPrepError(f"cannot extract {kind} files: {error}. Install opt-prep again")
-    except MemoryError:
-        return ExtractionError(f"needs more than {_MEMORY_BYTES >> 30} GB to extract")
-    except Exception as error:  # zipfile, zlib, lxml and PDFium share no narrower base
-        return ExtractionError(f"is damaged ({str(error)[:200] or type(error).__name__})")
 
 
 def _take_worker() -> "subprocess.Popen[bytes]":
@@ -99,14 +92,14 @@ def _take_worker() -> "subprocess.Popen[bytes]":
             if worker.poll() is None:
                 return worker
             _end(worker)
-    command = python_command("opt_prep.corpus.extraction.workers", "serve")
+    command = python_command(__name__, "serve")
     worker = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     )
     assert worker.stdout
     if not worker.stdout.read(1):
         _end(worker)
-        raise OptPrepError(f"cannot start {sys.executable} to extract documents")
+        raise OptPrepError(f"cannot start {sys.executable} as a helper process")
     return worker
 
 
