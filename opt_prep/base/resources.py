@@ -141,7 +141,7 @@ def in_groups(
 
 
 def ordered_map(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], jobs: int | None, *, ahead: int = 4
+    work: Callable[[_Item], _Result], items: Iterable[_Item], jobs: int | None, *, ahead: float = 4
 ) -> Generator[_Result, None, None]:
     """`map(work, items)` on `jobs` threads (all cores for None), with at most `ahead` items for each.
 

@@ -143,7 +143,7 @@ class Job:
         self, jobs: int | None, chunks: Iterable[tuple[Unit, Chunk]] | None = None
     ) -> Generator[ChunkResult, None, None]:
         """Selects from these chunks (all by default) on `jobs` threads, and yields the results in order."""
-        return ordered_map(self.select, self.chunks() if chunks is None else chunks, jobs, ahead=2)
+        return ordered_map(self.select, self.chunks() if chunks is None else chunks, jobs, ahead=1.5)
 
     def rows(self, jobs: int | None = None) -> Iterator[pa.RecordBatch]:
         """Yields all rows in order. Skipped records are logged."""
