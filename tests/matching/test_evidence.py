@@ -2,8 +2,10 @@
 
 import csv
 import itertools
+import json
 import math
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import opt_prep
 from opt_prep.base.batch import Background
 from opt_prep.base.settings import Settings
 from opt_prep.corpus.pair_input import single_pair
+from opt_prep.matching.passages import rewrites
 from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.text.pair_languages import by_languages
 from tests.matching.test_meaning import ARTICLE, ESSAY, TRANSLATION
@@ -114,20 +117,20 @@ def log_odds(essay=ESSAY, article=ARTICLE, **collection):
 # The essay rewords five sentences one for one, in 65 words. It shares one number, and lacks two.
 def test_a_rewrite_in_a_collection_must_stand_out():
     usual = log_odds()
-    facts_and_form = 4.9 * -1 / 5 + math.log(66) + 6.2 + 2.9 * math.log(6)
-    assert usual == pytest.approx(17.6 * 0.5 + facts_and_form - 16.2, abs=0.01)
-    assert usual - log_odds(margin=0.4) == pytest.approx(1.76, abs=0.01)
+    facts_and_form = 4.7 * -1 / 5 + math.log(66) + 6.5 + 2.9 * math.log(6)
+    assert usual == pytest.approx(17.7 * 0.5 + facts_and_form - 16.5, abs=0.01)
+    assert usual - log_odds(margin=0.4) == pytest.approx(1.77, abs=0.01)
     assert usual - log_odds(documents=64, is_one_pile=True) == pytest.approx(0.9, abs=0.01)
     assert usual - log_odds(holding=2) == pytest.approx(3.9 * 0.0297, abs=0.01)
-    assert log_odds(TRANSLATION) == pytest.approx(10.47, abs=0.05)
+    assert log_odds(TRANSLATION) == pytest.approx(10.52, abs=0.05)
 
 
 def test_a_rewrite_that_stands_alone_rests_on_its_own_odds():
-    facts_and_form = 6.7 * -1 / 5 + 0.4 * math.log(66) + 4.8 + 2.3 * math.log(6)
+    facts_and_form = 6.6 * -1 / 5 + 0.4 * math.log(66) + 4.9 + 2.3 * math.log(6)
     assert log_odds(margin=None) == pytest.approx(0.8 * 0.9 + facts_and_form - 9.1, abs=0.01)
 
 
-@pytest.mark.parametrize(("margin", "for_names"), [(0.5, 5.9), (None, 6.5)])
+@pytest.mark.parametrize(("margin", "for_names"), [(0.5, 5.5), (None, 6.5)])
 def test_a_rewrite_must_agree_in_its_facts(margin, for_names):
     usual = log_odds(margin=margin)
     assert usual - log_odds(ESSAY.replace("1820", "1920"), margin=margin) > 2
@@ -152,3 +155,21 @@ def test_abstracts_of_one_field_are_not_each_others_rewrites(corpora, tmp_path):
     matched = opt_prep.open_results(tmp_path).documents().to_pylist()
     # Two pairs count by their words alone.
     assert sum(row["matched"] > 0 for row in matched if row["id"] in documents["id"]) <= 3
+
+
+@pytest.mark.parametrize(("gain", "kept"), [(3.9, 0), (4.1, 1)])
+def test_a_run_of_a_hundred_sentences_needs_a_gain_of_4(gain, kept, monkeypatch):
+    features = np.zeros((1, len(rewrites.RunWeights._fields)))
+    features[0, 0] = math.log(gain)
+    run = rewrites.Rewrites(np.zeros(1, int), np.array([[5, 25, 10, 110]]), features, np.ones(1), np.zeros(1))
+    monkeypatch.setattr(rewrites, "cheap_runs", lambda *_: run)
+    assert len(rewrites.find_rewrites(SimpleNamespace(is_full=False), run.pairs).pairs) == kept
+
+
+def test_unrelated_web_pages_of_many_short_lines_are_no_rewrites(corpora):
+    with (corpora / "real" / "web.jsonl").open(encoding="utf-8") as stream:
+        pages = {row["id"]: row["text"] for row in map(json.loads, stream)}
+    for source, target in [("train41285", "test01131"), ("test00374", "train38557")]:
+        assert (
+            opt_prep.select(pages[source], pages[target], passages=True, meaning="fast").source_matched == 0
+        )

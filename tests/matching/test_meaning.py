@@ -259,3 +259,25 @@ def test_audit_finds_a_translation_across_splits(tmp_path):
     (tmp_path / "set.jsonl").write_text("\n".join(lines))
     assert not opt_prep.audit(tmp_path / "set.jsonl")["leak"]
     assert opt_prep.audit(tmp_path / "set.jsonl", meaning="full")["leak"]
+
+
+@pytest.mark.parametrize("as_lists", [False, True])
+def test_a_document_that_recurs_in_a_batch_gets_the_passages_that_it_gets_alone(as_lists):
+    sources = [ESSAY, SAME_SUBJECT, ESSAY, " ".join(REWRITE)]
+    targets = [SAME_SUBJECT, ARTICLE, ARTICLE, ARTICLE]
+    if as_lists:
+        sources = [
+            REWRITE,
+            [" ".join(REWRITE[:2]), *REWRITE[2:]],
+            REWRITE,
+            ["".join(REWRITE[:2]), *REWRITE[2:]],
+        ]
+        targets = [ORIGINAL] * 4
+
+    def passages(pairs):
+        table = {"source": sources[pairs], "target": targets[pairs]}
+        return opt_prep.select_table(table, passages=True, meaning="fast")["passages"].to_pylist()
+
+    together = passages(slice(None))
+    assert together == [passages(slice(pair, pair + 1))[0] for pair in range(4)]
+    assert together[2]

@@ -28,6 +28,8 @@ _FINAL_PENALTY = 0.35
 # A run ends once it has lost this much since its best point.
 _PATIENCE = 0.5
 _LEAST_GAIN = 0.1
+# Among hundreds of short lines, such as a web page's, chance builds long runs. Their sentences gain less.
+_LEAST_GAIN_A_SENTENCE = 0.04
 # The parts of a cell of the alignment.
 _GAIN, _TOP, _LEFT, _PEAK = range(4)
 
@@ -132,6 +134,12 @@ class Rewrites(NamedTuple):
     def chosen(self, which: Ints | Flags) -> "Rewrites":
         return Rewrites._make(column[which] for column in self)
 
+    def gains_a_sentence(self) -> Floats:
+        """Of the side that has more sentences."""
+        tops, bottoms, lefts, rights = self.blocks.T
+        gains = np.exp(self.features[:, RunWeights._fields.index("log_gain")])
+        return gains / np.maximum(bottoms - tops, rights - lefts)
+
 
 class SentenceRuns(NamedTuple):
     """`blocks[run]` is its first row, the one after its last, and the same for columns."""
@@ -165,6 +173,8 @@ def find_rewrites(meaning: Meaning, pairs: Ints) -> Rewrites:
         judged = encoded_runs(meaning, runs)
         judged.odds[:] += np.where(_are_translated(meaning, judged.blocks), 0.0, _LENIENCY)
         runs = Rewrites._make(map(np.concatenate, zip(close, judged, strict=True)))
+    else:
+        runs = runs.chosen(runs.gains_a_sentence() >= _LEAST_GAIN_A_SENTENCE)
     runs = runs.chosen(runs.odds > 0)
     return runs.chosen(np.argsort(-runs.odds, kind="stable"))
 
