@@ -340,7 +340,7 @@ def _with_shares(summary: MiningSummary, search: Search, jobs: int | None) -> Mi
 
 def _store_shares(results: "Results", search: Search, jobs: int | None) -> None:
     """Works out how much of each document matches, while the segments still hold the texts."""
-    from opt_prep.runs.results import Tally
+    from opt_prep.runs.tally import Tally
 
     shards = results.shards
     # A run that goes on under a higher limit has more rows than its first tally knew.

@@ -36,8 +36,9 @@ from opt_prep.files.content import fill
 from opt_prep.files.row_writer import csv_line, row_lines
 from opt_prep.review.export_options import ExportOptions
 from opt_prep.runs.documents import MissingTextsError
-from opt_prep.runs.results import OWN_MATCHED, Results
+from opt_prep.runs.results import Results
 from opt_prep.runs.shards import RowGroup, in_batches
+from opt_prep.runs.tally import OWN_MATCHED
 
 _BYTES_AT_ONCE = 16 << 20
 _ROWS_AT_ONCE = 1024

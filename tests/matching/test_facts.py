@@ -1,6 +1,6 @@
 import pytest
 
-from opt_prep.matching.passages.evidence import facts_of, name_agreement, number_agreement
+from opt_prep.matching.facts import facts_of, name_agreement, number_agreement
 
 
 @pytest.mark.parametrize(

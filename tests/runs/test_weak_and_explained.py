@@ -9,7 +9,7 @@ import pytest
 
 import opt_prep
 from opt_prep.base.workers import call_in_worker
-from opt_prep.runs import coverage, results
+from opt_prep.runs import coverage, tally
 from tests.prose import Writer
 
 
@@ -136,8 +136,8 @@ def test_worker_processes_find_the_same_quotations_and_references(writer, monkey
     assert min(alone["ann"][kind] for kind in ("matched", "quoted", "references")) > 0
 
     calls = []
-    monkeypatch.setattr(results, "_DOCUMENTS_FOR_WORKERS", 2)
-    monkeypatch.setattr(results, "_BYTES_AT_ONCE", 1)
+    monkeypatch.setattr(tally, "_DOCUMENTS_FOR_WORKERS", 2)
+    monkeypatch.setattr(tally, "_BYTES_AT_ONCE", 1)
     monkeypatch.setattr(coverage, "call_in_worker", lambda *call: calls.append(1) or call_in_worker(*call))
     assert mined(texts, jobs=2) == alone
     assert len(calls) == 2

@@ -16,8 +16,8 @@ from opt_prep.base import arrays
 from opt_prep.base.arrays import Ints
 from opt_prep.base.messages import shortened
 from opt_prep.base.settings import Settings
+from opt_prep.matching.facts import facts_of, number_agreement
 from opt_prep.matching.passages.equal_runs import Runs, runs_in_order
-from opt_prep.matching.passages.evidence import facts_of, number_agreement
 from opt_prep.mining.cleaning.benchmark import FEWEST_WORDS, HeldItem, SoughtItems, count_words
 from opt_prep.mining.cleaning.loss import EXCERPT_CHARACTERS
 from opt_prep.mining.cleaning.reworded import RewordedSearch

@@ -16,8 +16,8 @@ from opt_prep.base import arrays
 from opt_prep.base.arrays import Flags, Hashes, Ints
 from opt_prep.base.messages import shortened
 from opt_prep.base.settings import Settings
+from opt_prep.matching.facts import NUMBER_WORDS
 from opt_prep.matching.passages.equal_runs import Runs, runs_in_order
-from opt_prep.matching.passages.evidence import NUMBER_WORDS
 from opt_prep.mining.cleaning.rows import FIELD_END
 from opt_prep.mining.cleaning.words import (
     PHRASE_WORDS,

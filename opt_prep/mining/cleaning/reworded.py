@@ -17,9 +17,9 @@ from opt_prep.base.arrays import Flags, Floats, Ints
 from opt_prep.base.settings import Settings
 from opt_prep.files.values import joined
 from opt_prep.matching.embedding import Encoder, units
+from opt_prep.matching.facts import facts_of, name_agreement, number_agreement
 from opt_prep.matching.meaning import encoder_for, sentence_sums
 from opt_prep.matching.models import Vectors
-from opt_prep.matching.passages.evidence import facts_of, name_agreement, number_agreement
 from opt_prep.matching.passages.finder import PassageFinder
 from opt_prep.mining.cleaning.benchmark import FEWEST_WORDS, SoughtItems, count_words
 from opt_prep.mining.segments import in_segments, languages_of
