@@ -128,6 +128,7 @@ def test_a_rewrite_in_a_collection_must_stand_out():
 def test_a_rewrite_that_stands_alone_rests_on_its_own_odds():
     facts_and_form = 6.6 * -1 / 5 + 0.4 * math.log(66) + 4.9 + 2.3 * math.log(6)
     assert log_odds(margin=None) == pytest.approx(0.8 * 0.9 + facts_and_form - 9.1, abs=0.01)
+    assert log_odds(margin=None, holding=2) - log_odds(margin=None) == pytest.approx(0.1 * 0.0297, abs=0.001)
 
 
 @pytest.mark.parametrize(("margin", "for_names"), [(0.5, 5.5), (None, 6.5)])
